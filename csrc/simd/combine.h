@@ -1,0 +1,73 @@
+/* The sink SC_COMBINE: sums[q][j] = sum over the rows i of value[q][i] P[i][j].
+ *
+ * Partial sums are kept in P's type, in one of two forms, and moved to the float64 sums every
+ * FLUSH_PANELS panels, so that their rounding error does not grow with n.
+ *
+ *   few vectors:  partial[q][j][WIDTH], a register of rows for each feature;
+ *   many vectors: partial[q / LANES][j][q % LANES], a matrix product with a vector in each lane.
+ */
+#ifndef SC_COMBINE_H
+#define SC_COMBINE_H
+
+#include "multiply.h"
+
+enum { FLUSH_PANELS = 128, MANY_VECTORS = STRIP * 3 / 4 };
+
+INLINE ptrdiff_t count_partial_sums(ptrdiff_t d, ptrdiff_t n_vectors)
+{
+    return d * (n_vectors < MANY_VECTORS ? n_vectors * WIDTH : count_parts(n_vectors, LANES) * LANES);
+}
+
+INLINE void combine_one(const real *panel, const real *upcoming, ptrdiff_t d, const real *line,
+                        real *partial)
+{
+    vec values[LINE_VECS];
+    UNROLL for (int v = 0; v < LINE_VECS; v++) values[v] = VEC_AT(line, v);
+    for (ptrdiff_t j = 0; j < d; j++) {
+        if (upcoming)
+            __builtin_prefetch(upcoming + j * (LANES / 2), 0, 2);
+        vec sum = VEC_AT(partial, j);
+        UNROLL for (int v = 0; v < LINE_VECS; v++) sum += values[v] * VEC_AT(panel + j * LANES, v);
+        VEC_AT(partial, j) = sum;
+    }
+}
+
+INLINE void combine_many(const real *panel, ptrdiff_t d, const real *tile, ptrdiff_t n_vectors,
+                         real *partial)
+{
+    real transposed[LANES][LANES] __attribute__((aligned(SC_LINE_BYTES)));
+    if (n_vectors < LANES)
+        memset(transposed, 0, sizeof transposed);
+    for (ptrdiff_t q = 0; q < n_vectors; q++)
+        UNROLL for (int row = 0; row < LANES; row++) transposed[row][q] = tile[q * LANES + row];
+    multiply(d, panel, LANES, transposed[0], LANES, n_vectors, partial);
+}
+
+OUTLINE void combine(const real *panel, const real *next_panel, ptrdiff_t d, const real *tile,
+                     ptrdiff_t n_vectors, real *partial)
+{
+    if (n_vectors == 1)
+        combine_one(panel, next_panel + d * (LANES / 2), d, tile, partial);
+    else if (n_vectors < MANY_VECTORS)
+        for (ptrdiff_t q = 0; q < n_vectors; q++)
+            combine_one(panel, NULL, d, tile + q * LANES, partial + q * d * WIDTH);
+    else
+        for (ptrdiff_t q = 0; q < n_vectors; q += LANES)
+            combine_many(panel, d, tile + q * LANES, smaller(LANES, n_vectors - q), partial + q * d);
+}
+
+OUTLINE void flush_partial_sums(const real *partial, ptrdiff_t d, ptrdiff_t n_vectors, double *sums)
+{
+    if (n_vectors < MANY_VECTORS)
+        for (ptrdiff_t i = 0; i < n_vectors * d; i++) {
+            double sum = 0;
+            UNROLL for (int lane = 0; lane < WIDTH; lane++) sum += partial[i * WIDTH + lane];
+            sums[i] += sum;
+        }
+    else
+        for (ptrdiff_t q = 0; q < n_vectors; q++)
+            for (ptrdiff_t j = 0; j < d; j++)
+                sums[q * d + j] += partial[(q / LANES * d + j) * LANES + q % LANES];
+}
+
+#endif

@@ -1,0 +1,133 @@
+/* The loop over the panels. A source writes a tile, one line per vector, and a sink reads it. */
+#ifndef SC_SWEEP_LOOP_H
+#define SC_SWEEP_LOOP_H
+
+#include "combine.h"
+#include "masked_cosines.h"
+#include "pairwise_cosines.h"
+#include "products.h"
+
+typedef struct {
+    real *tile, *partial;
+    real *weights;        /* shares its bytes with the lists: a source needs one or the other */
+    observed_lists lists;
+} scratch;
+
+INLINE void *take_lines(uintptr_t *cursor, size_t bytes)
+{
+    const uintptr_t start = count_parts(*cursor, SC_LINE_BYTES) * SC_LINE_BYTES;
+    *cursor = start + bytes;
+    return (void *)start;
+}
+
+INLINE scratch lay_out(uintptr_t *cursor, ptrdiff_t d, ptrdiff_t n_vectors)
+{
+    const ptrdiff_t n_runs = count_parts(d, RUN);
+    scratch parts = {.lists = {.n_vectors = n_vectors, .n_runs = n_runs}};
+    parts.tile = take_lines(cursor, 2 * n_vectors * SC_LINE_BYTES);
+    parts.lists.bounds = take_lines(cursor, (n_runs * n_vectors + 1) * sizeof(ptrdiff_t));
+    parts.weights = take_lines(cursor, n_runs * RUN * n_vectors * sizeof(entry));
+    parts.lists.entries = (entry *)parts.weights;
+    parts.partial = take_lines(cursor, count_partial_sums(d, n_vectors) * sizeof(real));
+    return parts;
+}
+
+OUTLINE size_t sweep_workspace(ptrdiff_t d, ptrdiff_t n_vectors)
+{
+    uintptr_t cursor = 1; /* the worst alignment */
+    lay_out(&cursor, d, n_vectors);
+    /* A smaller block may need more: the partial sums of few vectors take the wider form. */
+    take_lines(&cursor, count_partial_sums(d, smaller(n_vectors - 1, MANY_VECTORS - 1)) * sizeof(real));
+    return (size_t)(uintptr_t)take_lines(&cursor, 0);
+}
+
+INLINE void copy_given(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_lanes, real *tile)
+{
+    for (ptrdiff_t q = 0; q < sweep->n_vectors; q++) {
+        const double *given = sweep->vectors + q * sweep->rows.n_rows + first_row;
+        for (ptrdiff_t lane = 0; lane < LANES; lane++)
+            tile[q * LANES + lane] = lane < n_lanes ? (real)given[lane] : 0;
+    }
+}
+
+INLINE void store(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_lanes, const real *tile)
+{
+    for (ptrdiff_t q = 0; q < sweep->n_vectors; q++)
+        memcpy((real *)sweep->values + q * sweep->values_stride + first_row, tile + q * LANES,
+               n_lanes * sizeof(real));
+}
+
+INLINE void keep_best(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_lanes,
+                      const real *tile)
+{
+    for (ptrdiff_t q = 0; q < sweep->n_vectors; q++) {
+        sc_hit *heap = sweep->hits + q * sweep->k;
+        const real *line = tile + q * LANES, worst = (real)heap->score;
+        mask contends = {0};
+        UNROLL for (int v = 0; v < LINE_VECS; v++) contends |= VEC_AT(line, v) >= worst;
+        if (!any(contends))
+            continue;
+        for (ptrdiff_t lane = 0; lane < n_lanes; lane++)
+            if (line[lane] >= worst)
+                sc_offer_hit(heap, sweep->k, (sc_hit){line[lane], first_row + lane});
+    }
+}
+
+OUTLINE void run_sweep(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace)
+{
+    const ptrdiff_t d = sweep->rows.n_features, n_vectors = sweep->n_vectors;
+    uintptr_t cursor = (uintptr_t)workspace;
+    const scratch parts = lay_out(&cursor, d, n_vectors);
+
+    if (sweep->source == SC_PRODUCTS)
+        pack_weights(sweep->vectors, n_vectors, d, parts.weights);
+    else if (sweep->source != SC_GIVEN)
+        list_observed(sweep->vectors, d, &parts.lists);
+    if (sweep->sink == SC_TOP_K)
+        sc_clear_hits(sweep->hits, n_vectors * sweep->k);
+    else if (sweep->sink == SC_COMBINE)
+        memset(sweep->sums, 0, n_vectors * d * sizeof(double));
+
+    /* A sweep of products follows one of another source over the same rows. Running it
+     * backwards starts it on the panels that are still in cache. */
+    const ptrdiff_t step = sweep->source == SC_PRODUCTS ? -1 : 1, n_panels = end - first;
+    for (ptrdiff_t done = 0; done < n_panels; done++) {
+        const ptrdiff_t first_row = (step > 0 ? first + done : end - 1 - done) * LANES;
+        const ptrdiff_t n_lanes = smaller(LANES, sweep->rows.n_rows - first_row);
+        const int is_last = done + 1 == n_panels;
+        const real *panel = (const real *)sweep->rows.data + first_row * d;
+        const real *next_panel = is_last ? panel : panel + step * LANES * d;
+
+        switch (sweep->source) {
+        case SC_PRODUCTS:
+            make_products(panel, next_panel, d, parts.weights, n_vectors, parts.tile);
+            break;
+        case SC_MASKED_COSINES:
+            make_masked_cosines(panel, next_panel, &parts.lists, parts.tile);
+            break;
+        case SC_PAIRWISE_COSINES:
+            make_pairwise_cosines(panel, &parts.lists, parts.tile);
+            break;
+        case SC_GIVEN:
+            copy_given(sweep, first_row, n_lanes, parts.tile);
+            break;
+        }
+        switch (sweep->sink) {
+        case SC_STORE:
+            store(sweep, first_row, n_lanes, parts.tile);
+            break;
+        case SC_TOP_K:
+            keep_best(sweep, first_row, n_lanes, parts.tile);
+            break;
+        case SC_COMBINE:
+            if (done % FLUSH_PANELS == 0)
+                memset(parts.partial, 0, count_partial_sums(d, n_vectors) * sizeof(real));
+            combine(panel, next_panel, d, parts.tile, n_vectors, parts.partial);
+            if (is_last || (done + 1) % FLUSH_PANELS == 0)
+                flush_partial_sums(parts.partial, d, n_vectors, sweep->sums);
+            break;
+        }
+    }
+}
+
+#endif

@@ -1,0 +1,65 @@
+/* Fused sweeps over a matrix P of n rows and d features.
+ *
+ * A sweep reads P once. For each vector of a block and each row of P, a *source* makes one
+ * value, and a *sink* consumes it while that part of P is still in cache.
+ *
+ * Layout. P is cut into panels of SC_LINE_BYTES / itemsize rows, and each panel is stored
+ * transposed: d lines, line j holding feature j of the panel's rows. One SIMD lane therefore
+ * follows one row, so that there are no horizontal sums, a missing feature is a line that is
+ * skipped, and equal rows get bit-equal values. The last panel is padded with zero rows.
+ * The layout is the same for every instruction set.
+ *
+ * Nothing here allocates, starts a thread or checks its arguments.
+ */
+#ifndef SC_SWEEP_H
+#define SC_SWEEP_H
+
+#include <stddef.h>
+
+#include "top_k.h"
+
+#define SC_LINE_BYTES 128
+
+typedef struct {
+    const void *data;
+    ptrdiff_t n_rows;
+    ptrdiff_t n_features; /* below 2^32 */
+    int itemsize;         /* 4 or 8: the type in which P is stored and swept */
+} sc_panels;
+
+/* The value made of vector q and row p. The cosines need |p| <= 1, and |q| = 1 or 0 over the
+ * observed features o; a cosine whose denominator is 0 is 0. */
+typedef enum {
+    SC_PRODUCTS,         /* <p, q> */
+    SC_MASKED_COSINES,   /* <p_o, q_o> / |p_o|; NaN in q marks a feature as missing */
+    SC_PAIRWISE_COSINES, /* the cosine over the features that are NaN in neither p nor q */
+    SC_GIVEN             /* q has n entries, which are the values */
+} sc_source;
+
+typedef enum {
+    SC_STORE,  /* write them to `values` */
+    SC_TOP_K,  /* keep the k largest in `hits`, one heap per vector */
+    SC_COMBINE /* write sum_i value_i p_i to `sums` */
+} sc_sink;
+
+typedef struct {
+    sc_panels rows;
+    sc_source source;
+    sc_sink sink;
+    const double *vectors; /* n_vectors x d, or x n for SC_GIVEN */
+    ptrdiff_t n_vectors;
+    void *values;            /* n_vectors x n, of P's type */
+    ptrdiff_t values_stride; /* in items */
+    sc_hit *hits;            /* n_vectors x k */
+    ptrdiff_t k;
+    double *sums; /* n_vectors x d */
+} sc_sweep;
+
+/* Bytes of workspace that suffice for any sweep of at most n_vectors. A multiple of
+ * SC_LINE_BYTES; the workspace needs no alignment. */
+size_t sc_sweep_workspace(const sc_panels *rows, ptrdiff_t n_vectors);
+
+/* Sweep the panels first <= panel < end. */
+void sc_run_sweep(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace);
+
+#endif

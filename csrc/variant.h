@@ -1,0 +1,26 @@
+/* What each file of variants/ defines: the code for one instruction set and one type. */
+#ifndef SC_VARIANT_H
+#define SC_VARIANT_H
+
+#include "sweep.h"
+
+typedef struct {
+    size_t (*sweep_workspace)(ptrdiff_t n_features, ptrdiff_t n_vectors);
+    void (*run_sweep)(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace);
+} sc_variant;
+
+extern const sc_variant sc_portable_f32, sc_portable_f64;
+extern const sc_variant sc_avx2_f32, sc_avx2_f64;
+extern const sc_variant sc_avx512_f32, sc_avx512_f64;
+
+#define SC_TARGET_AVX2 __attribute__((target("avx2,fma")))
+
+/* With SC_EMULATE_AVX512 the compiler lowers the 64-byte vectors to AVX2, so that the logic of
+ * that version can be tested on a CPU without AVX-512. */
+#ifdef SC_EMULATE_AVX512
+#define SC_TARGET_AVX512 SC_TARGET_AVX2
+#else
+#define SC_TARGET_AVX512 __attribute__((target("avx512f,avx512dq,avx512vl,avx2,fma")))
+#endif
+
+#endif

@@ -1,0 +1,7 @@
+#ifdef __x86_64__
+#define VARIANT sc_avx2_f64
+#define REAL_BYTES 8
+#define VECTOR_BYTES 32
+#define TARGET SC_TARGET_AVX2
+#include "../simd/variant_body.h"
+#endif
