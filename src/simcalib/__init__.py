@@ -1,0 +1,21 @@
+"""Cosine similarity and top-k search for queries with missing features.
+
+Rows are samples, and NaN means missing.
+"""
+
+from ._calibrator import Calibrator
+from ._config import show_config
+from ._diagnostics import ConvergenceWarning, EmptyQueryWarning
+from ._index import Index
+from ._masked_cosine import masked_cosine
+from ._version import __version__
+
+__all__ = [
+    "Calibrator",
+    "ConvergenceWarning",
+    "EmptyQueryWarning",
+    "Index",
+    "__version__",
+    "masked_cosine",
+    "show_config",
+]

@@ -1,0 +1,315 @@
+"""`Index`: validates, lets an estimator turn queries into vectors, and scores those."""
+
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from ._diagnostics import Diagnosis, Troubles, describe, empty_diagnosis
+from ._kernels.panels import MASKED_COSINES, PRODUCTS, Panels
+from ._kernels.reports import STATUS_CODES, count_status
+from ._parameters import check_choice, check_count, check_float_dtype, check_random_state
+from ._projection import Projection
+from ._solvers import check_decomposable, check_solver
+from ._table import BLOCK_ITEMS, Floats, Reports, Table, read_table, row_blocks
+from ._threads import check_threads, default_threads
+
+ESTIMATORS = ("masked", "projection")
+
+# Multiply-adds that a thread does between two chances to notice Ctrl-C.
+BLOCK_WORK = 1 << 31
+# Fewer queries than this leave lanes of the batch kernels idle.
+FULL_BLOCK = 32
+
+
+class Estimator(Protocol):
+    def embed(self, queries: Floats, reports: Reports, n_threads: int) -> None:
+        """Overwrite each gappy unit query with its vector x, |x| <= 1, and fill in its report."""
+
+
+class Index:
+    """Cosine search of complete candidates, for queries that may have missing features.
+
+    Parameters
+    ----------
+    candidates : array_like of shape (n, d)
+        One candidate a row, without gaps. The index keeps its own copy.
+    estimator : {"projection", "masked"}
+        ``"masked"`` is the cosine over the query's observed features. ``"projection"`` moves
+        those cosines to the nearest valid ones, which are never farther from the truth.
+    solver : {"auto", "newton", "quasi-newton", "bisection"}
+        How ``"projection"`` finds its multiplier. All reach the same result.
+    tol : float, optional
+        The solver stops when the embedding's length is within `tol` of 1. Default 1e-12.
+    max_iter : int, optional
+        The solver's limit of steps for one query. Default 200.
+    dtype : {float32, float64}, optional
+        The type of the stored candidates and of the results. By default float32 for float32
+        candidates, and float64 for all others.
+    n_threads : int, optional
+        The most threads that a call uses. By default, what the CPU affinity, the container's
+        quota and ``OMP_NUM_THREADS`` allow. Fitting uses the threads of SciPy's BLAS.
+    sample : int, optional
+        Calibrate against this many random candidates, so that `embed` does not depend on n.
+        All candidates are still searched, and results stay valid.
+    random_state : int, numpy.random.Generator or None
+        Seeds the choice of the sample.
+
+    Examples
+    --------
+    >>> index = Index([[1, 0, 0], [1, 1, 0], [0, 1, 1], [0, 0, 1]])
+    >>> scores, ids = index.search([2, float("nan"), 0], k=2)
+    >>> ids
+    array([0, 1])
+    """
+
+    def __init__(
+        self,
+        candidates: ArrayLike,
+        estimator: str = "projection",
+        solver: str = "auto",
+        tol: float | None = None,
+        max_iter: int | None = None,
+        dtype: DTypeLike | None = None,
+        n_threads: int | None = None,
+        sample: int | None = None,
+        random_state: int | np.random.Generator | None = 0,
+    ) -> None:
+        self._estimator_name = check_choice(estimator, "estimator", ESTIMATORS)
+        self._settings = check_solver(solver, tol, max_iter)
+        self._n_threads = check_threads(n_threads)
+        rng = check_random_state(random_state)
+        table = read_table(candidates, "candidates", vector_ok=False)
+        dtype = table.float_dtype if dtype is None else check_float_dtype(dtype)
+        n, d = table.values.shape
+        if n == 0 or d == 0:
+            raise ValueError("candidates is empty; pass at least one row and one column")
+        n_sampled = n if sample is None else min(n, check_count(sample, "sample"))
+        if estimator == "projection":
+            check_decomposable(min(n_sampled, d), "candidates", "pass a smaller `sample`")
+
+        self._candidates, has_gaps = table.unit_panels(dtype)
+        if has_gaps:
+            raise ValueError(
+                f"{table.first(np.isnan)} is missing, and an index needs complete candidates; "
+                "fill them with simcalib.complete, or use simcalib.cosine_similarity"
+            )
+        self._row_labels, self._columns = table.row_labels, table.columns
+        self._estimator: Estimator | None = None
+        if estimator == "projection":
+            data_eps = float(max(np.finfo(dtype).eps, np.finfo(table.float_dtype).eps))
+            rows = _sample_of(self._candidates, n_sampled, rng)
+            self._estimator = Projection(rows, self._settings, data_eps)
+        self._source = MASKED_COSINES if self._estimator is None else PRODUCTS
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of candidates and of features."""
+        return self._candidates.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the stored candidates and of the results."""
+        return self._candidates.dtype
+
+    @property
+    def estimator(self) -> str:
+        """The name of the estimator."""
+        return self._estimator_name
+
+    @property
+    def solver(self) -> str | None:
+        """The solver in use, with ``"auto"`` resolved; None if the estimator has none."""
+        return self._settings.method if self.estimator == "projection" else None
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        n, d = self.shape
+        return f"<simcalib.Index of {n} x {d} {self.dtype}, estimator={self.estimator!r}>"
+
+    def search(self, queries: ArrayLike, k: int = 10) -> tuple[NDArray[Any], NDArray[np.int64]]:
+        """Find each query's k most similar candidates.
+
+        Parameters
+        ----------
+        queries : array_like of shape (m, d) or (d,)
+            NaN marks a missing feature. One 1-D query gives 1-D results.
+        k : int
+            At most the number of candidates.
+
+        Returns
+        -------
+        scores : ndarray of shape (m, k)
+            Best first, with ties broken by the lower id.
+        ids : int64 ndarray of shape (m, k)
+            Row numbers of the candidates; -1 for an empty query.
+        """
+        table, k, n_threads = self._read(queries), check_count(k, "k"), self._threads()
+        n, m = self._candidates.shape[0], len(table.values)
+        if k > n:
+            raise ValueError(f"k is {k}, but there are only {n} candidates; pass k <= {n}")
+        if m != 1:
+            scores, ids = np.empty((m, k), self.dtype), np.empty((m, k), np.int64)
+        for rows, vectors, reports in self._embedded(table, k, n_threads):
+            best = self._candidates.top_k(vectors, self._source, k, n_threads)
+            if count_status(reports, "empty"):
+                best[1][reports["status"] == STATUS_CODES["empty"]] = -1
+            if m == 1:
+                scores, ids = best
+            else:
+                scores[rows], ids[rows] = best
+        return (scores[0], ids[0]) if table.is_vector else (scores, ids)
+
+    def similarity(self, queries: ArrayLike, out: NDArray[Any] | None = None) -> Any:
+        """Estimate the cosine of each query with every candidate.
+
+        Parameters
+        ----------
+        queries : array_like of shape (m, d) or (d,)
+            NaN marks a missing feature.
+        out : ndarray, optional
+            A C-contiguous array of the result's shape and the index's dtype, to fill and return.
+
+        Returns
+        -------
+        ndarray of shape (m, n) or (n,)
+            Labelled, as a DataFrame or Series, if `queries` is one and there is no `out`.
+        """
+        table, n_threads = self._read(queries), self._threads()
+        shape = len(table.values), len(self)
+        result = np.empty(shape, self.dtype) if out is None else self._check_out(out, table)
+        for rows, vectors, _ in self._embedded(table, 0, n_threads):
+            self._candidates.score(vectors, self._source, result[rows], n_threads)
+        return table.like_rows(result, self._row_labels) if out is None else out
+
+    def embed(self, queries: ArrayLike) -> NDArray[Any]:
+        """Turn queries into ordinary vectors, for any inner-product index.
+
+        Parameters
+        ----------
+        queries : array_like of shape (m, d) or (d,)
+            NaN marks a missing feature.
+
+        Returns
+        -------
+        ndarray of shape (m, d) or (d,)
+            Vectors of length at most 1, whose products with the unit-length candidates are
+            the similarities.
+        """
+        if self._estimator is None:
+            raise ValueError(
+                'estimator "masked" has no embedding, as no vector gives its cosines; '
+                'build the index with estimator="projection"'
+            )
+        table = self._read(queries)
+        result = np.empty(table.values.shape, self.dtype)
+        for rows, vectors, _ in self._embedded(table, 0, self._threads()):
+            result[rows] = vectors
+        return result[0] if table.is_vector else result
+
+    def diagnose(self, queries: ArrayLike) -> Diagnosis:
+        """Report what calibration does to each query.
+
+        Parameters
+        ----------
+        queries : array_like of shape (m, d) or (d,)
+            NaN marks a missing feature.
+
+        Returns
+        -------
+        numpy.recarray of shape (m,), or one record
+            Read a field as ``info.status`` or ``info["status"]``.
+
+            status
+                ``"complete"``: no gaps, so the plain cosine. ``"empty"``: nothing observed, or
+                only zeros. ``"raw"``: left as the masked cosine. ``"interior"`` or
+                ``"boundary"``: the embedding is inside or on the unit sphere. ``"max_iter"``:
+                valid, but not converged.
+            multiplier
+                The Lagrange multiplier of the length constraint.
+            iterations
+                The solver's steps.
+            moved
+                The Euclidean distance from the masked cosines to the result.
+            n_observed
+                The number of features that are not missing.
+        """
+        table, n_threads = self._read(queries), self._threads()
+        info = empty_diagnosis(len(table.values))
+        for rows, vectors, reports in self._embedded(table, len(self), n_threads):
+            before, after = np.empty((2, len(vectors), len(self)), self.dtype)
+            self._candidates.score(table.unit_block(rows)[0], MASKED_COSINES, before, n_threads)
+            self._candidates.score(vectors, self._source, after, n_threads)
+            moved = np.linalg.norm(after - before, axis=1)
+            moved[reports["status"] == STATUS_CODES["complete"]] = 0
+            describe(reports, moved, info[rows])
+        return info[0] if table.is_vector else info
+
+    def _threads(self) -> int:
+        return self._n_threads or default_threads()
+
+    def _read(self, queries: ArrayLike) -> Table:
+        table = read_table(queries, "queries")
+        table.match(self._candidates.shape[1], self._columns, "the index")
+        return table
+
+    def _check_out(self, out: Any, table: Table) -> NDArray[Any]:
+        shape = len(table.values), len(self)
+        wanted = shape[1:] if table.is_vector else shape
+        remedy = f"pass a writable C-contiguous {self.dtype} array of shape {wanted}"
+        if not isinstance(out, np.ndarray):
+            raise TypeError(f"out is a {type(out).__name__}; {remedy}")
+        if out.shape != wanted or out.dtype != self.dtype:
+            raise ValueError(f"out is {out.dtype} of shape {out.shape}; {remedy}")
+        if not out.flags.carray:
+            raise ValueError(f"out is read-only, strided or misaligned; {remedy}")
+        if np.may_share_memory(out, table.values):
+            raise ValueError("out overlaps queries; pass a separate array")
+        table.reject_infinity()  # before any of `out` is overwritten
+        return np.asarray(out).reshape(shape)
+
+    def _embedded(
+        self, table: Table, items_per_query: int, n_threads: int
+    ) -> Iterator[tuple[slice, Floats, Reports]]:
+        """Blocks of queries as vectors to score, each query needing that much more scratch."""
+        n, d = self._candidates.shape
+        by_memory = max(1, BLOCK_ITEMS // (d + items_per_query))
+        by_time = max(FULL_BLOCK, BLOCK_WORK * n_threads // (n * d))
+        size = min(by_memory, by_time)
+        if size > FULL_BLOCK:
+            size -= size % FULL_BLOCK
+        troubles = Troubles()
+        for start in range(0, len(table.values), size):
+            rows = slice(start, start + size)
+            vectors, reports = table.unit_block(rows)
+            if self._estimator is not None:
+                _embed_gappy(self._estimator, vectors, reports, n_threads)
+            troubles.note(start, reports)
+            yield rows, vectors, reports
+        troubles.warn(table.name)
+
+
+def _embed_gappy(estimator: Estimator, vectors: Floats, reports: Reports, n_threads: int) -> None:
+    """A complete or empty query is its own embedding."""
+    n_gappy = count_status(reports, "raw")
+    if n_gappy == len(vectors):
+        estimator.embed(vectors, reports, n_threads)
+    elif n_gappy:
+        gappy = reports["status"] == STATUS_CODES["raw"]
+        some_vectors, some_reports = vectors[gappy], reports[gappy]
+        estimator.embed(some_vectors, some_reports, n_threads)
+        vectors[gappy], reports[gappy] = some_vectors, some_reports
+
+
+def _sample_of(candidates: Panels, size: int, rng: np.random.Generator) -> Panels:
+    n, d = candidates.shape
+    if size == n:
+        return candidates
+    ids = np.sort(rng.choice(n, size, replace=False))
+    sample = Panels.zeros(size, d, candidates.dtype)
+    for rows in row_blocks(size, d):
+        sample.write(rows.start, candidates.take(ids[rows]))
+    return sample

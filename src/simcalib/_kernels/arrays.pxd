@@ -1,0 +1,34 @@
+# Checked pointers into NumPy arrays. Typed memoryviews would cost about a microsecond each,
+# which shows on a single query.
+
+cimport numpy as cnp
+
+
+cdef inline void *matrix_data(
+    cnp.ndarray array, int type_number, Py_ssize_t n_rows, Py_ssize_t n_columns
+) except NULL:
+    """The items of a C-contiguous matrix of this type and shape. A size of -1 matches any."""
+    if (
+        array is None
+        or cnp.PyArray_NDIM(array) != 2
+        or cnp.PyArray_TYPE(array) != type_number
+        or not cnp.PyArray_ISCARRAY_RO(array)
+        or n_rows not in (-1, cnp.PyArray_DIM(array, 0))
+        or n_columns not in (-1, cnp.PyArray_DIM(array, 1))
+    ):
+        raise ValueError("a kernel was given a matrix of the wrong type, layout or shape")
+    return cnp.PyArray_DATA(array)
+
+
+cdef inline void *output_data(
+    cnp.ndarray array, int type_number, Py_ssize_t n_rows, Py_ssize_t n_columns
+) except NULL:
+    cdef void *data = matrix_data(array, type_number, n_rows, n_columns)
+    if not cnp.PyArray_ISWRITEABLE(array):
+        raise ValueError("a kernel was given a read-only matrix to write to")
+    return data
+
+
+cdef inline cnp.ndarray new_matrix(int type_number, Py_ssize_t n_rows, Py_ssize_t n_columns):
+    cdef cnp.npy_intp[2] shape = [n_rows, n_columns]
+    return cnp.PyArray_EMPTY(2, shape, type_number, 0)

@@ -1,0 +1,68 @@
+"""Symmetric matrices in BLAS and LAPACK, without the GIL.
+
+The matrices are C-contiguous, so LAPACK sees their transposes: its "U" is our lower triangle,
+and its columns are our rows.
+"""
+
+import numpy as np
+
+cimport numpy as cnp
+from cython cimport floating
+from libc.limits cimport INT_MAX
+from scipy.linalg.cython_blas cimport dsyrk
+from scipy.linalg.cython_lapack cimport dsyevd
+
+from .arrays cimport matrix_data, output_data
+
+cnp.import_array()
+
+# The largest order n whose dsyevd workspace, 1 + 6 n + 2 n^2, fits a 32-bit integer.
+MAX_EIGH_ORDER = 32766
+
+cdef enum:
+    MIRROR_TILE = 32
+
+
+def add_gram(cnp.ndarray rows, cnp.ndarray gram):
+    """Add rows' rows to the lower triangle of gram."""
+    cdef double *a = <double *>matrix_data(rows, cnp.NPY_DOUBLE, -1, -1)
+    cdef double *c = <double *>output_data(gram, cnp.NPY_DOUBLE, rows.shape[1], rows.shape[1])
+    if not (0 < rows.shape[1] <= INT_MAX and rows.shape[0] <= INT_MAX):
+        raise ValueError("BLAS cannot take a block of this shape")
+    cdef int d = rows.shape[1], n_rows = rows.shape[0]
+    cdef double one = 1
+    with nogil:
+        dsyrk("U", "N", &d, &n_rows, &one, a, &d, &one, c, &d)
+
+
+def eigh_in_place(cnp.ndarray matrix not None):
+    """Ascending eigenvalues from the lower triangle. The rows become the eigenvectors."""
+    if not 0 < len(matrix) <= MAX_EIGH_ORDER:
+        raise ValueError("dsyevd cannot take a matrix of this order")
+    cdef int n = len(matrix), info
+    cdef double *a = <double *>output_data(matrix, cnp.NPY_DOUBLE, n, n)
+    # The documented minimum, and room for the blocked reduction when n is small.
+    cdef int n_work = max(1 + 6 * n + 2 * n * n, 128 * n), n_integers = 3 + 5 * n
+    cdef double[::1] eigenvalues = np.empty(n), work = np.empty(n_work)
+    cdef int[::1] integers = np.empty(n_integers, np.intc)
+    with nogil:
+        dsyevd(
+            "V", "U", &n, a, &n, &eigenvalues[0], &work[0], &n_work, &integers[0], &n_integers,
+            &info,
+        )
+    if info != 0:
+        raise np.linalg.LinAlgError(f"dsyevd failed with info = {info}")
+    return eigenvalues.base
+
+
+def mirror_lower(floating[:, ::1] matrix not None):
+    """Copy the lower triangle of a square matrix to the upper."""
+    cdef Py_ssize_t n = matrix.shape[0], tile, first, i, j
+    if matrix.shape[1] != n:
+        raise ValueError("the matrix is not square")
+    with nogil:
+        for tile in range((n + MIRROR_TILE - 1) // MIRROR_TILE):
+            first = tile * MIRROR_TILE
+            for j in range(first, n):
+                for i in range(first, min(first + MIRROR_TILE, j)):
+                    matrix[i, j] = matrix[j, i]

@@ -1,0 +1,50 @@
+from libc.stdint cimport int64_t
+
+
+cdef extern from "top_k.h" nogil:
+    ctypedef struct sc_hit:
+        double score
+        int64_t id
+
+    void sc_offer_hit(sc_hit *heap, Py_ssize_t k, sc_hit hit)
+    void sc_sort_hits(sc_hit *heap, Py_ssize_t k)
+
+
+cdef extern from "sweep.h" nogil:
+    enum:
+        SC_LINE_BYTES
+
+    ctypedef struct sc_panels:
+        const void *data
+        Py_ssize_t n_rows
+        Py_ssize_t n_features
+        int itemsize
+
+    ctypedef enum sc_source:
+        SC_PRODUCTS
+        SC_MASKED_COSINES
+        SC_PAIRWISE_COSINES
+        SC_GIVEN
+
+    ctypedef enum sc_sink:
+        SC_STORE
+        SC_TOP_K
+        SC_COMBINE
+
+    ctypedef struct sc_sweep:
+        sc_panels rows
+        sc_source source
+        sc_sink sink
+        const double *vectors
+        Py_ssize_t n_vectors
+        void *values
+        Py_ssize_t values_stride
+        sc_hit *hits
+        Py_ssize_t k
+        double *sums
+
+
+cdef size_t sweep_workspace(const sc_panels *rows, Py_ssize_t n_vectors) noexcept nogil
+cdef void run_sweep(
+    const sc_sweep *sweep, Py_ssize_t first, Py_ssize_t end, void *workspace
+) noexcept nogil

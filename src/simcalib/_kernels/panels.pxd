@@ -1,0 +1,12 @@
+cimport cython
+cimport numpy as cnp
+
+from .native cimport sc_panels, sc_source, sc_sweep
+
+
+@cython.final
+cdef class Panels:
+    cdef readonly cnp.ndarray data
+    cdef sc_panels rows
+
+    cdef sc_sweep sweep(self, cnp.ndarray vectors, sc_source source) except *

@@ -1,0 +1,165 @@
+"""A matrix in the layout of csrc/sweep.h, with the scoring and top-k of every estimator."""
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from cython cimport floating
+from libc.stdint cimport UINT32_MAX, int64_t
+
+from .arrays cimport matrix_data, new_matrix, output_data
+from .native cimport SC_LINE_BYTES, SC_MASKED_COSINES, SC_PAIRWISE_COSINES, SC_PRODUCTS, sc_hit
+from .parallel cimport allocate, release
+from .sweeps cimport find_best, store_values, sweep_of
+
+cnp.import_array()
+
+# What to make of a vector and a row: see sc_source.
+PRODUCTS = SC_PRODUCTS
+MASKED_COSINES = SC_MASKED_COSINES
+PAIRWISE_COSINES = SC_PAIRWISE_COSINES
+
+
+@cython.final
+cdef class Panels:
+    """data[p, j, lane] is feature j of row p * lanes + lane. Rows past n_rows are zero."""
+
+    def __cinit__(self, cnp.ndarray data not None, Py_ssize_t n_rows):
+        if not (
+            cnp.PyArray_NDIM(data) == 3
+            and cnp.PyArray_TYPE(data) in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE)
+            and cnp.PyArray_ISCARRAY_RO(data)
+            and data.shape[2] * cnp.PyArray_ITEMSIZE(data) == SC_LINE_BYTES
+            and 0 < data.shape[1] <= UINT32_MAX
+            and 0 <= n_rows <= data.shape[0] * data.shape[2]
+        ):
+            raise ValueError("panels of the wrong type, layout or shape")
+        self.data = data
+        self.rows = sc_panels(
+            cnp.PyArray_DATA(data), n_rows, data.shape[1], cnp.PyArray_ITEMSIZE(data)
+        )
+
+    @staticmethod
+    def zeros(n_rows, n_features, dtype):
+        """Aligned, so that no load of a register straddles two cache lines."""
+        lanes = SC_LINE_BYTES // np.dtype(dtype).itemsize
+        n_panels = (n_rows + lanes - 1) // lanes
+        n_bytes = n_panels * n_features * SC_LINE_BYTES
+        memory = np.zeros(n_bytes + SC_LINE_BYTES, np.uint8)
+        start = -<size_t>cnp.PyArray_DATA(memory) % SC_LINE_BYTES
+        data = memory[start:start + n_bytes].view(dtype).reshape(n_panels, n_features, lanes)
+        return Panels(data, n_rows)
+
+    def __reduce__(self):
+        return _aligned_copy, (self.data, self.rows.n_rows)
+
+    @property
+    def shape(self):
+        return self.rows.n_rows, self.rows.n_features
+
+    @property
+    def dtype(self):
+        return self.data.dtype
+
+    def write(self, Py_ssize_t first, cnp.ndarray rows):
+        """Set the rows from `first` on, rounding them to the stored type."""
+        cdef const double *items = <double *>matrix_data(
+            rows, cnp.NPY_DOUBLE, -1, self.rows.n_features
+        )
+        cdef Py_ssize_t end = first + rows.shape[0]
+        if first < 0 or end > self.rows.n_rows or not cnp.PyArray_ISWRITEABLE(self.data):
+            raise ValueError("cannot write these rows to the panels")
+        with nogil:
+            if self.rows.itemsize == 4:
+                transpose_in(items, first, end, self.rows.n_features, <float *>self.rows.data)
+            else:
+                transpose_in(items, first, end, self.rows.n_features, <double *>self.rows.data)
+
+    def take(self, const int64_t[::1] ids not None):
+        """These rows, as a float64 matrix."""
+        cdef cnp.ndarray rows = new_matrix(cnp.NPY_DOUBLE, ids.shape[0], self.rows.n_features)
+        cdef double *items = <double *>cnp.PyArray_DATA(rows)
+        cdef Py_ssize_t i
+        for i in range(ids.shape[0]):
+            if not 0 <= ids[i] < self.rows.n_rows:
+                raise IndexError(f"the panels have no row {ids[i]}")
+            copy_row(&self.rows, ids[i], items + i * self.rows.n_features)
+        return rows
+
+    cdef sc_sweep sweep(self, cnp.ndarray vectors, sc_source source) except *:
+        cdef void *items = matrix_data(vectors, cnp.NPY_DOUBLE, -1, self.rows.n_features)
+        if source not in (SC_PRODUCTS, SC_MASKED_COSINES, SC_PAIRWISE_COSINES):
+            raise ValueError("unknown kind of score")
+        return sweep_of(&self.rows, source, <const double *>items, vectors.shape[0])
+
+    def score(
+        self, cnp.ndarray vectors, sc_source source, cnp.ndarray out, int n_threads, n_rows=None
+    ):
+        """Set out[q, i] to the score of vector q for row i, for the first n_rows or all."""
+        cdef sc_sweep sweep = self.sweep(vectors, source)
+        cdef void *values = output_data(
+            out, cnp.PyArray_TYPE(self.data), sweep.n_vectors, self.rows.n_rows
+        )
+        if n_rows is not None:
+            sweep.rows.n_rows = max(0, min(n_rows, self.rows.n_rows))
+        with nogil:
+            store_values(sweep, values, self.rows.n_rows, n_threads)
+
+    def top_k(self, cnp.ndarray vectors, sc_source source, Py_ssize_t k, int n_threads):
+        """The scores and ids of each vector's k best rows, best first and ties by lower id."""
+        cdef sc_sweep sweep = self.sweep(vectors, source)
+        if not 1 <= k <= self.rows.n_rows:
+            raise ValueError("k is out of range")
+        cdef cnp.ndarray scores = new_matrix(cnp.PyArray_TYPE(self.data), sweep.n_vectors, k)
+        cdef cnp.ndarray ids = new_matrix(cnp.NPY_INT64, sweep.n_vectors, k)
+        cdef void *score_items = cnp.PyArray_DATA(scores)
+        cdef int64_t *id_items = <int64_t *>cnp.PyArray_DATA(ids)
+        cdef Py_ssize_t n_hits = sweep.n_vectors * k
+        cdef sc_hit *hits = <sc_hit *>allocate(n_hits * sizeof(sc_hit))
+        try:
+            with nogil:
+                find_best(sweep, hits, k, n_threads)
+                if self.rows.itemsize == 4:
+                    unzip(hits, n_hits, <float *>score_items, id_items)
+                else:
+                    unzip(hits, n_hits, <double *>score_items, id_items)
+        finally:
+            release(hits)
+        return scores, ids
+
+
+def _aligned_copy(data, n_rows):
+    panels = Panels.zeros(n_rows, data.shape[1], data.dtype)
+    panels.data[...] = data
+    return panels
+
+
+cdef void transpose_in(
+    const double *rows, Py_ssize_t first, Py_ssize_t end, Py_ssize_t d, floating *data
+) noexcept nogil:
+    cdef Py_ssize_t lanes = SC_LINE_BYTES // sizeof(floating), start = first, stop, i, j
+    cdef floating *line
+    while start < end:
+        stop = min(end, start - start % lanes + lanes)
+        line = data + (start - start % lanes) * d + start % lanes
+        for j in range(d):
+            for i in range(stop - start):
+                line[j * lanes + i] = <floating>rows[(start - first + i) * d + j]
+        start = stop
+
+
+cdef void copy_row(const sc_panels *rows, Py_ssize_t row, double *out) noexcept nogil:
+    cdef Py_ssize_t lanes = SC_LINE_BYTES // rows.itemsize, j
+    cdef Py_ssize_t start = (row - row % lanes) * rows.n_features + row % lanes
+    for j in range(rows.n_features):
+        if rows.itemsize == 4:
+            out[j] = (<const float *>rows.data)[start + j * lanes]
+        else:
+            out[j] = (<const double *>rows.data)[start + j * lanes]
+
+
+cdef void unzip(const sc_hit *hits, Py_ssize_t count, floating *scores, int64_t *ids) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        scores[i] = <floating>hits[i].score
+        ids[i] = hits[i].id

@@ -1,0 +1,3 @@
+HAS_OPENMP: bool
+
+def available_threads() -> int: ...

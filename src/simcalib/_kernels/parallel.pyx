@@ -1,0 +1,72 @@
+"""The prange loop that every kernel runs in. No other module touches OpenMP."""
+
+import os
+
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from cython.parallel cimport prange, threadid
+
+cdef extern from *:
+    """
+    #ifdef _OPENMP
+    #include <omp.h>
+    #define SC_HAS_OPENMP 1
+    #else
+    #define SC_HAS_OPENMP 0
+    #define omp_get_max_threads() 1
+    #define omp_get_num_procs() 1
+    #endif
+    """
+    const bint SC_HAS_OPENMP
+    int omp_get_max_threads()
+    int omp_get_num_procs()
+
+HAS_OPENMP = SC_HAS_OPENMP
+
+# Waking a thread takes about as long as this many multiply-adds on data in the outer cache.
+cdef double MIN_WORK_PER_THREAD = 1 << 19
+
+# libgomp hangs in a child that was forked after a parallel region.
+cdef bint stay_serial = not SC_HAS_OPENMP
+
+
+def _stay_serial():
+    global stay_serial
+    stay_serial = True
+
+
+os.register_at_fork(after_in_child=_stay_serial)
+
+
+def available_threads():
+    """What OMP_NUM_THREADS, threadpoolctl and the CPU affinity allow just now."""
+    return 1 if stay_serial else min(omp_get_max_threads(), omp_get_num_procs())
+
+
+cdef int threads_worth_using(int n_threads, double work) noexcept nogil:
+    if stay_serial:
+        return 1
+    return <int>max(1, min(n_threads, work / MIN_WORK_PER_THREAD))
+
+
+cdef void run_tasks(Task task, void *context, Py_ssize_t n_tasks, int n_threads) noexcept nogil:
+    """`n_threads` comes from threads_worth_using."""
+    cdef Py_ssize_t index
+    if n_threads == 1 or n_tasks <= 1:
+        for index in range(n_tasks):
+            task(context, index, 0)
+    else:
+        for index in prange(n_tasks, num_threads=n_threads, schedule="dynamic"):
+            task(context, index, threadid())
+
+
+cdef void *allocate(size_t n_bytes) except NULL nogil:
+    """Scratch for a parallel region, which tracemalloc can see."""
+    cdef void *memory = PyMem_RawMalloc(n_bytes)
+    if memory == NULL:
+        with gil:
+            raise MemoryError(f"cannot allocate {n_bytes} bytes of scratch")
+    return memory
+
+
+cdef void release(void *memory) noexcept nogil:
+    PyMem_RawFree(memory)

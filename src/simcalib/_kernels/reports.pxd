@@ -1,0 +1,23 @@
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+
+
+# Named by STATUS_NAMES.
+cdef enum Status:
+    RAW
+    EMPTY
+    COMPLETE
+    INTERIOR
+    BOUNDARY
+    MAX_ITER
+
+
+cdef struct Report:
+    double multiplier
+    int64_t n_observed
+    int iterations
+    int status
+
+
+cdef cnp.ndarray empty_reports(Py_ssize_t count)
+cdef Report *report_data(cnp.ndarray reports, Py_ssize_t count) except NULL

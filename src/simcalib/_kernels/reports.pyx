@@ -1,0 +1,50 @@
+"""What the kernels record about each query."""
+
+import numpy as np
+
+cimport numpy as cnp
+from cpython.ref cimport Py_INCREF
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_Empty(int ndim, cnp.npy_intp *shape, cnp.dtype dtype, int fortran)
+
+cnp.import_array()
+
+STATUS_NAMES = ("raw", "empty", "complete", "interior", "boundary", "max_iter")
+STATUS_CODES = {name: code for code, name in enumerate(STATUS_NAMES)}
+
+cdef cnp.dtype REPORT = np.dtype(
+    [("multiplier", "f8"), ("n_observed", "i8"), ("iterations", "i4"), ("status", "i4")],
+    align=True,
+)
+
+
+cdef cnp.ndarray empty_reports(Py_ssize_t count):
+    cdef cnp.npy_intp length = count
+    Py_INCREF(REPORT)  # PyArray_Empty steals the reference
+    return PyArray_Empty(1, &length, REPORT, 0)
+
+
+def blank_reports(count):
+    return np.zeros(count, REPORT)
+
+
+cdef Report *report_data(cnp.ndarray reports, Py_ssize_t count) except NULL:
+    if not (
+        reports is not None
+        and cnp.PyArray_EquivTypes(reports.descr, REPORT)
+        and cnp.PyArray_NDIM(reports) == 1
+        and cnp.PyArray_ISCARRAY(reports)
+        and count in (-1, reports.shape[0])
+    ):
+        raise ValueError("a kernel was given reports of the wrong type, layout or length")
+    return <Report *>cnp.PyArray_DATA(reports)
+
+
+def count_status(cnp.ndarray reports, str name):
+    cdef const Report *items = report_data(reports, -1)
+    cdef int status = STATUS_CODES[name]
+    cdef Py_ssize_t q, count = 0
+    for q in range(reports.shape[0]):
+        count += items[q].status == status
+    return count

@@ -1,0 +1,70 @@
+"""`masked_cosine`: the raw estimate, for any two sets of rows."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._kernels.lapack import mirror_lower
+from ._kernels.panels import MASKED_COSINES, PAIRWISE_COSINES
+from ._table import read_table, row_blocks
+from ._threads import check_threads, default_threads
+
+
+def masked_cosine(X: ArrayLike, Y: ArrayLike | None = None, *, n_threads: int | None = None) -> Any:
+    """The cosine of each pair of rows, over the features that both have.
+
+    The result is an estimate, and need not be a valid (positive semi-definite) similarity.
+
+    Parameters
+    ----------
+    X : array_like of shape (m, d) or (d,)
+        NaN marks a missing feature.
+    Y : array_like of shape (n, d) or (d,), optional
+        By default `X`, and the result is then exactly symmetric.
+    n_threads : int, optional
+        As for `Index`.
+
+    Returns
+    -------
+    ndarray of shape (m, n)
+        0 for a pair that shares no feature, or where either row is zero on those it shares.
+        float32 if both arguments are. A 1-D argument has no axis in the result. A DataFrame if
+        either argument is one.
+
+    Examples
+    --------
+    >>> nan = float("nan")
+    >>> masked_cosine([[3, 4, nan]], [[4, 3, 9], [nan, nan, 1]])
+    array([[0.96, 0.  ]])
+    """
+    n_threads = check_threads(n_threads) or default_threads()
+    left = read_table(X, "X")
+    right = left if Y is None or Y is X else read_table(Y, "Y")
+    if right.values.shape[1] == 0:
+        raise ValueError(f"{right.name} has no columns; pass at least one feature")
+    left.match(right.values.shape[1], right.columns, right.name)
+    (m, d), n = left.values.shape, len(right.values)
+
+    dtype = np.promote_types(left.float_dtype, right.float_dtype)
+    panels, has_gaps = right.unit_panels(dtype)
+    source = PAIRWISE_COSINES if has_gaps else MASKED_COSINES
+    result = np.empty((m, n), dtype)
+    for rows in row_blocks(m, d + n):
+        vectors, _ = left.unit_block(rows)
+        panels.score(vectors, source, result[rows], n_threads, rows.stop if right is left else n)
+    if right is left:
+        mirror_lower(result)
+        np.fill_diagonal(result, result.diagonal() != 0)
+    np.clip(result, -1, 1, out=result)
+
+    if right.is_vector:
+        column = left.like_rows(result, None)
+        return np.asarray(column)[0] if left.is_vector else _only_column(column)
+    if left.row_labels is None and right.row_labels is not None:
+        left.row_labels = [None] if left.is_vector else range(m)
+    return left.like_rows(result, right.row_labels)
+
+
+def _only_column(matrix: Any) -> Any:
+    return matrix[:, 0] if isinstance(matrix, np.ndarray) else matrix[0].rename(None)

@@ -1,0 +1,155 @@
+"""A validated argument of rows, which hands the kernels clean float64 blocks."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._conversion import REAL_KINDS, element, is_pandas, to_real_array
+from ._kernels.normalize import normalize_rows
+from ._kernels.panels import Panels
+from ._kernels.reports import count_status
+
+Floats = NDArray[np.float64]
+Reports = NDArray[np.void]
+Columns = tuple[Hashable, ...]
+
+# The items in a block of rows, which bounds the scratch of every call.
+BLOCK_ITEMS = 1 << 19
+
+
+def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
+    size = max(1, BLOCK_ITEMS // max(1, width))
+    return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
+
+
+@dataclass(slots=True)
+class Table:
+    """`values` is 2-D, of any real dtype and layout. It may be the user's: never write to it."""
+
+    name: str
+    values: NDArray[Any]
+    is_vector: bool
+    row_labels: Any = None  # the index of a pandas argument
+    columns: Columns | None = None
+    column_order: list[int] | None = None  # the user's position of each column, if they moved
+
+    @property
+    def float_dtype(self) -> np.dtype[Any]:
+        is_single = self.values.dtype.kind == "f" and self.values.itemsize == 4
+        return np.dtype(np.float32 if is_single else np.float64)
+
+    def block(self, rows: slice) -> Floats:
+        if self.values.itemsize > 8:
+            with np.errstate(over="ignore"):  # reported as an infinity
+                return self.values[rows].astype(np.float64, order="C")
+        return self.values[rows].astype(np.float64, order="C")
+
+    def unit_block(self, rows: slice) -> tuple[Floats, Reports]:
+        """These rows at unit length over their observed features, and a report on each."""
+        block = self.block(rows)
+        try:
+            return block, normalize_rows(block)
+        except OverflowError:
+            pass
+        raise self._infinity_error()
+
+    def unit_panels(self, dtype: np.dtype[Any]) -> tuple[Panels, bool]:
+        """All rows at unit length, and whether any has a gap."""
+        n_rows, width = self.values.shape
+        panels, has_gaps = Panels.zeros(n_rows, width, dtype), False
+        for rows in row_blocks(n_rows, width):
+            block, reports = self.unit_block(rows)
+            if count_status(reports, "complete") < len(block):
+                has_gaps |= bool((reports["n_observed"] < width).any())
+            panels.write(rows.start, block)
+        return panels, has_gaps
+
+    def first(self, is_bad: Callable[[Floats], NDArray[np.bool_]]) -> str | None:
+        """Name the first bad element, as the user would index it."""
+        for rows in row_blocks(*self.values.shape):
+            bad = is_bad(self.block(rows))
+            if bad.any():
+                if self.column_order is not None:
+                    bad = bad[:, np.argsort(self.column_order)]
+                row, column = divmod(int(bad.argmax()), bad.shape[1])
+                position = (column,) if self.is_vector else (rows.start + row, column)
+                return element(self.name, position)
+        return None
+
+    def reject_infinity(self) -> None:
+        if self.first(np.isinf):
+            raise self._infinity_error()
+
+    def _infinity_error(self) -> ValueError:
+        return ValueError(
+            f"{self.first(np.isinf)} is infinite, or too large for float64; "
+            "replace it with a finite value, or with NaN if it is missing"
+        )
+
+    def match(self, width: int, columns: Columns | None, other: str) -> None:
+        """Give the table the columns of `other`: by name if both have names, else by position."""
+        if columns is not None and self.columns is not None and columns != self.columns:
+            self.column_order = _column_order(self.columns, self.name, columns, other)
+            self.values, self.columns = self.values[:, self.column_order], columns
+        elif self.values.shape[1] != width:
+            if self.is_vector and self.values.size == 0:  # [] is a list of no rows
+                self.values, self.is_vector = np.empty((0, width)), False
+                return
+            raise ValueError(
+                f"{self.name} has {self.values.shape[1]} columns, but {other} has {width}; "
+                "pass every column, with NaN for a missing value"
+            )
+
+    def like_rows(self, result: NDArray[Any], column_labels: Any) -> Any:
+        """A result with a row for each of ours, as 1-D and as labelled as the argument was."""
+        if self.row_labels is None:
+            return result[0] if self.is_vector else result
+        import pandas
+
+        if self.is_vector:
+            return pandas.Series(result[0], column_labels, name=self.row_labels[0], copy=False)
+        return pandas.DataFrame(result, self.row_labels, column_labels, copy=False)
+
+
+def read_table(data: Any, name: str, *, vector_ok: bool = True) -> Table:
+    is_plain = type(data) is np.ndarray and data.dtype.kind in REAL_KINDS
+    values = data if is_plain else to_real_array(data, name)
+    is_vector = values.ndim == 1 and (vector_ok or values.size == 0)
+    if values.ndim != 2 and not is_vector:
+        raise ValueError(
+            f"{name} has {values.ndim} dimensions; reshape it to two, with one sample a row"
+        )
+    table = Table(name, values[None] if is_vector else values, is_vector)
+    if is_plain:
+        return table
+    if is_pandas(data):
+        table.row_labels = [data.name] if is_vector else data.index
+        table.columns = tuple(data.index if is_vector else data.columns)
+    elif hasattr(data, "column_names") or hasattr(data, "columns"):  # Arrow, Polars
+        table.columns = tuple(getattr(data, "column_names", None) or data.columns)
+    return table
+
+
+def _column_order(given: Columns, name: str, wanted: Columns, other: str) -> list[int]:
+    positions = {column: position for position, column in enumerate(given)}
+    known = set(wanted)
+    for column in given:
+        if column not in known:
+            raise ValueError(
+                f"{name} has a column {column!r} that {other} lacks; rename or drop it, "
+                "or pass a plain array to match columns by position"
+            )
+    for column in wanted:
+        if column not in positions:
+            raise ValueError(f"{name} lacks the column {column!r}; add it, with NaN if missing")
+    for columns, owner in (given, name), (wanted, other):
+        if len(columns) > len(known):
+            repeated = next(column for column in columns if columns.count(column) > 1)
+            raise ValueError(
+                f"{owner} has several columns named {repeated!r}; rename them, "
+                "or give both the same columns in the same order"
+            )
+    return [positions[column] for column in wanted]
