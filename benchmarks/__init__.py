@@ -1,0 +1,1 @@
+"""The asv suites, with their baselines and measuring protocols."""

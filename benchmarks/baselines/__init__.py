@@ -1,0 +1,1 @@
+"""The methods that simcalib is measured against."""

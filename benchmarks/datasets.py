@@ -1,0 +1,60 @@
+"""Real data from the folder named by SIMCALIB_DATA, synthetic data, and how both are split."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+# The number of candidates that the accuracy protocol takes from each data set.
+SEARCH_SETS = {"mnist": 4000, "sift": 4000, "cifar10_grey": 3000, "protein": 2500, "word2vec": 4000}
+MISSING_SHARES = [0.2, 0.5, 0.8]
+
+
+class Split(NamedTuple):
+    candidates: np.ndarray
+    queries: np.ndarray  # with gaps
+    truth: np.ndarray  # the same queries, complete
+
+
+def data_file(name: str) -> Path:
+    if not os.environ.get("SIMCALIB_DATA"):
+        raise NotImplementedError("SIMCALIB_DATA is unset")  # asv's signal to skip
+    return Path(os.environ["SIMCALIB_DATA"], f"{name}.npz")
+
+
+def load(name: str) -> np.ndarray:
+    """In float64, without its all-zero rows."""
+    rows = np.load(data_file(name))["X"].astype(np.float64)
+    return rows[rows.any(axis=1)]
+
+
+def hide(rows: np.ndarray, missing: float, rng: np.random.Generator) -> np.ndarray:
+    return np.where(rng.random(rows.shape) < missing, np.nan, rows)
+
+
+def split(rows: np.ndarray, n: int, missing: float, m: int = 200, seed: int = 0) -> Split:
+    """Shuffle, take n candidates and the next m queries, and hide features of the queries."""
+    rng = np.random.default_rng(seed)
+    rows = rows[rng.permutation(len(rows))]
+    truth = rows[n : n + m]
+    return Split(rows[:n], hide(truth, missing, rng), truth)
+
+
+def accuracy_split(name: str, missing: float) -> Split:
+    return split(load(name), SEARCH_SETS[name], missing)
+
+
+def speed_split(name: str, m: int) -> Split:
+    """float32, with half of each query missing. `name` is a data set, or a shape "n x d".
+
+    A data set keeps all its rows as candidates, so its queries are rows of it, reused.
+    """
+    rng = np.random.default_rng(0)
+    if " x " in name:
+        n, d = map(int, name.split(" x "))
+        candidates, truth = rng.random((n, d), np.float32), rng.random((m, d), np.float32)
+    else:
+        candidates = load(name).astype(np.float32)
+        truth = candidates[rng.choice(len(candidates), m, replace=False)]
+    return Split(candidates, hide(truth, 0.5, rng), truth)

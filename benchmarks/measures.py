@@ -1,0 +1,59 @@
+"""Accuracy, time and memory, each measured one way for all the suites."""
+
+import time
+import tracemalloc
+from collections.abc import Callable
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+K = 10
+
+
+def relative_error(estimate: np.ndarray, raw: np.ndarray, truth: np.ndarray) -> float:
+    """The paper's "RMSE": the squared error, as a share of the raw estimate's."""
+    return float(np.sum((estimate - truth) ** 2) / np.sum((raw - truth) ** 2))
+
+
+def recall(estimate: np.ndarray, truth: np.ndarray) -> float:
+    found, wanted = (np.argsort(-scores, axis=1, kind="stable")[:, :K] for scores in (estimate, truth))
+    return float((found[:, :, None] == wanted[:, None, :]).sum() / wanted.size)
+
+
+def seconds(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def time_ratio(
+    subject: Callable[[], object],
+    *peers: Callable[[], object],
+    duration: float = 2.0,
+    min_rounds: int = 3,
+) -> float:
+    """The subject's time over that of the fastest peer, with BLAS and FAISS on one thread.
+
+    They take turns, and the result is the median of the rounds' ratios, so that a slow spell
+    of the machine cancels. A short call is repeated within its turn and gives its median, so
+    that it runs on a cache that it filled itself.
+    """
+    calls = [subject, *peers]
+    with threadpool_limits(1):
+        repeats = [int(np.clip(0.02 / seconds(call), 1, 100)) for call in calls]
+        rounds, end = [], time.perf_counter() + duration
+        while len(rounds) < min_rounds or time.perf_counter() < end:
+            turns = zip(calls, repeats, strict=True)
+            rounds.append([np.median([seconds(call) for _ in range(n)]) for call, n in turns])
+    times = np.array(rounds)
+    return float(np.median(times[:, :1] / times[:, 1:], axis=0).max())
+
+
+def peak_bytes(call: Callable[[], object]) -> int:
+    """The most that the call holds at once in arrays and kernel scratch, its result included."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

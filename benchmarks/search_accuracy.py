@@ -1,0 +1,29 @@
+"""Error and recall@10 on real data."""
+
+import simcalib
+
+from .baselines.fills import FILLS
+from .baselines.search import MaskedCosine, unit
+from .datasets import MISSING_SHARES, SEARCH_SETS, accuracy_split
+from .measures import recall, relative_error
+
+
+class Accuracy:
+    params = (list(SEARCH_SETS), MISSING_SHARES, ["masked", *FILLS, "projection"])
+    param_names = ("data", "missing", "method")
+    unit = "ratio"
+
+    def setup(self, data: str, missing: float, method: str) -> None:
+        candidates, queries, truth = accuracy_split(data, missing)
+        self.truth = unit(truth) @ unit(candidates).T
+        self.raw = MaskedCosine(candidates).similarity(queries)
+        if method in FILLS:
+            self.estimate = unit(FILLS[method](candidates, queries)) @ unit(candidates).T
+        else:
+            self.estimate = simcalib.Index(candidates, method).similarity(queries)
+
+    def track_error(self, *_: object) -> float:
+        return relative_error(self.estimate, self.raw, self.truth)
+
+    def track_recall(self, *_: object) -> float:
+        return recall(self.estimate, self.truth)
