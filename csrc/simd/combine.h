@@ -15,17 +15,19 @@ enum { FLUSH_PANELS = 128, MANY_VECTORS = STRIP * 3 / 4 };
 
 INLINE ptrdiff_t count_partial_sums(ptrdiff_t d, ptrdiff_t n_vectors)
 {
-    return d * (n_vectors < MANY_VECTORS ? n_vectors * WIDTH : count_parts(n_vectors, LANES) * LANES);
+    if (n_vectors < MANY_VECTORS)
+        return d * n_vectors * WIDTH;
+    return d * count_parts(n_vectors, LANES) * LANES;
 }
 
-INLINE void combine_one(const real *panel, const real *upcoming, ptrdiff_t d, const real *line,
-                        real *partial)
+/* Prefetches `pace` items of `upcoming`, at most a line, for each feature. */
+INLINE void combine_one(const real *panel, ptrdiff_t d, const real *line, const real *upcoming,
+                        ptrdiff_t pace, real *partial)
 {
     vec values[LINE_VECS];
     UNROLL for (int v = 0; v < LINE_VECS; v++) values[v] = VEC_AT(line, v);
     for (ptrdiff_t j = 0; j < d; j++) {
-        if (upcoming)
-            __builtin_prefetch(upcoming + j * (LANES / 2), 0, 2);
+        prefetch_line(upcoming + j * pace);
         vec sum = VEC_AT(partial, j);
         UNROLL for (int v = 0; v < LINE_VECS; v++) sum += values[v] * VEC_AT(panel + j * LANES, v);
         VEC_AT(partial, j) = sum;
@@ -43,17 +45,18 @@ INLINE void combine_many(const real *panel, ptrdiff_t d, const real *tile, ptrdi
     multiply(d, panel, LANES, transposed[0], LANES, n_vectors, partial);
 }
 
-OUTLINE void combine(const real *panel, const real *next_panel, ptrdiff_t d, const real *tile,
-                     ptrdiff_t n_vectors, real *partial)
+/* Few vectors would wait for memory, so they prefetch the lines that the source did not. */
+OUTLINE void combine(const real *panel, const real *next_panel, ptrdiff_t n_prefetched, ptrdiff_t d,
+                     const real *tile, ptrdiff_t n_vectors, real *partial)
 {
-    if (n_vectors == 1)
-        combine_one(panel, next_panel + d * (LANES / 2), d, tile, partial);
-    else if (n_vectors < MANY_VECTORS)
+    if (n_vectors < MANY_VECTORS)
         for (ptrdiff_t q = 0; q < n_vectors; q++)
-            combine_one(panel, NULL, d, tile + q * LANES, partial + q * d * WIDTH);
+            combine_one(panel, d, tile + q * LANES, next_panel + n_prefetched * LANES,
+                        q == 0 ? (d - n_prefetched) * LANES / d : 0, partial + q * d * WIDTH);
     else
         for (ptrdiff_t q = 0; q < n_vectors; q += LANES)
-            combine_many(panel, d, tile + q * LANES, smaller(LANES, n_vectors - q), partial + q * d);
+            combine_many(panel, d, tile + q * LANES, smaller(LANES, n_vectors - q),
+                         partial + q * d);
 }
 
 OUTLINE void flush_partial_sums(const real *partial, ptrdiff_t d, ptrdiff_t n_vectors, double *sums)

@@ -10,28 +10,27 @@ enum { COSINE_VECS = LINE_VECS < 4 ? LINE_VECS : 4, COSINE_CHAINS = 4 / COSINE_V
 
 INLINE void add_entry(const real *strip, entry e, vec *dots, vec *squares)
 {
-    const real *line = strip + (ptrdiff_t)e.feature * LANES;
     UNROLL for (int v = 0; v < COSINE_VECS; v++) {
-        const vec items = VEC_AT(line, v);
-        dots[v] += e.value * items;
+        const vec items = VEC_AT(strip + (ptrdiff_t)e.feature * LANES, v);
         squares[v] += items * items;
+        dots[v] += e.value * items;
     }
 }
 
-INLINE void add_entries(const real *strip, const entry *e, const entry *end, const real *upcoming,
-                        real *dot_line, real *square_line)
+/* Prefetches a line of `upcoming`, unless that is NULL, for each entry. */
+INLINE void add_entries(const real *strip, const entry *entries, ptrdiff_t count,
+                        const real *upcoming, real *dot_line, real *square_line)
 {
     vec dots[COSINE_CHAINS][COSINE_VECS] = {0}, squares[COSINE_CHAINS][COSINE_VECS] = {0};
-    for (; end - e >= COSINE_CHAINS; e += COSINE_CHAINS)
-        UNROLL for (int c = 0; c < COSINE_CHAINS; c++) {
-            if (upcoming) {
-                prefetch_line(upcoming);
-                upcoming += LANES;
-            }
-            add_entry(strip, e[c], dots[c], squares[c]);
+    if (count % 2)
+        add_entry(strip, entries[count - 1], dots[0], squares[0]);
+    for (ptrdiff_t pair = 0; pair < count / 2; pair++)
+        UNROLL for (int i = 0; i < 2; i++) {
+            if (upcoming)
+                prefetch_line(upcoming + (2 * pair + i) * LANES);
+            add_entry(strip, entries[2 * pair + i], dots[i % COSINE_CHAINS],
+                      squares[i % COSINE_CHAINS]);
         }
-    for (; e < end; e++)
-        add_entry(strip, *e, dots[0], squares[0]);
     UNROLL for (int c = 0; c < COSINE_CHAINS; c++)
         UNROLL for (int v = 0; v < COSINE_VECS; v++) {
             VEC_AT(dot_line, v) += dots[c][v];
@@ -54,26 +53,35 @@ INLINE void divide_by_norms(const real *panel, const observed_lists *lists, ptrd
                 line[lane] = rescaled_cosine(lists, q, panel + lane);
 }
 
-/* `tile` has room for 2 n_vectors lines; the second half holds the squares. */
-OUTLINE void make_masked_cosines(const real *panel, const real *next_panel,
-                                 const observed_lists *lists, real *tile)
+/* `tile` has room for 2 n_vectors lines; the second half holds the squares.
+ *
+ * Skipping lines defeats the hardware's prefetching, so the first vector prefetches the next
+ * panel in order, at the pace at which it reads this one. Returns how many lines that covered.
+ */
+OUTLINE ptrdiff_t make_masked_cosines(const real *panel, const real *next_panel,
+                                      const observed_lists *lists, real *tile)
 {
     const ptrdiff_t n_vectors = lists->n_vectors;
     real *squares = tile + n_vectors * LANES;
+    ptrdiff_t n_prefetched = 0;
     memset(tile, 0, 2 * n_vectors * SC_LINE_BYTES);
     for (ptrdiff_t run = 0; run < lists->n_runs; run++)
-        for (ptrdiff_t q = 0; q < n_vectors; q++)
+        for (ptrdiff_t q = 0; q < n_vectors; q++) {
+            const entry *entries = first_entry(lists, run, q);
+            const ptrdiff_t count = end_entry(lists, run, q) - entries;
             for (int lane = 0; lane < LANES; lane += COSINE_VECS * WIDTH) {
-                const entry *first = first_entry(lists, run, q), *end = end_entry(lists, run, q);
                 const ptrdiff_t at = q * LANES + lane;
-                if (n_vectors == 1)
-                    add_entries(panel + lane, first, end,
-                                next_panel + (first - lists->entries) * LANES, tile + at, squares + at);
-                else
-                    add_entries(panel + lane, first, end, NULL, tile + at, squares + at);
+                if (at == 0) {
+                    add_entries(panel, entries, count, next_panel + n_prefetched * LANES, tile,
+                                squares);
+                    n_prefetched += count;
+                } else
+                    add_entries(panel + lane, entries, count, NULL, tile + at, squares + at);
             }
+        }
     for (ptrdiff_t q = 0; q < n_vectors; q++)
         divide_by_norms(panel, lists, q, squares + q * LANES, tile + q * LANES);
+    return n_prefetched;
 }
 
 #endif

@@ -13,20 +13,17 @@ OUTLINE void pack_weights(const double *vectors, ptrdiff_t n_vectors, ptrdiff_t 
                 weights[j] = (real)vectors[q * d + start + j];
 }
 
-/* One vector is bound by memory, so it reads whole lines in order. CHAINS sums a lane hide the
- * latency of the multiply-add. */
-INLINE void add_products_of_one(const real *lines, ptrdiff_t depth, const real *weights,
-                                const real *upcoming, real *tile)
+/* One vector is bound by memory, so it reads whole lines in order, which the hardware
+ * prefetches. CHAINS sums a lane hide the latency of the multiply-add. */
+INLINE void add_products_of_one(const real *lines, ptrdiff_t depth, const real *weights, real *tile)
 {
     enum { CHAINS = 8 / LINE_VECS };
     vec sums[CHAINS][LINE_VECS] = {0};
     ptrdiff_t j = 0;
     for (; j + CHAINS <= depth; j += CHAINS)
-        UNROLL for (int c = 0; c < CHAINS; c++) {
-            prefetch_line(upcoming + (j + c) * LANES);
+        UNROLL for (int c = 0; c < CHAINS; c++)
             UNROLL for (int v = 0; v < LINE_VECS; v++)
                 sums[c][v] += weights[j + c] * VEC_AT(lines + (j + c) * LANES, v);
-        }
     for (; j < depth; j++)
         UNROLL for (int v = 0; v < LINE_VECS; v++)
             sums[0][v] += weights[j] * VEC_AT(lines + j * LANES, v);
@@ -34,16 +31,15 @@ INLINE void add_products_of_one(const real *lines, ptrdiff_t depth, const real *
         UNROLL for (int v = 0; v < LINE_VECS; v++) VEC_AT(tile, v) += sums[c][v];
 }
 
-OUTLINE void make_products(const real *panel, const real *next_panel, ptrdiff_t d,
-                           const real *weights, ptrdiff_t n_vectors, real *tile)
+OUTLINE void make_products(const real *panel, ptrdiff_t d, const real *weights,
+                           ptrdiff_t n_vectors, real *tile)
 {
     memset(tile, 0, n_vectors * SC_LINE_BYTES);
     for (ptrdiff_t start = 0; start < d; start += RUN, weights += n_vectors * RUN) {
         const real *lines = panel + start * LANES;
         const ptrdiff_t depth = smaller(RUN, d - start);
-        const real *upcoming = start + RUN < d ? lines + RUN * LANES : next_panel;
         if (n_vectors == 1)
-            add_products_of_one(lines, depth, weights, upcoming, tile);
+            add_products_of_one(lines, depth, weights, tile);
         else
             multiply(n_vectors, weights, RUN, lines, depth, LANES, tile);
     }

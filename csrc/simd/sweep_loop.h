@@ -37,7 +37,8 @@ OUTLINE size_t sweep_workspace(ptrdiff_t d, ptrdiff_t n_vectors)
     uintptr_t cursor = 1; /* the worst alignment */
     lay_out(&cursor, d, n_vectors);
     /* A smaller block may need more: the partial sums of few vectors take the wider form. */
-    take_lines(&cursor, count_partial_sums(d, smaller(n_vectors - 1, MANY_VECTORS - 1)) * sizeof(real));
+    const ptrdiff_t few = smaller(n_vectors, MANY_VECTORS) - 1;
+    take_lines(&cursor, count_partial_sums(d, few) * sizeof(real));
     return (size_t)(uintptr_t)take_lines(&cursor, 0);
 }
 
@@ -97,13 +98,14 @@ OUTLINE void run_sweep(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, vo
         const int is_last = done + 1 == n_panels;
         const real *panel = (const real *)sweep->rows.data + first_row * d;
         const real *next_panel = is_last ? panel : panel + step * LANES * d;
+        ptrdiff_t n_prefetched = 0;
 
         switch (sweep->source) {
         case SC_PRODUCTS:
-            make_products(panel, next_panel, d, parts.weights, n_vectors, parts.tile);
+            make_products(panel, d, parts.weights, n_vectors, parts.tile);
             break;
         case SC_MASKED_COSINES:
-            make_masked_cosines(panel, next_panel, &parts.lists, parts.tile);
+            n_prefetched = make_masked_cosines(panel, next_panel, &parts.lists, parts.tile);
             break;
         case SC_PAIRWISE_COSINES:
             make_pairwise_cosines(panel, &parts.lists, parts.tile);
@@ -122,7 +124,7 @@ OUTLINE void run_sweep(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, vo
         case SC_COMBINE:
             if (done % FLUSH_PANELS == 0)
                 memset(parts.partial, 0, count_partial_sums(d, n_vectors) * sizeof(real));
-            combine(panel, next_panel, d, parts.tile, n_vectors, parts.partial);
+            combine(panel, next_panel, n_prefetched, d, parts.tile, n_vectors, parts.partial);
             if (is_last || (done + 1) % FLUSH_PANELS == 0)
                 flush_partial_sums(parts.partial, d, n_vectors, sweep->sums);
             break;

@@ -36,7 +36,11 @@ enum {
 
 #define INLINE static inline __attribute__((always_inline)) TARGET
 #define OUTLINE static __attribute__((noinline)) TARGET
-#define UNROLL _Pragma("GCC unroll 16")
+#ifdef __clang__
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define UNROLL _Pragma("GCC unroll 32")
+#endif
 
 /* The i-th register's worth of items at `items`, to read or to write. */
 #define VEC_AT(items, i) (((vec *)(items))[i])
