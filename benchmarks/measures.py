@@ -16,7 +16,9 @@ def relative_error(estimate: np.ndarray, raw: np.ndarray, truth: np.ndarray) -> 
 
 
 def recall(estimate: np.ndarray, truth: np.ndarray) -> float:
-    found, wanted = (np.argsort(-scores, axis=1, kind="stable")[:, :K] for scores in (estimate, truth))
+    found, wanted = (
+        np.argsort(-scores, axis=1, kind="stable")[:, :K] for scores in (estimate, truth)
+    )
     return float((found[:, :, None] == wanted[:, None, :]).sum() / wanted.size)
 
 

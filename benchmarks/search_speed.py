@@ -45,7 +45,9 @@ class OneQuery:
 
     def track_plain_searches(self, _: str) -> float:
         """Target: at most 3."""
-        return time_ratio(self.time_search, *plain_searches(self.candidates, self.complete).values())
+        return time_ratio(
+            self.time_search, *plain_searches(self.candidates, self.complete).values()
+        )
 
     def track_speedup_over_numpy(self, _: str) -> float:
         peer, batch = NumpyCalibration(self.candidates), self.query[None]
@@ -97,7 +99,7 @@ class Batch:
     def track_two_thread_speedup(self, _: str) -> float:
         """Target: at least 1.7."""
         threaded = simcalib.Index(self.candidates, n_threads=2)
-        return time_ratio(self.time_search, lambda: threaded.search(self.queries, K), min_rounds=5)
+        return time_ratio(self.time_search, lambda: threaded.search(self.queries, K), min_rounds=15)
 
 
 class TenTimesTheCandidates:

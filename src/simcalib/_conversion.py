@@ -32,8 +32,8 @@ def to_real_array(data: Any, name: str) -> NDArray[Any]:
     if isinstance(data, list | tuple) and any(map(np.ma.isMaskedArray, data)):
         data = [row.tolist() if np.ma.isMaskedArray(row) else row for row in data]
     if np.ma.isMaskedArray(data):
-        is_real = data.dtype.kind in REAL_KINDS
-        data = np.where(np.ma.getmaskarray(data), np.nan if is_real else None, data.data)
+        gap: Any = np.nan if data.dtype.kind in REAL_KINDS else None
+        data = np.where(np.ma.getmaskarray(data), gap, data.data)
     try:
         array = np.asarray(data)
     except ValueError as error:

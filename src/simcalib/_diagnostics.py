@@ -35,7 +35,7 @@ _WARNINGS = {
     ),
     "max_iter": (
         ConvergenceWarning,
-        "the solver stopped at max_iter; the result is valid, but raise max_iter or tol to converge",
+        "the solver stopped at max_iter; the result is valid, but not converged: raise max_iter",
     ),
 }
 

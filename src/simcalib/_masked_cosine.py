@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ._kernels.lapack import mirror_lower
 from ._kernels.panels import MASKED_COSINES, PAIRWISE_COSINES
-from ._table import read_table, row_blocks
+from ._table import pair_result, read_table, row_blocks
 from ._threads import check_threads, default_threads
 
 
@@ -58,13 +58,4 @@ def masked_cosine(X: ArrayLike, Y: ArrayLike | None = None, *, n_threads: int | 
         np.fill_diagonal(result, result.diagonal() != 0)
     np.clip(result, -1, 1, out=result)
 
-    if right.is_vector:
-        column = left.like_rows(result, None)
-        return np.asarray(column)[0] if left.is_vector else _only_column(column)
-    if left.row_labels is None and right.row_labels is not None:
-        left.row_labels = [None] if left.is_vector else range(m)
-    return left.like_rows(result, right.row_labels)
-
-
-def _only_column(matrix: Any) -> Any:
-    return matrix[:, 0] if isinstance(matrix, np.ndarray) else matrix[0].rename(None)
+    return pair_result(result, left, right)

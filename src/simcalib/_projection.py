@@ -14,7 +14,9 @@ class Projection:
 
     def __init__(self, rows: Panels, settings: SolverSettings, data_eps: float) -> None:
         n_rows, n_features = rows.shape
-        eigenvalues, basis = _decompose_tall(rows) if n_rows >= n_features else _decompose_wide(rows)
+        eigenvalues, basis = (
+            _decompose_tall(rows) if n_rows >= n_features else _decompose_wide(rows)
+        )
         # Rounding the n unit rows adds a matrix E with |E|^2 <= eps^2 n.
         dropped = count_negligible(eigenvalues, data_eps**2 * n_rows)
         self._rows = rows

@@ -133,6 +133,16 @@ def read_table(data: Any, name: str, *, vector_ok: bool = True) -> Table:
     return table
 
 
+def pair_result(result: NDArray[Any], left: Table, right: Table) -> Any:
+    """A matrix of the rows of `left` by those of `right`, as 1-D and as labelled as they were."""
+    if left.row_labels is None and right.row_labels is None:
+        return result[0 if left.is_vector else slice(None), 0 if right.is_vector else slice(None)]
+    import pandas
+
+    frame = pandas.DataFrame(result, left.row_labels, right.row_labels, copy=False)
+    return frame.iloc[0 if left.is_vector else slice(None), 0 if right.is_vector else slice(None)]
+
+
 def _column_order(given: Columns, name: str, wanted: Columns, other: str) -> list[int]:
     positions = {column: position for position, column in enumerate(given)}
     known = set(wanted)

@@ -59,7 +59,9 @@ cdef double scaled_norm(const double *items, Py_ssize_t count, double *scale) no
     return sqrt(square)
 
 
-cdef inline double sum_of_squares(const double *items, Py_ssize_t count, double scale) noexcept nogil:
+cdef inline double sum_of_squares(
+    const double *items, Py_ssize_t count, double scale
+) noexcept nogil:
     # Independent sums, and a selection instead of a branch on NaN, let the compiler vectorise.
     cdef double[8] sums = [0, 0, 0, 0, 0, 0, 0, 0]
     cdef double square, total = 0

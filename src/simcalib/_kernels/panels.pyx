@@ -158,7 +158,9 @@ cdef void copy_row(const sc_panels *rows, Py_ssize_t row, double *out) noexcept 
             out[j] = (<const double *>rows.data)[start + j * lanes]
 
 
-cdef void unzip(const sc_hit *hits, Py_ssize_t count, floating *scores, int64_t *ids) noexcept nogil:
+cdef void unzip(
+    const sc_hit *hits, Py_ssize_t count, floating *scores, int64_t *ids
+) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(count):
         scores[i] = <floating>hits[i].score

@@ -43,7 +43,9 @@ cdef sc_sweep sweep_of(
     return sc_sweep(rows[0], source, SC_STORE, vectors, n_vectors, NULL, 0, NULL, 0, NULL)
 
 
-cdef int store_values(sc_sweep sweep, void *values, Py_ssize_t stride, int n_threads) except -1 nogil:
+cdef int store_values(
+    sc_sweep sweep, void *values, Py_ssize_t stride, int n_threads
+) except -1 nogil:
     sweep.sink, sweep.values, sweep.values_stride = SC_STORE, values, stride
     return run(&sweep, 0, n_threads)
 

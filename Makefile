@@ -1,0 +1,45 @@
+# Each target installs what it needs into .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCES := setup.py $(shell find csrc src -name '*.[ch]' -o -name '*.pyx' -o -name '*.pxd')
+
+.PHONY: demo test lint test-avx512-emulated bench clean
+
+demo: .venv/built .venv/group-demo
+	$(BIN)/python examples/demo.py
+
+test: .venv/built .venv/group-test
+	$(BIN)/pytest -q
+
+lint: .venv/group-build .venv/group-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	PATH="$(BIN):$$PATH" cython-lint src/simcalib/_kernels/*.pyx
+	$(BIN)/mypy
+
+# The logic of the AVX-512 version, on any CPU with AVX2.
+test-avx512-emulated: .venv/built .venv/group-test
+	CPPFLAGS="-DSC_EMULATE_AVX512 -Wno-psabi" $(BIN)/python setup.py -q build \
+		--build-base build/emulated --build-lib build/emulated/lib
+	PYTHONPATH=build/emulated/lib $(BIN)/pytest -q tests/kernels
+
+# For example: make bench ONLY=OneQuery. The two variables would slow the baselines' OpenBLAS.
+bench: .venv/built .venv/group-bench
+	$(BIN)/asv machine --yes
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/asv run --python=same --bench '$(ONLY)'
+
+clean:
+	rm -rf .asv .venv build dist src/*.egg-info src/simcalib/_kernels/*.so
+
+.venv/created:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q "pip>=25.1"
+	touch $@
+
+.venv/group-%: pyproject.toml .venv/created
+	$(BIN)/pip install -q --group $*
+	touch $@
+
+.venv/built: .venv/group-build $(SOURCES)
+	$(BIN)/pip install -q --no-build-isolation --editable .
+	touch $@

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+
+from simcalib._index import ESTIMATORS
+from simcalib._kernels import native
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(params=[np.float32, np.float64])
+def dtype(request):
+    return request.param
+
+
+@pytest.fixture(params=ESTIMATORS)
+def estimator(request):
+    return request.param
+
+
+@pytest.fixture(params=[name for name in ESTIMATORS if name != "masked"])
+def valid_estimator(request):
+    return request.param
+
+
+@pytest.fixture(params=native.INSTRUCTION_SETS)
+def instruction_set(request):
+    if request.param not in native.runnable_instruction_sets():
+        pytest.skip(f"this CPU cannot run {request.param}")
+    default = native.instruction_set()
+    native.use_instruction_set(request.param)
+    yield request.param
+    native.use_instruction_set(default)

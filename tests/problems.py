@@ -1,0 +1,49 @@
+"""Seeded candidates and gappy queries, in the regimes that strain the solvers."""
+
+import numpy as np
+
+
+def hide(rows, share, rng):
+    """Hide about that share of the entries. Each row keeps one and, if it can, loses one."""
+    draws = rng.random(rows.shape)
+    hidden = (draws < share) | (draws == draws.min(axis=1, keepdims=True))
+    hidden &= draws < draws.max(axis=1, keepdims=True)
+    return np.where(hidden, np.nan, rows)
+
+
+def with_spectrum(rng, n, d, singular_values):
+    basis = np.linalg.qr(rng.normal(size=(d, len(singular_values))))[0]
+    return rng.normal(size=(n, len(singular_values))) * singular_values @ basis.T
+
+
+# Each makes the rows; the last QUERIES of them become the queries.
+QUERIES = 20
+REGIMES = {
+    "tall": lambda rng: rng.normal(size=(150, 12)),
+    "tall positive": lambda rng: rng.random((150, 37)),
+    "wide": lambda rng: rng.normal(size=(45, 150)),
+    "square": lambda rng: rng.random((30 + QUERIES, 30)),
+    "rank deficient": lambda rng: with_spectrum(rng, 120, 30, np.ones(4)),
+    "rank deficient wide": lambda rng: with_spectrum(rng, 50, 70, np.ones(6)),
+    "badly conditioned": lambda rng: with_spectrum(rng, 200, 25, np.logspace(0, -10, 25)),
+    "badly conditioned wide": lambda rng: with_spectrum(rng, 60, 90, np.logspace(0, -10, 30)),
+    "crowded": lambda rng: 1 + 1e-3 * rng.normal(size=(200, 20)),
+    "unequal columns": lambda rng: rng.normal(size=(100, 16)) * np.logspace(0, -6, 16),
+    "mostly zero": lambda rng: (rng.random((150, 60)) + 0.1) * (rng.random((150, 60)) < 0.4),
+}
+
+
+def regime(name, seed=0, missing=0.4):
+    """The candidates, the gappy queries and the complete ones."""
+    rng = np.random.default_rng(seed)
+    rows = REGIMES[name](rng)
+    return rows[:-QUERIES], hide(rows[-QUERIES:], missing, rng), rows[-QUERIES:]
+
+
+def random_problem(seed):
+    """The same, of a random shape, rank, offset and share missing."""
+    rng = np.random.default_rng(seed)
+    n, d, m = rng.integers(1, 70), rng.integers(2, 40), rng.integers(1, 20)
+    rank = rng.integers(1, d + 1)
+    rows = with_spectrum(rng, n + m, d, rng.random(rank) + 0.01) + rng.choice([0, 0.3, 3])
+    return rows[:n], hide(rows[n:], rng.uniform(0.05, 0.95), rng), rows[n:]

@@ -1,0 +1,106 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
+
+import simcalib
+
+from . import oracles
+from .problems import REGIMES, regime
+
+
+@pytest.mark.parametrize("name", REGIMES)
+@pytest.mark.parametrize("solver", ["bisection", "quasi-newton", "newton"])
+def test_matches_the_oracle_on_cosines(name, solver, dtype):
+    candidates, queries, _ = regime(name)
+    calibrator = simcalib.Calibrator(oracles.cosine(candidates, candidates).astype(dtype), solver)
+    found = calibrator.calibrate(oracles.masked_cosine(queries, candidates))
+    assert found.dtype == dtype
+    atol = 1e-3 if dtype == np.float32 else 1e-5
+    assert_allclose(found, oracles.projection(queries, candidates), atol=atol, rtol=0)
+
+
+@pytest.mark.parametrize("kernel", [rbf_kernel, polynomial_kernel])
+def test_other_kernels_with_their_own_self_similarity(kernel, rng):
+    items, queries = rng.normal(size=(25, 6)), rng.normal(size=(8, 6))
+    S, truth, own = kernel(items), kernel(queries, items), kernel(queries).diagonal()
+    raw = truth + rng.normal(size=truth.shape)
+    calibrator, factor = simcalib.Calibrator(S), np.linalg.cholesky(S)
+    found, info = calibrator.calibrate(raw, own), calibrator.diagnose(raw, own)
+    for q in range(8):
+        (x,), (mu,) = oracles.trust_region(factor, raw[q : q + 1], np.sqrt(own[q]))
+        assert_allclose(found[q], factor @ x, atol=1e-9)
+        assert_allclose(info.multiplier[q], mu, rtol=1e-8)
+    assert_allclose(info.moved, np.linalg.norm(found - raw, axis=1), atol=1e-12)
+    assert_allclose(calibrator.calibrate(truth, own), truth, atol=1e-10)
+    assert set(calibrator.diagnose(truth, own).status) == {"interior"}
+
+
+@pytest.mark.parametrize("scale", [1e300, 1e-300])
+def test_the_units_of_the_kernel_change_nothing(scale):
+    calibrator = simcalib.Calibrator(scale * np.eye(2))
+    assert_allclose(calibrator.calibrate([3 * scale, 4 * scale], scale), [0.6 * scale, 0.8 * scale])
+    assert_allclose(calibrator.diagnose([3 * scale, 4 * scale], scale).moved, 4 * scale)
+
+
+def test_estimates_far_outside_and_far_inside_the_ball():
+    calibrator = simcalib.Calibrator(np.diag([1, 0.25]))
+    found = calibrator.calibrate([[0, 1e200], [1e-200, 1e-200], [0, 0]])
+    assert_allclose(found, [[0, 0.5], [1e-200, 1e-200], [0, 0]])
+    with pytest.raises(ValueError, match=r"V0 is over .* same units"):
+        calibrator.calibrate([1e300, 0], 1e-300)
+
+
+def test_a_zero_kernel_allows_only_zeros():
+    assert_array_equal(simcalib.Calibrator(np.zeros((3, 3))).calibrate([1, 2, 3]), [0, 0, 0])
+
+
+def test_no_queries_and_pickling():
+    calibrator = pickle.loads(pickle.dumps(simcalib.Calibrator(np.eye(2))))
+    assert calibrator.calibrate(np.empty((0, 2))).shape == (0, 2)
+    assert_allclose(calibrator.calibrate([3, 4]), [0.6, 0.8])
+
+
+def test_columns_match_by_name_and_labels_stay():
+    calibrator = simcalib.Calibrator(pd.DataFrame(np.diag([1, 4]), list("ab"), list("ab")))
+    found = calibrator.calibrate(pd.DataFrame({"b": [9], "a": [0]}, ["q"]))
+    pd.testing.assert_frame_equal(found, pd.DataFrame({"a": [0.0], "b": [2.0]}, ["q"]))
+
+
+def test_the_iteration_limit_warns_and_stays_valid():
+    S = np.diag([1, 0.1, 0.01])
+    with pytest.warns(simcalib.ConvergenceWarning, match="row 0 of V0"):
+        found = simcalib.Calibrator(S, max_iter=1).calibrate([[1, 1, 1]])
+    assert oracles.least_bordered_eigenvalue(S, found) > -1e-14
+
+
+@pytest.mark.parametrize(
+    ("S", "message"),
+    [
+        ([[1, 0.5], [0.4, 1]], r"not symmetric: S\[0, 1\] is 0.5.*nearest_correlation"),
+        ([[1, 1.001], [1.001, 1]], r"not positive semi-definite.*-0.001.*nearest_correlation"),
+        ([[-1]], "not positive semi-definite"),
+        ([[1, np.nan], [np.nan, 1]], r"S\[0, 1\] is missing.*nearest_correlation"),
+        (np.ones((2, 3)), r"shape \(2, 3\); pass a square matrix"),
+        (np.ones((0, 0)), "at least one row"),
+    ],
+)
+def test_a_bad_kernel(S, message):
+    with pytest.raises(ValueError, match=message):
+        simcalib.Calibrator(S)
+
+
+def test_asymmetry_at_rounding_level_is_accepted():
+    assert_allclose(simcalib.Calibrator([[1, 1e-15], [0, 1]]).calibrate([3, 4]), [0.6, 0.8])
+
+
+@pytest.mark.parametrize(
+    ("own", "message"),
+    [(0, " is 0.0"), ([1, -1], r"\[1\] is -1.0"), (np.nan, " is nan"), ([1] * 3, " has shape")],
+)
+def test_a_bad_self_similarity(own, message):
+    with pytest.raises(ValueError, match="^self_similarity" + message):
+        simcalib.Calibrator(np.eye(2)).calibrate(np.ones((2, 2)), own)
