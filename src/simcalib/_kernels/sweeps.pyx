@@ -18,7 +18,7 @@ cdef enum:
     BLOCK_BYTES = 1 << 17
     MAX_BLOCK = 96
     # With fewer tasks than this, threads would wait for the one that drew the last.
-    TASKS_PER_THREAD = 4
+    TASKS_PER_THREAD = 8
 
 
 cdef struct Plan:
