@@ -47,3 +47,15 @@ void sc_run_sweep(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *w
 {
     variant_for(&sweep->rows)->run_sweep(sweep, first, end, workspace);
 }
+
+void sc_add_cross_product(double scale, sc_matrix a, sc_matrix b, sc_matrix out)
+{
+    variants[in_use].f64->add_cross_product(scale, a, b, out);
+}
+
+void sc_factor(sc_matrix a) { variants[in_use].f64->factor(a); }
+
+void sc_solve_transposed(sc_matrix u, sc_matrix b, int is_lower)
+{
+    variants[in_use].f64->solve_transposed(u, b, is_lower);
+}

@@ -2,11 +2,16 @@
 #ifndef SC_VARIANT_H
 #define SC_VARIANT_H
 
+#include "cholesky.h"
 #include "sweep.h"
 
 typedef struct {
     size_t (*sweep_workspace)(ptrdiff_t n_features, ptrdiff_t n_vectors);
     void (*run_sweep)(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace);
+    /* In float64 only. */
+    void (*add_cross_product)(double scale, sc_matrix a, sc_matrix b, sc_matrix out);
+    void (*factor)(sc_matrix a);
+    void (*solve_transposed)(sc_matrix u, sc_matrix b, int is_lower);
 } sc_variant;
 
 extern const sc_variant sc_portable_f32, sc_portable_f64;

@@ -93,6 +93,24 @@ def test_a_bad_kernel(S, message):
         simcalib.Calibrator(S)
 
 
+def test_an_uneven_diagonal_keeps_its_small_directions(rng):
+    items, query = rng.normal(size=(20, 50)), rng.normal(size=50)
+    items[0] *= 3000
+    calibrator = simcalib.Calibrator((items @ items.T).astype(np.float32))
+    assert_allclose(calibrator.calibrate(items @ query, query @ query), items @ query, rtol=1e-4)
+    with pytest.raises(ValueError, match="not positive semi-definite"):
+        simcalib.Calibrator(np.diag(np.float32([1e6, -1])))
+
+
+def test_one_wrong_entry_of_a_large_float32_kernel_is_noticed(rng):
+    rows = oracles.unit(rng.random((30, 10)))[rng.integers(30, size=600)].astype(np.float32)
+    S = rows @ rows.T
+    assert_allclose(simcalib.Calibrator(S).calibrate(S[0]), S[0], atol=1e-3)
+    S[0, 1] = S[1, 0] = S[0, 1] + 0.002
+    with pytest.raises(ValueError, match="not positive semi-definite"):
+        simcalib.Calibrator(S)
+
+
 def test_asymmetry_at_rounding_level_is_accepted():
     assert_allclose(simcalib.Calibrator([[1, 1e-15], [0, 1]]).calibrate([3, 4]), [0.6, 0.8])
 

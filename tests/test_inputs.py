@@ -91,6 +91,7 @@ GAPS = {
     "pd.NA": lambda a: pd.DataFrame(a).astype("Int64").to_numpy(object).tolist(),
     "nullable integers": lambda a: pd.DataFrame(a).astype("Int64"),
     "nullable floats": lambda a: pd.DataFrame(a).astype("Float32"),
+    "sparse columns": lambda a: pd.DataFrame(a).astype(pd.SparseDtype(float)),
     "object frame": lambda a: pd.DataFrame(np.where(np.isnan(a), None, a)),
     "masked infinity": lambda a: masked(a, np.inf),
     "masked integers": lambda a: masked(a, 7).astype(int),
@@ -123,6 +124,8 @@ class TestDataFrames:
         pd.testing.assert_frame_equal(index.similarity(shuffled), expected)
         pd.testing.assert_series_equal(index.similarity(shuffled.loc["x"]), expected.loc["x"])
         assert_array_equal(index.search(shuffled), index.search(queries))
+        rows = [shuffled.loc["v"], frames[1].loc["w"]]
+        assert_array_equal(index.search(rows), index.search(queries[:2]))
 
     def test_other_frames_match_by_name_too(self, frames, queries):
         class Frame(SimpleNamespace):

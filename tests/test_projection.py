@@ -24,6 +24,24 @@ def test_matches_the_oracle(name, solver, missing, dtype):
     assert_allclose(found, oracles.projection(queries, candidates), atol=atol, rtol=0)
 
 
+LOPSIDED = {
+    "one row repeated": lambda rng: rng.random((12, 32))[np.r_[:12, [0] * 30_000]],
+    "Zipf": lambda rng: rng.random((100, 64))[np.minimum(rng.zipf(2.5, 10_000), 99)],
+    "tight clusters": lambda rng: rng.normal(np.tile(rng.random((3, 32)), (2000, 1)), 1e-3),
+    "crowded": lambda rng: rng.normal(1, 1e-2, (2000, 16)),
+}
+
+
+@pytest.mark.parametrize("name", LOPSIDED)
+@pytest.mark.usefixtures("instruction_set")
+def test_float32_is_accurate_where_rounding_errors_add_up(name, rng):
+    candidates = LOPSIDED[name](rng).astype(np.float32)
+    queries = hide(np.vstack([candidates[:8], rng.random((8, candidates.shape[1]))]), 0.5, rng)
+    index, expected = simcalib.Index(candidates), oracles.projection(queries, candidates)
+    assert_allclose(index.similarity(queries), expected, atol=1e-4)
+    assert_allclose([index.similarity(query) for query in queries], expected, atol=1e-4)
+
+
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize(("name", "status"), [("wide", "interior"), ("tall", "boundary")])
 def test_diagnosis_inside_the_ball_and_on_its_boundary(solver, name, status):

@@ -11,7 +11,7 @@
 
 #include "multiply.h"
 
-enum { FLUSH_PANELS = 128, MANY_VECTORS = STRIP * 3 / 4 };
+enum { FLUSH_PANELS = 32, MANY_VECTORS = STRIP * 3 / 4 };
 
 INLINE ptrdiff_t count_partial_sums(ptrdiff_t d, ptrdiff_t n_vectors)
 {
@@ -28,9 +28,9 @@ INLINE void combine_one(const real *panel, ptrdiff_t d, const real *line, const 
     UNROLL for (int v = 0; v < LINE_VECS; v++) values[v] = VEC_AT(line, v);
     for (ptrdiff_t j = 0; j < d; j++) {
         prefetch_line(upcoming + j * pace);
-        vec sum = VEC_AT(partial, j);
-        UNROLL for (int v = 0; v < LINE_VECS; v++) sum += values[v] * VEC_AT(panel + j * LANES, v);
-        VEC_AT(partial, j) = sum;
+        vec sum = values[0] * VEC_AT(panel + j * LANES, 0);
+        UNROLL for (int v = 1; v < LINE_VECS; v++) sum += values[v] * VEC_AT(panel + j * LANES, v);
+        VEC_AT(partial, j) += sum;
     }
 }
 
@@ -42,7 +42,7 @@ INLINE void combine_many(const real *panel, ptrdiff_t d, const real *tile, ptrdi
         memset(transposed, 0, sizeof transposed);
     for (ptrdiff_t q = 0; q < n_vectors; q++)
         UNROLL for (int row = 0; row < LANES; row++) transposed[row][q] = tile[q * LANES + row];
-    multiply(d, panel, LANES, transposed[0], LANES, n_vectors, partial);
+    multiply(d, (operand){panel, LANES, 1, 1}, transposed[0], LANES, n_vectors, partial);
 }
 
 /* Few vectors would wait for memory, so they prefetch the lines that the source did not. */
@@ -57,6 +57,21 @@ OUTLINE void combine(const real *panel, const real *next_panel, ptrdiff_t n_pref
         for (ptrdiff_t q = 0; q < n_vectors; q += LANES)
             combine_many(panel, d, tile + q * LANES, smaller(LANES, n_vectors - q),
                          partial + q * d);
+}
+
+/* The sink SC_COMBINE_PRECISELY. */
+OUTLINE void combine_precisely(const real *panel, ptrdiff_t d, const real *tile,
+                               ptrdiff_t n_vectors, double *sums)
+{
+    for (ptrdiff_t q = 0; q < n_vectors; q++)
+        for (ptrdiff_t j = 0; j < d; j++) {
+            double chains[8] = {0}, sum = 0;
+            for (int lane = 0; lane < LANES; lane += 8)
+                for (int c = 0; c < 8; c++)
+                    chains[c] += (double)tile[q * LANES + lane + c] * panel[j * LANES + lane + c];
+            UNROLL for (int c = 0; c < 4; c++) sum += chains[c] + chains[c + 4];
+            sums[q * d + j] += sum;
+        }
 }
 
 OUTLINE void flush_partial_sums(const real *partial, ptrdiff_t d, ptrdiff_t n_vectors, double *sums)

@@ -41,7 +41,7 @@ OUTLINE void make_products(const real *panel, ptrdiff_t d, const real *weights,
         if (n_vectors == 1)
             add_products_of_one(lines, depth, weights, tile);
         else
-            multiply(n_vectors, weights, RUN, lines, depth, LANES, tile);
+            multiply(n_vectors, (operand){weights, RUN, 1, 1}, lines, depth, LANES, tile);
     }
 }
 

@@ -86,7 +86,7 @@ OUTLINE void run_sweep(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, vo
         list_observed(sweep->vectors, d, &parts.lists);
     if (sweep->sink == SC_TOP_K)
         sc_clear_hits(sweep->hits, n_vectors * sweep->k);
-    else if (sweep->sink == SC_COMBINE)
+    else if (sweep->sink != SC_STORE)
         memset(sweep->sums, 0, n_vectors * d * sizeof(double));
 
     /* A sweep of products follows one of another source over the same rows. Running it
@@ -127,6 +127,9 @@ OUTLINE void run_sweep(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, vo
             combine(panel, next_panel, n_prefetched, d, parts.tile, n_vectors, parts.partial);
             if (is_last || (done + 1) % FLUSH_PANELS == 0)
                 flush_partial_sums(parts.partial, d, n_vectors, sweep->sums);
+            break;
+        case SC_COMBINE_PRECISELY:
+            combine_precisely(panel, d, parts.tile, n_vectors, sweep->sums);
             break;
         }
     }

@@ -3,4 +3,9 @@
 #include "../variant.h"
 #include "sweep_loop.h"
 
-const sc_variant VARIANT = {sweep_workspace, run_sweep};
+#if REAL_BYTES == 8
+#include "triangular.h"
+const sc_variant VARIANT = {sweep_workspace, run_sweep, add_cross_product, factor, solve_transposed};
+#else
+const sc_variant VARIANT = {.sweep_workspace = sweep_workspace, .run_sweep = run_sweep};
+#endif

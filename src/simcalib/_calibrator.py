@@ -10,13 +10,13 @@ from ._conversion import element, to_real_array
 from ._diagnostics import Diagnosis, Troubles, describe, empty_diagnosis
 from ._kernels.lapack import eigh_in_place
 from ._kernels.reports import blank_reports
-from ._solvers import check_decomposable, check_solver, count_negligible
+from ._solvers import arithmetic_noise, check_decomposable, check_solver
 from ._table import Floats, Reports, Table, read_table, row_blocks
 from ._threads import check_threads, default_threads
 
 # The relative error that counts as rounding, by item size. It leaves room for kernels made from
 # squared distances, which lose digits to cancellation.
-ROUNDING = {4: 1e-5, 8: 1e-10}
+ROUNDING = {4: 2e-6, 8: 1e-10}
 # Scaled similarities up to this size cannot overflow in the solver.
 LARGEST_SCALED = 1e250
 
@@ -62,15 +62,8 @@ class Calibrator:
         self._dtype, self._columns = table.float_dtype, table.columns
 
         kernel, self._scale = _read_kernel(table)
-        eigenvalues = eigh_in_place(kernel)
-        if eigenvalues[0] < -ROUNDING[self._dtype.itemsize] * np.linalg.norm(eigenvalues):
-            least = eigenvalues[0] * self._scale
-            raise ValueError(
-                f"S is not positive semi-definite: its least eigenvalue is {least:.3g}; {REPAIR}"
-            )
-        dropped = count_negligible(eigenvalues, float(np.finfo(self._dtype).eps))
         # S = B'B for the rows B_i = sqrt(l_i) u_i, so the valid v are B'z with |z| <= sqrt(s).
-        eigenvalues, basis = eigenvalues[dropped:], kernel[dropped:]
+        eigenvalues, basis = _decompose(kernel, self._scale, self._dtype)
         basis *= np.sqrt(eigenvalues)[:, None]
         self._solver = settings.eigen_solver(eigenvalues, basis)
 
@@ -90,7 +83,7 @@ class Calibrator:
         V0 : array_like of shape (m, n) or (n,)
             Estimated similarities of m queries to the items.
         self_similarity : float or array_like of shape (m,)
-            The kernel of each query with itself: 1 for a cosine or a Gaussian kernel.
+            The kernel of each query with itself, by position: 1 for a cosine or a Gaussian kernel.
 
         Returns
         -------
@@ -163,6 +156,22 @@ def _read_kernel(table: Table) -> tuple[Floats, float]:
                 f"{table.values[j, i]}; average it with its transpose, then {REPAIR}"
             )
     return kernel, float(scale)
+
+
+def _decompose(kernel: Floats, scale: float, dtype: np.dtype[Any]) -> tuple[Floats, Floats]:
+    """The eigenvalues that are not rounding errors, and their eigenvectors as rows."""
+    n, diagonal, eps = len(kernel), np.abs(kernel.diagonal()), np.finfo(dtype).eps
+    eigenvalues = eigh_in_place(kernel)
+    # An entry is rounded relative to sqrt(S_ii S_jj), so each eigenvector has its own noise.
+    sizes = np.einsum("ij,ij,j->i", kernel, kernel, diagonal)
+    tolerance = (n * eps + np.sqrt(n) * ROUNDING[dtype.itemsize]) * sizes
+    if np.any(eigenvalues < -tolerance - np.sqrt(n) * arithmetic_noise(eigenvalues)):
+        least = eigenvalues[0] * scale
+        raise ValueError(
+            f"S is not positive semi-definite: its least eigenvalue is {least:.3g}; {REPAIR}"
+        )
+    kept = eigenvalues > np.maximum(arithmetic_noise(eigenvalues), 4 * eps * sizes)
+    return eigenvalues[kept], kernel[kept]
 
 
 def _read_self_similarity(self_similarity: ArrayLike, n_queries: int) -> Floats:

@@ -53,7 +53,7 @@ def _from_pandas(data: Any, name: str) -> NDArray[Any]:
     dtypes = set(data.dtypes) if data.ndim == 2 else {data.dtype}
     if any(dtype.kind not in REAL_KINDS for dtype in dtypes):
         return _from_objects(data.astype(object).to_numpy(), name)
-    is_single = all(dtype.kind == "f" and dtype.itemsize == 4 for dtype in dtypes)
+    is_single = all(dtype.type is np.float32 for dtype in dtypes)
     return np.asarray(data.to_numpy(np.float32 if is_single else np.float64, na_value=np.nan))
 
 

@@ -5,7 +5,7 @@ import scipy.linalg
 
 from ._kernels.lapack import add_gram, eigh_in_place
 from ._kernels.panels import Panels
-from ._solvers import SolverSettings, count_negligible
+from ._solvers import SolverSettings, arithmetic_noise
 from ._table import Floats, Reports, row_blocks
 
 
@@ -17,8 +17,10 @@ class Projection:
         eigenvalues, basis = (
             _decompose_tall(rows) if n_rows >= n_features else _decompose_wide(rows)
         )
-        # Rounding the n unit rows adds a matrix E with |E|^2 <= eps^2 n.
-        dropped = count_negligible(eigenvalues, data_eps**2 * n_rows)
+        # Rounding the n unit rows adds a matrix E with |E|^2 <= eps^2 n. Errors of arithmetic
+        # scatter both ways, so a negative eigenvalue measures them too.
+        floor = max(data_eps**2 * n_rows, arithmetic_noise(eigenvalues), -2 * eigenvalues[0])
+        dropped = np.searchsorted(eigenvalues, floor, side="right")
         self._rows = rows
         self._solver = settings.eigen_solver(eigenvalues[dropped:], basis[dropped:])
 

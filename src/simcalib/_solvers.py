@@ -25,10 +25,8 @@ class SolverSettings:
     def eigen_solver(self, eigenvalues: Floats, basis_rows: Floats) -> EigenSolver:
         if len(eigenvalues) == 0:  # all-zero data: one zero row makes every solution 0
             eigenvalues, basis_rows = np.ones(1), np.zeros((1, basis_rows.shape[1]))
-        basis = Panels.zeros(len(basis_rows), basis_rows.shape[1], np.float64)
-        basis.write(0, basis_rows)
         tol, max_iter = self.tol or SECULAR_TOL, self.max_iter or SECULAR_MAX_ITER
-        return EigenSolver(eigenvalues, basis, self.method, tol, max_iter)
+        return EigenSolver(eigenvalues, Panels.of(basis_rows), self.method, tol, max_iter)
 
 
 def check_solver(solver: Any, tol: Any, max_iter: Any) -> SolverSettings:
@@ -48,13 +46,6 @@ def check_decomposable(order: int, name: str, remedy: str) -> None:
         )
 
 
-def count_negligible(eigenvalues: Floats, data_noise: float) -> int:
-    """How many of these ascending eigenvalues of a PSD matrix cannot be told from 0.
-
-    Forming and decomposing the matrix in float64 moves each by a few eps times the largest.
-    Rounding errors scatter both ways, so a negative one measures them too. `data_noise` is the
-    level that the rounding of the user's data explains.
-    """
-    arithmetic_noise = 8 * np.finfo(np.float64).eps * eigenvalues[-1]
-    floor = max(arithmetic_noise, -2 * eigenvalues[0], data_noise)
-    return int(np.searchsorted(eigenvalues, floor, side="right"))
+def arithmetic_noise(eigenvalues: Floats) -> float:
+    """How far forming and decomposing a matrix in float64 can move any of its eigenvalues."""
+    return float(8 * np.finfo(np.float64).eps * np.abs(eigenvalues).max())

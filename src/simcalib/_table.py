@@ -116,6 +116,10 @@ class Table:
 
 def read_table(data: Any, name: str, *, vector_ok: bool = True) -> Table:
     is_plain = type(data) is np.ndarray and data.dtype.kind in REAL_KINDS
+    if isinstance(data, list | tuple) and data and all(is_pandas(row) for row in data):
+        import pandas
+
+        data = pandas.DataFrame(list(data))  # aligns the rows' labels
     values = data if is_plain else to_real_array(data, name)
     is_vector = values.ndim == 1 and (vector_ok or values.size == 0)
     if values.ndim != 2 and not is_vector:

@@ -38,12 +38,6 @@ def tolerance(dtype):
     return 30 * np.finfo(dtype).eps
 
 
-def packed(rows, dtype):
-    panels = Panels.zeros(*rows.shape, dtype)
-    panels.write(0, rows)
-    return panels
-
-
 def unit_with_gaps(rows):
     return rows / np.sqrt(np.nansum(rows**2, axis=1, keepdims=True))
 
@@ -64,7 +58,7 @@ def test_scores_and_top_k(n, d, m, source, dtype, rng):
     rows, vectors = rng.normal(size=(n, d)), rng.normal(size=(m, d))
     rows = unit_with_gaps(hide(rows, 0.3, rng) if source == PAIRWISE_COSINES else rows)
     vectors = unit_with_gaps(vectors if source == PRODUCTS else hide(vectors, 0.5, rng))
-    panels = packed(rows, dtype)
+    panels = Panels.of(rows, dtype)
 
     scores = scores_of(panels, vectors, source)
     assert_allclose(scores, oracles.masked_cosine(vectors, rows), atol=tolerance(dtype))
@@ -83,7 +77,7 @@ def test_combining_rows_gives_the_projection(n, d, m, dtype, rng):
 @pytest.mark.parametrize("n_threads", [2, 3, 8])
 def test_threads_split_the_work_without_changing_it(m, n_threads, dtype, rng):
     rows = oracles.unit(rng.normal(size=(50, 130)))[rng.integers(50, size=int(40_000 / m**0.5))]
-    panels, vectors = packed(rows, dtype), oracles.unit(rng.normal(size=(m, 130)))
+    panels, vectors = Panels.of(rows, dtype), oracles.unit(rng.normal(size=(m, 130)))
     scores = scores_of(panels, vectors, PRODUCTS)
     assert_array_equal(scores_of(panels, vectors, PRODUCTS, n_threads), scores)
     for k in 3, len(rows) - 1:
@@ -94,13 +88,13 @@ def test_threads_split_the_work_without_changing_it(m, n_threads, dtype, rng):
 def test_cosine_of_features_whose_squares_underflow(source, dtype):
     faint = np.finfo(dtype).tiny ** 0.75
     rows = np.array([[1, 3 * faint, 4 * faint], [1, 0, 0], [1, -faint, 0]], np.float64)
-    scores = scores_of(packed(rows, dtype), np.array([[np.nan, 0.8, 0.6]]), source)
+    scores = scores_of(Panels.of(rows, dtype), np.array([[np.nan, 0.8, 0.6]]), source)
     assert_allclose(scores, [[0.96, 0, -0.8]], atol=tolerance(dtype))
 
 
 def test_cosine_that_is_faint_on_both_sides(dtype):
     faint = float(np.finfo(dtype).tiny) ** 0.75
-    panels = packed(np.array([[1, np.nan, 3 * faint, 4 * faint]]), dtype)
+    panels = Panels.of(np.array([[1, np.nan, 3 * faint, 4 * faint]]), dtype)
     scores = scores_of(panels, np.array([[np.nan, 1, 4 * faint, 3 * faint]]), PAIRWISE_COSINES)
     assert_allclose(scores, [[0.96]], atol=tolerance(dtype))
 
@@ -109,7 +103,7 @@ def test_features_are_summed_in_runs():
     bound = (128 + 200_000 / 128) * np.finfo(np.float32).eps / 2  # one long sum loses 1e-3
     rows = np.full((1, 200_000), 200_000**-0.5)
     for source in PRODUCTS, MASKED_COSINES, PAIRWISE_COSINES:
-        assert_allclose(scores_of(packed(rows, np.float32), rows, source), 1, atol=bound)
+        assert_allclose(scores_of(Panels.of(rows, np.float32), rows, source), 1, atol=bound)
 
 
 def test_rows_come_back_and_survive_pickling(dtype, rng):

@@ -30,6 +30,7 @@ cdef extern from "sweep.h" nogil:
         SC_STORE
         SC_TOP_K
         SC_COMBINE
+        SC_COMBINE_PRECISELY
 
     ctypedef struct sc_sweep:
         sc_panels rows
@@ -44,6 +45,22 @@ cdef extern from "sweep.h" nogil:
         double *sums
 
 
+cdef extern from "cholesky.h" nogil:
+    enum:
+        SC_COLUMNS
+
+    ctypedef struct sc_matrix:
+        double *data
+        Py_ssize_t n_rows
+        Py_ssize_t n_columns
+
+    Py_ssize_t sc_matrix_items(Py_ssize_t n_rows, Py_ssize_t n_columns)
+    double *sc_item(sc_matrix a, size_t row, size_t column)
+
+
+cdef void add_cross_product(double scale, sc_matrix a, sc_matrix b, sc_matrix out) noexcept nogil
+cdef void factor(sc_matrix a) noexcept nogil
+cdef void solve_transposed(sc_matrix u, sc_matrix b, bint is_lower) noexcept nogil
 cdef size_t sweep_workspace(const sc_panels *rows, Py_ssize_t n_vectors) noexcept nogil
 cdef void run_sweep(
     const sc_sweep *sweep, Py_ssize_t first, Py_ssize_t end, void *workspace

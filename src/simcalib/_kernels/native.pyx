@@ -14,6 +14,12 @@ cdef extern from "sweep.h" nogil:
     void sc_run_sweep(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *)
 
 
+cdef extern from "cholesky.h" nogil:
+    void sc_add_cross_product(double, sc_matrix, sc_matrix, sc_matrix)
+    void sc_factor(sc_matrix)
+    void sc_solve_transposed(sc_matrix, sc_matrix, bint)
+
+
 # In the order of sc_instruction_set.
 INSTRUCTION_SETS = ("portable", "avx2", "avx512")
 
@@ -45,3 +51,15 @@ cdef void run_sweep(
     const sc_sweep *sweep, Py_ssize_t first, Py_ssize_t end, void *workspace
 ) noexcept nogil:
     sc_run_sweep(sweep, first, end, workspace)
+
+
+cdef void add_cross_product(double scale, sc_matrix a, sc_matrix b, sc_matrix out) noexcept nogil:
+    sc_add_cross_product(scale, a, b, out)
+
+
+cdef void factor(sc_matrix a) noexcept nogil:
+    sc_factor(a)
+
+
+cdef void solve_transposed(sc_matrix u, sc_matrix b, bint is_lower) noexcept nogil:
+    sc_solve_transposed(u, b, is_lower)

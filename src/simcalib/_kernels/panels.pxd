@@ -10,3 +10,6 @@ cdef class Panels:
     cdef sc_panels rows
 
     cdef sc_sweep sweep(self, cnp.ndarray vectors, sc_source source) except *
+
+
+cdef void copy_row(const sc_panels *rows, Py_ssize_t row, double *out) noexcept nogil

@@ -50,6 +50,12 @@ cdef class Panels:
         data = memory[start:start + n_bytes].view(dtype).reshape(n_panels, n_features, lanes)
         return Panels(data, n_rows)
 
+    @staticmethod
+    def of(rows, dtype=np.float64):
+        panels = Panels.zeros(*rows.shape, dtype)
+        panels.write(0, np.ascontiguousarray(rows, np.float64))
+        return panels
+
     def __reduce__(self):
         return _aligned_copy, (self.data, self.rows.n_rows)
 

@@ -4,9 +4,12 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
+from libc.float cimport FLT_EPSILON
+from libc.math cimport sqrt
 
 from .arrays cimport matrix_data, output_data
-from .native cimport SC_GIVEN, SC_MASKED_COSINES, SC_PRODUCTS
+from .native cimport SC_GIVEN, SC_MASKED_COSINES, SC_PRODUCTS, sc_panels
+from .normalize cimport scaled_norm
 from .panels cimport Panels
 from .parallel cimport allocate, release
 from .reports cimport Report, report_data
@@ -16,6 +19,12 @@ from .sweeps cimport combine_rows, store_values, sweep_of
 cnp.import_array()
 
 SECULAR_METHODS = {"bisection": BISECTION, "quasi-newton": QUASI_NEWTON, "newton": NEWTON}
+
+# In float32, each c_i is off by up to about NOISE |g| / sqrt(d). The errors of equal rows add up,
+# so this allows for more than random rounding. A query whose similarities that could move by
+# more than MOST_ERROR is done again in float64.
+cdef double NOISE = 8 * FLT_EPSILON
+cdef double MOST_ERROR = 1e-4
 
 
 @cython.final
@@ -58,14 +67,47 @@ cdef class EigenSolver:
         cdef Report *report_items = report_data(reports, m)
         if rows is not None and (rows.rows.n_features != d or rows.rows.n_rows == 0):
             raise ValueError("the rows do not match the basis")
-        cdef double *c = <double *>allocate(m * (rank + d) * sizeof(double))
-        cdef double *g = items if rows is None else c + m * rank
+        cdef double *scratch = <double *>allocate(m * (rank + d) * sizeof(double))
         try:
             with nogil:
-                if rows is not None:
-                    combine_rows(sweep_of(&rows.rows, SC_MASKED_COSINES, items, m), g, n_threads)
-                store_values(sweep_of(&self.basis.rows, SC_PRODUCTS, g, m), c, rank, n_threads)
-                solve_secular_batch(&self.problem, c, report_items, m, n_threads)
-                combine_rows(sweep_of(&self.basis.rows, SC_GIVEN, c, m), items, n_threads)
+                if rows is None:
+                    self.find_z(items, m, scratch, report_items, n_threads)
+                else:
+                    self.find_z_of_queries(&rows.rows, items, m, scratch, report_items, n_threads)
+                combine_rows(
+                    sweep_of(&self.basis.rows, SC_GIVEN, scratch, m), items, False, n_threads
+                )
         finally:
-            release(c)
+            release(scratch)
+
+    cdef int find_z(
+        self, const double *g, Py_ssize_t m, double *z, Report *reports, int n_threads
+    ) except -1 nogil:
+        store_values(sweep_of(&self.basis.rows, SC_PRODUCTS, g, m), z, self.problem.rank, n_threads)
+        solve_secular_batch(&self.problem, z, reports, m, n_threads)
+        return 0
+
+    cdef int find_z_of_queries(
+        self, const sc_panels *rows, const double *queries, Py_ssize_t m, double *z,
+        Report *reports, int n_threads,
+    ) except -1 nogil:
+        """`z` has room for m x d more items."""
+        cdef Py_ssize_t d = rows.n_features, rank = self.problem.rank, q
+        cdef double *g = z + m * rank
+        combine_rows(sweep_of(rows, SC_MASKED_COSINES, queries, m), g, False, n_threads)
+        self.find_z(g, m, z, reports, n_threads)
+        if rows.itemsize == sizeof(double):
+            return 0
+        for q in range(m):
+            if self.rounding_error(g + q * d, d, reports[q].multiplier) > MOST_ERROR:
+                combine_rows(
+                    sweep_of(rows, SC_MASKED_COSINES, queries + q * d, 1), g, True, n_threads
+                )
+                self.find_z(g, 1, z + q * rank, reports + q, n_threads)
+        return 0
+
+    cdef double rounding_error(self, const double *g, Py_ssize_t d, double mu) noexcept nogil:
+        """An error e in c_i moves a similarity by at most e min(1, sqrt(l_i)) / (l_i + mu)."""
+        cdef double scale, norm = scaled_norm(g, d, &scale) / scale
+        cdef double worst_l = max(self.problem.eigenvalues[0], min(1.0, mu))
+        return NOISE * norm / sqrt(d) * min(1.0, sqrt(worst_l)) / (worst_l + mu)

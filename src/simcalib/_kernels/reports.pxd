@@ -10,6 +10,7 @@ cdef enum Status:
     INTERIOR
     BOUNDARY
     MAX_ITER
+    ESTIMATED
 
 
 cdef struct Report:

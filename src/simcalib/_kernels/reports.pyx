@@ -10,7 +10,7 @@ cdef extern from "numpy/arrayobject.h":
 
 cnp.import_array()
 
-STATUS_NAMES = ("raw", "empty", "complete", "interior", "boundary", "max_iter")
+STATUS_NAMES = ("raw", "empty", "complete", "interior", "boundary", "max_iter", "estimated")
 STATUS_CODES = {name: code for code, name in enumerate(STATUS_NAMES)}
 
 cdef cnp.dtype REPORT = np.dtype(

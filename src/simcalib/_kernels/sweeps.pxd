@@ -8,5 +8,5 @@ cdef sc_sweep sweep_of(
 cdef int store_values(
     sc_sweep sweep, void *values, Py_ssize_t stride, int n_threads
 ) except -1 nogil
-cdef int combine_rows(sc_sweep sweep, double *sums, int n_threads) except -1 nogil
+cdef int combine_rows(sc_sweep sweep, double *sums, bint precisely, int n_threads) except -1 nogil
 cdef int find_best(sc_sweep sweep, sc_hit *hits, Py_ssize_t k, int n_threads) except -1 nogil

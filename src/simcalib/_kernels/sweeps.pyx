@@ -2,6 +2,7 @@
 
 from .native cimport (
     SC_COMBINE,
+    SC_COMBINE_PRECISELY,
     SC_GIVEN,
     SC_LINE_BYTES,
     SC_STORE,
@@ -50,8 +51,8 @@ cdef int store_values(
     return run(&sweep, 0, n_threads)
 
 
-cdef int combine_rows(sc_sweep sweep, double *sums, int n_threads) except -1 nogil:
-    sweep.sink, sweep.sums = SC_COMBINE, sums
+cdef int combine_rows(sc_sweep sweep, double *sums, bint precisely, int n_threads) except -1 nogil:
+    sweep.sink, sweep.sums = SC_COMBINE_PRECISELY if precisely else SC_COMBINE, sums
     return run(&sweep, sweep.n_vectors * sweep.rows.n_features * sizeof(double), n_threads)
 
 
@@ -125,7 +126,7 @@ cdef void run_task(void *context, Py_ssize_t index, int thread) noexcept nogil:
 
 cdef void merge(const sc_sweep *sweep, const void *results) noexcept nogil:
     cdef Py_ssize_t q, i
-    if sweep.sink == SC_COMBINE:
+    if sweep.sink in (SC_COMBINE, SC_COMBINE_PRECISELY):
         for i in range(sweep.n_vectors * sweep.rows.n_features):
             sweep.sums[i] += (<const double *>results)[i]
     elif sweep.sink == SC_TOP_K:
