@@ -6,8 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-# The number of candidates that the accuracy protocol takes from each data set.
-SEARCH_SETS = {"mnist": 4000, "sift": 4000, "cifar10_grey": 3000, "protein": 2500, "word2vec": 4000}
+# The number of candidates that the accuracy protocol takes from each data set. No recipe was
+# tried on satimage before it was fixed.
+SEARCH_SETS = {
+    "mnist": 4000,
+    "sift": 4000,
+    "cifar10_grey": 3000,
+    "protein": 2500,
+    "word2vec": 4000,
+    "satimage": 4000,
+}
 MISSING_SHARES = [0.2, 0.5, 0.8]
 
 

@@ -1,5 +1,6 @@
 """Accuracy, time and memory, each measured one way for all the suites."""
 
+import itertools
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -26,6 +27,14 @@ def seconds(call: Callable[[], object]) -> float:
     start = time.perf_counter()
     call()
     return time.perf_counter() - start
+
+
+def cycle_through(
+    call: Callable[[np.ndarray], object], queries: np.ndarray
+) -> Callable[[], object]:
+    """A call that takes the next query each time."""
+    upcoming = itertools.cycle(queries)
+    return lambda: call(next(upcoming))
 
 
 def time_ratio(

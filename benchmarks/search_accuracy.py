@@ -9,7 +9,11 @@ from .measures import recall, relative_error
 
 
 class Accuracy:
-    params = (list(SEARCH_SETS), MISSING_SHARES, ["masked", *FILLS, "projection"])
+    params = (
+        list(SEARCH_SETS),
+        MISSING_SHARES,
+        ["masked", *FILLS, "projection", "gaussian", "local"],
+    )
     param_names = ("data", "missing", "method")
     unit = "ratio"
 

@@ -55,3 +55,25 @@ def least_bordered_eigenvalue(kernel, similarities, self_similarity=1.0):
         np.linalg.eigvalsh(np.block([[kernel, v[:, None]], [v, self_similarity]]))[0]
         for v in np.asarray(similarities, np.float64)
     )
+
+
+def expected_direction(query, moment, shrinkage):
+    m, o = np.isnan(query), ~np.isnan(query)
+    regression = np.linalg.solve(moment[o][:, o], moment[o][:, m]).T
+    filled = query.copy()
+    filled[m] = regression @ query[o]
+    trace = np.trace(moment[m][:, m] - regression @ moment[o][:, m])
+    scale = query[o] @ np.linalg.solve(moment[o][:, o], query[o]) / o.sum()
+    return filled / np.sqrt(filled @ filled + shrinkage * trace * scale)
+
+
+def learned(queries, candidates, ridge, shrinkage, neighbor_weight=0.0, sample=slice(None)):
+    rows = unit(candidates)
+    moment = rows.T @ rows / len(rows) + ridge / rows.shape[1] * np.eye(rows.shape[1])
+    embedded = []
+    cosines, best = top_k(masked_cosine(queries, rows[sample]), 32)
+    for query, leads, ids in zip(queries, cosines - cosines[:, -1:], best, strict=True):
+        near = rows[sample][ids]
+        local = near.T * leads**2 @ near / (leads @ leads + 1e-8)
+        embedded.append(expected_direction(query, moment + neighbor_weight * local, shrinkage))
+    return np.array(embedded)

@@ -327,6 +327,9 @@ def test_a_gap_among_the_candidates(row, estimator):
         {"n_threads": 0},
         {"sample": 0.5},
         {"random_state": -1},
+        {"ridge": 0, "estimator": "gaussian"},
+        {"neighbor_weight": -1, "estimator": "local"},
+        {"shrinkage": "some", "estimator": "local"},
     ],
 )
 def test_bad_options(option, candidates):

@@ -6,6 +6,7 @@ Rows are samples, and NaN means missing.
 from ._calibrator import Calibrator
 from ._config import show_config
 from ._diagnostics import ConvergenceWarning, EmptyQueryWarning
+from ._evaluate import evaluate
 from ._index import Index
 from ._masked_cosine import masked_cosine
 from ._version import __version__
@@ -16,6 +17,7 @@ __all__ = [
     "EmptyQueryWarning",
     "Index",
     "__version__",
+    "evaluate",
     "masked_cosine",
     "show_config",
 ]

@@ -9,21 +9,26 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from ._diagnostics import Diagnosis, Troubles, describe, empty_diagnosis
 from ._kernels.panels import MASKED_COSINES, PRODUCTS, Panels
 from ._kernels.reports import STATUS_CODES, count_status
+from ._learned import Learned
+from ._moments import moment_of
 from ._parameters import check_choice, check_count, check_float_dtype, check_random_state
 from ._projection import Projection
 from ._solvers import check_decomposable, check_solver
 from ._table import BLOCK_ITEMS, Floats, Reports, Table, read_table, row_blocks
 from ._threads import check_threads, default_threads
+from ._tuning import TAKEN_BY, check_weights, choose_weights
 
-ESTIMATORS = ("masked", "projection")
+ESTIMATORS = ("masked", "projection", "gaussian", "local")
 
 # Multiply-adds that a thread does between two chances to notice Ctrl-C.
-BLOCK_WORK = 1 << 31
+BLOCK_WORK = 1 << 32
 # Fewer queries than this leave lanes of the batch kernels idle.
 FULL_BLOCK = 32
 
 
 class Estimator(Protocol):
+    work_per_query: float  # about how many multiply-adds
+
     def embed(self, queries: Floats, reports: Reports, n_threads: int) -> None:
         """Overwrite each gappy unit query with its vector x, |x| <= 1, and fill in its report."""
 
@@ -35,9 +40,11 @@ class Index:
     ----------
     candidates : array_like of shape (n, d)
         One candidate a row, without gaps. The index keeps its own copy.
-    estimator : {"projection", "masked"}
-        ``"masked"`` is the cosine over the query's observed features. ``"projection"`` moves
-        those cosines to the nearest valid ones, which are never farther from the truth.
+    estimator : {"projection", "gaussian", "local", "masked"}
+        ``"masked"`` is the cosine over the query's observed features; the others are valid.
+        ``"projection"`` is the nearest valid result, never farther from the truth.
+        ``"gaussian"`` infers the gaps from how the candidates' features vary together.
+        ``"local"`` also draws on the query's neighbours, and usually has the best recall.
     solver : {"auto", "newton", "quasi-newton", "bisection"}
         How ``"projection"`` finds its multiplier. All reach the same result.
     tol : float, optional
@@ -51,10 +58,16 @@ class Index:
         The most threads that a call uses. By default, what the CPU affinity, the container's
         quota and ``OMP_NUM_THREADS`` allow. Fitting uses the threads of SciPy's BLAS.
     sample : int, optional
-        Calibrate against this many random candidates, so that `embed` does not depend on n.
-        All candidates are still searched, and results stay valid.
+        ``"projection"`` calibrates against this many random candidates, and ``"local"`` finds
+        its neighbours among them, so that `embed` does not depend on n. All candidates are
+        still searched, and results stay valid.
     random_state : int, numpy.random.Generator or None
-        Seeds the choice of the sample.
+        Seeds the choice of the sample, and of the candidates held out to choose the weights.
+    ridge, neighbor_weight, shrinkage : float, optional
+        Weights of ``"gaussian"`` and ``"local"``, which fitting chooses unless they are given:
+        what is added to the diagonal of the candidates' second moment, as a share of its mean;
+        the weight of the neighbours' second moment beside it (``"local"`` only); and how much
+        the uncertainty of the gaps shortens the embedding, where 1 is what the model implies.
 
     Examples
     --------
@@ -75,10 +88,17 @@ class Index:
         n_threads: int | None = None,
         sample: int | None = None,
         random_state: int | np.random.Generator | None = 0,
+        *,
+        ridge: float | None = None,
+        neighbor_weight: float | None = None,
+        shrinkage: float | None = None,
     ) -> None:
         self._estimator_name = check_choice(estimator, "estimator", ESTIMATORS)
         self._settings = check_solver(solver, tol, max_iter)
         self._n_threads = check_threads(n_threads)
+        fixed = check_weights(
+            estimator, ridge=ridge, neighbor_weight=neighbor_weight, shrinkage=shrinkage
+        )
         rng = check_random_state(random_state)
         table = read_table(candidates, "candidates", vector_ok=False)
         dtype = table.float_dtype if dtype is None else check_float_dtype(dtype)
@@ -101,6 +121,12 @@ class Index:
             data_eps = float(max(np.finfo(dtype).eps, np.finfo(table.float_dtype).eps))
             rows = _sample_of(self._candidates, n_sampled, rng)
             self._estimator = Projection(rows, self._settings, data_eps)
+        elif estimator != "masked":
+            rows = _sample_of(self._candidates, n_sampled if estimator == "local" else n, rng)
+            moment = moment_of(self._candidates, rng)
+            weights = choose_weights(moment, rows, fixed, rng, self._threads())
+            self._estimator = Learned(moment.parts(weights.ridge), weights, rows)
+        self._work_per_query = n * d + (self._estimator.work_per_query if self._estimator else 0)
         self._source = MASKED_COSINES if self._estimator is None else PRODUCTS
 
     @property
@@ -122,6 +148,13 @@ class Index:
     def solver(self) -> str | None:
         """The solver in use, with ``"auto"`` resolved; None if the estimator has none."""
         return self._settings.method if self.estimator == "projection" else None
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """The weights of a learned estimator, as keywords that would fit it again untuned."""
+        if not isinstance(self._estimator, Learned):
+            return {}
+        return {name: getattr(self._estimator.weights, name) for name in TAKEN_BY[self.estimator]}
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -227,7 +260,7 @@ class Index:
                 ``"complete"``: no gaps, so the plain cosine. ``"empty"``: nothing observed, or
                 only zeros. ``"raw"``: left as the masked cosine. ``"interior"`` or
                 ``"boundary"``: the embedding is inside or on the unit sphere. ``"max_iter"``:
-                valid, but not converged.
+                valid, but not converged. ``"estimated"``: from a learned estimator.
             multiplier
                 The Lagrange multiplier of the length constraint.
             iterations
@@ -275,9 +308,8 @@ class Index:
         self, table: Table, items_per_query: int, n_threads: int
     ) -> Iterator[tuple[slice, Floats, Reports]]:
         """Blocks of queries as vectors to score, each query needing that much more scratch."""
-        n, d = self._candidates.shape
-        by_memory = max(1, BLOCK_ITEMS // (d + items_per_query))
-        by_time = max(FULL_BLOCK, BLOCK_WORK * n_threads // (n * d))
+        by_memory = max(1, BLOCK_ITEMS // (table.values.shape[1] + items_per_query))
+        by_time = max(FULL_BLOCK, int(BLOCK_WORK * n_threads / self._work_per_query))
         size = min(by_memory, by_time)
         if size > FULL_BLOCK:
             size -= size % FULL_BLOCK

@@ -1,6 +1,5 @@
 """Checks of scalar arguments."""
 
-import math
 import operator
 from collections.abc import Collection
 from numbers import Real
@@ -27,13 +26,15 @@ def check_count(value: Any, name: str) -> int:
     return count
 
 
-def check_real(value: Any, name: str, low: float, high: float = math.inf) -> float:
-    """Requires low < value < high."""
+def check_real(value: Any, name: str, low: float, high: float, *, closed: bool = False) -> float:
+    """Requires low < value < high; if `closed`, the ends are allowed too."""
     if not isinstance(value, Real) or isinstance(value, bool):
         raise TypeError(f"{name} is {value!r}; pass a real number")
-    if not low < float(value) < high:
-        raise ValueError(f"{name} is {value}; pass a number above {low} and below {high}")
-    return float(value)
+    number = float(value)
+    if not (low <= number <= high if closed else low < number < high):
+        wanted = f"from {low:g} to {high:g}" if closed else f"above {low:g} and below {high:g}"
+        raise ValueError(f"{name} is {value}; pass a number {wanted}")
+    return number
 
 
 def check_float_dtype(value: Any) -> np.dtype[Any]:

@@ -5,8 +5,9 @@ import scipy.linalg
 
 from ._kernels.lapack import add_gram, eigh_in_place
 from ._kernels.panels import Panels
+from ._moments import gram_of
 from ._solvers import SolverSettings, arithmetic_noise
-from ._table import Floats, Reports, row_blocks
+from ._table import Floats, Reports
 
 
 class Projection:
@@ -22,19 +23,11 @@ class Projection:
         floor = max(data_eps**2 * n_rows, arithmetic_noise(eigenvalues), -2 * eigenvalues[0])
         dropped = np.searchsorted(eigenvalues, floor, side="right")
         self._rows = rows
+        self.work_per_query = 2.0 * (n_rows + 2 * len(eigenvalues)) * n_features
         self._solver = settings.eigen_solver(eigenvalues[dropped:], basis[dropped:])
 
     def embed(self, queries: Floats, reports: Reports, n_threads: int) -> None:
         self._solver.solve(queries, reports, n_threads, self._rows)
-
-
-def gram_of(rows: Panels) -> Floats:
-    """The lower triangle of P'P, accumulated in float64."""
-    n_rows, n_features = rows.shape
-    gram = np.zeros((n_features, n_features))
-    for block in row_blocks(n_rows, n_features):
-        add_gram(rows.take(np.arange(block.start, block.stop)), gram)
-    return gram
 
 
 def _decompose_tall(rows: Panels) -> tuple[Floats, Floats]:

@@ -1,0 +1,74 @@
+"""Time of "gaussian" and "local", measured as in search_speed."""
+
+import simcalib
+
+from .baselines.fills import knn_fill
+from .baselines.search import best, plain_searches, unit
+from .datasets import speed_split
+from .measures import K, cycle_through, time_ratio
+
+LEARNED = ["gaussian", "local"]
+
+
+class OneLearnedQuery:
+    """At 100,000 x 128. Each call has a new mask."""
+
+    params = (LEARNED,)
+    param_names = ("estimator",)
+
+    def setup(self, estimator: str) -> None:
+        self.candidates, self.queries, complete = speed_split("100000 x 128", 50)
+        self.index = simcalib.Index(self.candidates, estimator, n_threads=1)
+        self.plain = plain_searches(self.candidates, complete[0]).values()
+        self.search = cycle_through(self.index.search, self.queries)
+        self.embed = cycle_through(self.index.embed, self.queries)
+
+    def time_search(self, _: str) -> None:
+        self.search()
+
+    def time_embed(self, _: str) -> None:
+        self.embed()
+
+    def track_search_in_plain_searches(self, _: str) -> float:
+        """Target: at most 1.3 for "gaussian", and 4 for "local"."""
+        return time_ratio(self.search, *self.plain)
+
+    def track_embed_in_plain_searches(self, _: str) -> float:
+        """Target: at most 1/6 for "gaussian"."""
+        return time_ratio(self.embed, *self.plain)
+
+    def track_embed_growth_from_a_hundredth_of_the_candidates(self, estimator: str) -> float:
+        """Target: 1 for "gaussian"."""
+        small = simcalib.Index(self.candidates[:1000], estimator, n_threads=1)
+        return time_ratio(self.embed, cycle_through(small.embed, self.queries))
+
+    def track_fit_in_projection_fits(self, estimator: str) -> float:
+        """Target: at most 10."""
+        return time_ratio(
+            lambda: simcalib.Index(self.candidates, estimator, n_threads=1),
+            lambda: simcalib.Index(self.candidates, n_threads=1),
+        )
+
+
+class LearnedBatch:
+    """100 queries on mnist."""
+
+    params = (LEARNED,)
+    param_names = ("estimator",)
+
+    def setup(self, estimator: str) -> None:
+        self.candidates, self.queries, _ = speed_split("mnist", 100)
+        self.index = simcalib.Index(self.candidates, estimator, n_threads=1)
+
+    def time_search(self, _: str = "") -> None:
+        self.index.search(self.queries, K)
+
+    def peakmem_search(self, _: str) -> None:
+        self.time_search()
+
+    def track_speedup_over_knn_fill(self, _: str) -> float:
+        """Target: above 1."""
+        rows = unit(self.candidates)
+        return time_ratio(
+            lambda: best(knn_fill(self.candidates, self.queries) @ rows.T), self.time_search
+        )
