@@ -59,3 +59,9 @@ void sc_solve_transposed(sc_matrix u, sc_matrix b, int is_lower)
 {
     variants[in_use].f64->solve_transposed(u, b, is_lower);
 }
+
+void sc_run_sparse(const sc_sparse *p, sc_sparse_job job, const double *const *in,
+                   double *const *out, int n_vectors, void *workspace)
+{
+    variants[in_use].f64->run_sparse(p, job, in, out, n_vectors, workspace);
+}

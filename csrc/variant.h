@@ -3,6 +3,7 @@
 #define SC_VARIANT_H
 
 #include "cholesky.h"
+#include "sparse.h"
 #include "sweep.h"
 
 typedef struct {
@@ -12,6 +13,8 @@ typedef struct {
     void (*add_cross_product)(double scale, sc_matrix a, sc_matrix b, sc_matrix out);
     void (*factor)(sc_matrix a);
     void (*solve_transposed)(sc_matrix u, sc_matrix b, int is_lower);
+    void (*run_sparse)(const sc_sparse *p, sc_sparse_job job, const double *const *in,
+                       double *const *out, int n_vectors, void *workspace);
 } sc_variant;
 
 extern const sc_variant sc_portable_f32, sc_portable_f64;

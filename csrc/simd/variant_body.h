@@ -4,8 +4,17 @@
 #include "sweep_loop.h"
 
 #if REAL_BYTES == 8
+#include "sparse_columns.h"
 #include "triangular.h"
-const sc_variant VARIANT = {sweep_workspace, run_sweep, add_cross_product, factor, solve_transposed};
-#else
-const sc_variant VARIANT = {.sweep_workspace = sweep_workspace, .run_sweep = run_sweep};
 #endif
+
+const sc_variant VARIANT = {
+    .sweep_workspace = sweep_workspace,
+    .run_sweep = run_sweep,
+#if REAL_BYTES == 8
+    .add_cross_product = add_cross_product,
+    .factor = factor,
+    .solve_transposed = solve_transposed,
+    .run_sparse = run_sparse,
+#endif
+};

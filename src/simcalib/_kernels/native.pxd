@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 
 
 cdef extern from "top_k.h" nogil:
@@ -6,6 +6,7 @@ cdef extern from "top_k.h" nogil:
         double score
         int64_t id
 
+    void sc_clear_hits(sc_hit *hits, Py_ssize_t count)
     void sc_offer_hit(sc_hit *heap, Py_ssize_t k, sc_hit hit)
     void sc_sort_hits(sc_hit *heap, Py_ssize_t k)
 
@@ -58,6 +59,33 @@ cdef extern from "cholesky.h" nogil:
     double *sc_item(sc_matrix a, size_t row, size_t column)
 
 
+cdef extern from "sparse.h" nogil:
+    enum:
+        SC_SPARSE_LANES
+
+    ctypedef struct sc_sparse:
+        const int64_t *features
+        const int64_t *starts
+        const int32_t *rows
+        const void *values
+        Py_ssize_t n_columns
+        Py_ssize_t n_rows
+        Py_ssize_t n_features
+        int itemsize
+
+    ctypedef enum sc_sparse_job:
+        SC_SPARSE_PRODUCTS
+        SC_SPARSE_COSINES
+        SC_SPARSE_COMBINE
+        SC_SPARSE_GRAM
+
+    size_t sc_sparse_workspace(const sc_sparse *p)
+
+
+cdef void run_sparse(
+    const sc_sparse *p, sc_sparse_job job, const double **vectors, double **out, int n_vectors,
+    void *workspace,
+) noexcept nogil
 cdef void add_cross_product(double scale, sc_matrix a, sc_matrix b, sc_matrix out) noexcept nogil
 cdef void factor(sc_matrix a) noexcept nogil
 cdef void solve_transposed(sc_matrix u, sc_matrix b, bint is_lower) noexcept nogil

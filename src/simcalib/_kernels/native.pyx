@@ -20,6 +20,10 @@ cdef extern from "cholesky.h" nogil:
     void sc_solve_transposed(sc_matrix, sc_matrix, bint)
 
 
+cdef extern from "sparse.h" nogil:
+    void sc_run_sparse(const sc_sparse *, sc_sparse_job, const double **, double **, int, void *)
+
+
 # In the order of sc_instruction_set.
 INSTRUCTION_SETS = ("portable", "avx2", "avx512")
 
@@ -63,3 +67,10 @@ cdef void factor(sc_matrix a) noexcept nogil:
 
 cdef void solve_transposed(sc_matrix u, sc_matrix b, bint is_lower) noexcept nogil:
     sc_solve_transposed(u, b, is_lower)
+
+
+cdef void run_sparse(
+    const sc_sparse *p, sc_sparse_job job, const double **vectors, double **out, int n_vectors,
+    void *workspace,
+) noexcept nogil:
+    sc_run_sparse(p, job, vectors, out, n_vectors, workspace)

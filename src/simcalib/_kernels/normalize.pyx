@@ -2,6 +2,7 @@
 
 cimport numpy as cnp
 from libc.math cimport INFINITY, fabs, frexp, ldexp, sqrt
+from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from .arrays cimport output_data
@@ -26,6 +27,17 @@ def normalize_rows(cnp.ndarray rows):
     if not finite:
         raise OverflowError("a row holds infinity")
     return reports
+
+
+def normalize_segments(double[::1] values not None, const int64_t[::1] starts not None):
+    """Normalise values[starts[i]:starts[i + 1]] in place: the finite rows of a sparse matrix."""
+    cdef Report report
+    cdef Py_ssize_t i
+    for i in range(starts.shape[0] - 1):
+        if not 0 <= starts[i] <= starts[i + 1] <= values.shape[0]:
+            raise ValueError("the segments are out of order or range")
+        if starts[i] < starts[i + 1]:
+            normalize_row(&values[starts[i]], starts[i + 1] - starts[i], &report)
 
 
 cdef bint normalize_row(double *row, Py_ssize_t d, Report *report) noexcept nogil:

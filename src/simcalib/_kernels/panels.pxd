@@ -1,7 +1,7 @@
 cimport cython
 cimport numpy as cnp
 
-from .native cimport sc_panels, sc_source, sc_sweep
+from .native cimport sc_hit, sc_panels, sc_source, sc_sweep
 
 
 @cython.final
@@ -13,3 +13,4 @@ cdef class Panels:
 
 
 cdef void copy_row(const sc_panels *rows, Py_ssize_t row, double *out) noexcept nogil
+cdef tuple unzip_hits(const sc_hit *hits, Py_ssize_t m, Py_ssize_t k, int score_type)

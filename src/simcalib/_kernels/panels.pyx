@@ -8,7 +8,7 @@ from cython cimport floating
 from libc.stdint cimport UINT32_MAX, int64_t
 
 from .arrays cimport matrix_data, new_matrix, output_data
-from .native cimport SC_LINE_BYTES, SC_MASKED_COSINES, SC_PAIRWISE_COSINES, SC_PRODUCTS, sc_hit
+from .native cimport SC_LINE_BYTES, SC_MASKED_COSINES, SC_PAIRWISE_COSINES, SC_PRODUCTS
 from .parallel cimport allocate, release
 from .sweeps cimport find_best, store_values, sweep_of
 
@@ -67,6 +67,11 @@ cdef class Panels:
     def dtype(self):
         return self.data.dtype
 
+    @property
+    def n_items(self):
+        """What a sweep reads."""
+        return self.rows.n_rows * self.rows.n_features
+
     def write(self, Py_ssize_t first, cnp.ndarray rows):
         """Set the rows from `first` on, rounding them to the stored type."""
         cdef const double *items = <double *>matrix_data(
@@ -116,22 +121,13 @@ cdef class Panels:
         cdef sc_sweep sweep = self.sweep(vectors, source)
         if not 1 <= k <= self.rows.n_rows:
             raise ValueError("k is out of range")
-        cdef cnp.ndarray scores = new_matrix(cnp.PyArray_TYPE(self.data), sweep.n_vectors, k)
-        cdef cnp.ndarray ids = new_matrix(cnp.NPY_INT64, sweep.n_vectors, k)
-        cdef void *score_items = cnp.PyArray_DATA(scores)
-        cdef int64_t *id_items = <int64_t *>cnp.PyArray_DATA(ids)
-        cdef Py_ssize_t n_hits = sweep.n_vectors * k
-        cdef sc_hit *hits = <sc_hit *>allocate(n_hits * sizeof(sc_hit))
+        cdef sc_hit *hits = <sc_hit *>allocate(sweep.n_vectors * k * sizeof(sc_hit))
         try:
             with nogil:
                 find_best(sweep, hits, k, n_threads)
-                if self.rows.itemsize == 4:
-                    unzip(hits, n_hits, <float *>score_items, id_items)
-                else:
-                    unzip(hits, n_hits, <double *>score_items, id_items)
+            return unzip_hits(hits, sweep.n_vectors, k, cnp.PyArray_TYPE(self.data))
         finally:
             release(hits)
-        return scores, ids
 
 
 def _aligned_copy(data, n_rows):
@@ -164,10 +160,13 @@ cdef void copy_row(const sc_panels *rows, Py_ssize_t row, double *out) noexcept 
             out[j] = (<const double *>rows.data)[start + j * lanes]
 
 
-cdef void unzip(
-    const sc_hit *hits, Py_ssize_t count, floating *scores, int64_t *ids
-) noexcept nogil:
+cdef tuple unzip_hits(const sc_hit *hits, Py_ssize_t m, Py_ssize_t k, int score_type):
+    cdef cnp.ndarray scores = new_matrix(score_type, m, k), ids = new_matrix(cnp.NPY_INT64, m, k)
     cdef Py_ssize_t i
-    for i in range(count):
-        scores[i] = <floating>hits[i].score
-        ids[i] = hits[i].id
+    for i in range(m * k):
+        (<int64_t *>cnp.PyArray_DATA(ids))[i] = hits[i].id
+        if score_type == cnp.NPY_FLOAT:
+            (<float *>cnp.PyArray_DATA(scores))[i] = <float>hits[i].score
+        else:
+            (<double *>cnp.PyArray_DATA(scores))[i] = hits[i].score
+    return scores, ids

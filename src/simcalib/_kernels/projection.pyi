@@ -26,4 +26,5 @@ class EigenSolver:
         reports: NDArray[np.void],
         n_threads: int,
         rows: Panels | None = None,
+        as_weights: bool = False,
     ) -> None: ...

@@ -55,12 +55,17 @@ cdef class EigenSolver:
         settings = self.method, self.problem.tol, self.problem.max_iter
         return EigenSolver, (self.eigenvalues, self.basis, *settings)
 
-    def solve(self, cnp.ndarray vectors, cnp.ndarray reports, int n_threads, Panels rows=None):
+    def solve(
+        self, cnp.ndarray vectors, cnp.ndarray reports, int n_threads, Panels rows=None,
+        bint as_weights=False,
+    ):
         """Overwrite each vector with its solution.
 
         Without `rows`, g is the vector. With them, the vector is a unit query with gaps, and
-        g = P' v0 for its masked cosines v0 with the rows P.
+        g = P' v0 for its masked cosines v0 with the rows P. For a kernel S = B'B, `as_weights`
+        gives B'(z / l) instead, the y with S y = B'z.
         """
+        cdef Py_ssize_t q, i
         cdef Py_ssize_t d = self.basis.rows.n_features, rank = self.problem.rank
         cdef double *items = <double *>output_data(vectors, cnp.NPY_DOUBLE, -1, d)
         cdef Py_ssize_t m = vectors.shape[0]
@@ -74,6 +79,9 @@ cdef class EigenSolver:
                     self.find_z(items, m, scratch, report_items, n_threads)
                 else:
                     self.find_z_of_queries(&rows.rows, items, m, scratch, report_items, n_threads)
+                for q in range(m if as_weights else 0):
+                    for i in range(rank):
+                        scratch[q * rank + i] /= self.problem.eigenvalues[i]
                 combine_rows(
                     sweep_of(&self.basis.rows, SC_GIVEN, scratch, m), items, False, n_threads
                 )

@@ -11,6 +11,8 @@ cdef enum Status:
     BOUNDARY
     MAX_ITER
     ESTIMATED
+    TAYLOR
+    HANDED_OVER
 
 
 cdef struct Report:

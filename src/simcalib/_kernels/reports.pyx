@@ -10,7 +10,10 @@ cdef extern from "numpy/arrayobject.h":
 
 cnp.import_array()
 
-STATUS_NAMES = ("raw", "empty", "complete", "interior", "boundary", "max_iter", "estimated")
+STATUS_NAMES = (
+    "raw", "empty", "complete", "interior", "boundary", "max_iter", "estimated", "taylor",
+    "handed_over",
+)
 STATUS_CODES = {name: code for code, name in enumerate(STATUS_NAMES)}
 
 cdef cnp.dtype REPORT = np.dtype(

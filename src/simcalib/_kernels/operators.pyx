@@ -1,0 +1,92 @@
+"""The products with the data that the iterative solvers need, on the calling thread.
+
+A vector's result is the same to the bit whatever goes with it: Lanczos's recurrence magnifies
+any difference, and has to be able to repeat itself.
+"""
+
+from libc.string cimport memcpy
+
+from .native cimport (
+    SC_COMBINE_PRECISELY,
+    SC_GIVEN,
+    SC_LINE_BYTES,
+    SC_PRODUCTS,
+    SC_SPARSE_GRAM,
+    run_sparse,
+    run_sweep,
+    sc_sparse_workspace,
+    sc_sweep,
+    sweep_workspace,
+)
+from .sweeps cimport sweep_of
+
+
+cdef size_t operator_workspace(const Operator *op) noexcept nogil:
+    if op.kind == SPARSE_ROWS:
+        return sc_sparse_workspace(&op.columns)
+    return buffer_bytes(op) + sweep_workspace(&op.panels, MAX_VECTORS)
+
+
+cdef inline size_t buffer_bytes(const Operator *op) noexcept nogil:
+    """A sweep takes its vectors, and gives its results, side by side."""
+    return MAX_VECTORS * (op.n + op.width) * sizeof(double)
+
+
+cdef void sweep_all(const Operator *op, const sc_sweep *sweep, char *workspace) noexcept nogil:
+    cdef Py_ssize_t lanes = SC_LINE_BYTES // op.panels.itemsize
+    run_sweep(sweep, 0, (op.n + lanes - 1) // lanes, workspace + buffer_bytes(op))
+
+
+cdef void pull_back(
+    const Operator *op, double **vectors, double **out, int count, char *workspace
+) noexcept nogil:
+    cdef double *given = <double *>workspace
+    cdef sc_sweep sweep = sweep_of(&op.panels, SC_GIVEN, given, count)
+    cdef int q
+    for q in range(count):
+        memcpy(
+            given + q * op.n if op.kind == DENSE_ROWS else out[q], vectors[q], op.n * sizeof(double)
+        )
+    if op.kind == DENSE_ROWS:
+        sweep.sink, sweep.sums = SC_COMBINE_PRECISELY, given + count * op.n
+        sweep_all(op, &sweep, workspace)
+        for q in range(count):
+            memcpy(out[q], sweep.sums + q * op.width, op.width * sizeof(double))
+
+
+cdef void push_forward(
+    const Operator *op, double **vectors, double **out, int count, char *workspace
+) noexcept nogil:
+    if op.kind == SPARSE_ROWS:
+        run_sparse(&op.columns, SC_SPARSE_GRAM, <const double **>vectors, out, count, workspace)
+        return
+
+    # A lone vector goes twice, because the sweep for one sums in another order.
+    cdef double *given = <double *>workspace
+    cdef sc_sweep sweep = sweep_of(&op.panels, SC_PRODUCTS, given, max(count, 2))
+    cdef Py_ssize_t q, i
+    for q in range(sweep.n_vectors):
+        memcpy(given + q * op.width, vectors[q % count], op.width * sizeof(double))
+    sweep.values, sweep.values_stride = given + sweep.n_vectors * op.width, op.n
+    sweep_all(op, &sweep, workspace)
+    for q in range(count):
+        if op.panels.itemsize == sizeof(double):
+            memcpy(out[q], <double *>sweep.values + q * op.n, op.n * sizeof(double))
+        else:
+            for i in range(op.n):
+                out[q][i] = (<float *>sweep.values)[q * op.n + i]
+        out[q][op.n] = dot(vectors[q], out[q] if op.kind == KERNEL else vectors[q], op.width)
+
+
+cdef double dot(const double *a, const double *b, Py_ssize_t count) noexcept nogil:
+    cdef double[8] sums = [0, 0, 0, 0, 0, 0, 0, 0]  # independent, so that they vectorise
+    cdef double total = 0
+    cdef Py_ssize_t group, j
+    for group in range(count // 8):
+        for j in range(8):
+            sums[j] += a[8 * group + j] * b[8 * group + j]
+    for j in range(count - count % 8, count):
+        total += a[j] * b[j]
+    for j in range(8):
+        total += sums[j]
+    return total
