@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 # The number of candidates that the accuracy protocol takes from each data set. No recipe was
 # tried on satimage before it was fixed.
@@ -66,3 +67,17 @@ def speed_split(name: str, m: int) -> Split:
         candidates = load(name).astype(np.float32)
         truth = candidates[rng.choice(len(candidates), m, replace=False)]
     return Split(candidates, hide(truth, 0.5, rng), truth)
+
+
+class SparseSplit(NamedTuple):
+    candidates: scipy.sparse.csr_array
+    truth: scipy.sparse.csr_array
+    missing: np.ndarray  # the mask of the queries' hidden features
+
+
+def rcv1_split(n: int, missing: float, m: int = 100) -> SparseSplit:
+    """As `split`. Past the 6,000 rows, both the candidates and the queries repeat them."""
+    rows = scipy.sparse.csr_array(scipy.sparse.load_npz(data_file("rcv1")), dtype=np.float64)
+    rng = np.random.default_rng(0)
+    order = np.resize(rng.permutation(rows.shape[0]), n + m)
+    return SparseSplit(rows[order[:n]], rows[order[n:]], rng.random((m, rows.shape[1])) < missing)

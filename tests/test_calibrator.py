@@ -1,15 +1,16 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
+from sklearn.metrics.pairwise import cosine_similarity, polynomial_kernel, rbf_kernel
 
 import simcalib
 
 from . import oracles
-from .problems import REGIMES, regime
+from .problems import REGIMES, hide, regime
 
 
 @pytest.mark.parametrize("name", REGIMES)
@@ -37,6 +38,42 @@ def test_other_kernels_with_their_own_self_similarity(kernel, rng):
     assert_allclose(info.moved, np.linalg.norm(found - raw, axis=1), atol=1e-12)
     assert_allclose(calibrator.calibrate(truth, own), truth, atol=1e-10)
     assert set(calibrator.diagnose(truth, own).status) == {"interior"}
+
+
+@pytest.mark.parametrize("solver", ["newton", "cg", "taylor"])
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        cosine_similarity,
+        lambda X, Y=None: 2.5 * rbf_kernel(X, Y),
+        partial(polynomial_kernel, degree=2),
+    ],
+)
+def test_lost_similarities_are_filled_from_the_known_ones(kernel, solver, rng):
+    items, queries = rng.normal(size=(30, 4)), rng.normal(size=(9, 4))
+    S, truth, own = kernel(items), kernel(queries, items), kernel(queries).diagonal()
+    raw = hide(truth + 0.3 * rng.normal(size=truth.shape), 0.4, rng)
+    raw[1], raw[2, 3:], raw[3] = truth[1], np.nan, np.where(np.isnan(raw[4]), np.nan, truth[3])
+    values, vectors = np.linalg.eigh(S)
+    factor = (vectors * np.sqrt(np.abs(values)))[:, values > 1e-11]
+
+    calibrator = simcalib.Calibrator(S, solver, tol=1e-10)
+    found, info = calibrator.calibrate(raw, own), calibrator.diagnose(raw, own)
+    assert_array_equal(info.n_observed, np.isfinite(raw).sum(axis=1))
+    for q, known in enumerate(np.isfinite(raw)):
+        assert oracles.least_bordered_eigenvalue(S, found[[q]], own[q]) > -1e-10
+        if info.status[q] != "taylor":
+            (x,), _ = oracles.trust_region(factor[known], raw[[q]][:, known], np.sqrt(own[q]))
+            assert_allclose(found[q], factor @ x, atol=1e-5)
+        assert_allclose(info.moved[q], np.linalg.norm((found - raw)[q, known]), atol=1e-12)
+
+
+@pytest.mark.parametrize("solver", ["newton", "cg"])
+def test_a_row_with_every_similarity_lost_is_empty(solver):
+    calibrator = simcalib.Calibrator([[1, 0.5], [0.5, 1]], solver)
+    with pytest.warns(simcalib.EmptyQueryWarning, match="row 0 of V0"):
+        found = calibrator.calibrate([[np.nan, np.nan], [0.8, np.nan]])
+    assert_allclose(found, [[0, 0], [0.8, 0.4]])
 
 
 @pytest.mark.parametrize("scale", [1e300, 1e-300])

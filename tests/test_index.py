@@ -69,7 +69,7 @@ def test_a_batch_of_many_blocks_equals_its_rows(estimator, rng, monkeypatch):
     candidates, queries = rng.random((40, 9)), hide(rng.random((150, 9)), 0.5, rng)
     index = simcalib.Index(candidates, estimator)
     whole = index.similarity(queries), *index.search(queries), index.diagnose(queries).moved
-    monkeypatch.setattr("simcalib._index.BLOCK_WORK", 1)
+    monkeypatch.setattr("simcalib._blocks.BLOCK_WORK", 1)
     blocks = index.similarity(queries), *index.search(queries), index.diagnose(queries).moved
     for found, expected in zip(blocks, whole, strict=True):
         assert_allclose(found, expected, atol=1e-10)
@@ -140,7 +140,7 @@ def test_an_unfit_out_is_refused(out, cause):
 
 
 def test_a_refused_call_leaves_out_alone(monkeypatch):
-    monkeypatch.setattr("simcalib._index.BLOCK_WORK", 1)
+    monkeypatch.setattr("simcalib._blocks.BLOCK_WORK", 1)
     index, queries, out = simcalib.Index(np.eye(3)), np.ones((100, 3)), np.zeros((100, 3))
     with pytest.raises(ValueError, match="out overlaps queries"):
         index.similarity(queries, out=queries)

@@ -229,7 +229,7 @@ def test_no_queries(nothing, valid_estimator, candidates):
 
 
 def test_empty_queries_do_not_spoil_their_batch(estimator, candidates, queries, monkeypatch):
-    monkeypatch.setattr("simcalib._index.BLOCK_WORK", 1)
+    monkeypatch.setattr("simcalib._blocks.BLOCK_WORK", 1)
     index = simcalib.Index(candidates, estimator)
     batch, empty = np.tile(queries, (20, 1)), [3, 40, 99]
     expected_scores, expected_ids = index.search(batch)
@@ -341,7 +341,7 @@ def test_bad_options(option, candidates):
 
 def test_a_size_past_lapacks_limit_is_refused_before_allocating():
     huge = np.broadcast_to(1.0, (10**6, 10**6))
-    with pytest.raises(ValueError, match=r"order 1,000,000.*32,766.*sample"):
+    with pytest.raises(ValueError, match=r"order 1,000,000.*32,766.*solver=.cg"):
         simcalib.Index(huge, solver="newton")
     with pytest.raises(ValueError, match=r"order 32,767.*32,766"):
         simcalib.Calibrator(huge[:32767, :32767], solver="newton")

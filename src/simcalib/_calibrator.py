@@ -6,21 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._auto import resolve_dense
+from ._blocks import block_size, update_raw
 from ._conversion import element, to_real_array
 from ._diagnostics import Diagnosis, Troubles, describe, empty_diagnosis
-from ._kernels.lapack import eigh_in_place
-from ._kernels.reports import blank_reports
-from ._solvers import arithmetic_noise, check_decomposable, check_solver
-from ._table import Floats, Reports, Table, read_table, row_blocks
+from ._kernels.reports import STATUS_CODES, blank_reports
+from ._precomputed import EigenKernel, KrylovKernel, read_kernel
+from ._solvers import check_solver
+from ._table import Floats, Reports, Table, read_table
 from ._threads import check_threads, default_threads
 
-# The relative error that counts as rounding, by item size. It leaves room for kernels made from
-# squared distances, which lose digits to cancellation.
-ROUNDING = {4: 2e-6, 8: 1e-10}
 # Scaled similarities up to this size cannot overflow in the solver.
 LARGEST_SCALED = 1e250
-
-REPAIR = "repair it with simcalib.nearest_correlation"
 
 
 class Calibrator:
@@ -58,19 +55,17 @@ class Calibrator:
         self._n, width = table.values.shape
         if self._n != width or width == 0:
             raise ValueError(f"S has shape {np.shape(S)}; pass a square matrix of at least one row")
-        check_decomposable(self._n, "S", "calibrate against a subset of the items")
+        settings.check_order(self._n, "S")
+        self._settings = resolve_dense(settings, self._n, self._n**2)
         self._dtype, self._columns = table.float_dtype, table.columns
-
-        kernel, self._scale = _read_kernel(table)
-        # S = B'B for the rows B_i = sqrt(l_i) u_i, so the valid v are B'z with |z| <= sqrt(s).
-        eigenvalues, basis = _decompose(kernel, self._scale, self._dtype)
-        basis *= np.sqrt(eigenvalues)[:, None]
-        self._solver = settings.eigen_solver(eigenvalues, basis)
+        kernel, self._scale = read_kernel(table)
+        kind = KrylovKernel if self._settings.is_krylov else EigenKernel
+        self._kernel = kind(kernel, self._scale, self._dtype, self._settings)
 
     @property
     def solver(self) -> str:
         """The solver in use, with ``"auto"`` resolved."""
-        return self._solver.method
+        return self._settings.method
 
     def __repr__(self) -> str:
         return f"<simcalib.Calibrator of {self._n} items, solver={self.solver!r}>"
@@ -81,7 +76,9 @@ class Calibrator:
         Parameters
         ----------
         V0 : array_like of shape (m, n) or (n,)
-            Estimated similarities of m queries to the items.
+            Estimated similarities of m queries to the items. NaN marks a lost one: the row is
+            calibrated on the others, and the result fills it. With an eigendecomposition, each
+            distinct pattern of losses costs another; ``solver="cg"`` has no such cost.
         self_similarity : float or array_like of shape (m,)
             The kernel of each query with itself, by position: 1 for a cosine or a Gaussian kernel.
 
@@ -99,9 +96,11 @@ class Calibrator:
     def diagnose(self, V0: ArrayLike, self_similarity: ArrayLike = 1.0) -> Diagnosis:
         """Report what `calibrate` does to each row, in the records of `Index.diagnose`."""
         table = self._read(V0)
-        info = empty_diagnosis(len(table.values))
+        info = empty_diagnosis(table.n_rows)
         for rows, calibrated, reports in self._calibrated(table, self_similarity):
-            moved = np.hypot.reduce(calibrated - table.block(rows), axis=1, initial=0)
+            moved = np.hypot.reduce(
+                np.nan_to_num(calibrated - table.block(rows)), axis=1, initial=0
+            )
             reports["multiplier"] *= self._scale
             describe(reports, moved, info[rows])
         return info[0] if table.is_vector else info
@@ -114,64 +113,29 @@ class Calibrator:
     def _calibrated(
         self, table: Table, self_similarity: ArrayLike
     ) -> Iterator[tuple[slice, Floats, Reports]]:
-        m = len(table.values)
+        m = table.n_rows
         # In these units, the kernel is S / scale and the radius is 1.
         units = np.sqrt(_read_self_similarity(self_similarity, m))[:, None] * np.sqrt(self._scale)
         n_threads, troubles = self._n_threads or default_threads(), Troubles()
-        for rows in row_blocks(m, self._n):
+        size = block_size(self._n, self._kernel.work_per_query, n_threads)
+        for start in range(0, m, size):
+            rows = slice(start, start + size)
             with np.errstate(over="ignore"):
                 vectors = table.block(rows) / units[rows]
-            if not np.abs(vectors).max() < LARGEST_SCALED:
-                _reject_non_finite(table, "estimate it, or calibrate against the other items")
+            if np.any(np.abs(vectors) > LARGEST_SCALED):
+                table.reject_infinity()
                 raise ValueError(
                     f"V0 is over {LARGEST_SCALED:g} times what S and self_similarity allow; "
                     "pass all three in the same units"
                 )
             reports = blank_reports(len(vectors))
-            reports["n_observed"] = self._n
-            self._solver.solve(vectors, reports, n_threads)
-            troubles.note(rows.start, reports)
+            reports["n_observed"] = np.count_nonzero(vectors == vectors, axis=1)
+            empty = reports["n_observed"] == 0
+            reports["status"][empty], vectors[empty] = STATUS_CODES["empty"], 0
+            update_raw(self._kernel.project, vectors, reports, n_threads)
+            troubles.note(start, reports)
             yield rows, vectors * units[rows], reports
         troubles.warn(table.name)
-
-
-def _reject_non_finite(table: Table, remedy_for_gap: str) -> None:
-    table.reject_infinity()
-    if gap := table.first(np.isnan):
-        raise ValueError(f"{gap} is missing; {remedy_for_gap}")
-
-
-def _read_kernel(table: Table) -> tuple[Floats, float]:
-    """A float64 copy divided by its largest magnitude, and that magnitude."""
-    _reject_non_finite(table, REPAIR)
-    kernel = table.block(slice(None))
-    scale = max(kernel.max(), -kernel.min()) or 1.0
-    kernel /= scale
-    for rows in row_blocks(*kernel.shape):
-        differs = np.abs(kernel[rows] - kernel[:, rows].T) > ROUNDING[table.float_dtype.itemsize]
-        if differs.any():
-            i, j = np.argwhere(differs)[0] + (rows.start, 0)
-            raise ValueError(
-                f"S is not symmetric: S[{i}, {j}] is {table.values[i, j]} and S[{j}, {i}] is "
-                f"{table.values[j, i]}; average it with its transpose, then {REPAIR}"
-            )
-    return kernel, float(scale)
-
-
-def _decompose(kernel: Floats, scale: float, dtype: np.dtype[Any]) -> tuple[Floats, Floats]:
-    """The eigenvalues that are not rounding errors, and their eigenvectors as rows."""
-    n, diagonal, eps = len(kernel), np.abs(kernel.diagonal()), np.finfo(dtype).eps
-    eigenvalues = eigh_in_place(kernel)
-    # An entry is rounded relative to sqrt(S_ii S_jj), so each eigenvector has its own noise.
-    sizes = np.einsum("ij,ij,j->i", kernel, kernel, diagonal)
-    tolerance = (n * eps + np.sqrt(n) * ROUNDING[dtype.itemsize]) * sizes
-    if np.any(eigenvalues < -tolerance - np.sqrt(n) * arithmetic_noise(eigenvalues)):
-        least = eigenvalues[0] * scale
-        raise ValueError(
-            f"S is not positive semi-definite: its least eigenvalue is {least:.3g}; {REPAIR}"
-        )
-    kept = eigenvalues > np.maximum(arithmetic_noise(eigenvalues), 4 * eps * sizes)
-    return eigenvalues[kept], kernel[kept]
 
 
 def _read_self_similarity(self_similarity: ArrayLike, n_queries: int) -> Floats:

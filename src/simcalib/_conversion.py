@@ -26,8 +26,6 @@ def to_real_array(data: Any, name: str) -> NDArray[Any]:
     """The result has any real dtype and layout, and may share memory with `data`."""
     if is_pandas(data):
         return _from_pandas(data, name)
-    if hasattr(data, "tocsr"):
-        raise TypeError(f"{name} is sparse; pass {name}.toarray()")
     # np.asarray would drop the masks of a list's rows.
     if isinstance(data, list | tuple) and any(map(np.ma.isMaskedArray, data)):
         data = [row.tolist() if np.ma.isMaskedArray(row) else row for row in data]
@@ -44,7 +42,7 @@ def to_real_array(data: Any, name: str) -> NDArray[Any]:
         raise TypeError(f"{name} has dtype {array.dtype}; convert it to real numbers")
     if array.dtype.kind == "c" and array.size:
         position = np.unravel_index(np.argmax(array.imag != 0), array.shape)
-        raise _not_real(array[position].item(), name, position)
+        raise not_real(array[position].item(), name, position)
     # From `data` again: one string in a list makes strings of all its numbers.
     return _from_objects(np.asarray(data, dtype=object), name)
 
@@ -69,11 +67,11 @@ def _from_objects(objects: NDArray[Any], name: str) -> NDArray[np.float64]:
             except OverflowError:
                 values[position] = np.inf
         else:
-            raise _not_real(item, name, position)
+            raise not_real(item, name, position)
     return values
 
 
-def _not_real(item: object, name: str, position: Sequence[Any]) -> TypeError:
+def not_real(item: object, name: str, position: Sequence[Any]) -> TypeError:
     if isinstance(item, complex | np.complexfloating):
         kind, remedy = "complex", "pass the real and imaginary parts as separate features"
     else:

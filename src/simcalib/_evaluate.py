@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+import scipy.sparse
+from numpy.typing import ArrayLike
 
 from ._diagnostics import EmptyQueryWarning
 from ._evaluation import Evaluation, Score
 from ._index import ESTIMATORS, Index
+from ._kernels.reports import STATUS_CODES
 from ._parameters import check_choice, check_count, check_random_state, check_real
 from ._progress import progress_bar
 from ._table import Floats, read_table, row_blocks
@@ -22,7 +24,7 @@ def evaluate(
     missing: float | Sequence[float] = (0.2, 0.5, 0.8),
     k: int = 10,
     *,
-    estimators: Sequence[str] = ESTIMATORS,
+    estimators: Sequence[str] | None = None,
     n_queries: int = 200,
     random_state: int | np.random.Generator | None = 0,
     progress: bool | None = None,
@@ -33,14 +35,14 @@ def evaluate(
 
     Parameters
     ----------
-    data : array_like of shape (n, d)
+    data : array_like or sparse matrix of shape (n, d)
         Rows that have gaps are left out.
     missing : float or sequence of floats
         The shares of features to hide, each between 0 and 1.
     k : int
         The number of neighbours that recall counts.
     estimators : sequence of str
-        Those to compare; all by default.
+        Those to compare; by default, all that take such data.
     n_queries : int
         At most this many rows, and at most a fifth of them, become queries.
     random_state : int, numpy.random.Generator or None
@@ -54,19 +56,21 @@ def evaluate(
         Prints as a table, and has ``best``, ``scores``, ``to_frame()`` and ``plot()``.
     """
     shares = [check_real(share, "missing", 0, 1) for share in np.ravel(missing).tolist()]
+    if estimators is None:
+        estimators = ("masked", "projection") if scipy.sparse.issparse(data) else ESTIMATORS
     names = [estimators] if isinstance(estimators, str) else estimators
     names = [check_choice(name, "estimators", ESTIMATORS) for name in dict.fromkeys(names)]
     if not shares or not names:
         raise ValueError(f"{'estimators' if shares else 'missing'} is empty; pass at least one")
     k, rng = check_count(k, "k"), check_random_state(random_state)
     candidates, complete = _split(data, check_count(n_queries, "n_queries"), k, rng)
-    m, d = complete.shape
+    n, (m, d) = candidates.shape[0], complete.shape
     gappy = {
         share: np.where(hide_features(np.full(m, share), d, rng), np.nan, complete)
         for share in sorted(shares)
     }
     seed = int(rng.integers(2**31))
-    means = np.sum(candidates / np.float64(len(candidates)), axis=0)
+    means = (candidates / np.float64(n)).sum(axis=0)
 
     scores = []
     with (
@@ -85,7 +89,7 @@ def evaluate(
                 error = error / raw_errors[share] if raw_errors[share] else np.nan
                 scores.append(Score(name, share, error, *judge.recall_and_seconds(index, queries)))
                 count_step()
-    return Evaluation(tuple(scores), k, len(candidates), len(complete))
+    return Evaluation(tuple(scores), k, n, m)
 
 
 class _Judge:
@@ -110,19 +114,20 @@ class _Judge:
         return float(np.mean(found)), seconds
 
 
-def _split(
-    data: ArrayLike, n_queries: int, k: int, rng: np.random.Generator
-) -> tuple[NDArray[Any], Floats]:
+def _split(data: ArrayLike, n_queries: int, k: int, rng: np.random.Generator) -> tuple[Any, Floats]:
     table = read_table(data, "data", vector_ok=False)
-    table.reject_infinity()
     values = table.values
     if values.shape[1] < 2:
         raise ValueError("data has under two columns, so none can be hidden; pass more features")
-    usable = rng.permutation(np.flatnonzero(~np.isnan(values).any(axis=1) & values.any(axis=1)))
+    is_usable = [
+        table.unit_block(rows)[1]["status"] == STATUS_CODES["complete"]
+        for rows in row_blocks(*values.shape)
+    ]
+    usable = rng.permutation(np.flatnonzero(np.concatenate([[], *is_usable])))
     m = min(n_queries, max(1, len(usable) // 5))
     if len(usable) - m <= k:
         raise ValueError(
             f"data has {len(usable)} complete non-zero rows, too few to rank k = {k} candidates; "
             "pass more rows or a smaller k"
         )
-    return values[usable[m:]], values[usable[:m]].astype(np.float64)
+    return values[usable[m:]], table.block(usable[:m])

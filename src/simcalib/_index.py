@@ -6,28 +6,28 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from ._auto import resolve
+from ._blocks import block_size, update_raw
 from ._diagnostics import Diagnosis, Troubles, describe, empty_diagnosis
 from ._kernels.panels import MASKED_COSINES, PRODUCTS, Panels
 from ._kernels.reports import STATUS_CODES, count_status
 from ._learned import Learned
+from ._missing import read_missing
 from ._moments import moment_of
 from ._parameters import check_choice, check_count, check_float_dtype, check_random_state
-from ._projection import Projection
-from ._solvers import check_decomposable, check_solver
-from ._table import BLOCK_ITEMS, Floats, Reports, Table, read_table, row_blocks
+from ._projection import fit_projection
+from ._solvers import check_solver
+from ._sparse import from_scipy, to_scipy
+from ._table import Floats, Reports, Rows, SparseTable, Table, read_table, row_blocks
 from ._threads import check_threads, default_threads
 from ._tuning import TAKEN_BY, check_weights, choose_weights
 
 ESTIMATORS = ("masked", "projection", "gaussian", "local")
 
-# Multiply-adds that a thread does between two chances to notice Ctrl-C.
-BLOCK_WORK = 1 << 32
-# Fewer queries than this leave lanes of the batch kernels idle.
-FULL_BLOCK = 32
-
 
 class Estimator(Protocol):
     work_per_query: float  # about how many multiply-adds
+    items_per_query: int  # of scratch that grows with n
 
     def embed(self, queries: Floats, reports: Reports, n_threads: int) -> None:
         """Overwrite each gappy unit query with its vector x, |x| <= 1, and fill in its report."""
@@ -38,19 +38,22 @@ class Index:
 
     Parameters
     ----------
-    candidates : array_like of shape (n, d)
+    candidates : array_like or sparse matrix of shape (n, d)
         One candidate a row, without gaps. The index keeps its own copy.
     estimator : {"projection", "gaussian", "local", "masked"}
         ``"masked"`` is the cosine over the query's observed features; the others are valid.
         ``"projection"`` is the nearest valid result, never farther from the truth.
         ``"gaussian"`` infers the gaps from how the candidates' features vary together.
         ``"local"`` also draws on the query's neighbours, and usually has the best recall.
-    solver : {"auto", "newton", "quasi-newton", "bisection"}
-        How ``"projection"`` finds its multiplier. All reach the same result.
+    solver : {"auto", "newton", "quasi-newton", "bisection", "cg", "taylor"}
+        How ``"projection"`` is solved. The first three share an eigendecomposition and are
+        exact. ``"cg"`` needs none, and ``"auto"`` chooses between it and ``"newton"``.
+        ``"taylor"`` is the paper's first-order step; ``"cg"`` finishes what it leaves invalid.
     tol : float, optional
-        The solver stops when the embedding's length is within `tol` of 1. Default 1e-12.
+        For ``"cg"``, a bound on the similarities' relative error, by default 5e-4. With an
+        eigendecomposition, how near to 1 the embedding's length must come, by default 1e-12.
     max_iter : int, optional
-        The solver's limit of steps for one query. Default 200.
+        The limit of steps for one query: by default 5000 for ``"cg"``, and otherwise 200.
     dtype : {float32, float64}, optional
         The type of the stored candidates and of the results. By default float32 for float32
         candidates, and float64 for all others.
@@ -107,9 +110,14 @@ class Index:
             raise ValueError("candidates is empty; pass at least one row and one column")
         n_sampled = n if sample is None else min(n, check_count(sample, "sample"))
         if estimator == "projection":
-            check_decomposable(min(n_sampled, d), "candidates", "pass a smaller `sample`")
+            self._settings.check_order(min(n_sampled, d), "candidates")
+        elif isinstance(table, SparseTable) and estimator != "masked":
+            raise ValueError(
+                f"estimator {estimator!r} needs dense candidates; for sparse ones, "
+                'choose estimator="projection" or "masked"'
+            )
 
-        self._candidates, has_gaps = table.unit_panels(dtype)
+        self._candidates, has_gaps = table.unit_rows(dtype)
         if has_gaps:
             raise ValueError(
                 f"{table.first(np.isnan)} is missing, and an index needs complete candidates; "
@@ -120,13 +128,19 @@ class Index:
         if estimator == "projection":
             data_eps = float(max(np.finfo(dtype).eps, np.finfo(table.float_dtype).eps))
             rows = _sample_of(self._candidates, n_sampled, rng)
-            self._estimator = Projection(rows, self._settings, data_eps)
+            self._settings = resolve(self._settings, rows, self._threads())
+            self._estimator = fit_projection(rows, self._settings, data_eps)
         elif estimator != "masked":
             rows = _sample_of(self._candidates, n_sampled if estimator == "local" else n, rng)
+            assert isinstance(rows, Panels)
+            assert isinstance(self._candidates, Panels)
             moment = moment_of(self._candidates, rng)
             weights = choose_weights(moment, rows, fixed, rng, self._threads())
             self._estimator = Learned(moment.parts(weights.ridge), weights, rows)
-        self._work_per_query = n * d + (self._estimator.work_per_query if self._estimator else 0)
+        self._work_per_query, self._estimator_items = float(self._candidates.n_items), 0
+        if self._estimator is not None:
+            self._work_per_query += self._estimator.work_per_query
+            self._estimator_items = self._estimator.items_per_query
         self._source = MASKED_COSINES if self._estimator is None else PRODUCTS
 
     @property
@@ -163,15 +177,20 @@ class Index:
         n, d = self.shape
         return f"<simcalib.Index of {n} x {d} {self.dtype}, estimator={self.estimator!r}>"
 
-    def search(self, queries: ArrayLike, k: int = 10) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    def search(
+        self, queries: ArrayLike, k: int = 10, *, missing: Any = None
+    ) -> tuple[NDArray[Any], NDArray[np.int64]]:
         """Find each query's k most similar candidates.
 
         Parameters
         ----------
-        queries : array_like of shape (m, d) or (d,)
+        queries : array_like or sparse matrix of shape (m, d) or (d,)
             NaN marks a missing feature. One 1-D query gives 1-D results.
         k : int
             At most the number of candidates.
+        missing : array_like or sparse matrix, optional
+            More features to treat as missing, which spares a sparse query a stored NaN for each:
+            column numbers for all the queries, or a boolean mask of shape (d,) or (m, d).
 
         Returns
         -------
@@ -180,8 +199,8 @@ class Index:
         ids : int64 ndarray of shape (m, k)
             Row numbers of the candidates; -1 for an empty query.
         """
-        table, k, n_threads = self._read(queries), check_count(k, "k"), self._threads()
-        n, m = self._candidates.shape[0], len(table.values)
+        table, k, n_threads = self._read(queries, missing), check_count(k, "k"), self._threads()
+        n, m = self._candidates.shape[0], table.n_rows
         if k > n:
             raise ValueError(f"k is {k}, but there are only {n} candidates; pass k <= {n}")
         if m != 1:
@@ -196,35 +215,41 @@ class Index:
                 scores[rows], ids[rows] = best
         return (scores[0], ids[0]) if table.is_vector else (scores, ids)
 
-    def similarity(self, queries: ArrayLike, out: NDArray[Any] | None = None) -> Any:
+    def similarity(
+        self, queries: ArrayLike, out: NDArray[Any] | None = None, *, missing: Any = None
+    ) -> Any:
         """Estimate the cosine of each query with every candidate.
 
         Parameters
         ----------
-        queries : array_like of shape (m, d) or (d,)
+        queries : array_like or sparse matrix of shape (m, d) or (d,)
             NaN marks a missing feature.
         out : ndarray, optional
             A C-contiguous array of the result's shape and the index's dtype, to fill and return.
+        missing : array_like or sparse matrix, optional
+            As for `search`.
 
         Returns
         -------
         ndarray of shape (m, n) or (n,)
             Labelled, as a DataFrame or Series, if `queries` is one and there is no `out`.
         """
-        table, n_threads = self._read(queries), self._threads()
-        shape = len(table.values), len(self)
+        table, n_threads = self._read(queries, missing), self._threads()
+        shape = table.n_rows, len(self)
         result = np.empty(shape, self.dtype) if out is None else self._check_out(out, table)
         for rows, vectors, _ in self._embedded(table, 0, n_threads):
             self._candidates.score(vectors, self._source, result[rows], n_threads)
         return table.like_rows(result, self._row_labels) if out is None else out
 
-    def embed(self, queries: ArrayLike) -> NDArray[Any]:
+    def embed(self, queries: ArrayLike, *, missing: Any = None) -> NDArray[Any]:
         """Turn queries into ordinary vectors, for any inner-product index.
 
         Parameters
         ----------
-        queries : array_like of shape (m, d) or (d,)
+        queries : array_like or sparse matrix of shape (m, d) or (d,)
             NaN marks a missing feature.
+        missing : array_like or sparse matrix, optional
+            As for `search`.
 
         Returns
         -------
@@ -237,19 +262,21 @@ class Index:
                 'estimator "masked" has no embedding, as no vector gives its cosines; '
                 'build the index with estimator="projection"'
             )
-        table = self._read(queries)
+        table = self._read(queries, missing)
         result = np.empty(table.values.shape, self.dtype)
         for rows, vectors, _ in self._embedded(table, 0, self._threads()):
             result[rows] = vectors
         return result[0] if table.is_vector else result
 
-    def diagnose(self, queries: ArrayLike) -> Diagnosis:
+    def diagnose(self, queries: ArrayLike, *, missing: Any = None) -> Diagnosis:
         """Report what calibration does to each query.
 
         Parameters
         ----------
-        queries : array_like of shape (m, d) or (d,)
+        queries : array_like or sparse matrix of shape (m, d) or (d,)
             NaN marks a missing feature.
+        missing : array_like or sparse matrix, optional
+            As for `search`.
 
         Returns
         -------
@@ -261,6 +288,8 @@ class Index:
                 only zeros. ``"raw"``: left as the masked cosine. ``"interior"`` or
                 ``"boundary"``: the embedding is inside or on the unit sphere. ``"max_iter"``:
                 valid, but not converged. ``"estimated"``: from a learned estimator.
+                ``"taylor"``: Algorithm 2 gave a valid result. ``"handed_over"``: it did not,
+                and ``"cg"`` finished the query.
             multiplier
                 The Lagrange multiplier of the length constraint.
             iterations
@@ -270,8 +299,8 @@ class Index:
             n_observed
                 The number of features that are not missing.
         """
-        table, n_threads = self._read(queries), self._threads()
-        info = empty_diagnosis(len(table.values))
+        table, n_threads = self._read(queries, missing), self._threads()
+        info = empty_diagnosis(table.n_rows)
         for rows, vectors, reports in self._embedded(table, len(self), n_threads):
             before, after = np.empty((2, len(vectors), len(self)), self.dtype)
             self._candidates.score(table.unit_block(rows)[0], MASKED_COSINES, before, n_threads)
@@ -284,13 +313,15 @@ class Index:
     def _threads(self) -> int:
         return self._n_threads or default_threads()
 
-    def _read(self, queries: ArrayLike) -> Table:
+    def _read(self, queries: ArrayLike, missing: Any) -> Table:
         table = read_table(queries, "queries")
         table.match(self._candidates.shape[1], self._columns, "the index")
+        if missing is not None:
+            table.missing = read_missing(missing, table.values.shape)
         return table
 
     def _check_out(self, out: Any, table: Table) -> NDArray[Any]:
-        shape = len(table.values), len(self)
+        shape = table.n_rows, len(self)
         wanted = shape[1:] if table.is_vector else shape
         remedy = f"pass a writable C-contiguous {self.dtype} array of shape {wanted}"
         if not isinstance(out, np.ndarray):
@@ -299,7 +330,7 @@ class Index:
             raise ValueError(f"out is {out.dtype} of shape {out.shape}; {remedy}")
         if not out.flags.carray:
             raise ValueError(f"out is read-only, strided or misaligned; {remedy}")
-        if np.may_share_memory(out, table.values):
+        if not isinstance(table, SparseTable) and np.may_share_memory(out, table.values):
             raise ValueError("out overlaps queries; pass a separate array")
         table.reject_infinity()  # before any of `out` is overwritten
         return np.asarray(out).reshape(shape)
@@ -308,39 +339,26 @@ class Index:
         self, table: Table, items_per_query: int, n_threads: int
     ) -> Iterator[tuple[slice, Floats, Reports]]:
         """Blocks of queries as vectors to score, each query needing that much more scratch."""
-        by_memory = max(1, BLOCK_ITEMS // (table.values.shape[1] + items_per_query))
-        by_time = max(FULL_BLOCK, int(BLOCK_WORK * n_threads / self._work_per_query))
-        size = min(by_memory, by_time)
-        if size > FULL_BLOCK:
-            size -= size % FULL_BLOCK
+        items_per_query += table.values.shape[1] + self._estimator_items
+        size = block_size(items_per_query, self._work_per_query, n_threads)
         troubles = Troubles()
-        for start in range(0, len(table.values), size):
+        for start in range(0, table.n_rows, size):
             rows = slice(start, start + size)
             vectors, reports = table.unit_block(rows)
             if self._estimator is not None:
-                _embed_gappy(self._estimator, vectors, reports, n_threads)
+                update_raw(self._estimator.embed, vectors, reports, n_threads)
             troubles.note(start, reports)
             yield rows, vectors, reports
         troubles.warn(table.name)
 
 
-def _embed_gappy(estimator: Estimator, vectors: Floats, reports: Reports, n_threads: int) -> None:
-    """A complete or empty query is its own embedding."""
-    n_gappy = count_status(reports, "raw")
-    if n_gappy == len(vectors):
-        estimator.embed(vectors, reports, n_threads)
-    elif n_gappy:
-        gappy = reports["status"] == STATUS_CODES["raw"]
-        some_vectors, some_reports = vectors[gappy], reports[gappy]
-        estimator.embed(some_vectors, some_reports, n_threads)
-        vectors[gappy], reports[gappy] = some_vectors, some_reports
-
-
-def _sample_of(candidates: Panels, size: int, rng: np.random.Generator) -> Panels:
+def _sample_of(candidates: Rows, size: int, rng: np.random.Generator) -> Rows:
     n, d = candidates.shape
     if size == n:
         return candidates
     ids = np.sort(rng.choice(n, size, replace=False))
+    if not isinstance(candidates, Panels):
+        return from_scipy(to_scipy(candidates)[ids])
     sample = Panels.zeros(size, d, candidates.dtype)
     for rows in row_blocks(size, d):
         sample.write(rows.start, candidates.take(ids[rows]))

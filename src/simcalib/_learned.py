@@ -26,6 +26,8 @@ def build_model(parts: Parts, weights: Weights, rows: Panels, n_neighbors: int) 
 class Learned:
     """`rows` is where the neighbours are sought, if they have a weight."""
 
+    items_per_query = 0
+
     def __init__(self, parts: Parts, weights: Weights, rows: Panels) -> None:
         n, d = rows.shape
         self.weights = weights

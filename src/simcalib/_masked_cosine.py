@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ._kernels.lapack import mirror_lower
-from ._kernels.panels import MASKED_COSINES, PAIRWISE_COSINES
-from ._table import pair_result, read_table, row_blocks
+from ._kernels.panels import MASKED_COSINES, PAIRWISE_COSINES, Panels
+from ._table import Floats, Table, pair_result, read_table, row_blocks
 from ._threads import check_threads, default_threads
 
 
@@ -18,9 +18,9 @@ def masked_cosine(X: ArrayLike, Y: ArrayLike | None = None, *, n_threads: int | 
 
     Parameters
     ----------
-    X : array_like of shape (m, d) or (d,)
+    X : array_like or sparse matrix of shape (m, d) or (d,)
         NaN marks a missing feature.
-    Y : array_like of shape (n, d) or (d,), optional
+    Y : array_like or sparse matrix of shape (n, d) or (d,), optional
         By default `X`, and the result is then exactly symmetric.
     n_threads : int, optional
         As for `Index`.
@@ -44,18 +44,34 @@ def masked_cosine(X: ArrayLike, Y: ArrayLike | None = None, *, n_threads: int | 
     if right.values.shape[1] == 0:
         raise ValueError(f"{right.name} has no columns; pass at least one feature")
     left.match(right.values.shape[1], right.columns, right.name)
-    (m, d), n = left.values.shape, len(right.values)
+    (m, d), n = left.values.shape, right.n_rows
 
     dtype = np.promote_types(left.float_dtype, right.float_dtype)
-    panels, has_gaps = right.unit_panels(dtype)
+    stored, has_gaps = right.unit_rows(dtype)
     source = PAIRWISE_COSINES if has_gaps else MASKED_COSINES
     result = np.empty((m, n), dtype)
     for rows in row_blocks(m, d + n):
         vectors, _ = left.unit_block(rows)
-        panels.score(vectors, source, result[rows], n_threads, rows.stop if right is left else n)
+        if isinstance(stored, Panels):
+            stored.score(
+                vectors, source, result[rows], n_threads, rows.stop if right is left else n
+            )
+        else:
+            stored.score(vectors, source, result[rows], n_threads)
+            _redo_cancelled(result[rows], vectors, right, n_threads)
     if right is left:
         mirror_lower(result)
         np.fill_diagonal(result, result.diagonal() != 0)
     np.clip(result, -1, 1, out=result)
 
     return pair_result(result, left, right)
+
+
+def _redo_cancelled(cosines: NDArray[Any], vectors: Floats, right: Table, n_threads: int) -> None:
+    """Fill the NaNs that the sparse kernel leaves (see csrc/sparse.h), from dense rows."""
+    cancelled = np.isnan(cosines)
+    for query in np.flatnonzero(cancelled.any(axis=1)):
+        ids = np.flatnonzero(cancelled[query])
+        for block in row_blocks(len(ids), vectors.shape[1]):
+            dense = right.values[ids[block]].toarray()
+            cosines[query, ids[block]] = masked_cosine(vectors[query], dense, n_threads=n_threads)

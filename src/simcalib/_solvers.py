@@ -5,15 +5,25 @@ from typing import Any
 
 import numpy as np
 
+from ._kernels.krylov import KrylovSolver
 from ._kernels.lapack import MAX_EIGH_ORDER
 from ._kernels.panels import Panels
 from ._kernels.projection import SECULAR_METHODS, EigenSolver
 from ._parameters import check_choice, check_count, check_real
-from ._table import Floats
+from ._table import Floats, Rows
+
+KRYLOV_METHODS = ("cg", "taylor")
 
 SECULAR_TOL = 1e-12
 # Bisection needs about 100 steps for the smallest multiplier that a kept eigenvalue can tell.
 SECULAR_MAX_ITER = 200
+CG_TOL = 5e-4
+TAYLOR_TOL = 1e-4  # the paper's
+CG_MAX_ITER = 5000
+# Each step has its place in a query's workspace.
+MOST_ITERATIONS = 10**6
+# Within these bounds, a query may store half as many items of its Krylov basis as the data has.
+LEAST_KEPT_ITEMS, MOST_KEPT_ITEMS = 1 << 20, 1 << 24
 
 
 @dataclass(frozen=True)
@@ -22,30 +32,42 @@ class SolverSettings:
     tol: float | None
     max_iter: int | None
 
+    @property
+    def is_krylov(self) -> bool:
+        return self.method in KRYLOV_METHODS
+
+    def check_order(self, order: int, name: str) -> None:
+        if order > MAX_EIGH_ORDER and self.method in SECULAR_METHODS:
+            raise ValueError(
+                f"{name} needs an eigendecomposition of order {order:,}, and LAPACK's 32-bit "
+                f'workspace ends at {MAX_EIGH_ORDER:,}; pass solver="cg"'
+            )
+
     def eigen_solver(self, eigenvalues: Floats, basis_rows: Floats) -> EigenSolver:
         if len(eigenvalues) == 0:  # all-zero data: one zero row makes every solution 0
             eigenvalues, basis_rows = np.ones(1), np.zeros((1, basis_rows.shape[1]))
         tol, max_iter = self.tol or SECULAR_TOL, self.max_iter or SECULAR_MAX_ITER
         return EigenSolver(eigenvalues, Panels.of(basis_rows), self.method, tol, max_iter)
 
+    def kernel_solver(self, eigenvalues: Floats, eigenvectors: Floats) -> EigenSolver:
+        """S = B'B for the rows B_i = sqrt(l_i) u_i, so the valid v are B'z with |z| <= 1."""
+        eigenvectors *= np.sqrt(eigenvalues)[:, None]
+        return self.eigen_solver(eigenvalues, eigenvectors)
 
-def check_solver(solver: Any, tol: Any, max_iter: Any) -> SolverSettings:
-    method = check_choice(solver, "solver", ["auto", *SECULAR_METHODS])
-    return SolverSettings(
-        "newton" if method == "auto" else method,
-        None if tol is None else check_real(tol, "tol", 0, 1),
-        None if max_iter is None else min(check_count(max_iter, "max_iter"), 2**31 - 1),
-    )
-
-
-def check_decomposable(order: int, name: str, remedy: str) -> None:
-    if order > MAX_EIGH_ORDER:
-        raise ValueError(
-            f"{name} needs an eigendecomposition of order {order:,}, and LAPACK's 32-bit "
-            f"workspace ends at {MAX_EIGH_ORDER:,}; {remedy}"
+    def krylov_solver(self, data: Rows, kernel_noise: float | None = None) -> KrylovSolver:
+        return KrylovSolver(
+            data,
+            kernel_noise,
+            self.tol or CG_TOL,
+            self.max_iter or CG_MAX_ITER,
+            min(max(data.n_items // 2, LEAST_KEPT_ITEMS), MOST_KEPT_ITEMS),
+            (self.tol or TAYLOR_TOL) if self.method == "taylor" else 0,
         )
 
 
-def arithmetic_noise(eigenvalues: Floats) -> float:
-    """How far forming and decomposing a matrix in float64 can move any of its eigenvalues."""
-    return float(8 * np.finfo(np.float64).eps * np.abs(eigenvalues).max())
+def check_solver(solver: Any, tol: Any, max_iter: Any) -> SolverSettings:
+    return SolverSettings(
+        check_choice(solver, "solver", ["auto", *SECULAR_METHODS, *KRYLOV_METHODS]),
+        None if tol is None else check_real(tol, "tol", 0, 1),
+        None if max_iter is None else min(check_count(max_iter, "max_iter"), MOST_ITERATIONS),
+    )

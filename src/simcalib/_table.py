@@ -5,16 +5,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import NDArray
 
 from ._conversion import REAL_KINDS, element, is_pandas, to_real_array
 from ._kernels.normalize import normalize_rows
 from ._kernels.panels import Panels
 from ._kernels.reports import count_status
+from ._kernels.sparse import SparseRows
+from ._sparse import position_of, to_csr, unit_sparse_rows
 
 Floats = NDArray[np.float64]
 Reports = NDArray[np.void]
 Columns = tuple[Hashable, ...]
+Rows = Panels | SparseRows
 
 # The items in a block of rows, which bounds the scratch of every call.
 BLOCK_ITEMS = 1 << 19
@@ -30,22 +34,29 @@ class Table:
     """`values` is 2-D, of any real dtype and layout. It may be the user's: never write to it."""
 
     name: str
-    values: NDArray[Any]
+    values: Any
     is_vector: bool
     row_labels: Any = None  # the index of a pandas argument
     columns: Columns | None = None
     column_order: list[int] | None = None  # the user's position of each column, if they moved
+    missing: Any = None  # more gaps, as read_missing gives them
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.values.shape[0])
 
     @property
     def float_dtype(self) -> np.dtype[Any]:
-        is_single = self.values.dtype.kind == "f" and self.values.itemsize == 4
+        is_single = self.values.dtype.kind == "f" and self.values.dtype.itemsize == 4
         return np.dtype(np.float32 if is_single else np.float64)
 
-    def block(self, rows: slice) -> Floats:
-        if self.values.itemsize > 8:
-            with np.errstate(over="ignore"):  # reported as an infinity
-                return self.values[rows].astype(np.float64, order="C")
-        return self.values[rows].astype(np.float64, order="C")
+    def block(self, rows: slice | NDArray[np.intp]) -> Floats:
+        block = _float64_copy(self.values[rows])
+        if self.missing is not None:
+            gaps = self.missing[rows] if self.missing.shape[0] > 1 else self.missing
+            gaps = gaps if isinstance(gaps, np.ndarray) else gaps.toarray()
+            np.copyto(block, np.nan, where=gaps[:, self.column_order or slice(None)])
+        return block
 
     def unit_block(self, rows: slice) -> tuple[Floats, Reports]:
         """These rows at unit length over their observed features, and a report on each."""
@@ -56,7 +67,7 @@ class Table:
             pass
         raise self._infinity_error()
 
-    def unit_panels(self, dtype: np.dtype[Any]) -> tuple[Panels, bool]:
+    def unit_rows(self, dtype: np.dtype[Any]) -> tuple[Rows, bool]:
         """All rows at unit length, and whether any has a gap."""
         n_rows, width = self.values.shape
         panels, has_gaps = Panels.zeros(n_rows, width, dtype), False
@@ -75,8 +86,7 @@ class Table:
                 if self.column_order is not None:
                     bad = bad[:, np.argsort(self.column_order)]
                 row, column = divmod(int(bad.argmax()), bad.shape[1])
-                position = (column,) if self.is_vector else (rows.start + row, column)
-                return element(self.name, position)
+                return element(self.name, (rows.start + row, column)[self.is_vector :])
         return None
 
     def reject_infinity(self) -> None:
@@ -95,7 +105,7 @@ class Table:
             self.column_order = _column_order(self.columns, self.name, columns, other)
             self.values, self.columns = self.values[:, self.column_order], columns
         elif self.values.shape[1] != width:
-            if self.is_vector and self.values.size == 0:  # [] is a list of no rows
+            if self.is_vector and self.values.shape[1] == 0:  # [] is a list of no rows
                 self.values, self.is_vector = np.empty((0, width)), False
                 return
             raise ValueError(
@@ -114,18 +124,47 @@ class Table:
         return pandas.DataFrame(result, self.row_labels, column_labels, copy=False)
 
 
+class SparseTable(Table):
+    """`values` is a CSR matrix. Only blocks of queries are ever made dense."""
+
+    def unit_rows(self, dtype: np.dtype[Any]) -> tuple[Rows, bool]:
+        self.reject_infinity()
+        values = _float64_copy(self.values.data)
+        has_gaps = bool(np.isnan(values).any())
+        return unit_sparse_rows(self.values, values, dtype), has_gaps
+
+    def first(self, is_bad: Callable[[Floats], NDArray[np.bool_]]) -> str | None:
+        if self.missing is not None:
+            return super().first(is_bad)
+        bad = np.flatnonzero(is_bad(_float64_copy(self.values.data)))
+        if len(bad) == 0:
+            return None
+        return element(self.name, position_of(self.values, int(bad[0]))[self.is_vector :])
+
+
+def _float64_copy(values: Any) -> Floats:
+    dense = values if isinstance(values, np.ndarray) else values.toarray()
+    if dense.itemsize > 8:
+        with np.errstate(over="ignore"):  # reported as an infinity
+            return dense.astype(np.float64, order="C")
+    return dense.astype(np.float64, order="C", copy=dense is values)
+
+
 def read_table(data: Any, name: str, *, vector_ok: bool = True) -> Table:
     is_plain = type(data) is np.ndarray and data.dtype.kind in REAL_KINDS
-    if isinstance(data, list | tuple) and data and all(is_pandas(row) for row in data):
+    is_sparse = not is_plain and scipy.sparse.issparse(data)
+    if not is_plain and isinstance(data, list | tuple) and data and all(map(is_pandas, data)):
         import pandas
 
         data = pandas.DataFrame(list(data))  # aligns the rows' labels
-    values = data if is_plain else to_real_array(data, name)
-    is_vector = values.ndim == 1 and (vector_ok or values.size == 0)
+    values = data if is_plain or is_sparse else to_real_array(data, name)
+    is_vector = values.ndim == 1 and (vector_ok or values.shape == (0,))
     if values.ndim != 2 and not is_vector:
         raise ValueError(
             f"{name} has {values.ndim} dimensions; reshape it to two, with one sample a row"
         )
+    if is_sparse:
+        return SparseTable(name, to_csr(data, name), is_vector)
     table = Table(name, values[None] if is_vector else values, is_vector)
     if is_plain:
         return table
