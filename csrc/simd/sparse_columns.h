@@ -13,9 +13,10 @@
 
 #define FOR_ENTRIES(p, j) for (int64_t e = (p)->starts[j], end = (p)->starts[j + 1]; e < end; e++)
 #define FOR_LANES UNROLL for (int lane = 0; lane < lanes; lane++)
+#define FOR_PARTS UNROLL for (int v = 0; v < lanes / WIDTH; v++)
 
-/* One item for each vector. A lone vector uses `first`; several use all of `parts`. */
-enum { PARTS = SC_SPARSE_LANES / WIDTH };
+/* One item for each vector. A lone vector uses `first`; several use whole registers. */
+enum { PARTS = SC_SPARSE_LANES / WIDTH, FEW_LANES = WIDTH > 4 ? WIDTH : 4 };
 typedef union {
     vec parts[PARTS];
     double first, items[SC_SPARSE_LANES];
@@ -32,7 +33,7 @@ INLINE void add_scaled(int lanes, double scale, const double *from, double *to)
     if (lanes == 1)
         *to += scale * *from;
     else
-        UNROLL for (int v = 0; v < PARTS; v++) VEC_AT(to, v) += scale * VEC_AT(from, v);
+        FOR_PARTS VEC_AT(to, v) += scale * VEC_AT(from, v);
 }
 
 /* by_row += column j times the weights. */
@@ -45,7 +46,7 @@ INLINE void scatter(const sc_sparse *p, int itemsize, int lanes, ptrdiff_t j, gr
         if (lanes == 1)
             *to += value * weights.first;
         else
-            UNROLL for (int v = 0; v < PARTS; v++) VEC_AT(to, v) += value * weights.parts[v];
+            FOR_PARTS VEC_AT(to, v) += value * weights.parts[v];
     }
 }
 
@@ -57,7 +58,7 @@ INLINE void add_entry_times(const sc_sparse *p, int itemsize, int lanes, int64_t
     if (lanes == 1)
         sum->first += value * *from;
     else
-        UNROLL for (int v = 0; v < PARTS; v++) sum->parts[v] += value * VEC_AT(from, v);
+        FOR_PARTS sum->parts[v] += value * VEC_AT(from, v);
 }
 
 /* <column j, by_row>, in two sums to hide the latency of the multiply-add. */
@@ -74,7 +75,7 @@ INLINE group gather(const sc_sparse *p, int itemsize, int lanes, ptrdiff_t j, co
     if (lanes == 1)
         even.first += odd.first;
     else
-        UNROLL for (int v = 0; v < PARTS; v++) even.parts[v] += odd.parts[v];
+        FOR_PARTS even.parts[v] += odd.parts[v];
     return even;
 }
 
@@ -133,7 +134,7 @@ INLINE void sparse_gram(const sc_sparse *p, int itemsize, int lanes, const doubl
         if (lanes == 1)
             square.first += sum.first * sum.first;
         else
-            UNROLL for (int v = 0; v < PARTS; v++) square.parts[v] += sum.parts[v] * sum.parts[v];
+            FOR_PARTS square.parts[v] += sum.parts[v] * sum.parts[v];
     }
     memcpy(result + p->n_rows * lanes, &square, lanes * sizeof(double));
 }
@@ -176,14 +177,16 @@ OUTLINE void run_sparse(const sc_sparse *p, sc_sparse_job job, const double *con
                         double *const *out, int n_vectors, void *workspace)
 {
     double *aligned = (double *)((char *)workspace + (-(uintptr_t)workspace) % SC_LINE_BYTES);
-    if (p->itemsize == 4 && n_vectors == 1)
-        sparse_job(*p, 4, 1, job, in, out, 1, aligned);
-    else if (p->itemsize == 4)
-        sparse_job(*p, 4, SC_SPARSE_LANES, job, in, out, n_vectors, aligned);
-    else if (n_vectors == 1)
-        sparse_job(*p, 8, 1, job, in, out, 1, aligned);
+#define RUN_WITH(lanes)                                                                        \
+    (p->itemsize == 4 ? sparse_job(*p, 4, lanes, job, in, out, n_vectors, aligned)             \
+                      : sparse_job(*p, 8, lanes, job, in, out, n_vectors, aligned))
+    if (n_vectors == 1)
+        RUN_WITH(1);
+    else if (n_vectors <= FEW_LANES)
+        RUN_WITH(FEW_LANES);
     else
-        sparse_job(*p, 8, SC_SPARSE_LANES, job, in, out, n_vectors, aligned);
+        RUN_WITH(SC_SPARSE_LANES);
+#undef RUN_WITH
 }
 
 #endif

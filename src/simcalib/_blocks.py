@@ -11,13 +11,17 @@ BLOCK_WORK = 1 << 32
 # this many times the usual scratch.
 FULL_BLOCK = 32
 SCRATCH_OVERDRAFT = 16
+# Queries take very different numbers of steps of "cg", so its lanes need more to draw on.
+FULL_KRYLOV_BLOCK = 128
 
 
-def block_size(items_per_query: int, work_per_query: float, n_threads: int) -> int:
+def block_size(
+    items_per_query: int, work_per_query: float, n_threads: int, full_block: int = FULL_BLOCK
+) -> int:
     wanted = min(BLOCK_ITEMS // items_per_query, int(BLOCK_WORK * n_threads / work_per_query))
-    if wanted >= FULL_BLOCK * n_threads:
-        return wanted - wanted % FULL_BLOCK
-    return max(1, min(FULL_BLOCK * n_threads, SCRATCH_OVERDRAFT * BLOCK_ITEMS // items_per_query))
+    if wanted >= full_block * n_threads:
+        return wanted - wanted % full_block
+    return max(1, min(full_block * n_threads, SCRATCH_OVERDRAFT * BLOCK_ITEMS // items_per_query))
 
 
 def update_raw(

@@ -16,7 +16,7 @@ cnp.import_array()
 
 cdef enum:
     # Enough for the slots to stay full while the quick queries are replaced.
-    QUERIES_PER_TASK = 8 * MAX_VECTORS
+    QUERIES_PER_TASK = 16 * MAX_VECTORS
 
 TYPICAL_STEPS = 50
 

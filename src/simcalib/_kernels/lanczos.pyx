@@ -9,7 +9,8 @@ is. So one run serves the whole search for mu, which bidiagonal.pyx does on the 
 Rows whose v0 is unknown are held at 0 in every u_k, which leaves them out of the problem.
 
 Up to MAX_VECTORS queries advance together to share the products, and one that ends gives its
-slot to the next. x = sum z_k v_k needs the v_k: a query that outruns its store repeats the
+slot to the next. While mu is 0, as it is in the longest runs, x follows by CG's short recurrence.
+Otherwise x = sum z_k v_k needs the v_k, and a query that has outrun its store repeats the
 recurrence once z is known.
 """
 
@@ -36,6 +37,8 @@ cdef struct Slot:
     double *pulled  # P'u
     double *pushed  # P v, and |v|^2
     double *kept
+    double *direction  # with omega and carried, the state of the short recurrence
+    double omega, carried, inverse_pivot
     Bidiagonal small
     double unit  # of z: |v0| if that is below 1, so that the squares of z stay in range
     double largest  # about the largest eigenvalue of S
@@ -46,7 +49,7 @@ cdef struct Slot:
 
 cdef inline Py_ssize_t slot_items(const Krylov *krylov) noexcept nogil:
     cdef Py_ssize_t n_steps = krylov.max_iter
-    return 2 * krylov.op.n + 1 + (2 + krylov.n_kept) * krylov.op.width + 4 * (n_steps + 1)
+    return 2 * krylov.op.n + 1 + (3 + krylov.n_kept) * krylov.op.width + 4 * (n_steps + 1)
 
 
 cdef size_t lanczos_workspace(const Krylov *krylov, Py_ssize_t n_queries) noexcept nogil:
@@ -89,7 +92,8 @@ cdef void lay_out(const Krylov *krylov, double *memory, Slot *slot) noexcept nog
     slot.pushed = slot.u + n
     slot.v = slot.pushed + n + 1
     slot.pulled = slot.v + width
-    slot.kept = slot.pulled + width
+    slot.direction = slot.pulled + width
+    slot.kept = slot.direction + width
     slot.small.alpha = slot.kept + krylov.n_kept * width
     slot.small.beta = slot.small.alpha + steps + 1
     slot.small.pivots = slot.small.beta + steps + 1
@@ -135,6 +139,9 @@ cdef bint advance(const Krylov *krylov, Slot *slot) noexcept nogil:
     cdef double alpha = find_alpha(op, slot), inverse = 1 / alpha
     slot.small.alpha[k] = alpha
     if slot.n_terms == 0 and has_ended(krylov, slot):
+        if slot.small.mu == 0:
+            return True
+        memset(slot.solution, 0, width * sizeof(double))
         if k > krylov.n_kept:
             slot.n_terms = k
             restart(op, slot)
@@ -162,8 +169,28 @@ cdef bint advance(const Krylov *krylov, Slot *slot) noexcept nogil:
         slot.u[i] *= inverse
     slot.small.beta[k + 1] = beta
     slot.largest = max(slot.largest, alpha * alpha + beta * beta)
+    if slot.small.mu == 0:
+        step_without_constraint(slot, width)
     slot.k += 1
     return False
+
+
+cdef void step_without_constraint(Slot *slot, Py_ssize_t width) noexcept nogil:
+    """x = (V L'^-1) (D^-1 L^-1 alpha_0 beta_0 e_1) for B'B = L D L', one term at a time."""
+    cdef Py_ssize_t k = slot.k, j
+    cdef double alpha = slot.small.alpha[k], beta = slot.small.beta[k], below = 0
+    if k == 0:
+        slot.omega, slot.carried = alpha * alpha, alpha * beta
+        memset(slot.direction, 0, width * sizeof(double))
+    else:
+        below = alpha * beta * slot.inverse_pivot
+        slot.omega *= alpha * alpha * slot.inverse_pivot
+        slot.carried *= -below
+    slot.inverse_pivot = 1 / (slot.omega + slot.small.beta[k + 1] ** 2)
+    cdef double weight = slot.unit * slot.carried * slot.inverse_pivot
+    for j in range(width):
+        slot.direction[j] = slot.v[j] - below * slot.direction[j]
+        slot.solution[j] += weight * slot.direction[j]
 
 
 cdef double find_alpha(const Operator *op, const Slot *slot) noexcept nogil:
