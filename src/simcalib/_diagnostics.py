@@ -62,6 +62,12 @@ class Troubles:
             warnings.warn(f"row {row} of {name}{others}: {text}", category, stacklevel=4)
 
 
+def warn_of(reports: Reports, name: str) -> None:
+    troubles = Troubles()
+    troubles.note(0, reports)
+    troubles.warn(name)
+
+
 def empty_diagnosis(n_queries: int) -> Diagnosis:
     return np.recarray(n_queries, _FIELDS)
 

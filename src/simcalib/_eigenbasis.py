@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
+from ._kernels import lapack
 from ._kernels.lapack import add_gram, eigh_in_place
 from ._kernels.panels import Panels
 from ._moments import gram_of
@@ -46,9 +47,7 @@ def decompose_rows(rows: Panels, data_noise: float) -> Eigenbasis:
     q, r = scipy.linalg.qr(
         rows.take(np.arange(n)).T, overwrite_a=True, mode="economic", check_finite=False
     )
-    gram = np.zeros((n, n))
-    add_gram(np.ascontiguousarray(r.T), gram)
-    eigenvalues, eigenvectors = decompose(gram, data_noise)
+    eigenvalues, eigenvectors = decompose(lapack.gram(np.ascontiguousarray(r.T)), data_noise)
     return eigenvalues, eigenvectors @ q.T
 
 

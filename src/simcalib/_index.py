@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ._auto import resolve
-from ._blocks import block_size, update_raw
-from ._diagnostics import Diagnosis, Troubles, describe, empty_diagnosis
+from ._blocks import FULL_BLOCK, FULL_KRYLOV_BLOCK, block_size, update_raw
+from ._diagnostics import Diagnosis, Troubles, describe, empty_diagnosis, warn_of
 from ._kernels.panels import MASKED_COSINES, PRODUCTS, Panels
 from ._kernels.reports import STATUS_CODES, count_status
 from ._learned import Learned
+from ._matrix import assemble, embedded_blocks, joint_blocks
 from ._missing import read_missing
 from ._moments import moment_of
 from ._parameters import check_choice, check_count, check_float_dtype, check_random_state
@@ -124,12 +125,12 @@ class Index:
                 "fill them with simcalib.complete, or use simcalib.cosine_similarity"
             )
         self._row_labels, self._columns = table.row_labels, table.columns
+        self._data_eps = float(max(np.finfo(dtype).eps, np.finfo(table.float_dtype).eps))
         self._estimator: Estimator | None = None
         if estimator == "projection":
-            data_eps = float(max(np.finfo(dtype).eps, np.finfo(table.float_dtype).eps))
             rows = _sample_of(self._candidates, n_sampled, rng)
             self._settings = resolve(self._settings, rows, self._threads())
-            self._estimator = fit_projection(rows, self._settings, data_eps)
+            self._estimator = fit_projection(rows, self._settings, self._data_eps)
         elif estimator != "masked":
             rows = _sample_of(self._candidates, n_sampled if estimator == "local" else n, rng)
             assert isinstance(rows, Panels)
@@ -257,16 +258,58 @@ class Index:
             Vectors of length at most 1, whose products with the unit-length candidates are
             the similarities.
         """
-        if self._estimator is None:
-            raise ValueError(
-                'estimator "masked" has no embedding, as no vector gives its cosines; '
-                'build the index with estimator="projection"'
-            )
+        self._require_embedding()
         table = self._read(queries, missing)
         result = np.empty(table.values.shape, self.dtype)
         for rows, vectors, _ in self._embedded(table, 0, self._threads()):
             result[rows] = vectors
         return result[0] if table.is_vector else result
+
+    def matrix(self, queries: ArrayLike, joint: bool = False, *, missing: Any = None) -> Any:
+        """One valid similarity matrix, of the candidates and then the queries.
+
+        Parameters
+        ----------
+        queries : array_like or sparse matrix of shape (m, d) or (d,)
+            NaN marks a missing feature.
+        joint : bool
+            If false, each query is estimated alone, as by `similarity`, and two queries get the
+            product of their embeddings. If true, the result is the valid matrix nearest to the
+            masked cosines that keeps the candidates' own, whatever the estimator. That is never
+            farther from the truth, but takes up to hundreds of steps of O(m^2 (rank + m)).
+        missing : array_like or sparse matrix, optional
+            As for `search`.
+
+        Returns
+        -------
+        ndarray of shape (n + m, n + m)
+            Exactly symmetric. The diagonal is 1, except for an all-zero candidate's. A DataFrame
+            if the candidates or the queries are labelled.
+        """
+        self._require_embedding()
+        table, n_threads = self._read(queries, missing), self._threads()
+        if joint and table.n_rows:
+            vectors, reports = table.unit_block(slice(None))
+            blocks, converged = joint_blocks(self._candidates, vectors, self._data_eps, n_threads)
+            if not converged:
+                reports["status"][reports["status"] != STATUS_CODES["empty"]] = STATUS_CODES[
+                    "max_iter"
+                ]
+            warn_of(reports, table.name)
+        else:
+            vectors = np.empty(table.values.shape)
+            for rows, embedded, _ in self._embedded(table, 0, n_threads):
+                vectors[rows] = embedded
+            blocks = embedded_blocks(self._candidates, vectors, n_threads)
+        result = assemble(self._candidates, blocks, n_threads)
+        if self._row_labels is None and table.row_labels is None:
+            return result
+        import pandas
+
+        first = pandas.RangeIndex(len(self)) if self._row_labels is None else self._row_labels
+        rest = range(len(self), len(result)) if table.row_labels is None else table.row_labels
+        labels = first.append(rest if isinstance(rest, pandas.Index) else pandas.Index(rest))
+        return pandas.DataFrame(result, labels, labels, copy=False)
 
     def diagnose(self, queries: ArrayLike, *, missing: Any = None) -> Diagnosis:
         """Report what calibration does to each query.
@@ -310,6 +353,13 @@ class Index:
             describe(reports, moved, info[rows])
         return info[0] if table.is_vector else info
 
+    def _require_embedding(self) -> None:
+        if self._estimator is None:
+            raise ValueError(
+                'estimator "masked" has no embedding or valid matrix, as no vector gives its '
+                'cosines; build the index with estimator="projection"'
+            )
+
     def _threads(self) -> int:
         return self._n_threads or default_threads()
 
@@ -340,7 +390,8 @@ class Index:
     ) -> Iterator[tuple[slice, Floats, Reports]]:
         """Blocks of queries as vectors to score, each query needing that much more scratch."""
         items_per_query += table.values.shape[1] + self._estimator_items
-        size = block_size(items_per_query, self._work_per_query, n_threads)
+        full_block = FULL_KRYLOV_BLOCK if self._settings.is_krylov else FULL_BLOCK
+        size = block_size(items_per_query, self._work_per_query, n_threads, full_block)
         troubles = Troubles()
         for start in range(0, table.n_rows, size):
             rows = slice(start, start + size)

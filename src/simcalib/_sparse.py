@@ -4,10 +4,8 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
 
 from ._conversion import REAL_KINDS, not_real
-from ._kernels.normalize import normalize_segments
 from ._kernels.sparse import MAX_SPARSE_ROWS, SparseRows
 
 Csr = Any  # a scipy.sparse.csr_array with sorted, distinct entries
@@ -52,13 +50,6 @@ def _rebuilt(data: Any) -> Any:
 
 def position_of(csr: Csr, entry: int) -> tuple[int, int]:
     return int(np.searchsorted(csr.indptr, entry, side="right")) - 1, int(csr.indices[entry])
-
-
-def unit_sparse_rows(csr: Csr, values: NDArray[np.float64], dtype: np.dtype[Any]) -> SparseRows:
-    """The rows at unit length. `values` is a finite copy of csr.data, which this overwrites."""
-    normalize_segments(values, csr.indptr.astype(np.int64))
-    parts = values.astype(dtype, copy=False), csr.indices, csr.indptr
-    return from_scipy(scipy.sparse.csr_array(parts, shape=csr.shape))
 
 
 def from_scipy(matrix: Any) -> SparseRows:

@@ -9,11 +9,11 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from ._conversion import REAL_KINDS, element, is_pandas, to_real_array
-from ._kernels.normalize import normalize_rows
+from ._kernels.normalize import normalize_rows, normalize_segments
 from ._kernels.panels import Panels
 from ._kernels.reports import count_status
 from ._kernels.sparse import SparseRows
-from ._sparse import position_of, to_csr, unit_sparse_rows
+from ._sparse import Csr, from_scipy, position_of, to_csr
 
 Floats = NDArray[np.float64]
 Reports = NDArray[np.void]
@@ -128,10 +128,14 @@ class SparseTable(Table):
     """`values` is a CSR matrix. Only blocks of queries are ever made dense."""
 
     def unit_rows(self, dtype: np.dtype[Any]) -> tuple[Rows, bool]:
+        return from_scipy(self.unit_csr(dtype)), bool(np.isnan(self.values.data).any())
+
+    def unit_csr(self, dtype: np.dtype[Any]) -> Csr:
         self.reject_infinity()
-        values = _float64_copy(self.values.data)
-        has_gaps = bool(np.isnan(values).any())
-        return unit_sparse_rows(self.values, values, dtype), has_gaps
+        csr, values = self.values, _float64_copy(self.values.data)
+        normalize_segments(values, csr.indptr.astype(np.int64))
+        parts = values.astype(dtype, copy=False), csr.indices, csr.indptr
+        return scipy.sparse.csr_array(parts, shape=csr.shape)
 
     def first(self, is_bad: Callable[[Floats], NDArray[np.bool_]]) -> str | None:
         if self.missing is not None:

@@ -9,10 +9,10 @@ import numpy as np
 cimport numpy as cnp
 from cython cimport floating
 from libc.limits cimport INT_MAX
-from scipy.linalg.cython_blas cimport dsyrk
+from scipy.linalg.cython_blas cimport dgemm, dsyrk
 from scipy.linalg.cython_lapack cimport dsyevd
 
-from .arrays cimport matrix_data, output_data
+from .arrays cimport matrix_data, new_matrix, output_data
 
 cnp.import_array()
 
@@ -33,6 +33,44 @@ def add_gram(cnp.ndarray rows, cnp.ndarray gram):
     cdef double one = 1
     with nogil:
         dsyrk("U", "N", &d, &n_rows, &one, a, &d, &one, c, &d)
+
+
+def gram(cnp.ndarray rows not None):
+    """rows' rows, exactly symmetric."""
+    result = np.zeros((rows.shape[1], rows.shape[1]))
+    if result.size:
+        add_gram(rows, result)
+        mirror_lower(result)
+    return result
+
+
+def matmul(cnp.ndarray a, cnp.ndarray b, bint transpose_b=False):
+    """a @ b in SciPy's BLAS. NumPy has its own, whose threads would compete with LAPACK's."""
+    cdef double *a_items = <double *>matrix_data(a, cnp.NPY_DOUBLE, -1, -1)
+    cdef Py_ssize_t m = a.shape[0], k = a.shape[1]
+    cdef double *b_items = <double *>matrix_data(
+        b, cnp.NPY_DOUBLE, -1 if transpose_b else k, k if transpose_b else -1
+    )
+    cdef Py_ssize_t n = b.shape[0 if transpose_b else 1]
+    if max(m, n, k) > INT_MAX:
+        raise ValueError("BLAS cannot take matrices of this shape")
+    cdef cnp.ndarray out = new_matrix(cnp.NPY_DOUBLE, m, n)
+    with nogil:
+        gemm(False, transpose_b, m, n, k, 1, a_items, b_items, 0, <double *>cnp.PyArray_DATA(out))
+    return out
+
+
+cdef void gemm(
+    bint transpose_a, bint transpose_b, int m, int n, int k, double alpha, const double *a,
+    const double *b, double beta, double *out,
+) noexcept nogil:
+    cdef int a_stride = max(1, m if transpose_a else k), b_stride = max(1, k if transpose_b else n)
+    cdef char a_flag = b"T" if transpose_a else b"N", b_flag = b"T" if transpose_b else b"N"
+    if m and n:
+        dgemm(
+            &b_flag, &a_flag, &n, &m, &k, &alpha, <double *>b, &b_stride, <double *>a, &a_stride,
+            &beta, out, &n,
+        )
 
 
 def eigh_in_place(cnp.ndarray matrix not None):

@@ -1,0 +1,139 @@
+"""Whole matrices: nearest_correlation, Index.matrix and cosine_similarity."""
+
+import warnings
+
+import numpy as np
+from sklearn.metrics.pairwise import cosine_similarity as sklearn_cosine
+from statsmodels.stats.correlation_tools import corr_nearest
+
+import simcalib
+
+from .baselines.dykstra import dykstra
+from .baselines.search import unit
+from .datasets import SEARCH_SETS, data_file, load, split
+from .measures import peak_bytes, relative_error, seconds, time_ratio
+
+# From Higham and Strabić's collection, with the distances that are known for it.
+KNOWN_DISTANCES = {
+    "high02": 0.52779046,
+    "tec03": 0.03741667,
+    "bhwi01": 0.15055422,
+    "mmb13": 30.33235704,
+    "fing97": 0.04907808,
+    "fing97_fixed": 0.04951578,
+    "tyda99r1": 1.40455072,
+    "tyda99r2": 0.77465215,
+    "tyda99r3": 0.67226004,
+    "beyu11": 0.00959112,
+    "usgs13": 0.05505106,
+    "usgs13_fixed": 0.06369803,
+    "bccd16": 29.0563,
+}
+
+
+class KnownMatrices:
+    params = (list(KNOWN_DISTANCES),)
+    param_names = ("matrix",)
+
+    def track_distance_from_the_known_one(self, name: str) -> float:
+        """Target: at most 1e-6, or 5e-5 for the four decimals of bccd16."""
+        matrices = np.load(data_file("invalid_correlations"))
+        fixed = matrices[name] if name.endswith("_fixed") else None
+        matrix = matrices[name.removesuffix("_fixed")]
+        _, info = simcalib.nearest_correlation(matrix, fixed, return_info=True, progress=False)
+        return abs(info.distance - KNOWN_DISTANCES[name])
+
+
+class Repair:
+    """The masked cosine of mnist rows with half missing, to a diagonal residual of 1e-7."""
+
+    params = ([700, 1000],)
+    param_names = ("n",)
+
+    def setup(self, n: int) -> None:
+        self.matrix = simcalib.masked_cosine(split(load("mnist"), 0, 0.5, n).queries)
+
+    def time_repair(self, _: int = 0) -> None:
+        simcalib.nearest_correlation(self.matrix, tol=1e-7, progress=False)
+
+    def track_memory_in_matrices(self, _: int) -> float:
+        """Target: at most 8."""
+        return peak_bytes(self.time_repair) / self.matrix.nbytes
+
+    def track_speedup_over_dykstra(self, _: int) -> float:
+        """Target: at least 15. Both use all the cores."""
+        before, peer = seconds(self.time_repair), seconds(lambda: dykstra(self.matrix))
+        return 2 * peer / (before + seconds(self.time_repair))
+
+    def track_speedup_over_100_steps_of_statsmodels(self, n: int) -> float:
+        """By default it takes 100 n steps, unless an iterate happens to be PSD."""
+        with warnings.catch_warnings(action="ignore"):
+            peer = seconds(lambda: corr_nearest(self.matrix, n_fact=100 / n))
+        return peer / seconds(self.time_repair)
+
+
+class IndexMatrix:
+    """4,800 candidates and 200 queries on sift, with half missing."""
+
+    params = ([False, True],)
+    param_names = ("joint",)
+
+    def setup(self, _: bool) -> None:
+        self.candidates, self.queries, self.truth = split(load("sift"), 4800, 0.5)
+        self.index = simcalib.Index(self.candidates)
+
+    def time_matrix(self, joint: bool) -> None:
+        self.index.matrix(self.queries, joint)
+
+    def peakmem_matrix(self, joint: bool) -> None:
+        self.index.matrix(self.queries, joint)
+
+    def track_error(self, joint: bool) -> float:
+        raw, truth = (
+            simcalib.masked_cosine(np.vstack([self.candidates, rows]))
+            for rows in (self.queries, self.truth)
+        )
+        return relative_error(self.index.matrix(self.queries, joint), raw, truth)
+
+
+class CompleteCosine:
+    params = (["1 x 1", "1 x 5000", "100 x 100", "1000 x 5000", "5000 alone"], ["f4", "f8"])
+    param_names = ("rows", "dtype")
+
+    def setup(self, rows: str, dtype: str) -> None:
+        rng, sizes = np.random.default_rng(0), [int(n) for n in rows.split() if n.isdigit()]
+        self.arguments = [rng.random((n, 128)).astype(dtype) for n in sizes]
+
+    def time_cosine_similarity(self, *_: str) -> None:
+        simcalib.cosine_similarity(*self.arguments)
+
+    def track_time_over_scikit_learn(self, *_: str) -> float:
+        """Target: at most 1."""
+        return time_ratio(
+            self.time_cosine_similarity, lambda: sklearn_cosine(*self.arguments), duration=1
+        )
+
+
+class GappyMatrix:
+    """300 rows with half missing, and some complete ones: the rule of cosine_similarity."""
+
+    params = (list(SEARCH_SETS), [10, 50, 200])
+    param_names = ("data", "complete")
+
+    def setup(self, data: str, n: int) -> None:
+        self.complete, gappy, truth = split(load(data), n, 0.5, 300)
+        self.rows, truth = np.vstack([self.complete, gappy]), np.vstack([self.complete, truth])
+        self.raw, self.truth = simcalib.masked_cosine(self.rows), unit(truth) @ unit(truth).T
+
+    def error_of(self, estimator: str) -> float:
+        index = simcalib.Index(self.complete, estimator)
+        return relative_error(index.matrix(self.rows[len(index) :]), self.raw, self.truth)
+
+    def track_repair(self, *_: object) -> float:
+        return relative_error(simcalib.nearest_correlation(self.raw), self.raw, self.truth)
+
+    def track_projection(self, *_: object) -> float:
+        return self.error_of("projection")
+
+    def track_gaussian(self, *_: object) -> float:
+        return self.error_of("gaussian")

@@ -1,0 +1,1 @@
+"""The solvers behind `nearest_correlation` and `Index.matrix(joint=True)`."""

@@ -1,0 +1,161 @@
+"""Qi and Sun's semismooth Newton method, for
+
+    minimise |(M + Y)_+|^2 / 2 + y' diag(curvature) y / 2 - linear' y
+
+over the vector y of some entries of a symmetric Y. (.)_+ drops the negative eigenvalues.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._kernels.lapack import eigh_in_place, gram, matmul
+from .._kernels.semismooth import newton_direction
+from .._table import Floats
+
+EPS = float(np.finfo(np.float64).eps)
+MAX_CG_STEPS = 200
+MAX_HALVINGS = 30
+ARMIJO = 1e-4
+
+
+class Entries:
+    """Entries (i, j), i <= j, as a vector with the inner product of the symmetric matrices."""
+
+    def __init__(self, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> None:
+        self.rows, self.columns = rows.astype(np.int32), columns.astype(np.int32)
+        self.is_diagonal = np.array_equal(rows, columns)
+        self.scale = np.where(rows == columns, 1, np.sqrt(2))
+
+    @staticmethod
+    def where(mask: NDArray[np.bool_]) -> "Entries":
+        return Entries(*np.nonzero(np.triu(mask)))
+
+    def read(self, matrix: Floats) -> Floats:
+        return np.asarray(matrix[self.rows, self.columns] * self.scale)
+
+    def add_to(self, matrix: Floats, vector: Floats) -> None:
+        matrix[self.rows, self.columns] += vector / self.scale
+        matrix[self.columns, self.rows] = matrix[self.rows, self.columns]
+
+
+@dataclass
+class Budget:
+    """The Newton steps that are left, over all the problems of one repair."""
+
+    limit: int
+    count_step: Callable[[], object] = lambda: None
+    used: int = 0
+
+    def spend(self) -> bool:
+        if self.used >= self.limit:
+            return False
+        self.used += 1
+        self.count_step()
+        return True
+
+
+class Newton:
+    """The problem, at its current point y.
+
+    With `face`, whose rows are orthonormal, (.)_+ projects onto the PSD matrices within their
+    span; or, with `dual`, onto the matrices that are PSD on that span and free outside it.
+    """
+
+    def __init__(
+        self,
+        base: Floats,
+        entries: Entries,
+        linear: Floats,
+        start: Floats,
+        curvature: Floats | float = 0.0,
+        face: Floats | None = None,
+        dual: bool = False,
+    ) -> None:
+        self._base, self._entries, self._face = base, entries, face
+        self._keeps_rest = dual and face is not None
+        self._linear, self._curvature = linear, curvature
+        self._matrix = np.empty_like(base)
+        self._move_to(start)
+
+    def positive_factor(self) -> Floats:
+        """The rows G of (M + Y)_+ = G'G."""
+        first = np.searchsorted(self.eigenvalues, 0, side="right")
+        return np.asarray(self._eigenvectors[first:] * np.sqrt(self.eigenvalues[first:, None]))
+
+    def projection(self) -> Floats:
+        """(M + Y)_+."""
+        if not self._keeps_rest:
+            return gram(self.positive_factor())
+        negative = np.sqrt(np.maximum(-self.eigenvalues, 0))[:, None] * self._eigenvectors
+        return np.asarray(self._matrix + gram(negative))
+
+    def minimise(self, tol: float, budget: Budget, floor: float = -np.inf) -> bool:
+        """Whether |gradient| reached tol or its rounding error. Stops at a value below floor."""
+        while self.residual > max(tol, self._gradient_noise):
+            if self.value < floor or not budget.spend():
+                return False
+            # Damping and a CG tolerance that fall with the gradient keep convergence quadratic.
+            damping = (
+                np.full_like(self.y, 1e-4 * min(1e-2, self.residual) + 1e-13) + self._curvature
+            )
+            direction = newton_direction(
+                self.eigenvalues,
+                self._eigenvectors,
+                self._entries.rows,
+                self._entries.columns,
+                damping,
+                self._gradient,
+                min(0.05, max(self.residual, 0.2 * tol / self.residual)),
+                MAX_CG_STEPS,
+                self._keeps_rest,
+            )
+            if not self._search_line(direction):
+                return self.residual <= 100 * self._gradient_noise
+        return True
+
+    def _search_line(self, direction: Floats) -> bool:
+        """Backtrack. Once the value's fall is lost in rounding, a smaller gradient decides."""
+        start, value, residual, noise = self.y, self.value, self.residual, self._value_noise
+        slope = float(np.sum(self._gradient * direction))
+        for step in 0.5 ** np.arange(MAX_HALVINGS):
+            self._move_to(start + step * direction)
+            if abs(self.value - value) <= noise and -step * slope <= noise:
+                if self.residual < residual:
+                    return True
+            elif self.value <= value + ARMIJO * step * slope:
+                return True
+        self._move_to(start)
+        return False
+
+    def _move_to(self, y: Floats) -> None:
+        matrix, entries = self._matrix, self._entries
+        np.copyto(matrix, self._base)
+        entries.add_to(matrix, y)
+        if self._face is not None:
+            matrix = matmul(matmul(self._face, matrix), self._face, transpose_b=True)
+        self.y, self.eigenvalues = y, eigh_in_place(matrix)
+        self._eigenvectors = matrix if self._face is None else matmul(matrix, self._face)
+
+        if entries.is_diagonal and not self._keeps_rest:
+            factor = self.positive_factor()
+            projected = np.einsum("ij,ij->j", factor, factor)[entries.rows]
+            square = _norm(np.maximum(self.eigenvalues, 0)) ** 2 / 2
+        else:
+            projection = self.projection()
+            projected, square = entries.read(projection), _norm(projection) ** 2 / 2
+        self._gradient = projected + self._curvature * y - self._linear
+        self.residual = _norm(self._gradient)
+        terms = (self._curvature * y / 2 - self._linear) * y
+        self.value = square + float(np.sum(terms))
+
+        size = max(_norm(self.eigenvalues), np.sqrt(2 * square))
+        self._gradient_noise = 10 * EPS * (size + _norm(self._linear))
+        self._value_noise = 100 * EPS * (size * np.sqrt(2 * square) + float(np.sum(np.abs(terms))))
+
+
+def _norm(vector: Floats) -> float:
+    # Not np.linalg.norm, which would wake NumPy's BLAS threads beside SciPy's.
+    return float(np.sqrt(np.sum(vector * vector)))
