@@ -6,7 +6,7 @@ SOURCES := setup.py $(shell find csrc src -name '*.[ch]' -o -name '*.pyx' -o -na
 .PHONY: demo test lint test-avx512-emulated bench clean
 
 demo: .venv/built .venv/group-demo
-	$(BIN)/python examples/demo.py
+	$(BIN)/python examples/1_choose_an_estimator.py
 
 test: .venv/built .venv/group-test
 	$(BIN)/pytest -q

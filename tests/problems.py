@@ -47,3 +47,9 @@ def random_problem(seed):
     rank = rng.integers(1, d + 1)
     rows = with_spectrum(rng, n + m, d, rng.random(rank) + 0.01) + rng.choice([0, 0.3, 3])
     return rows[:n], hide(rows[n:], rng.uniform(0.05, 0.95), rng), rows[n:]
+
+
+def curve(rng, n=80):
+    """Points on a closed curve that spans all of its eight dimensions."""
+    angles = rng.uniform(0, 2 * np.pi, (n, 1)) * np.arange(1, 5)
+    return np.hstack([np.sin(angles), np.cos(angles)])

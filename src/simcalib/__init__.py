@@ -4,6 +4,7 @@ Rows are samples, and NaN means missing.
 """
 
 from ._calibrator import Calibrator
+from ._complete import complete
 from ._config import show_config
 from ._cosine_similarity import cosine_similarity
 from ._diagnostics import ConvergenceWarning, EmptyQueryWarning
@@ -19,6 +20,7 @@ __all__ = [
     "EmptyQueryWarning",
     "Index",
     "__version__",
+    "complete",
     "cosine_similarity",
     "evaluate",
     "masked_cosine",

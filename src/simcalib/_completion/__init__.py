@@ -1,0 +1,1 @@
+"""The methods behind `complete`. All work on standardised tables, with NaN in the gaps."""

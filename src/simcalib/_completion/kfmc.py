@@ -1,0 +1,63 @@
+"""KFMC (Fan and Udell, 2019): phi(X) ~ Z phi(D), for a small dictionary D.
+
+It minimises |phi(X) - Z phi(D)|^2 + beta |Z|^2. Z has a closed form, K(X, D) (K(D) + beta I)^-1,
+and Adam moves D and the gaps while beta falls.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._table import Floats
+from .adam import Adam
+from .dictionary import RIDGE
+from .kernel import Kernel
+
+DEFAULT_STEPS = 200
+N_ATOMS = 128
+# The dictionary is learned from this many rows.
+SAMPLE_ROWS = 2048
+RIDGES = 1e-2, RIDGE
+STEP_SIZES = 0.15, 0.003
+# beta has reached its last value after this share of the steps.
+FALLING_SHARE = 0.7
+
+
+def loss_and_gradients(
+    x: Floats, atoms: Floats, kernel: Kernel, ridge: float
+) -> tuple[float, Floats, Floats]:
+    """The loss at the best Z, and its gradients in X and in D."""
+    (cross, cross_slopes), (own, own_slopes) = kernel.matrix(x, atoms), kernel.matrix(atoms, atoms)
+    diagonal, diagonal_slopes = kernel.diagonal(x)
+    z = cross @ np.linalg.inv(own + ridge * np.eye(len(atoms)))
+    weights = -2 * z * cross_slopes
+    return (
+        float(diagonal.sum() - np.sum(z * cross)),
+        diagonal_slopes[:, None] * x + kernel.pull(weights, x, atoms),
+        kernel.pull(weights.T, atoms, x) + kernel.pull(2 * (z.T @ z) * own_slopes, atoms, atoms),
+    )
+
+
+def learn_atoms(
+    table: Floats,
+    kernel: Kernel,
+    n_steps: int,
+    rng: np.random.Generator,
+    count_step: Callable[[], object],
+) -> tuple[Floats, Floats]:
+    """D, and the loss at each step."""
+    sample = table[rng.permutation(len(table))[:SAMPLE_ROWS]]
+    gaps, x = np.isnan(sample), np.nan_to_num(sample)
+    atoms = x[: min(N_ATOMS, (len(x) + 1) // 2)].copy()
+    atoms += 0.01 * rng.standard_normal(atoms.shape)  # equal atoms would never part
+    ridges = np.geomspace(*RIDGES, int(FALLING_SHARE * n_steps) + 1)
+    for_atoms, for_gaps, history = Adam(), Adam(), []
+    for step, size in enumerate(np.geomspace(*STEP_SIZES, n_steps)):
+        ridge = ridges[min(step, len(ridges) - 1)] + kernel.rounding(atoms)
+        loss, in_x, in_atoms = loss_and_gradients(x, atoms, kernel, ridge)
+        history.append(loss)
+        atoms += size * for_atoms.direction(in_atoms)
+        if gaps.any():
+            x[gaps] += size * for_gaps.direction(in_x[gaps])
+        count_step()
+    return atoms, np.array(history)

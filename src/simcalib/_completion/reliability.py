@@ -1,0 +1,35 @@
+"""Finds the columns that the others do not predict.
+
+Lowering a rank moves every gap as far as helps, also in a column that is mostly noise. There the
+mean is the better guess. So some observed entries are hidden and filled again, and a column that
+comes back badly has its fills shrunk by the slope of the truth on them.
+"""
+
+import numpy as np
+
+from .._table import Floats
+from .dictionary import Dictionary
+from .kernel import Kernel
+
+MOST_ATOMS, MOST_PROBES = 128, 1024
+HIDDEN_SHARE = 0.15
+LEAST_TRIALS = 20
+# As a share of the error of the mean.
+BAD_ERROR = 0.75
+
+
+def column_weights(
+    table: Floats, filled: Floats, kernel: Kernel, rng: np.random.Generator
+) -> Floats:
+    """For each column, the factor of its standardised fills."""
+    order, n_atoms = rng.permutation(len(table)), min(MOST_ATOMS, len(table) // 2)
+    if n_atoms < LEAST_TRIALS:
+        return np.ones(table.shape[1])
+    probes = table[np.resize(order[n_atoms:], min(MOST_PROBES, 2 * len(table)))]
+    hidden = ~np.isnan(probes) & (rng.random(probes.shape) < HIDDEN_SHARE)
+    again = Dictionary(filled[order[:n_atoms]], kernel).fill(np.where(hidden, np.nan, probes))
+    guess, truth = np.where(hidden, again, 0), np.where(hidden, probes, 0)
+
+    is_bad = np.sum((guess - truth) ** 2, axis=0) > BAD_ERROR * np.sum(truth**2, axis=0)
+    slopes = np.sum(guess * truth, axis=0) / (np.sum(guess**2, axis=0) + 1e-12)
+    return np.where(is_bad & (hidden.sum(axis=0) >= LEAST_TRIALS), slopes.clip(0, 1), 1)

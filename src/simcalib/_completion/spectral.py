@@ -1,0 +1,116 @@
+"""PMC-W, PMC-S, NLMC and VMC: make the kernel matrix of the rows nearly low-rank."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._kernels.spectral import KernelSpectrum
+from .._table import Floats
+from .adam import Adam
+from .kernel import Kernel
+
+POWER = 0.5
+SHIFT = 1e-7
+DEFAULT_STEPS = 140
+# Most steps go to log det(K + shift I), which has the same aim, needs only a Cholesky factor, and
+# is smooth while the shift is large. Each pair falls geometrically over its stage.
+WARM_SHARE = 6 / 7
+WARM_SHIFTS = 3e-2, 1e-6
+WARM_STEP_SIZES = 0.2, 0.04
+STEP_SIZES = 0.02, 0.0003
+HELD_OUT_SHARE, LEAST_HELD_OUT = 0.05, 100  # of the observed entries
+WATCHED_SHARE = 0.6  # of the warm steps
+AS_GOOD = 1.03  # as the least error
+STILL_FALLING = 0.75  # if it first gets there after this share of the watched steps
+LARGEST_ERROR = 4.0  # so that one outlier does not decide
+# A step costs the cube of the rows, so a longer table is done in blocks of similar rows.
+MAX_BLOCK_ROWS = 1500
+
+
+class Objective(NamedTuple):
+    """See KernelSpectrum.power_sum."""
+
+    n_free: int
+    weight_offset: float
+
+
+OBJECTIVES = {
+    "pmc-w": Objective(0, 0.1),
+    "pmc-s": Objective(5, 0),
+    "nlmc": Objective(0, 0),
+    "vmc": Objective(0, 0),
+}
+
+
+def complete_block(
+    table: Floats,
+    kernel: Kernel,
+    objective: Objective,
+    n_steps: int,
+    rng: np.random.Generator,
+    count_step: Callable[[], object],
+) -> tuple[Floats, Floats]:
+    """The filled table, and the objective at each step after the warm start."""
+    spectrum, n_warm = (
+        KernelSpectrum(len(table), table.shape[1], *kernel),
+        int(WARM_SHARE * n_steps),
+    )
+    x, shift = _warm_start(table, spectrum, kernel, n_warm, rng, count_step)
+    gaps, gradient, adam, history = np.isnan(table), np.empty_like(x), Adam(), []
+    n_free = min(objective.n_free, len(x) // 2)
+    for size in np.geomspace(*STEP_SIZES, n_steps - n_warm):
+        history.append(
+            spectrum.power_sum(x, gradient, POWER, shift, n_free, objective.weight_offset)
+        )
+        x[gaps] += size * adam.direction(gradient[gaps])
+        count_step()
+    return x, np.array(history)
+
+
+def _warm_start(
+    table: Floats,
+    spectrum: KernelSpectrum,
+    kernel: Kernel,
+    n_steps: int,
+    rng: np.random.Generator,
+    count_step: Callable[[], object],
+) -> tuple[Floats, float]:
+    """The table so far, and the shift to go on with.
+
+    The shift acts as a noise level, and one below the table's own fits the noise. So the first
+    steps also fill some observed entries. If their error stops falling, so does the shift.
+    """
+    gaps = np.isnan(table)
+    held_out = ~gaps & (rng.random(table.shape) < HELD_OUT_SHARE)
+    n_watched = int(WATCHED_SHARE * n_steps) if held_out.sum() >= LEAST_HELD_OUT else 0
+    free = gaps | held_out if n_watched else gaps
+    x, gradient, adam = np.where(free, 0, table), np.empty_like(table), Adam()
+    shifts, errors, floor = np.geomspace(*WARM_SHIFTS, n_steps), [], SHIFT
+    for step, size in enumerate(np.geomspace(*WARM_STEP_SIZES, n_steps)):
+        spectrum.log_det(x, gradient, max(shifts[step], floor) + kernel.rounding(x))
+        x[free] += size * adam.direction(gradient[free])
+        count_step()
+        if step < n_watched:
+            errors.append(np.mean(np.minimum((x - table)[held_out] ** 2, LARGEST_ERROR)))
+        if step + 1 == n_watched:
+            first_good = int(np.argmax(np.array(errors) <= AS_GOOD * min(errors)))
+            if first_good < STILL_FALLING * n_watched:
+                floor = shifts[first_good]
+            x, free, adam = np.where(gaps, x, table), gaps, Adam()
+    return x, floor
+
+
+def similar_blocks(table: Floats, rows: NDArray[np.intp]) -> list[NDArray[np.intp]]:
+    """Halve the rows across their direction of most spread, until each part is small enough."""
+    if len(rows) <= MAX_BLOCK_ROWS:
+        return [rows]
+    centred = np.nan_to_num(table[rows])
+    centred -= centred.mean(axis=0)
+    direction = centred[np.argmax(np.sum(centred * centred, axis=1))]
+    for _ in range(10):  # the power method
+        direction = centred @ direction @ centred
+        direction /= np.abs(direction).max() or 1
+    halves = np.array_split(rows[np.argsort(centred @ direction, kind="stable")], 2)
+    return [block for half in halves for block in similar_blocks(table, half)]

@@ -1,0 +1,11 @@
+"""Estimators for scikit-learn pipelines. They need the extra: pip install 'simcalib[sklearn]'."""
+
+from .._extras import import_extra
+
+import_extra("sklearn", "sklearn")
+
+from ._classifier import TransductiveClassifier  # noqa: E402
+from ._imputer import CompletionImputer  # noqa: E402
+from ._neighbors import CalibratedNeighborsTransformer  # noqa: E402
+
+__all__ = ["CalibratedNeighborsTransformer", "CompletionImputer", "TransductiveClassifier"]

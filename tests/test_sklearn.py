@@ -1,0 +1,105 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_iris
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsTransformer
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import simcalib
+from simcalib.sklearn import (
+    CalibratedNeighborsTransformer,
+    CompletionImputer,
+    TransductiveClassifier,
+)
+
+from . import oracles
+from .problems import curve, hide, regime
+
+
+def expected_failures(estimator):
+    if isinstance(estimator, TransductiveClassifier):
+        return {"check_classifiers_classes": "it uses -1, the mark of no label, as a class"}
+    return {}
+
+
+@pytest.mark.filterwarnings("ignore::simcalib.EmptyQueryWarning")
+@pytest.mark.filterwarnings("ignore::simcalib.ConvergenceWarning")
+@parametrize_with_checks(
+    [CalibratedNeighborsTransformer(), CompletionImputer(), TransductiveClassifier()],
+    expected_failed_checks=expected_failures,
+)
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.fixture
+def iris(rng):
+    X, y = load_iris(return_X_y=True)
+    order = rng.permutation(150)
+    return np.where(rng.random(X.shape) < 0.1, np.nan, X)[order], y[order]
+
+
+@pytest.mark.parametrize("method", ["pmc-w", "kfmc"])
+def test_the_imputer_equals_complete_and_fills_unseen_rows(method, rng):
+    truth = curve(rng, 160)
+    frame = pd.DataFrame(hide(truth, 0.2, rng), columns=list("abcdefgh"))
+    imputer = CompletionImputer(method).set_output(transform="pandas")
+    pd.testing.assert_frame_equal(
+        imputer.fit_transform(frame[:130]), simcalib.complete(frame[:130], method)
+    )
+    unseen = imputer.transform(frame[130:])
+    assert np.abs(unseen - truth[130:]).mean(axis=None) < 0.03
+    assert_allclose(imputer.transform(frame[140:141]), unseen[10:11], atol=1e-6)
+
+
+def test_the_classifier_labels_the_unlabelled_and_new_rows(iris):
+    X, y = iris[0], np.array(["a", "b", "c"], object)[iris[1]]
+    model = TransductiveClassifier().fit(X[:120], np.where(np.arange(120) < 50, y[:120], -1))
+    assert list(model.classes_) == ["a", "b", "c"]
+    assert_array_equal(model.transduction_[:50], y[:50])
+    assert np.mean(model.transduction_[50:] == y[50:120]) > 0.85
+    assert model.score(X[120:], y[120:]) > 0.85
+    with pytest.raises(ValueError, match="no labelled row"):
+        model.fit(X, np.full(150, -1))
+
+
+@pytest.mark.parametrize("mode", ["distance", "connectivity"])
+def test_on_complete_rows_the_transformer_is_scikit_learns(mode):
+    candidates, _, complete = regime("tall")
+    ours = CalibratedNeighborsTransformer(mode=mode, n_neighbors=4).fit(candidates)
+    theirs = KNeighborsTransformer(mode=mode, n_neighbors=4, metric="cosine").fit(candidates)
+    for rows in complete, candidates:
+        found, expected = ours.transform(rows), theirs.transform(rows)
+        assert_array_equal(found.indices, expected.indices)
+        assert_allclose(found.data, expected.data, atol=1e-12)
+        assert found.data.min() >= 0
+
+
+def test_the_transformer_calibrates_gappy_queries():
+    candidates, queries, _ = regime("tall")
+    queries[0] = np.nan
+    with pytest.warns(simcalib.EmptyQueryWarning):
+        graph = CalibratedNeighborsTransformer(n_neighbors=3).fit(candidates).transform(queries)
+    scores, ids = oracles.top_k(oracles.projection(queries, candidates), 4)
+    assert_array_equal(graph.indices, ids.ravel())
+    assert_allclose(graph.data, 1 - scores.ravel(), atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::simcalib.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("steps", "grid"),
+    [
+        (
+            [CalibratedNeighborsTransformer(), KNeighborsClassifier(metric="precomputed")],
+            {"calibratedneighborstransformer__estimator": ["projection", "local"]},
+        ),
+        ([CompletionImputer(), KNeighborsClassifier()], {"completionimputer__width": [1, 3]}),
+        ([TransductiveClassifier()], {"transductiveclassifier__method": ["pmc-s", "kfmc"]}),
+    ],
+)
+def test_grid_search_over_a_pipeline_on_gappy_rows(steps, grid, iris):
+    search = GridSearchCV(make_pipeline(*steps), grid, cv=2, error_score="raise").fit(*iris)
+    assert search.best_score_ > 0.85
