@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := setup.py $(shell find csrc src -name '*.[ch]' -o -name '*.pyx' -o -name '*.pxd')
 
-.PHONY: demo test lint test-avx512-emulated bench clean
+.PHONY: demo test lint test-avx512-emulated test-sanitized test-package bench clean
 
 demo: .venv/built .venv/group-demo
 	$(BIN)/python examples/1_choose_an_estimator.py
@@ -22,6 +22,24 @@ test-avx512-emulated: .venv/built .venv/group-test
 	CPPFLAGS="-DSC_EMULATE_AVX512 -Wno-psabi" $(BIN)/python setup.py -q build \
 		--build-base build/emulated --build-lib build/emulated/lib
 	PYTHONPATH=build/emulated/lib $(BIN)/pytest -q tests/kernels
+
+# Under AddressSanitizer and UBSan, with GCC. For example:
+# SIMCALIB_FUZZ_CASES=100000 make test-sanitized TESTS=tests/test_fuzz.py
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
+build/sanitized/built: .venv/group-build $(SOURCES)
+	CPPFLAGS="$(SANITIZE) -fno-wrapv" LDFLAGS="$(SANITIZE)" $(BIN)/python setup.py -q build_ext \
+		--build-temp build/sanitized --build-lib build/sanitized/lib
+	touch $@
+
+test-sanitized: build/sanitized/built .venv/built .venv/group-test
+	$(BIN)/python setup.py -q build_py --build-lib build/sanitized/lib
+	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc PYTHONPATH=$(CURDIR)/build/sanitized/lib \
+		$(BIN)/pytest -q --capture=sys $(or $(TESTS),tests)
+
+# A wheel built from the sdist. WAYS="wheel serial git" also tries the others.
+test-package: .venv/group-package
+	tests/check_package.sh $(BIN)/python $(or $(WAYS),wheel)
 
 # For example: make bench ONLY=OneQuery. The two variables would slow the baselines' OpenBLAS.
 bench: .venv/built .venv/group-bench

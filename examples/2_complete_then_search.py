@@ -11,6 +11,5 @@ gappy = np.where(rng.random(pixels.shape) < 0.3, np.nan, pixels)
 
 index = simcalib.Index(simcalib.complete(gappy[:400]), "local")
 _, ids = index.search(gappy[400:600], k=1)
-print(
-    f"the nearest candidate shows the same digit: {np.mean(digits[ids[:, 0]] == digits[400:600]):.0%}"
-)
+accuracy = np.mean(digits[ids[:, 0]] == digits[400:600])
+print(f"the nearest candidate shows the same digit: {accuracy:.0%}")

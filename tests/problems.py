@@ -1,6 +1,9 @@
 """Seeded candidates and gappy queries, in the regimes that strain the solvers."""
 
 import numpy as np
+import scipy.sparse
+
+import simcalib
 
 
 def hide(rows, share, rng):
@@ -53,3 +56,28 @@ def curve(rng, n=80):
     """Points on a closed curve that spans all of its eight dimensions."""
     angles = rng.uniform(0, 2 * np.pi, (n, 1)) * np.arange(1, 5)
     return np.hstack([np.sin(angles), np.cos(angles)])
+
+
+# The regime, whether it is sparse, and the options: each way in which an index holds its state.
+INDEX_KINDS = {
+    "masked": ("tall", False, {"estimator": "masked"}),
+    "projection": ("tall", False, {}),
+    "float32": ("tall", False, {"dtype": "f4"}),
+    "wide": ("wide", False, {}),
+    "sampled": ("tall", False, {"sample": 40, "solver": "bisection"}),
+    "cg": ("tall", False, {"solver": "cg"}),
+    "gaussian": ("tall", False, {"estimator": "gaussian"}),
+    "local": ("tall", False, {"estimator": "local"}),
+    "local sampled": ("tall", False, {"estimator": "local", "sample": 50}),
+    "sparse": ("mostly zero", True, {}),
+    "sparse wide": ("wide", True, {}),
+    "sparse cg sampled": ("mostly zero", True, {"solver": "cg", "sample": 50}),
+}
+
+
+def index_of_kind(kind, rows=slice(None), **more):
+    """An index of those rows, all the candidates, and gappy queries."""
+    name, is_sparse, options = INDEX_KINDS[kind]
+    candidates, queries, _ = regime(name)
+    candidates = scipy.sparse.csr_array(candidates) if is_sparse else candidates
+    return simcalib.Index(candidates[rows], **options, **more), candidates, queries

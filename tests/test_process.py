@@ -59,6 +59,47 @@ def test_a_containers_quota_limits_the_threads(files, cores, tmp_path):
     assert quota_cores(str(tmp_path)) == cores
 
 
+LONG_CALLS = {
+    "search": "index = simcalib.Index(rng.random((50_000, 64))); q = gappy(100_000, 64); "
+    "call = lambda: index.search(q)",
+    "cg": "S = np.diag(np.logspace(0, -12, 1500)); c = simcalib.Calibrator(S, 'cg', 1e-14, 10**5); "
+    "call = lambda: c.calibrate(np.tile(S.diagonal() ** 0.5 / 30, (99, 1)))",
+    "eigendecomposition": "A = np.cos(np.outer(*[np.arange(3000.0)] * 2)); "
+    "call = lambda: simcalib.nearest_correlation(A)",
+    "complete": "X = gappy(900, 20); call = lambda: simcalib.complete(X, max_iter=10**4)",
+}
+
+
+@pytest.mark.parametrize("name", LONG_CALLS)
+def test_ctrl_c_ends_a_call_that_would_take_minutes(name):
+    printed = run(f"""
+        import os, signal, threading, numpy as np, simcalib
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        rng = np.random.default_rng(0)
+        gappy = lambda *shape: np.where(rng.random(shape) < 0.5, np.nan, rng.random(shape))
+        {LONG_CALLS[name]}
+        threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            call()
+        except KeyboardInterrupt:
+            print("interrupted", flush=True)
+        os._exit(0)
+    """)
+    assert printed == "interrupted\n"
+
+
+@pytest.mark.parametrize("extra", ["numba", "sklearn"])
+def test_a_missing_extra_is_named(extra):
+    assert f"pip install 'simcalib[{extra}]'" in run(f"""
+        import sys
+        sys.modules["{extra}"] = None
+        try:
+            import simcalib.{extra}
+        except ImportError as error:
+            print(error)
+    """)
+
+
 def test_a_child_forked_after_a_parallel_search_does_not_hang():
     exit_code = run("""
         import os, signal, numpy as np, simcalib

@@ -7,9 +7,10 @@ import numpy as np
 from ._kernels.lapack import MAX_EIGH_ORDER
 from ._kernels.panels import MASKED_COSINES
 from ._kernels.sparse import SparseRows
+from ._rows import Rows, is_local
 from ._solvers import CG_MAX_ITER, SolverSettings
 from ._sparse import from_scipy, to_scipy
-from ._table import Rows, SparseTable, row_blocks
+from ._table import SparseTable, row_blocks
 
 PLANNED_QUERIES = 1000
 # Nanoseconds, fitted to AutoSolver in benchmarks/solvers.py. Only their ratios matter.
@@ -31,6 +32,13 @@ def resolve_dense(settings: SolverSettings, order: int, n_items: int) -> SolverS
 
 def resolve(settings: SolverSettings, rows: Rows, n_threads: int) -> SolverSettings:
     """On sparse rows "cg" takes from ten steps to hundreds, so a few queries try it."""
+    if not is_local(rows):
+        if settings.is_krylov:
+            raise ValueError(
+                f"solver {settings.method!r} cannot work on a Dask array; pass `sample`"
+            )
+        settings = replace(settings, method=settings.method.replace("auto", "newton"))
+        settings.check_order(rows.shape[1], "candidates")
     if settings.method != "auto" or not isinstance(rows, SparseRows):
         return resolve_dense(settings, min(rows.shape), rows.n_items)
     even_steps = _cost_per_item(min(rows.shape), rows.n_items) / COST_PER_SPARSE_ITEM

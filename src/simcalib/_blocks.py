@@ -6,22 +6,24 @@ from ._kernels.reports import STATUS_CODES, count_status
 from ._table import BLOCK_ITEMS, Floats, Reports
 
 # Multiply-adds that a thread does between two chances to notice Ctrl-C.
-BLOCK_WORK = 1 << 32
-# Fewer queries than this leave lanes of the batch kernels idle. To reach it, a block may take
-# this many times the usual scratch.
+BLOCK_WORK = 1 << 31
+# Fewer queries than this leave lanes of the batch kernels idle.
 FULL_BLOCK = 32
-SCRATCH_OVERDRAFT = 16
-# Queries take very different numbers of steps of "cg", so its lanes need more to draw on.
-FULL_KRYLOV_BLOCK = 128
+# For "cg", whose queries take very different numbers of steps, and for Dask, where each block
+# builds a graph. Both notice Ctrl-C within a block.
+FULL_LONG_BLOCK = 128
+# To be full, a block may take this many times the usual scratch, and the usual time.
+SCRATCH_OVERDRAFT, WORK_OVERDRAFT = 16, 4
 
 
 def block_size(
     items_per_query: int, work_per_query: float, n_threads: int, full_block: int = FULL_BLOCK
 ) -> int:
-    wanted = min(BLOCK_ITEMS // items_per_query, int(BLOCK_WORK * n_threads / work_per_query))
-    if wanted >= full_block * n_threads:
+    by_scratch, by_work = BLOCK_ITEMS / items_per_query, BLOCK_WORK * n_threads / work_per_query
+    if (wanted := int(min(by_scratch, by_work))) >= full_block * n_threads:
         return wanted - wanted % full_block
-    return max(1, min(full_block * n_threads, SCRATCH_OVERDRAFT * BLOCK_ITEMS // items_per_query))
+    most = min(full_block * n_threads, SCRATCH_OVERDRAFT * by_scratch)
+    return max(1, int(most if full_block > FULL_BLOCK else min(most, WORK_OVERDRAFT * by_work)))
 
 
 def update_raw(

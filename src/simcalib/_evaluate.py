@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from ._diagnostics import EmptyQueryWarning
 from ._evaluation import Evaluation, Score
-from ._index import ESTIMATORS, Index
+from ._fitted import ESTIMATORS
+from ._index import Index
 from ._kernels.reports import STATUS_CODES
 from ._parameters import check_choice, check_count, check_random_state, check_real
 from ._progress import progress_bar

@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from ._extras import import_extra
-from ._index import ESTIMATORS
+from ._fitted import ESTIMATORS
 
 
 class Score(NamedTuple):

@@ -1,46 +1,38 @@
 """`Index`: validates, lets an estimator turn queries into vectors, and scores those."""
 
-from collections.abc import Iterator
-from typing import Any, Protocol
+import os
+import threading
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ._auto import resolve
-from ._blocks import FULL_BLOCK, FULL_KRYLOV_BLOCK, block_size, update_raw
-from ._diagnostics import Diagnosis, Troubles, describe, empty_diagnosis, warn_of
-from ._kernels.panels import MASKED_COSINES, PRODUCTS, Panels
+from . import _storage
+from ._dask import BlockedRows, is_dask_array
+from ._diagnostics import Diagnosis, describe, empty_diagnosis, warn_of
+from ._embedding import Embedder, Embeds, embedded, read_queries, require_estimator
+from ._fitted import ESTIMATORS, LEARNED, Fitted, Recipe, extend, fit
+from ._kernels.panels import MASKED_COSINES, Panels
 from ._kernels.reports import STATUS_CODES, count_status
-from ._learned import Learned
+from ._labels import join_labels
 from ._matrix import assemble, embedded_blocks, joint_blocks
-from ._missing import read_missing
-from ._moments import moment_of
-from ._parameters import check_choice, check_count, check_float_dtype, check_random_state
-from ._projection import fit_projection
+from ._parameters import check_choice, check_count, check_float_dtype, check_seed
+from ._rows import require_local, stored_like
 from ._solvers import check_solver
-from ._sparse import from_scipy, to_scipy
-from ._table import Floats, Reports, Rows, SparseTable, Table, read_table, row_blocks
+from ._table import SparseTable, Table, read_table
 from ._threads import check_threads, default_threads
-from ._tuning import TAKEN_BY, check_weights, choose_weights
-
-ESTIMATORS = ("masked", "projection", "gaussian", "local")
+from ._tuning import TAKEN_BY, check_weights
 
 
-class Estimator(Protocol):
-    work_per_query: float  # about how many multiply-adds
-    items_per_query: int  # of scratch that grows with n
-
-    def embed(self, queries: Floats, reports: Reports, n_threads: int) -> None:
-        """Overwrite each gappy unit query with its vector x, |x| <= 1, and fill in its report."""
-
-
-class Index:
+class Index(Embeds):
     """Cosine search of complete candidates, for queries that may have missing features.
 
     Parameters
     ----------
     candidates : array_like or sparse matrix of shape (n, d)
-        One candidate a row, without gaps. The index keeps its own copy.
+        One candidate a row, without gaps. The index keeps its own copy. A Dask array stays in
+        its blocks, which are searched where they lie.
     estimator : {"projection", "gaussian", "local", "masked"}
         ``"masked"`` is the cosine over the query's observed features; the others are valid.
         ``"projection"`` is the nearest valid result, never farther from the truth.
@@ -97,79 +89,46 @@ class Index:
         neighbor_weight: float | None = None,
         shrinkage: float | None = None,
     ) -> None:
-        self._estimator_name = check_choice(estimator, "estimator", ESTIMATORS)
-        self._settings = check_solver(solver, tol, max_iter)
-        self._n_threads = check_threads(n_threads)
+        recipe = Recipe(
+            check_choice(estimator, "estimator", ESTIMATORS),
+            check_solver(solver, tol, max_iter),
+            None if sample is None else check_count(sample, "sample"),
+            check_seed(random_state),
+        )
         fixed = check_weights(
             estimator, ridge=ridge, neighbor_weight=neighbor_weight, shrinkage=shrinkage
         )
-        rng = check_random_state(random_state)
-        table = read_table(candidates, "candidates", vector_ok=False)
-        dtype = table.float_dtype if dtype is None else check_float_dtype(dtype)
-        n, d = table.values.shape
-        if n == 0 or d == 0:
-            raise ValueError("candidates is empty; pass at least one row and one column")
-        n_sampled = n if sample is None else min(n, check_count(sample, "sample"))
-        if estimator == "projection":
-            self._settings.check_order(min(n_sampled, d), "candidates")
-        elif isinstance(table, SparseTable) and estimator != "masked":
-            raise ValueError(
-                f"estimator {estimator!r} needs dense candidates; for sparse ones, "
-                'choose estimator="projection" or "masked"'
-            )
-
-        self._candidates, has_gaps = table.unit_rows(dtype)
-        if has_gaps:
-            raise ValueError(
-                f"{table.first(np.isnan)} is missing, and an index needs complete candidates; "
-                "fill them with simcalib.complete, or use simcalib.cosine_similarity"
-            )
-        self._row_labels, self._columns = table.row_labels, table.columns
-        self._data_eps = float(max(np.finfo(dtype).eps, np.finfo(table.float_dtype).eps))
-        self._estimator: Estimator | None = None
-        if estimator == "projection":
-            rows = _sample_of(self._candidates, n_sampled, rng)
-            self._settings = resolve(self._settings, rows, self._threads())
-            self._estimator = fit_projection(rows, self._settings, self._data_eps)
-        elif estimator != "masked":
-            rows = _sample_of(self._candidates, n_sampled if estimator == "local" else n, rng)
-            assert isinstance(rows, Panels)
-            assert isinstance(self._candidates, Panels)
-            moment = moment_of(self._candidates, rng)
-            weights = choose_weights(moment, rows, fixed, rng, self._threads())
-            self._estimator = Learned(moment.parts(weights.ridge), weights, rows)
-        self._work_per_query, self._estimator_items = float(self._candidates.n_items), 0
-        if self._estimator is not None:
-            self._work_per_query += self._estimator.work_per_query
-            self._estimator_items = self._estimator.items_per_query
-        self._source = MASKED_COSINES if self._estimator is None else PRODUCTS
+        self._n_threads, self._adding = check_threads(n_threads), threading.Lock()
+        unfitted = _read_candidates(candidates, recipe, dtype)
+        self._fitted = fit(unfitted, fixed, self._threads())
 
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of candidates and of features."""
-        return self._candidates.shape
+        return self._fitted.candidates.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
         """The type of the stored candidates and of the results."""
-        return self._candidates.dtype
+        return self._fitted.candidates.dtype
 
     @property
     def estimator(self) -> str:
         """The name of the estimator."""
-        return self._estimator_name
+        return self._fitted.recipe.estimator
 
     @property
     def solver(self) -> str | None:
         """The solver in use, with ``"auto"`` resolved; None if the estimator has none."""
-        return self._settings.method if self.estimator == "projection" else None
+        return self._fitted.solver
 
     @property
     def weights(self) -> dict[str, float]:
         """The weights of a learned estimator, as keywords that would fit it again untuned."""
-        if not isinstance(self._estimator, Learned):
+        weights = self._fitted.weights
+        if weights is None:
             return {}
-        return {name: getattr(self._estimator.weights, name) for name in TAKEN_BY[self.estimator]}
+        return {name: getattr(weights, name) for name in TAKEN_BY[self.estimator]}
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -200,14 +159,16 @@ class Index:
         ids : int64 ndarray of shape (m, k)
             Row numbers of the candidates; -1 for an empty query.
         """
-        table, k, n_threads = self._read(queries, missing), check_count(k, "k"), self._threads()
-        n, m = self._candidates.shape[0], table.n_rows
+        fitted, n_threads = self._fitted, self._threads()
+        table, k = read_queries(fitted, queries, missing), check_count(k, "k")
+        candidates = fitted.candidates
+        n, m = candidates.shape[0], table.n_rows
         if k > n:
             raise ValueError(f"k is {k}, but there are only {n} candidates; pass k <= {n}")
         if m != 1:
             scores, ids = np.empty((m, k), self.dtype), np.empty((m, k), np.int64)
-        for rows, vectors, reports in self._embedded(table, k, n_threads):
-            best = self._candidates.top_k(vectors, self._source, k, n_threads)
+        for rows, vectors, reports in embedded(fitted, table, n_threads, k, candidates.n_items):
+            best = candidates.top_k(vectors, fitted.source, k, n_threads)
             if count_status(reports, "empty"):
                 best[1][reports["status"] == STATUS_CODES["empty"]] = -1
             if m == 1:
@@ -235,35 +196,13 @@ class Index:
         ndarray of shape (m, n) or (n,)
             Labelled, as a DataFrame or Series, if `queries` is one and there is no `out`.
         """
-        table, n_threads = self._read(queries, missing), self._threads()
-        shape = table.n_rows, len(self)
-        result = np.empty(shape, self.dtype) if out is None else self._check_out(out, table)
-        for rows, vectors, _ in self._embedded(table, 0, n_threads):
-            self._candidates.score(vectors, self._source, result[rows], n_threads)
-        return table.like_rows(result, self._row_labels) if out is None else out
-
-    def embed(self, queries: ArrayLike, *, missing: Any = None) -> NDArray[Any]:
-        """Turn queries into ordinary vectors, for any inner-product index.
-
-        Parameters
-        ----------
-        queries : array_like or sparse matrix of shape (m, d) or (d,)
-            NaN marks a missing feature.
-        missing : array_like or sparse matrix, optional
-            As for `search`.
-
-        Returns
-        -------
-        ndarray of shape (m, d) or (d,)
-            Vectors of length at most 1, whose products with the unit-length candidates are
-            the similarities.
-        """
-        self._require_embedding()
-        table = self._read(queries, missing)
-        result = np.empty(table.values.shape, self.dtype)
-        for rows, vectors, _ in self._embedded(table, 0, self._threads()):
-            result[rows] = vectors
-        return result[0] if table.is_vector else result
+        fitted, n_threads = self._fitted, self._threads()
+        table, candidates = read_queries(fitted, queries, missing), fitted.candidates
+        shape, dtype = (table.n_rows, candidates.shape[0]), candidates.dtype
+        result = np.empty(shape, dtype) if out is None else _check_out(out, shape, dtype, table)
+        for rows, vectors, _ in embedded(fitted, table, n_threads, 0, candidates.n_items):
+            candidates.score(vectors, fitted.source, result[rows], n_threads)
+        return table.like_rows(result, fitted.row_labels) if out is None else out
 
     def matrix(self, queries: ArrayLike, joint: bool = False, *, missing: Any = None) -> Any:
         """One valid similarity matrix, of the candidates and then the queries.
@@ -286,11 +225,15 @@ class Index:
             Exactly symmetric. The diagonal is 1, except for an all-zero candidate's. A DataFrame
             if the candidates or the queries are labelled.
         """
-        self._require_embedding()
-        table, n_threads = self._read(queries, missing), self._threads()
+        fitted, n_threads = self._fitted, self._threads()
+        require_estimator(fitted)
+        table, candidates = (
+            read_queries(fitted, queries, missing),
+            require_local(fitted.candidates, "matrix"),
+        )
         if joint and table.n_rows:
             vectors, reports = table.unit_block(slice(None))
-            blocks, converged = joint_blocks(self._candidates, vectors, self._data_eps, n_threads)
+            blocks, converged = joint_blocks(candidates, vectors, fitted.data_eps, n_threads)
             if not converged:
                 reports["status"][reports["status"] != STATUS_CODES["empty"]] = STATUS_CODES[
                     "max_iter"
@@ -298,17 +241,15 @@ class Index:
             warn_of(reports, table.name)
         else:
             vectors = np.empty(table.values.shape)
-            for rows, embedded, _ in self._embedded(table, 0, n_threads):
-                vectors[rows] = embedded
-            blocks = embedded_blocks(self._candidates, vectors, n_threads)
-        result = assemble(self._candidates, blocks, n_threads)
-        if self._row_labels is None and table.row_labels is None:
+            for rows, block, _ in embedded(fitted, table, n_threads):
+                vectors[rows] = block
+            blocks = embedded_blocks(candidates, vectors, n_threads)
+        result = assemble(candidates, blocks, n_threads)
+        labels = join_labels(fitted.row_labels, candidates.shape[0], table.row_labels, table.n_rows)
+        if labels is None:
             return result
         import pandas
 
-        first = pandas.RangeIndex(len(self)) if self._row_labels is None else self._row_labels
-        rest = range(len(self), len(result)) if table.row_labels is None else table.row_labels
-        labels = first.append(rest if isinstance(rest, pandas.Index) else pandas.Index(rest))
         return pandas.DataFrame(result, labels, labels, copy=False)
 
     def diagnose(self, queries: ArrayLike, *, missing: Any = None) -> Diagnosis:
@@ -342,75 +283,132 @@ class Index:
             n_observed
                 The number of features that are not missing.
         """
-        table, n_threads = self._read(queries, missing), self._threads()
-        info = empty_diagnosis(table.n_rows)
-        for rows, vectors, reports in self._embedded(table, len(self), n_threads):
-            before, after = np.empty((2, len(vectors), len(self)), self.dtype)
-            self._candidates.score(table.unit_block(rows)[0], MASKED_COSINES, before, n_threads)
-            self._candidates.score(vectors, self._source, after, n_threads)
+        fitted, n_threads = self._fitted, self._threads()
+        table, candidates = read_queries(fitted, queries, missing), fitted.candidates
+        info, n = empty_diagnosis(table.n_rows), candidates.shape[0]
+        for rows, vectors, reports in embedded(fitted, table, n_threads, n, 2 * candidates.n_items):
+            before, after = np.empty((2, len(vectors), n), candidates.dtype)
+            candidates.score(table.unit_block(rows)[0], MASKED_COSINES, before, n_threads)
+            candidates.score(vectors, fitted.source, after, n_threads)
             moved = np.linalg.norm(after - before, axis=1)
             moved[reports["status"] == STATUS_CODES["complete"]] = 0
             describe(reports, moved, info[rows])
         return info[0] if table.is_vector else info
 
-    def _require_embedding(self) -> None:
-        if self._estimator is None:
+    def add(self, rows: ArrayLike) -> None:
+        """Append candidates, which get the next ids.
+
+        The result for ``"projection"`` is that of a fresh fit. A learned estimator updates its
+        moments and keeps its `weights`. Each call copies the candidates, so add many at once.
+        Other threads may go on searching, and a call that is refused changes nothing.
+
+        Parameters
+        ----------
+        rows : array_like or sparse matrix of shape (m, d) or (d,)
+            Without gaps.
+        """
+        with self._adding:
+            old = self._fitted
+            candidates, table = require_local(old.candidates, "add"), read_table(rows, "rows")
+            table.match(candidates.shape[1], old.columns, "the index")
+            if table.n_rows == 0:
+                return
+            labels = join_labels(old.row_labels, len(self), table.row_labels, table.n_rows)
+            new = stored_like(candidates, table.complete_rows(candidates.dtype))
+            data_eps = float(np.finfo(table.float_dtype).eps)
+            self._fitted = extend(old, new, data_eps, labels, self._threads())
+
+    def embedder(self) -> Embedder:
+        """An object with this index's `embed` that does not keep all the candidates.
+
+        ``"gaussian"`` needs none of them. ``"projection"`` and ``"local"`` keep their `sample`.
+        """
+        fitted = self._fitted
+        require_estimator(fitted)
+        kept = fitted.sample
+        if fitted.recipe.estimator == "gaussian":
+            kept = Panels.zeros(0, fitted.candidates.shape[1], fitted.candidates.dtype)
+        elif fitted.recipe.sample is None:
             raise ValueError(
-                'estimator "masked" has no embedding or valid matrix, as no vector gives its '
-                'cosines; build the index with estimator="projection"'
+                f"estimator {self.estimator!r} reads all the candidates to embed a query; "
+                'build the index with `sample`, or with estimator="gaussian"'
             )
+        kept = require_local(fitted.candidates, "a sample of all rows") if kept is None else kept
+        return Embedder(
+            replace(fitted, candidates=kept, sample=None, row_labels=None), self._n_threads
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the index to one file. A failure leaves any previous file whole."""
+        _storage.save(self._fitted, path)
+
+    @classmethod
+    def load(
+        cls, path: str | os.PathLike[str], mmap: bool = False, *, n_threads: int | None = None
+    ) -> Self:
+        """Read an index that `save` wrote. Nothing in the file is executed.
+
+        Parameters
+        ----------
+        path : str or path
+        mmap : bool
+            Map the file instead of reading it, so that loading is immediate and processes share
+            the pages. The checksum of dense candidates is then not verified, and the file must
+            not be overwritten in place while it is in use; `save` never does that.
+        n_threads : int, optional
+            As for `Index`. It is not saved, as it belongs to the machine.
+        """
+        index = cls.__new__(cls)
+        index.__setstate__((_storage.load(path, mmap), check_threads(n_threads)))
+        return index
+
+    def __getstate__(self) -> tuple[Fitted, int | None]:
+        return self._fitted, self._n_threads
+
+    def __setstate__(self, state: tuple[Fitted, int | None]) -> None:
+        (self._fitted, self._n_threads), self._adding = state, threading.Lock()
 
     def _threads(self) -> int:
         return self._n_threads or default_threads()
 
-    def _read(self, queries: ArrayLike, missing: Any) -> Table:
-        table = read_table(queries, "queries")
-        table.match(self._candidates.shape[1], self._columns, "the index")
-        if missing is not None:
-            table.missing = read_missing(missing, table.values.shape)
-        return table
 
-    def _check_out(self, out: Any, table: Table) -> NDArray[Any]:
-        shape = table.n_rows, len(self)
-        wanted = shape[1:] if table.is_vector else shape
-        remedy = f"pass a writable C-contiguous {self.dtype} array of shape {wanted}"
-        if not isinstance(out, np.ndarray):
-            raise TypeError(f"out is a {type(out).__name__}; {remedy}")
-        if out.shape != wanted or out.dtype != self.dtype:
-            raise ValueError(f"out is {out.dtype} of shape {out.shape}; {remedy}")
-        if not out.flags.carray:
-            raise ValueError(f"out is read-only, strided or misaligned; {remedy}")
-        if not isinstance(table, SparseTable) and np.may_share_memory(out, table.values):
-            raise ValueError("out overlaps queries; pass a separate array")
-        table.reject_infinity()  # before any of `out` is overwritten
-        return np.asarray(out).reshape(shape)
-
-    def _embedded(
-        self, table: Table, items_per_query: int, n_threads: int
-    ) -> Iterator[tuple[slice, Floats, Reports]]:
-        """Blocks of queries as vectors to score, each query needing that much more scratch."""
-        items_per_query += table.values.shape[1] + self._estimator_items
-        full_block = FULL_KRYLOV_BLOCK if self._settings.is_krylov else FULL_BLOCK
-        size = block_size(items_per_query, self._work_per_query, n_threads, full_block)
-        troubles = Troubles()
-        for start in range(0, table.n_rows, size):
-            rows = slice(start, start + size)
-            vectors, reports = table.unit_block(rows)
-            if self._estimator is not None:
-                update_raw(self._estimator.embed, vectors, reports, n_threads)
-            troubles.note(start, reports)
-            yield rows, vectors, reports
-        troubles.warn(table.name)
+def _read_candidates(candidates: Any, recipe: Recipe, dtype: DTypeLike | None) -> Fitted:
+    is_dask = is_dask_array(candidates)
+    if is_dask and np.isnan(candidates.shape).any():
+        raise ValueError("candidates has unknown chunk sizes; call compute_chunk_sizes() on it")
+    # A Dask array's shape and type are checked on a stand-in, and its entries block by block.
+    stand_in = (
+        np.broadcast_to(np.zeros((), candidates.dtype), candidates.shape) if is_dask else None
+    )
+    table = read_table(candidates if stand_in is None else stand_in, "candidates", vector_ok=False)
+    dtype = table.float_dtype if dtype is None else check_float_dtype(dtype)
+    n, d = table.values.shape
+    if n == 0 or d == 0:
+        raise ValueError("candidates is empty; pass at least one row and one column")
+    if recipe.estimator == "projection":
+        recipe.settings.check_order(min(recipe.sample or n, n, d), "candidates")
+    elif recipe.estimator in LEARNED and isinstance(table, SparseTable):
+        raise ValueError(
+            f"estimator {recipe.estimator!r} needs dense candidates; for sparse ones, "
+            'choose estimator="projection" or "masked"'
+        )
+    rows = BlockedRows(candidates, dtype) if is_dask else table.complete_rows(dtype)
+    data_eps = float(max(np.finfo(dtype).eps, np.finfo(table.float_dtype).eps))
+    return Fitted(recipe, rows, data_eps, table.row_labels, table.columns)
 
 
-def _sample_of(candidates: Rows, size: int, rng: np.random.Generator) -> Rows:
-    n, d = candidates.shape
-    if size == n:
-        return candidates
-    ids = np.sort(rng.choice(n, size, replace=False))
-    if not isinstance(candidates, Panels):
-        return from_scipy(to_scipy(candidates)[ids])
-    sample = Panels.zeros(size, d, candidates.dtype)
-    for rows in row_blocks(size, d):
-        sample.write(rows.start, candidates.take(ids[rows]))
-    return sample
+def _check_out(
+    out: Any, shape: tuple[int, int], dtype: np.dtype[Any], table: Table
+) -> NDArray[Any]:
+    wanted = shape[1:] if table.is_vector else shape
+    remedy = f"pass a writable C-contiguous {dtype} array of shape {wanted}"
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out is a {type(out).__name__}; {remedy}")
+    if out.shape != wanted or out.dtype != dtype:
+        raise ValueError(f"out is {out.dtype} of shape {out.shape}; {remedy}")
+    if not out.flags.carray:
+        raise ValueError(f"out is read-only, strided or misaligned; {remedy}")
+    if not isinstance(table, SparseTable) and np.may_share_memory(out, table.values):
+        raise ValueError("out overlaps queries; pass a separate array")
+    table.reject_infinity()  # before any of `out` is overwritten
+    return np.asarray(out).reshape(shape)

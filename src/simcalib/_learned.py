@@ -1,10 +1,14 @@
 """The estimators "gaussian" and "local": the query's expected direction, given what is observed."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ._kernels.gaussian import GaussianModel
 from ._kernels.panels import MASKED_COSINES, Panels
 from ._moments import Parts
+from ._rows import Rows, dense
 from ._table import Floats, Reports
 
 # With the query, they fill two panels of columns.
@@ -17,10 +21,15 @@ class Weights(NamedTuple):
     shrinkage: float
 
 
-def build_model(parts: Parts, weights: Weights, rows: Panels, n_neighbors: int) -> GaussianModel:
-    _, neighbor_weight, shrinkage = weights
-    where = rows if n_neighbors else None
-    return GaussianModel(*parts, where, n_neighbors, neighbor_weight, shrinkage)
+def find_neighbors(
+    rows: Rows, queries: Floats, k: int, n_threads: int
+) -> tuple[NDArray[Any], NDArray[np.int64], Panels]:
+    """Each query's best k masked cosines, and their rows, as ids into panels in memory."""
+    cosines, ids = rows.top_k(queries, MASKED_COSINES, k, n_threads)
+    if isinstance(rows, Panels):
+        return cosines, ids, rows
+    used, positions = np.unique(ids, return_inverse=True)
+    return cosines, positions.reshape(ids.shape), Panels.of(dense(rows).take(used))
 
 
 class Learned:
@@ -28,16 +37,15 @@ class Learned:
 
     items_per_query = 0
 
-    def __init__(self, parts: Parts, weights: Weights, rows: Panels) -> None:
-        n, d = rows.shape
-        self.weights = weights
-        self._n_neighbors = min(N_NEIGHBORS, n - 1) if weights.neighbor_weight else 0
-        self._rows = rows if self._n_neighbors else None
-        self._model = build_model(parts, weights, rows, self._n_neighbors)
-        self.work_per_query = self._model.work_per_query + (n * d if self._n_neighbors else 0)
+    def __init__(self, parts: Parts, weights: Weights, rows: Rows) -> None:
+        _, neighbor_weight, shrinkage = weights
+        self._rows = rows
+        self._n_neighbors = min(N_NEIGHBORS, rows.shape[0] - 1) if neighbor_weight else 0
+        self.model = GaussianModel(*parts, self._n_neighbors, neighbor_weight, shrinkage)
+        self.work_per_query = self.model.work_per_query + (rows.n_items if self._n_neighbors else 0)
 
     def embed(self, queries: Floats, reports: Reports, n_threads: int) -> None:
         neighbors = None
-        if self._rows is not None:
-            neighbors = self._rows.top_k(queries, MASKED_COSINES, self._n_neighbors + 1, n_threads)
-        self._model.embed(queries, reports, neighbors, n_threads)
+        if self._n_neighbors:
+            neighbors = find_neighbors(self._rows, queries, self._n_neighbors + 1, n_threads)
+        self.model.embed(queries, reports, neighbors, n_threads)

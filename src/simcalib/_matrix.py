@@ -13,13 +13,13 @@ from ._masked_cosine import masked_cosine
 from ._repair.joint import JointProblem
 from ._solvers import SolverSettings
 from ._sparse import to_scipy
-from ._table import Floats, Rows, row_blocks
+from ._table import Floats, LocalRows, row_blocks
 
 # The similarities of the queries to the candidates, and to each other.
 QueryBlocks = tuple[NDArray[Any], Floats]
 
 
-def assemble(candidates: Rows, blocks: QueryBlocks, n_threads: int) -> NDArray[Any]:
+def assemble(candidates: LocalRows, blocks: QueryBlocks, n_threads: int) -> NDArray[Any]:
     (n, d), m = candidates.shape, len(blocks[1])
     result = np.empty((n + m, n + m), candidates.dtype)
     sparse = None if isinstance(candidates, Panels) else to_scipy(candidates)
@@ -37,7 +37,7 @@ def assemble(candidates: Rows, blocks: QueryBlocks, n_threads: int) -> NDArray[A
     return result
 
 
-def embedded_blocks(candidates: Rows, embedded: Floats, n_threads: int) -> QueryBlocks:
+def embedded_blocks(candidates: LocalRows, embedded: Floats, n_threads: int) -> QueryBlocks:
     """P X' and X X'. As each |x| <= 1, raising the diagonal to 1 keeps the matrix PSD."""
     similarities = np.empty((len(embedded), candidates.shape[0]), candidates.dtype)
     candidates.score(embedded, PRODUCTS, similarities, n_threads)
@@ -45,7 +45,7 @@ def embedded_blocks(candidates: Rows, embedded: Floats, n_threads: int) -> Query
 
 
 def joint_blocks(
-    candidates: Rows, queries: Floats, data_eps: float, n_threads: int
+    candidates: LocalRows, queries: Floats, data_eps: float, n_threads: int
 ) -> tuple[QueryBlocks, bool]:
     """The paper's Eq. 4 for unit queries, and whether it converged."""
     (n, d), m = candidates.shape, len(queries)
@@ -76,7 +76,7 @@ def joint_blocks(
     return (g[:, :rank] @ factor.T, g @ g.T), converged
 
 
-def _factor(candidates: Rows, data_noise: float) -> tuple[Floats, Floats]:
+def _factor(candidates: LocalRows, data_noise: float) -> tuple[Floats, Floats]:
     """l and F."""
     n, d = candidates.shape
     if isinstance(candidates, Panels):

@@ -1,14 +1,16 @@
 """The candidates' second moment C = P'P / n, whole or, for many features, as a sketch."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.linalg
 
 from ._kernels.lapack import add_gram, mirror_lower
 from ._kernels.panels import Panels
+from ._rows import Rows, dense
 from ._table import Floats, row_blocks
 
 # Above this many features, the d^3 / 20 steps of a query's Cholesky factor take over 0.1 s.
@@ -24,8 +26,31 @@ def blocks_of(rows: Panels) -> Iterator[Floats]:
     return (rows.take(np.arange(block.start, block.stop)) for block in row_blocks(*rows.shape))
 
 
-def gram_of(rows: Panels) -> Floats:
+def sum_over(rows: Rows, function: Callable[..., Floats], *arguments: Any) -> Floats:
+    """function(rows, *arguments), for a function that is a sum over the rows."""
+    stored = dense(rows)
+    return (
+        function(stored, *arguments)
+        if isinstance(stored, Panels)
+        else stored.sum(function, *arguments)
+    )
+
+
+def gram_of(rows: Rows) -> Floats:
     """P'P, accumulated in float64."""
+    return sum_over(rows, _gram)
+
+
+def _sketch(rows: Panels, probes: Floats) -> Floats:
+    """P'P probes, and in a last column the diagonal of P'P."""
+    total = np.zeros((len(probes), probes.shape[1] + 1))
+    for block in blocks_of(rows):
+        total[:, :-1] += block.T @ (block @ probes)
+        total[:, -1] += np.einsum("ij,ij->j", block, block)
+    return total
+
+
+def _gram(rows: Panels) -> Floats:
     gram = np.zeros((rows.shape[1],) * 2)
     for block in blocks_of(rows):
         add_gram(block, gram)
@@ -37,6 +62,9 @@ def gram_of(rows: Panels) -> Floats:
 class DenseMoment:
     gram: Floats
     n_rows: int
+
+    def plus(self, rows: Rows) -> "DenseMoment":
+        return DenseMoment(self.gram + gram_of(rows), self.n_rows + rows.shape[0])
 
     def without(self, rows: Floats) -> "DenseMoment":
         return DenseMoment(self.gram - rows.T @ rows, self.n_rows - len(rows))
@@ -72,6 +100,11 @@ class SketchedMoment:
     squares: Floats  # the diagonal of P'P
     n_rows: int
 
+    def plus(self, rows: Rows) -> "SketchedMoment":
+        more = sum_over(rows, _sketch, self.probes)
+        image, squares = self.image + more[:, :-1], self.squares + more[:, -1]
+        return SketchedMoment(self.probes, image, squares, self.n_rows + rows.shape[0])
+
     def without(self, rows: Floats) -> "SketchedMoment":
         image, squares = rows.T @ (rows @ self.probes), np.sum(rows * rows, axis=0)
         return SketchedMoment(
@@ -98,15 +131,14 @@ class SketchedMoment:
 Moment = DenseMoment | SketchedMoment
 
 
-def moment_of(rows: Panels, rng: np.random.Generator) -> Moment:
+def moment_of(rows: Rows, rng: np.random.Generator) -> Moment:
     n, d = rows.shape
     if d <= MAX_DENSE_FEATURES:
         return DenseMoment(gram_of(rows), n)
     # Subspace iteration turns the probes towards the leading eigenvectors.
     image = rng.standard_normal((d, min(SKETCH_RANK, n)))
     for _ in range(SKETCH_PASSES):
-        probes, image, squares = np.linalg.qr(image)[0], np.zeros_like(image), np.zeros(d)
-        for block in blocks_of(rows):
-            image += block.T @ (block @ probes)
-            squares += np.einsum("ij,ij->j", block, block)
-    return SketchedMoment(probes, image, squares, n)
+        probes = np.linalg.qr(image)[0]
+        moment = SketchedMoment(probes, np.zeros_like(probes), np.zeros(d), 0).plus(rows)
+        image = moment.image
+    return moment

@@ -56,3 +56,9 @@ def check_random_state(value: Any) -> np.random.Generator:
     except (TypeError, ValueError) as error:
         remedy = "pass a non-negative integer, a numpy.random.Generator or None"
         raise type(error)(f"random_state is {value!r}; {remedy}") from None
+
+
+def check_seed(random_state: Any) -> int:
+    """A seed that can be saved: the integer given, or one drawn from the generator."""
+    rng = check_random_state(random_state)
+    return int(random_state if isinstance(random_state, int | np.integer) else rng.integers(2**63))

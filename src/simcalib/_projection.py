@@ -6,23 +6,39 @@ import numpy as np
 
 from ._eigenbasis import decompose, decompose_rows, decompose_sparse_rows, dense_products
 from ._kernels.panels import MASKED_COSINES, Panels
+from ._kernels.projection import EigenSolver
 from ._kernels.sparse import SparseRows
+from ._moments import sum_over
+from ._rows import Rows, require_local
 from ._solvers import SolverSettings
 from ._sparse import to_scipy
-from ._table import Floats, Reports, Rows
+from ._table import Floats, LocalRows, Reports
 
 
-def fit_projection(
-    rows: Rows, settings: SolverSettings, data_eps: float
-) -> "FusedProjection | StagedProjection":
-    """`data_eps` is the rounding unit of the narrowest type that the rows have been in."""
+def decompose_for_projection(
+    rows: Rows, gram: Floats | None, settings: SolverSettings, data_eps: float
+) -> EigenSolver:
+    """`gram` is P'P, if that is at hand."""
     # Rounding the n unit rows adds a matrix E with |E|^2 <= eps^2 n.
-    data_noise = data_eps**2 * rows.shape[0]
-    if settings.is_krylov:
-        return KrylovProjection(rows, settings)
+    (n, d), data_noise = rows.shape, data_eps**2 * rows.shape[0]
+    if gram is not None:
+        return settings.eigen_solver(*decompose(gram.copy(), data_noise))
+    if isinstance(rows, Panels):
+        return settings.eigen_solver(*decompose_rows(rows, data_noise))
+    assert isinstance(rows, SparseRows)
+    if n < d:  # the eigenvectors of P'P would be a dense copy of the rows
+        return settings.kernel_solver(*decompose_sparse_rows(to_scipy(rows), data_noise))
+    return settings.eigen_solver(*decompose(dense_products(to_scipy(rows).T), data_noise))
+
+
+def projection_of(
+    rows: Rows, settings: SolverSettings, solver: EigenSolver | None
+) -> "FusedProjection | StagedProjection":
+    if solver is None:
+        return KrylovProjection(require_local(rows, "cg"), settings)
     if isinstance(rows, SparseRows):
-        return SparseEigenProjection(rows, settings, data_noise)
-    return FusedProjection(rows, settings, data_noise)
+        return SparseEigenProjection(rows, solver)
+    return FusedProjection(rows, solver)
 
 
 class FusedProjection:
@@ -30,13 +46,20 @@ class FusedProjection:
 
     items_per_query = 0
 
-    def __init__(self, rows: Panels, settings: SolverSettings, data_noise: float) -> None:
-        self._rows = rows
-        self._solver = settings.eigen_solver(*decompose_rows(rows, data_noise))
+    def __init__(self, rows: Rows, solver: EigenSolver) -> None:
+        self._rows, self._solver = rows, solver
         self.work_per_query = 2.0 * rows.n_items + 4 * self._solver.basis.n_items
 
     def embed(self, queries: Floats, reports: Reports, n_threads: int) -> None:
-        self._solver.solve(queries, reports, n_threads, self._rows)
+        if isinstance(self._rows, Panels):
+            self._solver.solve(queries, reports, n_threads, self._rows)
+        else:
+            queries[:] = sum_over(self._rows, _combine_cosines, queries)
+            self._solver.solve(queries, reports, n_threads)
+
+
+def _combine_cosines(block: Panels, queries: Floats) -> Floats:
+    return block.combine_cosines(np.array(queries), 1)
 
 
 class StagedProjection(ABC):
@@ -44,7 +67,7 @@ class StagedProjection(ABC):
 
     work_per_query: float
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: LocalRows) -> None:
         self._rows = rows
         self.items_per_query = 2 * rows.shape[0]
 
@@ -62,7 +85,7 @@ class StagedProjection(ABC):
 
 
 class KrylovProjection(StagedProjection):
-    def __init__(self, rows: Rows, settings: SolverSettings) -> None:
+    def __init__(self, rows: LocalRows, settings: SolverSettings) -> None:
         super().__init__(rows)
         self._solver = settings.krylov_solver(rows)
         self.work_per_query = self._solver.work_per_query
@@ -75,18 +98,11 @@ class KrylovProjection(StagedProjection):
 
 
 class SparseEigenProjection(StagedProjection):
-    """Wide rows keep the eigenvectors of P P', since those of P'P would be a dense copy."""
-
     _rows: SparseRows
 
-    def __init__(self, rows: SparseRows, settings: SolverSettings, data_noise: float) -> None:
+    def __init__(self, rows: SparseRows, solver: EigenSolver) -> None:
         super().__init__(rows)
-        self._is_wide = rows.shape[0] < rows.shape[1]
-        matrix = to_scipy(rows)
-        if self._is_wide:
-            self._solver = settings.kernel_solver(*decompose_sparse_rows(matrix, data_noise))
-        else:
-            self._solver = settings.eigen_solver(*decompose(dense_products(matrix.T), data_noise))
+        self._solver, self._is_wide = solver, rows.shape[0] < rows.shape[1]
         self.work_per_query = 24.0 * rows.n_items + 4 * self._solver.basis.n_items
 
     def _solve(self, raw: Floats, reports: Reports, n_threads: int) -> Floats:

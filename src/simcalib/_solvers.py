@@ -10,7 +10,7 @@ from ._kernels.lapack import MAX_EIGH_ORDER
 from ._kernels.panels import Panels
 from ._kernels.projection import SECULAR_METHODS, EigenSolver
 from ._parameters import check_choice, check_count, check_real
-from ._table import Floats, Rows
+from ._table import Floats, LocalRows
 
 KRYLOV_METHODS = ("cg", "taylor")
 
@@ -46,15 +46,18 @@ class SolverSettings:
     def eigen_solver(self, eigenvalues: Floats, basis_rows: Floats) -> EigenSolver:
         if len(eigenvalues) == 0:  # all-zero data: one zero row makes every solution 0
             eigenvalues, basis_rows = np.ones(1), np.zeros((1, basis_rows.shape[1]))
+        return self.solver_of_basis(eigenvalues, Panels.of(basis_rows))
+
+    def solver_of_basis(self, eigenvalues: Floats, basis: Panels) -> EigenSolver:
         tol, max_iter = self.tol or SECULAR_TOL, self.max_iter or SECULAR_MAX_ITER
-        return EigenSolver(eigenvalues, Panels.of(basis_rows), self.method, tol, max_iter)
+        return EigenSolver(eigenvalues, basis, self.method, tol, max_iter)
 
     def kernel_solver(self, eigenvalues: Floats, eigenvectors: Floats) -> EigenSolver:
         """S = B'B for the rows B_i = sqrt(l_i) u_i, so the valid v are B'z with |z| <= 1."""
         eigenvectors *= np.sqrt(eigenvalues)[:, None]
         return self.eigen_solver(eigenvalues, eigenvectors)
 
-    def krylov_solver(self, data: Rows, kernel_noise: float | None = None) -> KrylovSolver:
+    def krylov_solver(self, data: LocalRows, kernel_noise: float | None = None) -> KrylovSolver:
         return KrylovSolver(
             data,
             kernel_noise,

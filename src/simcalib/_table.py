@@ -18,7 +18,7 @@ from ._sparse import Csr, from_scipy, position_of, to_csr
 Floats = NDArray[np.float64]
 Reports = NDArray[np.void]
 Columns = tuple[Hashable, ...]
-Rows = Panels | SparseRows
+LocalRows = Panels | SparseRows
 
 # The items in a block of rows, which bounds the scratch of every call.
 BLOCK_ITEMS = 1 << 19
@@ -40,6 +40,7 @@ class Table:
     columns: Columns | None = None
     column_order: list[int] | None = None  # the user's position of each column, if they moved
     missing: Any = None  # more gaps, as read_missing gives them
+    first_row: int = 0  # its number in a larger argument
 
     @property
     def n_rows(self) -> int:
@@ -67,7 +68,7 @@ class Table:
             pass
         raise self._infinity_error()
 
-    def unit_rows(self, dtype: np.dtype[Any]) -> tuple[Rows, bool]:
+    def unit_rows(self, dtype: np.dtype[Any]) -> tuple[LocalRows, bool]:
         """All rows at unit length, and whether any has a gap."""
         n_rows, width = self.values.shape
         panels, has_gaps = Panels.zeros(n_rows, width, dtype), False
@@ -78,6 +79,16 @@ class Table:
             panels.write(rows.start, block)
         return panels, has_gaps
 
+    def complete_rows(self, dtype: np.dtype[Any]) -> LocalRows:
+        """The same, for the candidates of an index."""
+        rows, has_gaps = self.unit_rows(dtype)
+        if has_gaps:
+            raise ValueError(
+                f"{self.first(np.isnan)} is missing, and an index needs complete candidates; "
+                "fill them with simcalib.complete, or use simcalib.cosine_similarity"
+            )
+        return rows
+
     def first(self, is_bad: Callable[[Floats], NDArray[np.bool_]]) -> str | None:
         """Name the first bad element, as the user would index it."""
         for rows in row_blocks(*self.values.shape):
@@ -86,7 +97,9 @@ class Table:
                 if self.column_order is not None:
                     bad = bad[:, np.argsort(self.column_order)]
                 row, column = divmod(int(bad.argmax()), bad.shape[1])
-                return element(self.name, (rows.start + row, column)[self.is_vector :])
+                return element(
+                    self.name, (self.first_row + rows.start + row, column)[self.is_vector :]
+                )
         return None
 
     def reject_infinity(self) -> None:
@@ -127,7 +140,7 @@ class Table:
 class SparseTable(Table):
     """`values` is a CSR matrix. Only blocks of queries are ever made dense."""
 
-    def unit_rows(self, dtype: np.dtype[Any]) -> tuple[Rows, bool]:
+    def unit_rows(self, dtype: np.dtype[Any]) -> tuple[LocalRows, bool]:
         return from_scipy(self.unit_csr(dtype)), bool(np.isnan(self.values.data).any())
 
     def unit_csr(self, dtype: np.dtype[Any]) -> Csr:

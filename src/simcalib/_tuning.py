@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._kernels.gaussian import GaussianModel
 from ._kernels.normalize import normalize_rows
-from ._kernels.panels import MASKED_COSINES, Panels
 from ._kernels.reports import STATUS_CODES, blank_reports
-from ._learned import N_NEIGHBORS, Weights, build_model
+from ._learned import N_NEIGHBORS, Weights, find_neighbors
 from ._moments import Moment
 from ._parameters import check_real
+from ._rows import Rows, dense
 from ._table import Floats
 
 MISSING_SHARES = (0.2, 0.5, 0.8)
@@ -50,7 +51,7 @@ def check_weights(estimator: str, **given: Any) -> dict[str, float]:
 
 
 def choose_weights(
-    moment: Moment, rows: Panels, fixed: dict[str, float], rng: np.random.Generator, n_threads: int
+    moment: Moment, rows: Rows, fixed: dict[str, float], rng: np.random.Generator, n_threads: int
 ) -> Weights:
     """`rows` are some or all of the candidates in `moment`."""
     weights = START._replace(**fixed)
@@ -102,7 +103,7 @@ class Trials:
     """Candidates with features hidden, and the second moment of the others."""
 
     def __init__(
-        self, moment: Moment, rows: Panels, is_local: bool, rng: np.random.Generator, n_threads: int
+        self, moment: Moment, rows: Rows, is_local: bool, rng: np.random.Generator, n_threads: int
     ) -> None:
         n, d = rows.shape
         n_masks = int(np.clip(min(MASKS_BUDGET // d**2, n // 32), LEAST_MASKS, MOST_MASKS))
@@ -112,24 +113,29 @@ class Trials:
 
         held_out = rng.choice(n, min(len(shares), max(1, n // 8)), replace=False)
         ids = np.resize(held_out, len(shares))
-        truth = rows.take(ids)
+        truth = dense(rows).take(ids)
         queries = np.where(hidden, np.nan, truth)
         usable = normalize_rows(queries)["status"] == STATUS_CODES["raw"]
-        self.truth, self._queries, ids = truth[usable], queries[usable], ids[usable]
+        self.truth, self._queries = truth[usable], queries[usable]
         self._groups = [shares[usable] == share for share in np.unique(shares[usable])]
 
-        self._moment, self._rows, self._n_threads = moment, rows, n_threads
-        self._parts = lru_cache(2)(moment.without(rows.take(held_out)).parts)
+        self._moment, self._n_threads = moment, n_threads
+        self._parts = lru_cache(2)(moment.without(dense(rows).take(held_out)).parts)
         self._n_neighbors = min(N_NEIGHBORS, n - 2) if is_local else 0
         self._neighbors = None
         if self._n_neighbors:
             k = self._n_neighbors + 1
-            cosines, found = rows.top_k(self._queries, MASKED_COSINES, k + 1, n_threads)
-            others = np.argsort(found == ids[:, None], axis=1, kind="stable")[:, :k]
-            self._neighbors = (
-                np.take_along_axis(cosines, others, axis=1),
-                np.take_along_axis(found, others, axis=1),
+            cosines, found, panels = find_neighbors(rows, self._queries, k + 1, n_threads)
+            # Leave out the trial's own row, or else the last. A duplicate does as well.
+            is_itself = [
+                (panels.take(near) == row).all(axis=1)
+                for near, row in zip(found, self.truth, strict=True)
+            ]
+            dropped = np.argmax(
+                np.c_[np.reshape(is_itself, found.shape)[:, :k], np.ones(len(found))], axis=1
             )
+            others = np.arange(k + 1) != dropped[:, None]
+            self._neighbors = cosines[others].reshape(-1, k), found[others].reshape(-1, k), panels
 
     def losses(self, ridge: float, neighbor_weight: float, shrinkages: Floats) -> Floats:
         """For each shrinkage, the mean logarithm of two squared errors at each share missing.
@@ -138,9 +144,8 @@ class Trials:
         vector, |x - q|^2, sees the small ones too, which tell close neighbours apart.
         """
         n_neighbors = self._n_neighbors if neighbor_weight else 0
-        weights = Weights(ridge, neighbor_weight, 1.0)
         x, q = self._queries.copy(), self.truth
-        model = build_model(self._parts(ridge), weights, self._rows, n_neighbors)
+        model = GaussianModel(*self._parts(ridge), n_neighbors, neighbor_weight, 1.0)
         model.embed(x, blank_reports(len(x)), self._neighbors, self._n_threads)
 
         # Another shrinkage s only rescales x, by a = 1 / sqrt(|x|^2 + s (1 - |x|^2)).

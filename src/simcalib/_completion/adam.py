@@ -26,5 +26,5 @@ class Adam:
 
 
 def has_settled(history: Floats) -> bool:
-    """Whether the objective's last three steps changed it by under 1%."""
-    return len(history) > 3 and bool(np.ptp(history[-4:]) <= 0.01 * abs(history[-1]) + 1e-6)
+    """Whether the objective's last three steps changed it by under 1% of its largest value."""
+    return len(history) > 3 and bool(np.ptp(history[-4:]) <= 0.01 * np.abs(history).max() + 1e-6)

@@ -20,7 +20,9 @@ class Dictionary:
     def __init__(self, atoms: Floats, kernel: Kernel) -> None:
         self.atoms, self.kernel = np.ascontiguousarray(atoms), kernel
         ridge = (RIDGE + kernel.rounding(atoms)) * np.eye(len(atoms))
-        self._inverse = np.linalg.inv(kernel.matrix(atoms, atoms)[0] + ridge)
+        self._inverse: Floats = np.array(
+            np.linalg.inv(kernel.matrix(atoms, atoms)[0] + ridge), np.float64
+        )
         self.block_rows = 32 * (1 + BLOCK_WORK // (32 * len(STEP_SIZES) * (len(atoms) + 32) ** 2))
 
     def fill(self, table: Floats, count_step: Callable[[], object] = lambda: None) -> Floats:

@@ -5,6 +5,7 @@ and Adam moves D and the gaps while beta falls.
 """
 
 from collections.abc import Callable
+from math import comb
 
 import numpy as np
 
@@ -48,7 +49,9 @@ def learn_atoms(
     """D, and the loss at each step."""
     sample = table[rng.permutation(len(table))[:SAMPLE_ROWS]]
     gaps, x = np.isnan(sample), np.nan_to_num(sample)
-    atoms = x[: min(N_ATOMS, (len(x) + 1) // 2)].copy()
+    # As many atoms as the rows, or as phi's dimensions, would fit anything.
+    dimensions = comb(x.shape[1] + kernel.degree, kernel.degree) if kernel.degree else len(x)
+    atoms = x[: min(N_ATOMS, (min(len(x), dimensions) + 1) // 2)].copy()
     atoms += 0.01 * rng.standard_normal(atoms.shape)  # equal atoms would never part
     ridges = np.geomspace(*RIDGES, int(FALLING_SHARE * n_steps) + 1)
     for_atoms, for_gaps, history = Adam(), Adam(), []

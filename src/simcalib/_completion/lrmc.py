@@ -20,7 +20,8 @@ def complete_low_rank(
     gaps, x, dual = np.isnan(table), np.nan_to_num(table), np.zeros_like(table)
     # A tenth of a typical singular value of a standardised table.
     threshold, goal = 0.1 * np.sqrt(len(x)), TOL**2 * np.sum(x * x)
-    history, converged = [], False
+    history: list[float] = []
+    converged = False
     while len(history) < n_steps and not converged:
         low_rank, nuclear_norm = shrink_singular_values(x + dual, threshold)
         history.append(nuclear_norm)

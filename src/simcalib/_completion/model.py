@@ -124,7 +124,9 @@ class Completion:
     def _run_spectral(self, table: Floats, count_step: Callable[[], object]) -> Floats:
         n_steps = self._settings.max_iter or spectral.DEFAULT_STEPS
         objective, filled, histories = spectral.OBJECTIVES[self._settings.method], table.copy(), []
-        for rows in spectral.similar_blocks(table, np.arange(len(table))):
+        # Rows whose gaps held the means would often land in the wrong block.
+        rough = self._run_kfmc(table, count_step) if len(table) > spectral.MAX_BLOCK_ROWS else table
+        for rows in spectral.similar_blocks(rough, np.arange(len(table))):
             if np.isnan(table[rows]).any():
                 filled[rows], history = spectral.complete_block(
                     table[rows], self._kernel, objective, n_steps, self._settings.rng, count_step
@@ -138,9 +140,11 @@ class Completion:
     def _run_kfmc(self, table: Floats, count_step: Callable[[], object]) -> Floats:
         n_steps, rng = self._settings.max_iter or kfmc.DEFAULT_STEPS, self._settings.rng
         self._atoms, history = kfmc.learn_atoms(table, self._kernel, n_steps, rng, count_step)
-        self.info = CompletionInfo(history, n_steps, has_settled(history + 0.01 * history[0]))
+        self.info = CompletionInfo(
+            history, n_steps, has_settled(history[n_steps // 2 :] + 0.01 * history[0])
+        )
         filled, rows = table.copy(), np.isnan(table).any(axis=1)
-        filled[rows] = self._dictionary.fill(table[rows], count_step)
+        filled[rows] = Dictionary(self._atoms, self._kernel).fill(table[rows], count_step)
         return filled
 
     def _run_lrmc(self, table: Floats, count_step: Callable[[], object]) -> Floats:

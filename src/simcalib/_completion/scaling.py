@@ -24,7 +24,7 @@ class Scaling:
     def standardise(self, table: Floats) -> Floats:
         with np.errstate(over="ignore"):
             standard = (table[:, self.varies] / self._unit - self._mean) / self._spread
-        return np.ascontiguousarray(np.round(standard.clip(-LARGEST, LARGEST) / GRID) * GRID)
+        return np.array(np.round(standard.clip(-LARGEST, LARGEST) / GRID) * GRID, order="C")
 
     def restore(self, standard: Floats) -> Floats:
         table = np.tile(self._fill, (len(standard), 1))

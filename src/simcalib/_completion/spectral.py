@@ -106,8 +106,7 @@ def similar_blocks(table: Floats, rows: NDArray[np.intp]) -> list[NDArray[np.int
     """Halve the rows across their direction of most spread, until each part is small enough."""
     if len(rows) <= MAX_BLOCK_ROWS:
         return [rows]
-    centred = np.nan_to_num(table[rows])
-    centred -= centred.mean(axis=0)
+    centred = table[rows] - table[rows].mean(axis=0)
     direction = centred[np.argmax(np.sum(centred * centred, axis=1))]
     for _ in range(10):  # the power method
         direction = centred @ direction @ centred

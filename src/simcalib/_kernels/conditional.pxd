@@ -11,7 +11,6 @@ cdef struct Model:
     sc_matrix precision  # its inverse
     const double *factors  # F, row by row
     Py_ssize_t n_factors
-    sc_panels rows  # where the neighbours are
     Py_ssize_t n_neighbors
     double neighbor_weight  # the most that the w_k add up to
     double shrinkage  # the weight of the gaps' variance in the query's expected length
@@ -21,6 +20,7 @@ cdef struct Model:
 cdef struct Neighbors:
     const double *cosines
     const int64_t *ids
+    const sc_panels *rows
 
 
 cdef size_t conditional_workspace(const Model *model) noexcept nogil

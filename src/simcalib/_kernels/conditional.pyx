@@ -197,7 +197,7 @@ cdef void gather_vectors(
         total += lead * lead
     for i in range(k):
         lead = neighbors.cosines[i] - neighbors.cosines[k]
-        copy_row(&model.rows, neighbors.ids[i], row)
+        copy_row(neighbors.rows, neighbors.ids[i], row)
         set_column(out, model.n_factors + i, row, lead * sqrt(model.neighbor_weight / total))
 
     for j in range(d):

@@ -12,7 +12,6 @@ class GaussianModel:
         moment: Panels | None,
         precision: Panels | None,
         factors: NDArray[np.float64],
-        rows: Panels | None,
         n_neighbors: int,
         neighbor_weight: float,
         shrinkage: float,
@@ -21,7 +20,7 @@ class GaussianModel:
         self,
         queries: NDArray[np.float64],
         reports: NDArray[np.void],
-        neighbors: tuple[NDArray[Any], NDArray[np.int64]] | None,
+        neighbors: tuple[NDArray[Any], NDArray[np.int64], Panels] | None,
         n_threads: int,
     ) -> None: ...
     @property

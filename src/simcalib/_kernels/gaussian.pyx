@@ -8,7 +8,6 @@ from libc.stdint cimport int64_t
 
 from .arrays cimport matrix_data, output_data
 from .conditional cimport (
-    Model,
     Neighbors,
     clear_conditional_workspace,
     conditional_workspace,
@@ -36,20 +35,17 @@ cdef class GaussianModel:
     """The second moment A + F'F, and the weight with which each query's neighbours add to it.
 
     A is `moment`, with `precision` its inverse, or if those are None the diagonal matrix of
-    `diagonal`. The neighbours are among `rows`.
+    `diagonal`.
     """
-
-    cdef tuple arguments
-    cdef Model model
 
     def __cinit__(
         self, cnp.ndarray diagonal not None, Panels moment, Panels precision,
-        cnp.ndarray factors not None, Panels rows, size_t n_neighbors, double neighbor_weight,
+        cnp.ndarray factors not None, unsigned char n_neighbors, double neighbor_weight,
         double shrinkage,
     ):
         cdef Py_ssize_t d = diagonal.size
         self.arguments = (
-            diagonal, moment, precision, factors, rows, n_neighbors, neighbor_weight, shrinkage
+            diagonal, moment, precision, factors, n_neighbors, neighbor_weight, shrinkage
         )
         self.model.n_features = d
         self.model.diagonal = <double *>matrix_data(diagonal, cnp.NPY_DOUBLE, 1, d)
@@ -60,28 +56,29 @@ cdef class GaussianModel:
         self.model.n_neighbors = n_neighbors
         self.model.neighbor_weight = neighbor_weight
         self.model.shrinkage = shrinkage
-        if self.model.n_neighbors:
-            if rows is None or rows.rows.n_features != d or n_neighbors >= <size_t>rows.rows.n_rows:
-                raise ValueError("the neighbours' rows do not match the model")
-            self.model.rows = rows.rows
 
     def __reduce__(self):
         return GaussianModel, self.arguments
 
     def embed(self, cnp.ndarray queries, cnp.ndarray reports, neighbors, int n_threads):
-        """Overwrite gappy unit queries. `neighbors` is their top n_neighbors + 1, if any count."""
+        """Overwrite gappy unit queries. `neighbors` is the cosines, ids and Panels of each one's
+        best n_neighbors + 1 rows, if any count."""
         cdef Py_ssize_t d = self.model.n_features, k = self.model.n_neighbors + 1, i
-        cdef Batch batch = Batch(&self.model, NULL, Neighbors(NULL, NULL), NULL, NULL, 0)
+        cdef Batch batch = Batch(&self.model, NULL, Neighbors(NULL, NULL, NULL), NULL, NULL, 0)
         batch.queries = <double *>output_data(queries, cnp.NPY_DOUBLE, -1, d)
         cdef Py_ssize_t m = queries.shape[0]
         cdef Report *report_items = report_data(reports, m)
         cdef cnp.ndarray order
+        cdef Panels rows
         if self.model.n_neighbors:
-            cosines, ids = neighbors[0].astype(np.float64), neighbors[1]
+            cosines, ids, rows = neighbors[0].astype(np.float64), neighbors[1], neighbors[2]
+            if rows is None or rows.rows.n_features != d:
+                raise ValueError("the neighbours' rows do not match the model")
+            batch.neighbors.rows = &rows.rows
             batch.neighbors.cosines = <double *>matrix_data(cosines, cnp.NPY_DOUBLE, m, k)
             batch.neighbors.ids = <int64_t *>matrix_data(ids, cnp.NPY_INT64, m, k)
             for i in range(m * k):
-                if not 0 <= batch.neighbors.ids[i] < self.model.rows.n_rows:
+                if not 0 <= batch.neighbors.ids[i] < rows.rows.n_rows:
                     raise IndexError("a neighbour is not among the rows")
         if m > 2:  # a thread reuses its factor while the mask stays the same
             masks = np.packbits(np.isnan(queries), axis=1)
@@ -101,9 +98,10 @@ cdef class GaussianModel:
 
     @property
     def work_per_query(self):
-        """About how many multiply-adds a query with half of its features takes."""
+        """In float32 multiply-adds, of which about three fit in the time of one here."""
         cdef double d = self.model.n_features, v = self.model.n_factors + self.model.n_neighbors + 1
-        return d * v * v + (0 if self.model.moment.data == NULL else d * d * (d / 20 + 1.5 * v))
+        cdef double dense = 0 if self.model.moment.data == NULL else d * d * (d / 20 + 1.5 * v)
+        return 3 * (d * v * v + dense)
 
 
 cdef sc_matrix symmetric(Panels matrix, Py_ssize_t order) except *:

@@ -1,5 +1,7 @@
 """Runs the solvers that need no eigendecomposition over a batch of queries."""
 
+from .._interrupt import interruptibly
+
 cimport cython
 cimport numpy as cnp
 
@@ -19,6 +21,8 @@ cdef enum:
     QUERIES_PER_TASK = 16 * MAX_VECTORS
 
 TYPICAL_STEPS = 50
+# Even at the step limit, this much typical work ends within a second.
+QUICK_WORK = 1 << 25
 
 ctypedef void (*Solver)(const Krylov *, Queries, char *) noexcept nogil
 
@@ -73,14 +77,25 @@ cdef class KrylovSolver:
 
         |x| can exceed 1 by about tol, which the caller has to scale away.
         """
+        cancelled = bytearray(1)
+        if len(targets) * self.work_per_query <= QUICK_WORK:
+            return self.solve_now(targets, reports, n_threads, cancelled)
+        return interruptibly(
+            lambda: self.solve_now(targets, reports, n_threads, cancelled),
+            lambda: cancelled.__setitem__(0, 1),
+        )
+
+    cdef solve_now(self, cnp.ndarray targets, cnp.ndarray reports, int n_threads, cancelled):
+        cdef Krylov krylov = self.krylov
+        krylov.cancelled = <bytearray>cancelled
         if not self.taylor_tol:
-            return self.run(self.krylov, solve_by_lanczos, targets, reports, n_threads)
-        cdef Krylov taylor = self.krylov
+            return self.run(krylov, solve_by_lanczos, targets, reports, n_threads)
+        cdef Krylov taylor = krylov
         taylor.tol = self.taylor_tol
         solutions = self.run(taylor, solve_by_taylor, targets, reports, n_threads)
         left = reports["status"] == RAW
         rest = reports[left]
-        solutions[left] = self.run(self.krylov, solve_by_lanczos, targets[left], rest, n_threads)
+        solutions[left] = self.run(krylov, solve_by_lanczos, targets[left], rest, n_threads)
         rest["status"][rest["status"] != MAX_ITER] = HANDED_OVER
         rest["iterations"] += reports["iterations"][left]
         reports[left] = rest

@@ -68,7 +68,7 @@ cdef void solve_by_lanczos(const Krylov *krylov, Queries queries, char *workspac
     for s in range(n_slots):
         lay_out(krylov, memory + s * slot_items(krylov), &slots[s])
 
-    while n_active or n_started < queries.count:
+    while (n_active or n_started < queries.count) and not krylov.cancelled[0]:
         while n_active < n_slots and n_started < queries.count:
             start(op, queries, n_started, &slots[n_active])
             n_active += 1

@@ -4,7 +4,11 @@ The matrices are C-contiguous, so LAPACK sees their transposes: its "U" is our l
 and its columns are our rows.
 """
 
+from functools import partial
+
 import numpy as np
+
+from .._interrupt import interruptibly
 
 cimport numpy as cnp
 from cython cimport floating
@@ -18,6 +22,8 @@ cnp.import_array()
 
 # The largest order n whose dsyevd workspace, 1 + 6 n + 2 n^2, fits a 32-bit integer.
 MAX_EIGH_ORDER = 32766
+# Up to this order, dsyevd ends within about half a second.
+QUICK_ORDER = 1000
 
 cdef enum:
     MIRROR_TILE = 32
@@ -77,6 +83,12 @@ def eigh_in_place(cnp.ndarray matrix not None):
     """Ascending eigenvalues from the lower triangle. The rows become the eigenvectors."""
     if not 0 < len(matrix) <= MAX_EIGH_ORDER:
         raise ValueError("dsyevd cannot take a matrix of this order")
+    if len(matrix) > QUICK_ORDER:
+        return interruptibly(partial(call_dsyevd, matrix))
+    return call_dsyevd(matrix)
+
+
+def call_dsyevd(cnp.ndarray matrix not None):
     cdef int n = len(matrix), info
     cdef double *a = <double *>output_data(matrix, cnp.NPY_DOUBLE, n, n)
     # The documented minimum, and room for the blocked reduction when n is small.

@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from .arrays cimport output_data
-from .reports cimport COMPLETE, EMPTY, RAW, Report, empty_reports
+from .reports cimport COMPLETE, EMPTY, RAW, empty_reports
 
 cnp.import_array()
 

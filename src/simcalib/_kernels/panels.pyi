@@ -31,6 +31,9 @@ class Panels:
         n_threads: int,
         n_rows: int | None = None,
     ) -> None: ...
+    def combine_cosines(
+        self, vectors: NDArray[np.float64], n_threads: int
+    ) -> NDArray[np.float64]: ...
     def top_k(
         self, vectors: NDArray[np.float64], source: int, k: int, n_threads: int
     ) -> tuple[NDArray[Any], NDArray[np.int64]]: ...

@@ -10,7 +10,7 @@ from libc.stdint cimport UINT32_MAX, int64_t
 from .arrays cimport matrix_data, new_matrix, output_data
 from .native cimport SC_LINE_BYTES, SC_MASKED_COSINES, SC_PAIRWISE_COSINES, SC_PRODUCTS
 from .parallel cimport allocate, release
-from .sweeps cimport find_best, store_values, sweep_of
+from .sweeps cimport Team, combine_rows, find_best, store_values, sweep_of
 
 cnp.import_array()
 
@@ -114,7 +114,15 @@ cdef class Panels:
         if n_rows is not None:
             sweep.rows.n_rows = max(0, min(n_rows, self.rows.n_rows))
         with nogil:
-            store_values(sweep, values, self.rows.n_rows, n_threads)
+            store_values(sweep, values, self.rows.n_rows, Team(n_threads, NULL))
+
+    def combine_cosines(self, cnp.ndarray vectors, int n_threads):
+        """P'v0 for the masked cosines v0 of each unit vector, in float64 throughout."""
+        cdef sc_sweep sweep = self.sweep(vectors, SC_MASKED_COSINES)
+        cdef cnp.ndarray sums = np.zeros((sweep.n_vectors, self.rows.n_features))
+        with nogil:
+            combine_rows(sweep, <double *>cnp.PyArray_DATA(sums), True, Team(n_threads, NULL))
+        return sums
 
     def top_k(self, cnp.ndarray vectors, sc_source source, Py_ssize_t k, int n_threads):
         """The scores and ids of each vector's k best rows, best first and ties by lower id."""
@@ -124,7 +132,7 @@ cdef class Panels:
         cdef sc_hit *hits = <sc_hit *>allocate(sweep.n_vectors * k * sizeof(sc_hit))
         try:
             with nogil:
-                find_best(sweep, hits, k, n_threads)
+                find_best(sweep, hits, k, Team(n_threads, NULL))
             return unzip_hits(hits, sweep.n_vectors, k, cnp.PyArray_TYPE(self.data))
         finally:
             release(hits)

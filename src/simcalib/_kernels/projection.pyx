@@ -8,11 +8,10 @@ from libc.float cimport FLT_EPSILON
 from libc.math cimport sqrt
 
 from .arrays cimport matrix_data, output_data
-from .native cimport SC_GIVEN, SC_MASKED_COSINES, SC_PRODUCTS, sc_panels
+from .native cimport SC_GIVEN, SC_MASKED_COSINES, SC_PRODUCTS
 from .normalize cimport scaled_norm
-from .panels cimport Panels
 from .parallel cimport allocate, release
-from .reports cimport Report, report_data
+from .reports cimport report_data
 from .secular cimport BISECTION, NEWTON, QUASI_NEWTON, Secular, solve_secular_batch
 from .sweeps cimport combine_rows, store_values, sweep_of
 
@@ -31,15 +30,12 @@ cdef double MOST_ERROR = 1e-4
 cdef class EigenSolver:
     """Maps g to B' z, where z solves the secular problem of the eigenvalues and c = B g."""
 
-    cdef readonly cnp.ndarray eigenvalues
-    cdef readonly Panels basis
-    cdef readonly str method
-    cdef Secular problem
-
     def __cinit__(self, eigenvalues, Panels basis not None, str method, double tol, int max_iter):
         self.eigenvalues = np.ascontiguousarray(eigenvalues, np.float64)
-        if basis.rows.itemsize != sizeof(double) or basis.rows.n_rows == 0:
-            raise ValueError("the basis must be float64 and have a row")
+        if basis.rows.itemsize != sizeof(double) or not (
+            0 < basis.rows.n_rows <= basis.rows.n_features
+        ):
+            raise ValueError("the basis must be float64, with from one row to one a feature")
         as_row = self.eigenvalues.reshape(1, -1)
         self.basis = basis
         self.method = method
@@ -73,46 +69,46 @@ cdef class EigenSolver:
         if rows is not None and (rows.rows.n_features != d or rows.rows.n_rows == 0):
             raise ValueError("the rows do not match the basis")
         cdef double *scratch = <double *>allocate(m * (rank + d) * sizeof(double))
+        cdef Team team = Team(n_threads, NULL)
         try:
             with nogil:
-                if rows is None:
-                    self.find_z(items, m, scratch, report_items, n_threads)
+                if rows is not None:
+                    self.embed_queries(&rows.rows, items, m, scratch, report_items, team)
                 else:
-                    self.find_z_of_queries(&rows.rows, items, m, scratch, report_items, n_threads)
-                for q in range(m if as_weights else 0):
-                    for i in range(rank):
-                        scratch[q * rank + i] /= self.problem.eigenvalues[i]
-                combine_rows(
-                    sweep_of(&self.basis.rows, SC_GIVEN, scratch, m), items, False, n_threads
-                )
+                    self.find_z(items, m, scratch, report_items, team)
+                    for q in range(m if as_weights else 0):
+                        for i in range(rank):
+                            scratch[q * rank + i] /= self.problem.eigenvalues[i]
+                    self.leave_basis(scratch, m, items, team)
         finally:
             release(scratch)
 
-    cdef int find_z(
-        self, const double *g, Py_ssize_t m, double *z, Report *reports, int n_threads
+    cdef int embed_queries(
+        self, const sc_panels *rows, double *queries, Py_ssize_t m, double *scratch,
+        Report *reports, Team team,
     ) except -1 nogil:
-        store_values(sweep_of(&self.basis.rows, SC_PRODUCTS, g, m), z, self.problem.rank, n_threads)
-        solve_secular_batch(&self.problem, z, reports, m, n_threads)
+        """`scratch` has room for m x (rank + d) items."""
+        cdef Py_ssize_t d = rows.n_features, rank = self.problem.rank, q
+        cdef double *g = scratch + m * rank
+        combine_rows(sweep_of(rows, SC_MASKED_COSINES, queries, m), g, False, team)
+        self.find_z(g, m, scratch, reports, team)
+        for q in range(m if rows.itemsize == sizeof(float) else 0):
+            if self.rounding_error(g + q * d, d, reports[q].multiplier) > MOST_ERROR:
+                combine_rows(sweep_of(rows, SC_MASKED_COSINES, queries + q * d, 1), g, True, team)
+                self.find_z(g, 1, scratch + q * rank, reports + q, team)
+        return self.leave_basis(scratch, m, queries, team)
+
+    cdef int find_z(
+        self, const double *g, Py_ssize_t m, double *z, Report *reports, Team team
+    ) except -1 nogil:
+        store_values(sweep_of(&self.basis.rows, SC_PRODUCTS, g, m), z, self.problem.rank, team)
+        solve_secular_batch(&self.problem, z, reports, m, team.n_threads)
         return 0
 
-    cdef int find_z_of_queries(
-        self, const sc_panels *rows, const double *queries, Py_ssize_t m, double *z,
-        Report *reports, int n_threads,
+    cdef int leave_basis(
+        self, const double *z, Py_ssize_t m, double *out, Team team
     ) except -1 nogil:
-        """`z` has room for m x d more items."""
-        cdef Py_ssize_t d = rows.n_features, rank = self.problem.rank, q
-        cdef double *g = z + m * rank
-        combine_rows(sweep_of(rows, SC_MASKED_COSINES, queries, m), g, False, n_threads)
-        self.find_z(g, m, z, reports, n_threads)
-        if rows.itemsize == sizeof(double):
-            return 0
-        for q in range(m):
-            if self.rounding_error(g + q * d, d, reports[q].multiplier) > MOST_ERROR:
-                combine_rows(
-                    sweep_of(rows, SC_MASKED_COSINES, queries + q * d, 1), g, True, n_threads
-                )
-                self.find_z(g, 1, z + q * rank, reports + q, n_threads)
-        return 0
+        return combine_rows(sweep_of(&self.basis.rows, SC_GIVEN, z, m), out, False, team)
 
     cdef double rounding_error(self, const double *g, Py_ssize_t d, double mu) noexcept nogil:
         """An error e in c_i moves a similarity by at most e min(1, sqrt(l_i)) / (l_i + mu)."""

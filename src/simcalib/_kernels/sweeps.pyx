@@ -45,36 +45,36 @@ cdef sc_sweep sweep_of(
 
 
 cdef int store_values(
-    sc_sweep sweep, void *values, Py_ssize_t stride, int n_threads
+    sc_sweep sweep, void *values, Py_ssize_t stride, Team team
 ) except -1 nogil:
     sweep.sink, sweep.values, sweep.values_stride = SC_STORE, values, stride
-    return run(&sweep, 0, n_threads)
+    return run(&sweep, 0, team)
 
 
-cdef int combine_rows(sc_sweep sweep, double *sums, bint precisely, int n_threads) except -1 nogil:
+cdef int combine_rows(sc_sweep sweep, double *sums, bint precisely, Team team) except -1 nogil:
     sweep.sink, sweep.sums = SC_COMBINE_PRECISELY if precisely else SC_COMBINE, sums
-    return run(&sweep, sweep.n_vectors * sweep.rows.n_features * sizeof(double), n_threads)
+    return run(&sweep, sweep.n_vectors * sweep.rows.n_features * sizeof(double), team)
 
 
-cdef int find_best(sc_sweep sweep, sc_hit *hits, Py_ssize_t k, int n_threads) except -1 nogil:
+cdef int find_best(sc_sweep sweep, sc_hit *hits, Py_ssize_t k, Team team) except -1 nogil:
     """Each vector's k hits, best first. Requires 1 <= k <= the number of rows."""
     cdef Py_ssize_t q
     sweep.sink, sweep.hits, sweep.k = SC_TOP_K, hits, k
-    run(&sweep, sweep.n_vectors * k * sizeof(sc_hit), n_threads)
+    run(&sweep, sweep.n_vectors * k * sizeof(sc_hit), team)
     for q in range(sweep.n_vectors):
         sc_sort_hits(hits + q * k, k)
     return 0
 
 
-cdef int run(const sc_sweep *sweep, size_t result_bytes, int n_threads) except -1 nogil:
+cdef int run(const sc_sweep *sweep, size_t result_bytes, Team team) except -1 nogil:
     cdef Py_ssize_t lanes = SC_LINE_BYTES // sweep.rows.itemsize
     cdef Py_ssize_t lines_per_feature = BLOCK_BYTES // (SC_LINE_BYTES * sweep.rows.n_features)
     cdef Py_ssize_t n_blocks, slice_number
     cdef Plan plan
     if sweep.n_vectors == 0 or sweep.rows.n_rows == 0:
         return 0
-    n_threads = threads_worth_using(
-        n_threads, <double>sweep.n_vectors * sweep.rows.n_rows * sweep.rows.n_features
+    cdef int n_threads = threads_worth_using(
+        team.n_threads, <double>sweep.n_vectors * sweep.rows.n_rows * sweep.rows.n_features
     )
 
     plan.sweep = sweep[0]
@@ -86,15 +86,18 @@ cdef int run(const sc_sweep *sweep, size_t result_bytes, int n_threads) except -
     )
     plan.workspace_bytes = sweep_workspace(&sweep.rows, plan.block_size)
     plan.result_bytes = result_bytes
-    plan.workspaces = <char *>allocate(
-        n_threads * plan.workspace_bytes + (plan.n_slices - 1) * result_bytes
-    )
+    plan.workspaces = team.workspace
+    if team.workspace == NULL:
+        plan.workspaces = <char *>allocate(
+            n_threads * plan.workspace_bytes + (plan.n_slices - 1) * result_bytes
+        )
     plan.later_results = plan.workspaces + n_threads * plan.workspace_bytes
 
     run_tasks(run_task, &plan, n_blocks * plan.n_slices, n_threads)
     for slice_number in range(1, plan.n_slices):
         merge(sweep, plan.later_results + (slice_number - 1) * result_bytes)
-    release(plan.workspaces)
+    if team.workspace == NULL:
+        release(plan.workspaces)
     return 0
 
 

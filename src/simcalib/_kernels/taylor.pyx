@@ -86,6 +86,8 @@ cdef bint conjugate_gradients(
     memcpy(r, rhs, op.n * sizeof(double))
     memcpy(p, rhs, op.n * sizeof(double))
     for _ in range(krylov.max_iter):
+        if krylov.cancelled[0]:
+            break
         report.iterations += 1
         pull_back(op, &p, &work.pulled, 1, work.workspace)
         push_forward(op, &work.pulled, &work.pushed, 1, work.workspace)  # S p, and p'S p

@@ -1,0 +1,21 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from .gaussian import GaussianModel
+from .panels import Panels
+from .projection import EigenSolver
+
+class SingleQuery:
+    def __init__(
+        self,
+        candidates: Panels,
+        consulted: Panels,
+        solver: EigenSolver | None,
+        model: GaussianModel | None,
+        max_k: int,
+    ) -> None: ...
+    def as_array(self) -> NDArray[np.uint8]: ...
+    @property
+    def workspace_items(self) -> int: ...
+
+def run_query_address() -> int: ...

@@ -1,0 +1,161 @@
+"""One query on the calling thread, in the caller's workspace, behind a C function for numba."""
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+
+from .conditional cimport (
+    Model,
+    Neighbors,
+    clear_conditional_workspace,
+    conditional_workspace,
+    embed_query,
+)
+from .gaussian cimport GaussianModel
+from .native cimport SC_MASKED_COSINES, SC_PRODUCTS, sc_hit, sc_panels, sc_source, sweep_workspace
+from .normalize cimport normalize_row
+from .panels cimport Panels
+from .projection cimport EigenSolver
+from .reports cimport EMPTY, ESTIMATED, RAW, Report
+from .sweeps cimport Team, find_best, sweep_of
+
+cnp.import_array()
+
+
+# What `run_query` returns instead of a status.
+cdef enum:
+    FOREIGN_HANDLE = -1
+    WRONG_LENGTH = -2
+    SMALL_WORKSPACE = -3
+    INFINITE_QUERY = -4
+    BAD_K = -5
+    NO_EMBEDDING = -6
+
+
+cdef struct Handle:
+    void *itself  # a copy of these bytes, as by pickling, is then told from the original
+    sc_panels candidates
+    sc_panels consulted  # the sample, or the candidates again
+    Py_ssize_t max_k
+    void *solver  # an EigenSolver, or NULL
+    const Model *model  # or NULL
+
+
+@cython.final
+cdef class SingleQuery:
+    """Keeps alive what the handle points to."""
+
+    cdef Handle handle
+    cdef tuple owned
+
+    def __cinit__(
+        self, Panels candidates not None, Panels consulted not None, EigenSolver solver,
+        GaussianModel model, Py_ssize_t max_k,
+    ):
+        d = candidates.rows.n_features
+        if (
+            consulted.rows.n_features != d
+            or (solver is not None and solver.basis.rows.n_features != d)
+            or (model is not None and model.model.n_features != d)
+            or (model is not None and model.model.n_neighbors >= consulted.rows.n_rows)
+            or not 0 < max_k <= candidates.rows.n_rows
+        ):
+            raise ValueError("the parts of an index do not match")
+        self.owned = candidates, consulted, solver, model
+        self.handle = Handle(&self.handle, candidates.rows, consulted.rows, max_k, NULL, NULL)
+        if solver is not None:
+            self.handle.solver = <void *>solver
+        if model is not None:
+            self.handle.model = &model.model
+
+    def as_array(self):
+        """The handle's bytes, in a read-only array that holds a reference to this object."""
+        cdef cnp.npy_intp size = sizeof(Handle)
+        array = cnp.PyArray_SimpleNewFromData(1, &size, cnp.NPY_UINT8, &self.handle)
+        cnp.set_array_base(array, self)
+        array.flags.writeable = False
+        return array
+
+    @property
+    def workspace_items(self):
+        return count_items(&self.handle)
+
+
+def run_query_address():
+    return <size_t>&run_query
+
+
+cdef inline Py_ssize_t count_hits(const Handle *handle) noexcept nogil:
+    return max(handle.max_k, 0 if handle.model == NULL else handle.model.n_neighbors + 1)
+
+
+cdef Py_ssize_t count_items(const Handle *handle) noexcept nogil:
+    """Doubles for the vector, the solver's g and z, the hits twice, and a kernel's own scratch."""
+    cdef size_t n_bytes = sweep_workspace(&handle.candidates, 1)
+    if handle.solver != NULL:
+        n_bytes = max(n_bytes, sweep_workspace(&(<EigenSolver>handle.solver).basis.rows, 1))
+    if handle.model != NULL:
+        n_bytes = max(n_bytes, conditional_workspace(handle.model))
+    return 3 * handle.candidates.n_features + 4 * count_hits(handle) + n_bytes // sizeof(double) + 1
+
+
+cdef Py_ssize_t run_query(
+    const Handle *handle, Py_ssize_t handle_bytes,
+    const void *query, Py_ssize_t query_length, Py_ssize_t query_itemsize,
+    double *workspace, Py_ssize_t workspace_items,
+    void *out, Py_ssize_t out_length, Py_ssize_t out_itemsize,
+    int64_t *ids, Py_ssize_t n_ids,
+) noexcept nogil:
+    """`out` gets the scores of `ids`, or if n_ids is -1 the embedding. Returns the status."""
+    if handle_bytes != sizeof(Handle) or handle.itself != handle:
+        return FOREIGN_HANDLE
+    cdef Py_ssize_t d = handle.candidates.n_features, j
+    cdef bint is_masked = handle.solver == NULL and handle.model == NULL
+    if query_length != d or out_length != (d if n_ids == -1 else n_ids):
+        return WRONG_LENGTH
+    if workspace_items < count_items(handle):
+        return SMALL_WORKSPACE
+    if n_ids == 0 or n_ids > handle.max_k:
+        return BAD_K
+    if n_ids == -1 and is_masked:
+        return NO_EMBEDDING
+
+    cdef double *x = workspace
+    cdef sc_hit *hits = <sc_hit *>(x + 3 * d)
+    cdef Team team = Team(1, <char *>(hits + 2 * count_hits(handle)))
+    cdef Report report
+    for j in range(d):
+        x[j] = (<const float *>query)[j] if query_itemsize == 4 else (<const double *>query)[j]
+    if not normalize_row(x, d, &report):
+        return INFINITE_QUERY
+    if report.status == RAW and handle.solver != NULL:
+        (<EigenSolver>handle.solver).embed_queries(&handle.consulted, x, 1, x + d, &report, team)
+    elif report.status == RAW and handle.model != NULL:
+        embed_by_model(handle, x, hits, team)
+        report.status = ESTIMATED
+
+    cdef sc_source source = SC_MASKED_COSINES if is_masked else SC_PRODUCTS
+    cdef double item
+    if n_ids > 0:
+        find_best(sweep_of(&handle.candidates, source, x, 1), hits, n_ids, team)
+    for j in range(out_length):
+        item = hits[j].score if n_ids > 0 else x[j]
+        if out_itemsize == 4:
+            (<float *>out)[j] = <float>item
+        else:
+            (<double *>out)[j] = item
+    for j in range(n_ids):
+        ids[j] = -1 if report.status == EMPTY else hits[j].id
+    return report.status
+
+
+cdef void embed_by_model(const Handle *handle, double *x, sc_hit *hits, Team team) noexcept nogil:
+    cdef Py_ssize_t k = handle.model.n_neighbors + 1, i
+    cdef double *cosines = <double *>(hits + k)
+    cdef int64_t *ids = <int64_t *>(cosines + k)
+    if handle.model.n_neighbors:
+        find_best(sweep_of(&handle.consulted, SC_MASKED_COSINES, x, 1), hits, k, team)
+        for i in range(k):  # an id is -1 only if a mapped file was damaged
+            cosines[i], ids[i] = hits[i].score, max(0, hits[i].id)
+    clear_conditional_workspace(team.workspace)
+    embed_query(handle.model, x, Neighbors(cosines, ids, &handle.consulted), team.workspace)

@@ -1,0 +1,117 @@
+"""The single-query kernels, callable from Python and inside ``@njit`` and ``prange`` code.
+
+They run on the calling thread and allocate nothing. Each returns a status, a position in
+`STATUSES`, where `Index` would warn. They need the extra: pip install 'simcalib[numba]'.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._extras import import_extra
+from ._index import Index
+from ._kernels.panels import Panels
+from ._kernels.reports import STATUS_NAMES as STATUSES
+from ._kernels.single import SingleQuery, run_query_address
+from ._learned import Learned
+from ._parameters import check_count
+
+__all__ = ["STATUSES", "Kernel", "embed", "prepare", "search"]
+
+_numba = import_extra("numba", "numba")
+
+# Calling by a symbol's name, not its address, keeps the user's functions cacheable. The name
+# changes with the signature, so that a stale cache fails to link.
+_SYMBOL = "simcalib_run_query_v1"
+import_extra("llvmlite.binding", "numba").add_symbol(_SYMBOL, run_query_address())
+_run_query = _numba.types.ExternalFunction(_SYMBOL, _numba.intp(*[_numba.intp] * 12))
+
+
+class Kernel(NamedTuple):
+    """An index as `prepare` found it, for this process. A later `add` does not change it.
+
+    A thread needs a workspace of its own: ``np.empty(kernel.workspace_size)``.
+    """
+
+    handle: NDArray[np.uint8]
+    workspace_size: int
+
+
+def prepare(index: Index, max_k: int = 100) -> Kernel:
+    """Make a dense index callable from compiled code, for searches of up to `max_k` results."""
+    fitted = index._fitted
+    consulted = fitted.candidates if fitted.sample is None else fitted.sample
+    is_dense = isinstance(fitted.candidates, Panels) and isinstance(consulted, Panels)
+    if not is_dense or fitted.solver in ("cg", "taylor"):
+        raise ValueError('numba needs dense candidates in memory, and not solver "cg" or "taylor"')
+    assert isinstance(fitted.candidates, Panels)
+    assert isinstance(consulted, Panels)
+    model = fitted.estimator.model if isinstance(fitted.estimator, Learned) else None
+    max_k = min(check_count(max_k, "max_k"), fitted.candidates.shape[0])
+    single = SingleQuery(fitted.candidates, consulted, fitted.eigen_solver, model, max_k)
+    return Kernel(single.as_array(), single.workspace_items)
+
+
+def _check_vector(name: str, given: Any, dtypes: tuple[str, ...], is_written: bool) -> None:
+    is_vector = isinstance(given, _numba.types.Array) and (given.ndim, given.layout) == (1, "C")
+    if not (is_vector and str(given.dtype) in dtypes and (given.mutable or not is_written)):
+        wanted = f"{'writable ' * is_written}contiguous 1-D {' or '.join(dtypes)} array"
+        raise _numba.errors.TypingError(f"{name} is {given}; pass a {wanted}")
+
+
+def _check_types(handle: Any, query: Any, workspace: Any, out: Any, ids: Any) -> None:
+    """Does nothing when it runs. Compiling a call of it checks the arguments' types."""
+
+
+@_numba.extending.overload(_check_types)
+def _while_compiling(handle: Any, query: Any, workspace: Any, out: Any, ids: Any) -> Any:
+    _check_vector("kernel.handle", handle, ("uint8",), False)
+    _check_vector("query", query, ("float32", "float64"), False)
+    _check_vector("workspace", workspace, ("float64",), True)
+    _check_vector("the output", out, ("float32", "float64"), True)
+    if ids != _numba.types.none:
+        _check_vector("ids", ids, ("int64",), True)
+    return _check_types
+
+
+@_numba.njit(nogil=True)
+def _run(handle: Any, query: Any, workspace: Any, out: Any, ids_address: int, n_ids: int) -> int:
+    # fmt: off
+    status: int = _run_query(
+        handle.ctypes.data, handle.size,
+        query.ctypes.data, query.size, query.itemsize,
+        workspace.ctypes.data, workspace.size,
+        out.ctypes.data, out.size, out.itemsize,
+        ids_address, n_ids,
+    )
+    # fmt: on
+    if status == -1:
+        raise ValueError("the kernel was copied or pickled; call prepare in this process")
+    if status == -2:
+        raise ValueError("the query or an output has the wrong length")
+    if status == -3:
+        raise ValueError("the workspace is too small; pass np.empty(kernel.workspace_size)")
+    if status == -4:
+        raise ValueError("the query holds infinity; replace it with a finite value or NaN")
+    if status == -5:
+        raise ValueError("ids must have a length from 1 to prepare's max_k, and at most n")
+    if status == -6:
+        raise ValueError('estimator "masked" has no embedding')
+    return status
+
+
+@_numba.njit(nogil=True)
+def search(kernel: Kernel, query: Any, workspace: Any, scores: Any, ids: Any) -> int:
+    """Write the query's best ``len(ids)`` candidates to `scores` and `ids`, as `Index.search`."""
+    _check_types(kernel.handle, query, workspace, scores, ids)
+    status: int = _run(kernel.handle, query, workspace, scores, ids.ctypes.data, ids.size)
+    return status
+
+
+@_numba.njit(nogil=True)
+def embed(kernel: Kernel, query: Any, workspace: Any, out: Any) -> int:
+    """Write the query's embedding to `out`, as `Index.embed`."""
+    _check_types(kernel.handle, query, workspace, out, None)
+    status: int = _run(kernel.handle, query, workspace, out, 0, -1)
+    return status

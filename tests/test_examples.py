@@ -1,0 +1,36 @@
+"""The examples and the code of the manual run, and do what they say."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def example(number):
+    (path,) = ROOT.glob(f"examples/{number}_*.py")
+    return runpy.run_path(path)
+
+
+def test_choosing_an_estimator(capsys):
+    example(1)
+    assert 'best recall: estimator="local"' in capsys.readouterr().out
+
+
+def test_completing_and_then_searching():
+    assert example(2)["accuracy"] > 0.75
+
+
+@pytest.mark.filterwarnings("ignore:builtin type:DeprecationWarning")  # from importing FAISS
+def test_handing_off_to_faiss():
+    assert example(3)["agreement"] > 0.97
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/serving.md"])
+def test_the_code_of_a_page(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)), names)
+    assert names["ids"][0] == 42

@@ -1,0 +1,198 @@
+"""Every public call, on generated shapes, types, layouts, masks and scales.
+
+SIMCALIB_FUZZ_CASES sets the number of cases, and SIMCALIB_FUZZ_SEED their seed.
+"""
+
+import contextlib
+import os
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import HealthCheck, given, seed, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import simcalib
+from simcalib._completion.model import METHODS
+from simcalib._kernels import native
+
+from . import oracles
+from .problems import INDEX_KINDS, index_of_kind
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::simcalib.EmptyQueryWarning"),
+    pytest.mark.filterwarnings("ignore::simcalib.ConvergenceWarning"),
+    pytest.mark.usefixtures("restore_instruction_set"),
+]
+
+CASES = int(os.environ.get("SIMCALIB_FUZZ_CASES", "1000"))
+LAYOUTS = [
+    np.ascontiguousarray,
+    np.asfortranarray,
+    lambda rows: np.repeat(rows, 2, axis=1)[:, ::2],
+    lambda rows: rows.astype(rows.dtype.newbyteorder()),
+    sp.csc_array,
+]
+SCALES = {"f8": [1, 2.0**990, 2.0**-990], "f4": [1, 2.0**100, 2.0**-100], "f2": [1]}
+
+
+class Case(NamedTuple):
+    rng: np.random.Generator
+    candidates: np.ndarray  # plain float64 copies, for the oracles
+    queries: np.ndarray
+    given_candidates: object
+    given_queries: object
+    atol: float
+
+
+@pytest.fixture
+def restore_instruction_set():
+    yield
+    native.use_instruction_set(native.runnable_instruction_sets()[-1])
+
+
+@st.composite
+def cases(draw):
+    n, d, m = draw(st.integers(1, 70)), draw(st.integers(1, 40)), draw(st.integers(1, 35))
+    kind, missing = draw(st.sampled_from(list(SCALES))), draw(st.sampled_from([0.5, 0.1, 0.9, 0]))
+    rng = np.random.default_rng([n, d, m, draw(st.integers(0, 2**32))])
+    native.use_instruction_set(str(rng.choice(native.runnable_instruction_sets())))
+    rows = rng.integers(rng.choice([-9, 0]), rng.choice([2, 10]), (n + m, d)).astype(float)
+    rows = (rows * (rng.random(rows.shape) < rng.choice([0.3, 1])))[rng.integers(n + m, size=n + m)]
+    rows[n:][rng.random((m, d)) < missing] = np.nan
+    layouts = LAYOUTS[: 4 if kind == "f2" else 5]
+    dressed = [
+        layouts[rng.integers(len(layouts))]((part * rng.choice(SCALES[kind])).astype(kind))
+        for part in (rows[:n], rows[n:])
+    ]
+    return Case(rng, rows[:n], rows[n:], *dressed, 1e-3 if kind == "f4" else 1e-6)
+
+
+def fuzz(share):
+    def decorate(test):
+        options = settings(
+            max_examples=max(5, int(share * CASES)),
+            deadline=None,
+            database=None,
+            suppress_health_check=list(HealthCheck),
+        )
+        return seed(os.environ.get("SIMCALIB_FUZZ_SEED", "0"))(options(given(case=cases())(test)))
+
+    return decorate
+
+
+def assert_psd(matrix, atol):
+    assert_array_equal(matrix, matrix.T)
+    assert np.linalg.eigvalsh(matrix.astype(float))[0] > -atol
+
+
+@fuzz(0.45)
+def test_index(case):
+    rng, n = case.rng, len(case.candidates)
+    is_dense = not sp.issparse(case.given_candidates)
+    name = str(rng.choice(["masked", "projection", "gaussian", "local"][: 4 if is_dense else 2]))
+    options = {"solver": str(rng.choice(["auto", "bisection", "quasi-newton", "cg", "taylor"]))}
+    if name in ("gaussian", "local") and rng.random() < 0.98:
+        options = {"ridge": 10 ** rng.uniform(-6, 2), "shrinkage": rng.choice([0.0, 1.0])}
+        options |= {"neighbor_weight": 10 ** rng.uniform(-2, 2)} if name == "local" else {}
+    index = simcalib.Index(case.given_candidates, name, sample=rng.choice([None, 3, 33]), **options)
+    if rng.random() < 0.2:
+        index.add(case.given_candidates)
+    found, k = index.similarity(case.given_queries), rng.integers(1, n + 1)
+    assert_array_equal(index.search(case.given_queries, k)[0], oracles.top_k(found, k)[0])
+    if name == "masked":
+        expected = simcalib.masked_cosine(case.queries, case.candidates)
+    else:
+        embedded = index.embed(case.given_queries)
+        assert np.linalg.norm(embedded, axis=1).max() < 1 + case.atol
+        expected = embedded @ oracles.unit(case.candidates).T
+    assert_allclose(found[:, :n], expected, atol=case.atol)
+
+
+@fuzz(0.15)
+def test_masked_cosine(case):
+    Y, given_Y = (case.queries, None) if case.rng.random() < 0.5 else (case[1], case[3])
+    found = simcalib.masked_cosine(case.given_queries, given_Y)
+    assert_allclose(found, oracles.masked_cosine(case.queries, Y), atol=case.atol)
+
+
+@fuzz(0.1)
+def test_calibrator(case):
+    kernel, own = case.candidates @ case.candidates.T, case.rng.uniform(0.1, 50)
+    raw = 20 * case.rng.normal(size=(2, len(kernel)))
+    raw[case.rng.random(raw.shape) < case.rng.choice([0, 0.5])] = np.nan
+    calibrator = simcalib.Calibrator(kernel, str(case.rng.choice(["newton", "cg", "taylor"])))
+    assert oracles.least_bordered_eigenvalue(kernel, calibrator.calibrate(raw, own), own) > -1e-7
+    assert np.isfinite(calibrator.diagnose(raw, own).moved).all()
+
+
+@fuzz(0.02)
+def test_matrix_and_diagnose(case):
+    index = simcalib.Index(case.given_candidates)
+    assert_psd(index.matrix(case.given_queries, joint=case.rng.random() < 0.2), case.atol)
+    observed = np.isfinite(case.queries).sum(axis=1)
+    assert_array_equal(index.diagnose(case.given_queries).n_observed, observed)
+
+
+@fuzz(0.03)
+def test_cosine_similarity(case):
+    assert_psd(simcalib.cosine_similarity(case.given_queries), case.atol)
+    found = simcalib.cosine_similarity(case.given_queries, case.given_candidates)
+    assert np.abs(found).max() < 1 + case.atol
+
+
+@fuzz(0.01)
+def test_nearest_correlation(case):
+    matrix = simcalib.masked_cosine(case.queries[:12])
+    draws = np.triu(case.rng.random(matrix.shape), 1)
+    fixed = (draws + draws.T > case.rng.choice([0.8, 1])) & (np.abs(matrix) < 0.08)  # so feasible
+    matrix[(draws > 0) & (draws < case.rng.choice([0, 0.3]))] = np.nan
+    matrix[np.isnan(matrix.T)] = np.nan
+    found = simcalib.nearest_correlation(matrix, fixed, progress=False)
+    assert_psd(found, 1e-10)
+    assert_array_equal(found[fixed], matrix[fixed])
+
+
+@fuzz(0.01)
+def test_complete(case):
+    rows = np.vstack([case.candidates[:20], case.queries]) * case.rng.choice(SCALES["f8"])
+    filled = simcalib.complete(
+        rows, str(case.rng.choice(list(METHODS))), max_iter=4, progress=False
+    )
+    assert np.isfinite(filled).all()
+    assert_array_equal(filled[~np.isnan(rows)], rows[~np.isnan(rows)])
+
+
+@fuzz(0.002)
+def test_evaluate(case):
+    rows = case.rng.random((len(case.candidates) + 9, case.candidates.shape[1] + 1))
+    result = simcalib.evaluate(rows, case.rng.uniform(0.01, 0.99), 2, progress=False)
+    assert all(0 <= score.recall <= 1 for score in result.scores)
+
+
+@pytest.fixture(scope="module")
+def saved_files(tmp_path_factory):
+    path, files = tmp_path_factory.mktemp("fuzz") / "index", []
+    for kind in INDEX_KINDS:
+        index, _, queries = index_of_kind(kind)
+        index.save(path)
+        files.append((path.read_bytes(), queries[:2], index.similarity(queries[:2])))
+    return path, files
+
+
+@fuzz(0.25)
+def test_a_damaged_file_is_refused_or_harmless(saved_files, case):
+    (path, files), rng = saved_files, case.rng
+    content, queries, expected = files[rng.integers(len(files))]
+    damaged = bytearray(content)
+    start = rng.integers(rng.choice([24, 900, len(damaged)]))
+    damaged[start : start + rng.choice([1, 8, 10**6])] = rng.bytes(rng.choice([0, 1, 8]))
+    path.unlink()
+    path.write_bytes(damaged)
+    mmap = rng.random() < 0.5  # then dense candidates are not checked, but must not crash a search
+    with contextlib.suppress(ValueError, IndexError), np.errstate(all="ignore"):
+        index = simcalib.Index.load(path, mmap)
+        index.search(queries)
+        assert mmap or np.allclose(index.similarity(queries), expected, atol=1e-3)

@@ -1,0 +1,114 @@
+import gc
+import pickle
+import tracemalloc
+
+import numba
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import simcalib
+from simcalib.numba import STATUSES, embed, prepare, search
+
+from .problems import INDEX_KINDS, index_of_kind
+from .test_process import run
+
+
+@numba.njit(parallel=True)
+def search_all(kernel, queries, k):
+    scores, ids = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
+    statuses = np.empty(len(queries), np.int64)
+    for q in numba.prange(len(queries)):
+        statuses[q] = search(kernel, queries[q], np.empty(kernel.workspace_size), scores[q], ids[q])
+    return scores, ids, statuses
+
+
+@pytest.mark.filterwarnings("ignore::simcalib.EmptyQueryWarning")
+@pytest.mark.parametrize(
+    "kind", [kind for kind in INDEX_KINDS if "cg" not in kind and "sparse" not in kind]
+)
+def test_a_prange_loop_equals_the_index(kind):
+    index, candidates, queries = index_of_kind(kind)
+    queries[0], queries[1] = np.nan, candidates[0]
+    expected, statuses, kernel = (
+        index.search(queries, 7),
+        index.diagnose(queries).status,
+        prepare(index),
+    )
+    if kind != "masked":
+        out = np.empty(queries.shape[1], np.float32)
+        embed(kernel, np.float32(queries[2]), np.empty(kernel.workspace_size), out)
+        assert_allclose(out, index.embed(queries[2]), atol=1e-5)
+    del index
+    gc.collect()
+    scores, ids, codes = search_all(kernel, queries, 7)
+    assert_allclose(scores, expected[0], atol=1e-6)
+    assert_array_equal(ids, expected[1])
+    assert [STATUSES[code] for code in codes] == list(statuses)
+
+
+@pytest.fixture
+def arguments():
+    kernel = prepare(simcalib.Index(np.eye(4) + 1), 3)
+    return {
+        "kernel": kernel,
+        "query": np.array([1, np.nan, 2, 3]),
+        "workspace": np.empty(kernel.workspace_size),
+        "scores": np.empty(2),
+        "ids": np.empty(2, np.int64),
+    }
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"query": np.ones(4, int)}, "query is .* pass a contiguous 1-D float32 or float64"),
+        ({"query": np.ones(8)[::2]}, "query is .* contiguous"),
+        ({"ids": np.ones(2, np.int32)}, "ids is .* int64"),
+        ({"scores": np.frombuffer(bytes(16))}, "output is .* writable"),
+        ({"query": np.ones(5)}, "wrong length"),
+        ({"scores": np.ones(3)}, "wrong length"),
+        ({"scores": np.ones(4), "ids": np.ones(4, int)}, "max_k"),
+        ({"workspace": np.ones(9)}, "workspace is too small"),
+        ({"query": np.full(4, np.inf)}, "infinity"),
+    ],
+)
+def test_a_wrong_type_layout_or_length_is_an_error(change, message, arguments):
+    with pytest.raises((ValueError, numba.TypingError), match=message):
+        search(**arguments | change)
+
+
+def test_a_copied_kernel_and_an_unfit_index_are_refused(arguments):
+    with pytest.raises(ValueError, match="copied or pickled"):
+        search(**pickle.loads(pickle.dumps(arguments)))
+    for kind in "cg", "sparse":
+        with pytest.raises(ValueError, match="numba needs dense candidates"):
+            prepare(index_of_kind(kind)[0])
+
+
+def test_a_call_allocates_no_scratch(arguments):
+    search(**arguments)
+    tracemalloc.start()
+    try:
+        search(**arguments)
+        assert tracemalloc.get_traced_memory()[1] < 1000  # a sweep's scratch is over 2,000 bytes
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_users_function_is_cached(tmp_path):
+    (tmp_path / "user.py").write_text(
+        "import numba, numpy as np, simcalib.numba as sn\n"
+        "@numba.njit(cache=True)\n"
+        "def best(kernel, query):\n"
+        "    ids = np.empty(1, np.int64)\n"
+        "    sn.search(kernel, query, np.empty(kernel.workspace_size), np.empty(1), ids)\n"
+        "    return ids[0]\n"
+    )
+    code = f"""
+        import sys; sys.path.insert(0, {str(tmp_path)!r})
+        import numpy as np, simcalib, user
+        kernel = simcalib.numba.prepare(simcalib.Index(np.eye(3)))
+        print(user.best(kernel, np.array([0, np.nan, 1])), len(user.best.stats.cache_hits))
+    """
+    assert [run(code), run(code)] == ["2 0\n", "2 1\n"]
