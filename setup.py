@@ -32,7 +32,8 @@ class BuildKernels(build_ext):
             source.write_text(OPENMP_PROBE)
             try:
                 objects = self.compiler.compile([str(source)], folder, extra_postargs=["-fopenmp"])
-                self.compiler.link_executable(objects, "probe", folder, extra_postargs=["-fopenmp"])
+                library = str(source.with_suffix(".so"))
+                self.compiler.link_shared_object(objects, library, extra_postargs=["-fopenmp"])
             except (CompileError, LinkError):
                 return False
         return True

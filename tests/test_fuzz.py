@@ -17,6 +17,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 import simcalib
 from simcalib._completion.model import METHODS
 from simcalib._kernels import native
+from simcalib._tuning import TAKEN_BY
+from simcalib.numba import prepare, search
+from simcalib.sklearn import (
+    CalibratedNeighborsTransformer,
+    CompletionImputer,
+    TransductiveClassifier,
+)
 
 from . import oracles
 from .problems import INDEX_KINDS, index_of_kind
@@ -88,7 +95,7 @@ def assert_psd(matrix, atol):
     assert np.linalg.eigvalsh(matrix.astype(float))[0] > -atol
 
 
-@fuzz(0.45)
+@fuzz(0.35)
 def test_index(case):
     rng, n = case.rng, len(case.candidates)
     is_dense = not sp.issparse(case.given_candidates)
@@ -111,7 +118,30 @@ def test_index(case):
     assert_allclose(found[:, :n], expected, atol=case.atol)
 
 
-@fuzz(0.15)
+@fuzz(0.05)
+def test_numba(case):
+    name = str(case.rng.choice(["masked", "projection", "gaussian", "local"]))
+    weights = dict.fromkeys(TAKEN_BY.get(name, ()), 0.5)
+    index = simcalib.Index(case.candidates, name, sample=case.rng.choice([None, 3]), **weights)
+    k = case.rng.integers(1, len(index) + 1)
+    kernel, scores = prepare(index, k), np.empty(k)
+    search(kernel, case.queries[0], np.empty(kernel.workspace_size), scores, np.empty(k, np.int64))
+    assert_array_equal(scores, index.search(case.queries[0], k)[0])
+
+
+@fuzz(0.003)
+def test_scikit_learn_estimators(case):
+    labels = np.r_[0, case.rng.integers(-1, 3, len(case.candidates) - 1)]
+    predicted = (
+        TransductiveClassifier(max_iter=4).fit(case.candidates, labels).predict(case.queries)
+    )
+    assert np.isin(predicted, labels[labels >= 0]).all()
+    assert np.isfinite(CompletionImputer().fit(case.candidates).transform(case.queries)).all()
+    transformer = CalibratedNeighborsTransformer(mode="connectivity", n_neighbors=1)
+    assert transformer.fit(case.candidates).transform(case.queries).nnz == len(case.queries)
+
+
+@fuzz(0.2)
 def test_masked_cosine(case):
     Y, given_Y = (case.queries, None) if case.rng.random() < 0.5 else (case[1], case[3])
     found = simcalib.masked_cosine(case.given_queries, given_Y)
@@ -128,7 +158,7 @@ def test_calibrator(case):
     assert np.isfinite(calibrator.diagnose(raw, own).moved).all()
 
 
-@fuzz(0.02)
+@fuzz(0.004)
 def test_matrix_and_diagnose(case):
     index = simcalib.Index(case.given_candidates)
     assert_psd(index.matrix(case.given_queries, joint=case.rng.random() < 0.2), case.atol)
@@ -143,7 +173,7 @@ def test_cosine_similarity(case):
     assert np.abs(found).max() < 1 + case.atol
 
 
-@fuzz(0.01)
+@fuzz(0.004)
 def test_nearest_correlation(case):
     matrix = simcalib.masked_cosine(case.queries[:12])
     draws = np.triu(case.rng.random(matrix.shape), 1)
@@ -165,7 +195,7 @@ def test_complete(case):
     assert_array_equal(filled[~np.isnan(rows)], rows[~np.isnan(rows)])
 
 
-@fuzz(0.002)
+@fuzz(0.001)
 def test_evaluate(case):
     rows = case.rng.random((len(case.candidates) + 9, case.candidates.shape[1] + 1))
     result = simcalib.evaluate(rows, case.rng.uniform(0.01, 0.99), 2, progress=False)
@@ -179,12 +209,12 @@ def saved_files(tmp_path_factory):
         index, _, queries = index_of_kind(kind)
         index.save(path)
         files.append((path.read_bytes(), queries[:2], index.similarity(queries[:2])))
-    return path, files
+    return lambda: (path, files)  # or Hypothesis would print all these bytes for each case
 
 
 @fuzz(0.25)
 def test_a_damaged_file_is_refused_or_harmless(saved_files, case):
-    (path, files), rng = saved_files, case.rng
+    (path, files), rng = saved_files(), case.rng
     content, queries, expected = files[rng.integers(len(files))]
     damaged = bytearray(content)
     start = rng.integers(rng.choice([24, 900, len(damaged)]))

@@ -63,7 +63,7 @@ def arguments():
     ("change", "message"),
     [
         ({"query": np.ones(4, int)}, "query is .* pass a contiguous 1-D float32 or float64"),
-        ({"query": np.ones(8)[::2]}, "query is .* contiguous"),
+        ({"query": np.ones(8)[::2]}, "strided; pass contiguous"),
         ({"ids": np.ones(2, np.int32)}, "ids is .* int64"),
         ({"scores": np.frombuffer(bytes(16))}, "output is .* writable"),
         ({"query": np.ones(5)}, "wrong length"),

@@ -54,7 +54,7 @@ def prepare(index: Index, max_k: int = 100) -> Kernel:
 
 
 def _check_vector(name: str, given: Any, dtypes: tuple[str, ...], is_written: bool) -> None:
-    is_vector = isinstance(given, _numba.types.Array) and (given.ndim, given.layout) == (1, "C")
+    is_vector = isinstance(given, _numba.types.Array) and given.ndim == 1
     if not (is_vector and str(given.dtype) in dtypes and (given.mutable or not is_written)):
         wanted = f"{'writable ' * is_written}contiguous 1-D {' or '.join(dtypes)} array"
         raise _numba.errors.TypingError(f"{name} is {given}; pass a {wanted}")
@@ -76,13 +76,22 @@ def _while_compiling(handle: Any, query: Any, workspace: Any, out: Any, ids: Any
 
 
 @_numba.njit(nogil=True)
+def _address(vector: Any) -> int:
+    """Checked here, not by type, because numba types a row of `for row in matrix` as strided."""
+    if vector.size > 1 and vector.strides[0] != vector.itemsize:
+        raise ValueError("an array is strided; pass contiguous ones")
+    address: int = vector.ctypes.data
+    return address
+
+
+@_numba.njit(nogil=True)
 def _run(handle: Any, query: Any, workspace: Any, out: Any, ids_address: int, n_ids: int) -> int:
     # fmt: off
     status: int = _run_query(
-        handle.ctypes.data, handle.size,
-        query.ctypes.data, query.size, query.itemsize,
-        workspace.ctypes.data, workspace.size,
-        out.ctypes.data, out.size, out.itemsize,
+        _address(handle), handle.size,
+        _address(query), query.size, query.itemsize,
+        _address(workspace), workspace.size,
+        _address(out), out.size, out.itemsize,
         ids_address, n_ids,
     )
     # fmt: on
@@ -105,7 +114,7 @@ def _run(handle: Any, query: Any, workspace: Any, out: Any, ids_address: int, n_
 def search(kernel: Kernel, query: Any, workspace: Any, scores: Any, ids: Any) -> int:
     """Write the query's best ``len(ids)`` candidates to `scores` and `ids`, as `Index.search`."""
     _check_types(kernel.handle, query, workspace, scores, ids)
-    status: int = _run(kernel.handle, query, workspace, scores, ids.ctypes.data, ids.size)
+    status: int = _run(kernel.handle, query, workspace, scores, _address(ids), ids.size)
     return status
 
 
