@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := setup.py $(shell find csrc src -name '*.[ch]' -o -name '*.pyx' -o -name '*.pxd')
 
-.PHONY: demo test lint test-avx512-emulated test-sanitized test-package bench clean
+.PHONY: demo test lint test-avx512-emulated test-sanitized test-package bench bench-check clean
 
 demo: .venv/built .venv/group-demo
 	$(BIN)/python examples/1_choose_an_estimator.py
@@ -45,6 +45,9 @@ test-package: .venv/group-package
 bench: .venv/built .venv/group-bench
 	$(BIN)/asv machine --yes
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/asv run --python=same --bench '$(ONLY)'
+
+bench-check: .venv/built .venv/group-bench
+	$(BIN)/asv check --python=same
 
 clean:
 	rm -rf .asv .venv build dist src/*.egg-info src/simcalib/_kernels/*.so

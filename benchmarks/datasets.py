@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
+from asv_runner.benchmarks.mark import SkipNotImplemented
 
 # The number of candidates that the accuracy protocol takes from each data set. No recipe was
 # tried on satimage before it was fixed.
@@ -28,7 +29,7 @@ class Split(NamedTuple):
 
 def data_file(name: str) -> Path:
     if not os.environ.get("SIMCALIB_DATA"):
-        raise NotImplementedError("SIMCALIB_DATA is unset")  # asv's signal to skip
+        raise SkipNotImplemented("SIMCALIB_DATA is unset")
     return Path(os.environ["SIMCALIB_DATA"], f"{name}.npz")
 
 

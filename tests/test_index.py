@@ -113,6 +113,19 @@ def test_a_one_dimensional_query_gives_one_dimensional_results(valid_estimator):
     assert index.diagnose(queries[0]).n_observed == np.isfinite(queries[0]).sum()
 
 
+def test_the_short_path_of_one_query_equals_the_general_one(estimator, dtype):
+    candidates, queries, complete = regime("tall")
+    index = simcalib.Index(candidates, estimator, dtype=dtype)
+    for query in queries[0], np.float32(queries[:1]), complete[0]:
+        short, general = index.search(query, 4), index.search(query, 4, missing=[])
+        for found, expected in zip(short, general, strict=True):
+            assert_array_equal(found, expected, strict=True)
+    with pytest.warns(simcalib.EmptyQueryWarning):
+        index.search(np.zeros(12))
+    with pytest.raises(ValueError, match=r"queries\[0\] is infinite"):
+        index.search(np.full(12, np.inf))
+
+
 def test_similarity_fills_and_returns_out():
     candidates, queries, _ = regime("tall")
     index = simcalib.Index(candidates)

@@ -9,11 +9,12 @@ from ._auto import resolve
 from ._blocks import FULL_BLOCK, FULL_LONG_BLOCK
 from ._kernels.panels import MASKED_COSINES, PRODUCTS, Panels
 from ._kernels.projection import EigenSolver
+from ._kernels.single import SingleQuery
 from ._learned import Learned, Weights
 from ._moments import DenseMoment, Moment, gram_of, moment_of
 from ._projection import decompose_for_projection, projection_of
 from ._rows import Rows, concatenate, is_local, sample_of
-from ._solvers import SolverSettings
+from ._solvers import KRYLOV_METHODS, SolverSettings
 from ._table import Columns, Floats, Reports
 from ._tuning import choose_weights
 
@@ -63,8 +64,20 @@ class Fitted:
         self.source = MASKED_COSINES if self.recipe.estimator == "masked" else PRODUCTS
         self.work_per_query = self.estimator.work_per_query if self.estimator else 0.0
         self.items_per_query = self.estimator.items_per_query if self.estimator else 0
-        is_long = self.solver in ("cg", "taylor") or not is_local(self.candidates)
+        is_long = self.solver in KRYLOV_METHODS or not is_local(self.candidates)
         self.full_block = FULL_LONG_BLOCK if is_long else FULL_BLOCK
+        self.single = self.single_query(self.candidates.shape[0])
+
+    def single_query(self, max_k: int) -> SingleQuery | None:
+        """None unless the rows are dense and in memory, and the solver is not iterative."""
+        candidates = self.candidates
+        consulted = candidates if self.sample is None else self.sample
+        if not (isinstance(candidates, Panels) and isinstance(consulted, Panels) and max_k):
+            return None
+        if self.solver in KRYLOV_METHODS:
+            return None
+        model = self.estimator.model if isinstance(self.estimator, Learned) else None
+        return SingleQuery(candidates, consulted, self.eigen_solver, model, max_k)
 
 
 def fit(unfitted: Fitted, fixed: dict[str, float], n_threads: int) -> Fitted:

@@ -160,21 +160,23 @@ class Index(Embeds):
             Row numbers of the candidates; -1 for an empty query.
         """
         fitted, n_threads = self._fitted, self._threads()
+        if (
+            fitted.single is not None
+            and missing is None
+            and (found := fitted.single.search(queries, k, n_threads))
+        ):
+            return found
         table, k = read_queries(fitted, queries, missing), check_count(k, "k")
         candidates = fitted.candidates
         n, m = candidates.shape[0], table.n_rows
         if k > n:
             raise ValueError(f"k is {k}, but there are only {n} candidates; pass k <= {n}")
-        if m != 1:
-            scores, ids = np.empty((m, k), self.dtype), np.empty((m, k), np.int64)
+        scores, ids = np.empty((m, k), candidates.dtype), np.empty((m, k), np.int64)
         for rows, vectors, reports in embedded(fitted, table, n_threads, k, candidates.n_items):
             best = candidates.top_k(vectors, fitted.source, k, n_threads)
             if count_status(reports, "empty"):
                 best[1][reports["status"] == STATUS_CODES["empty"]] = -1
-            if m == 1:
-                scores, ids = best
-            else:
-                scores[rows], ids[rows] = best
+            scores[rows], ids[rows] = best
         return (scores[0], ids[0]) if table.is_vector else (scores, ids)
 
     def similarity(

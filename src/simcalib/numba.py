@@ -11,10 +11,8 @@ from numpy.typing import NDArray
 
 from ._extras import import_extra
 from ._index import Index
-from ._kernels.panels import Panels
 from ._kernels.reports import STATUS_NAMES as STATUSES
-from ._kernels.single import SingleQuery, run_query_address
-from ._learned import Learned
+from ._kernels.single import run_query_address
 from ._parameters import check_count
 
 __all__ = ["STATUSES", "Kernel", "embed", "prepare", "search"]
@@ -40,16 +38,9 @@ class Kernel(NamedTuple):
 
 def prepare(index: Index, max_k: int = 100) -> Kernel:
     """Make a dense index callable from compiled code, for searches of up to `max_k` results."""
-    fitted = index._fitted
-    consulted = fitted.candidates if fitted.sample is None else fitted.sample
-    is_dense = isinstance(fitted.candidates, Panels) and isinstance(consulted, Panels)
-    if not is_dense or fitted.solver in ("cg", "taylor"):
+    single = index._fitted.single_query(min(check_count(max_k, "max_k"), len(index)))
+    if single is None:
         raise ValueError('numba needs dense candidates in memory, and not solver "cg" or "taylor"')
-    assert isinstance(fitted.candidates, Panels)
-    assert isinstance(consulted, Panels)
-    model = fitted.estimator.model if isinstance(fitted.estimator, Learned) else None
-    max_k = min(check_count(max_k, "max_k"), fitted.candidates.shape[0])
-    single = SingleQuery(fitted.candidates, consulted, fitted.eigen_solver, model, max_k)
     return Kernel(single.as_array(), single.workspace_items)
 
 

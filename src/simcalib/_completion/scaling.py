@@ -9,6 +9,7 @@ from .._table import Floats
 GRID = 2.0**-24
 # A new row's entry counts as at most this many standard deviations.
 LARGEST = 1e4
+FLOAT_MAX = float(np.finfo(np.float64).max)
 
 
 class Scaling:
@@ -27,7 +28,7 @@ class Scaling:
         return np.array(np.round(standard.clip(-LARGEST, LARGEST) / GRID) * GRID, order="C")
 
     def restore(self, standard: Floats) -> Floats:
-        table = np.tile(self._fill, (len(standard), 1))
+        table: Floats = np.tile(self._fill, (len(standard), 1))
         with np.errstate(over="ignore"):
             table[:, self.varies] = (standard * self._spread + self._mean) * self._unit
-        return np.nan_to_num(table)
+        return table.clip(-FLOAT_MAX, FLOAT_MAX)

@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +16,9 @@ class SingleQuery:
         model: GaussianModel | None,
         max_k: int,
     ) -> None: ...
+    def search(
+        self, query: object, k: object, n_threads: int
+    ) -> tuple[NDArray[Any], NDArray[np.int64]] | None: ...
     def as_array(self) -> NDArray[np.uint8]: ...
     @property
     def workspace_items(self) -> int: ...

@@ -1,4 +1,7 @@
-"""One query on the calling thread, in the caller's workspace, behind a C function for numba."""
+"""One query on the calling thread, in the caller's workspace, behind one C function.
+
+numba calls it directly. `Index.search` does too, as it lets go of the GIL just once.
+"""
 
 cimport cython
 cimport numpy as cnp
@@ -15,8 +18,9 @@ from .gaussian cimport GaussianModel
 from .native cimport SC_MASKED_COSINES, SC_PRODUCTS, sc_hit, sc_panels, sc_source, sweep_workspace
 from .normalize cimport normalize_row
 from .panels cimport Panels
+from .parallel cimport allocate, release, threads_worth_using
 from .projection cimport EigenSolver
-from .reports cimport EMPTY, ESTIMATED, RAW, Report
+from .reports cimport EMPTY, ESTIMATED, MAX_ITER, RAW, Report
 from .sweeps cimport Team, find_best, sweep_of
 
 cnp.import_array()
@@ -67,6 +71,45 @@ cdef class SingleQuery:
             self.handle.solver = <void *>solver
         if model is not None:
             self.handle.model = &model.model
+
+    def __reduce__(self):
+        return SingleQuery, (*self.owned, self.handle.max_k)
+
+    def search(self, query, k, int n_threads):
+        """The scores and ids for one plain float array, if that needs no warning, error or second
+        thread. Otherwise None, and the general path deals with it."""
+        cdef const sc_panels *rows = &self.handle.candidates
+        if type(query) is not cnp.ndarray or type(k) is not int or not 0 < k <= self.handle.max_k:
+            return None
+        cdef cnp.ndarray given = query
+        cdef int ndim = cnp.PyArray_NDIM(given)
+        if not (
+            cnp.PyArray_TYPE(given) in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE)
+            and cnp.PyArray_ISCARRAY_RO(given)
+            and (ndim == 1 or (ndim == 2 and given.shape[0] == 1))
+            and threads_worth_using(n_threads, <double>rows.n_rows * rows.n_features) == 1
+        ):
+            return None
+
+        cdef Handle handle = self.handle
+        handle.itself, handle.max_k = &handle, k
+        cdef cnp.npy_intp[2] shape = [1, handle.max_k]
+        cdef int score_type = cnp.NPY_FLOAT if rows.itemsize == 4 else cnp.NPY_DOUBLE
+        cdef cnp.ndarray scores = cnp.PyArray_EMPTY(ndim, &shape[2 - ndim], score_type, 0)
+        cdef cnp.ndarray ids = cnp.PyArray_EMPTY(ndim, &shape[2 - ndim], cnp.NPY_INT64, 0)
+        cdef Py_ssize_t n_items = count_items(&handle), status
+        cdef double *workspace = <double *>allocate(n_items * sizeof(double))
+        with nogil:
+            status = run_query(
+                &handle, sizeof(Handle),
+                cnp.PyArray_DATA(given), cnp.PyArray_DIM(given, ndim - 1),
+                cnp.PyArray_ITEMSIZE(given),
+                workspace, n_items,
+                cnp.PyArray_DATA(scores), handle.max_k, rows.itemsize,
+                <int64_t *>cnp.PyArray_DATA(ids), handle.max_k,
+            )
+        release(workspace)
+        return None if status < 0 or status in (EMPTY, MAX_ITER) else (scores, ids)
 
     def as_array(self):
         """The handle's bytes, in a read-only array that holds a reference to this object."""
