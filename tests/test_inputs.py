@@ -127,6 +127,14 @@ class TestDataFrames:
         rows = [shuffled.loc["v"], frames[1].loc["w"]]
         assert_array_equal(index.search(rows), index.search(queries[:2]))
 
+    def test_a_labelled_mask_matches_by_name(self, frames):
+        index, gaps = simcalib.Index(frames[0]), frames[1].isna()[list("fedcba")]
+        filled = frames[1].fillna(1)[list("cafbed")]
+        assert_array_equal(index.embed(filled, missing=gaps), index.embed(frames[1]))
+        assert_array_equal(
+            index.embed(filled.loc["x"], missing=gaps.loc["x"]), index.embed(frames[1].loc["x"])
+        )
+
     def test_other_frames_match_by_name_too(self, frames, queries):
         class Frame(SimpleNamespace):
             def __array__(self, dtype=None, copy=None):

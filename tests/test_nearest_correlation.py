@@ -89,6 +89,13 @@ def test_a_valid_matrix_comes_back_unchanged():
     assert nearest_correlation(np.empty((0, 0))).shape == (0, 0)
 
 
+def test_a_valid_singular_matrix_is_unchanged_whatever_is_fixed():
+    rng = np.random.default_rng(11)
+    A = simcalib.masked_cosine(rng.normal(size=(8, 3)))
+    for seed in range(20):
+        assert_array_equal(nearest_correlation(A, symmetric_mask(8, 0.7, seed)), A)
+
+
 def test_min_eigenvalue_lets_cholesky_succeed():
     X = nearest_correlation(invalid(0, 60)[0], min_eigenvalue=1e-8)
     factor = np.linalg.cholesky(X)

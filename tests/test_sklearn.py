@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsTransformer
@@ -76,6 +77,15 @@ def test_on_complete_rows_the_transformer_is_scikit_learns(mode):
         assert_array_equal(found.indices, expected.indices)
         assert_allclose(found.data, expected.data, atol=1e-12)
         assert found.data.min() >= 0
+
+
+def test_the_transformer_completes_sparse_training_rows_too(rng):
+    rows = hide(curve(rng, 30), 0.2, rng)
+    dense, sparse = (
+        CalibratedNeighborsTransformer().fit_transform(given) for given in (rows, csr_array(rows))
+    )
+    assert_array_equal(dense.indices[::6], np.arange(30))
+    assert_array_equal(sparse.toarray(), dense.toarray())
 
 
 def test_the_transformer_calibrates_gappy_queries():

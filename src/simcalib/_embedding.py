@@ -16,9 +16,10 @@ from ._threads import default_threads
 
 def read_queries(fitted: Fitted, queries: ArrayLike, missing: Any) -> Table:
     table = read_table(queries, "queries")
+    columns = table.columns or fitted.columns  # in the user's order
     table.match(fitted.candidates.shape[1], fitted.columns, "the index")
     if missing is not None:
-        table.missing = read_missing(missing, table.values.shape)
+        table.missing = read_missing(missing, table.values.shape, columns)
     return table
 
 

@@ -5,16 +5,25 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from ._conversion import is_pandas
 from ._sparse import to_csr
+from ._table import Columns, column_order
 
 
-def read_missing(missing: Any, shape: tuple[int, int]) -> Any:
-    """A boolean array or CSR matrix, of one row for all the queries or of one for each."""
+def read_missing(missing: Any, shape: tuple[int, int], columns: Columns | None) -> Any:
+    """A boolean array or CSR matrix, of one row for all the queries or of one for each.
+
+    A labelled mask is matched to the queries' `columns` by name.
+    """
     m, d = shape
     if scipy.sparse.issparse(missing):
         mask = to_csr(missing, "missing") != 0
     else:
         mask = np.asarray(missing)
+        if is_pandas(missing) and mask.dtype == bool and columns is not None:
+            given = tuple(missing.axes[-1])
+            if given != columns:
+                mask = mask[..., column_order(given, "missing", columns, "queries")]
         if mask.ndim == 1 and (mask.dtype.kind in "iu" or mask.size == 0):
             mask = _mask_of(mask.astype(np.int64), d)
         mask = mask[None] if mask.ndim == 1 else mask

@@ -131,12 +131,14 @@ def _solve(
     known = np.isfinite(target)
     if kept is None and known.all():
         return nearest_with_unit_diagonal(target, tol, budget)
+    if known.all() and is_psd(eigvalsh(target)):
+        return target, True
     diagonal = np.eye(len(target), dtype=bool)
     fixed = FixedEntries(target, diagonal if kept is None else kept | diagonal, rows)
     start = np.where(known, target, fixed.anchor)
     if fixed.mask[known].all():
         return fixed.anchor, True
-    if is_psd(eigvalsh(start)):
+    if not known.all() and is_psd(eigvalsh(start)):
         return start, True
     if known.all():
         found, converged = nearest_with_fixed(target, fixed.mask, fixed.face, tol, budget)

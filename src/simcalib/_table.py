@@ -115,7 +115,7 @@ class Table:
     def match(self, width: int, columns: Columns | None, other: str) -> None:
         """Give the table the columns of `other`: by name if both have names, else by position."""
         if columns is not None and self.columns is not None and columns != self.columns:
-            self.column_order = _column_order(self.columns, self.name, columns, other)
+            self.column_order = column_order(self.columns, self.name, columns, other)
             self.values, self.columns = self.values[:, self.column_order], columns
         elif self.values.shape[1] != width:
             if self.is_vector and self.values.shape[1] == 0:  # [] is a list of no rows
@@ -203,7 +203,7 @@ def pair_result(result: NDArray[Any], left: Table, right: Table) -> Any:
     return frame.iloc[0 if left.is_vector else slice(None), 0 if right.is_vector else slice(None)]
 
 
-def _column_order(given: Columns, name: str, wanted: Columns, other: str) -> list[int]:
+def column_order(given: Columns, name: str, wanted: Columns, other: str) -> list[int]:
     positions = {column: position for position, column in enumerate(given)}
     known = set(wanted)
     for column in given:

@@ -35,8 +35,9 @@ class FixedEntries:
             anchor = _complete(self.anchor[block], mask[block])
             if anchor is None:
                 listed = ", ".join(map(str, names[rows[:8]])) + (", ..." if len(rows) > 8 else "")
+                doubt = "" if mask[block].all() else ", or only singular ones that were not found"
                 raise ValueError(
-                    f"no valid matrix has the fixed entries of A among rows {listed}; "
+                    f"no valid matrix has the fixed entries of A among rows {listed}{doubt}; "
                     "fix fewer entries, or lower min_eigenvalue"
                 )
             self.anchor[block] = anchor

@@ -18,8 +18,8 @@ class CalibratedNeighborsTransformer(
 ):
     """A stand-in for ``KNeighborsTransformer(metric="cosine")`` that accepts NaN.
 
-    Its sparse graph feeds estimators with ``metric="precomputed"``. Dense training rows with gaps
-    are completed first: by ``"pmc-w"``, or by ``"kfmc"`` if there are over 1,500.
+    Its sparse graph feeds estimators with ``metric="precomputed"``. Training rows with gaps are
+    completed first, which makes them dense: by ``"pmc-w"``, or by ``"kfmc"`` past 1,500 rows.
 
     Parameters
     ----------
@@ -80,8 +80,8 @@ class CalibratedNeighborsTransformer(
         check_choice(options.pop("mode"), "mode", ("distance", "connectivity"))
         check_count(options.pop("n_neighbors"), "n_neighbors")
         rows = validate(self, X, reset=True, accept_sparse="csr")
-        if not scipy.sparse.issparse(rows) and np.isnan(rows).any():
-            method = "pmc-w" if len(rows) <= MAX_BLOCK_ROWS else "kfmc"
+        if np.isnan(rows.data if scipy.sparse.issparse(rows) else rows).any():
+            method = "pmc-w" if rows.shape[0] <= MAX_BLOCK_ROWS else "kfmc"
             rows = complete(rows, method, random_state=self.random_state)
         self.index_ = Index(rows, **options)
         self.n_samples_fit_ = self._n_features_out = len(self.index_)
