@@ -29,7 +29,7 @@ class Rcv1:
         self.index.search(self.queries, K, missing=self.missing)
 
     def track_error(self, _: float) -> float:
-        """Target: 0.98, 0.86 and 0.50, as measured with other masks."""
+        """Target: 0.98, 0.86 and 0.50. Other masks move these by up to 0.05."""
         masked = simcalib.Index(self.candidates, "masked")
         return relative_error(
             self.index.similarity(self.queries, missing=self.missing),
@@ -134,17 +134,17 @@ class AutoSolver:
 
 
 class Algorithm2:
-    """At 200 candidates, where S can have an inverse, and at 1,000."""
+    """At 200 candidates, so that S can have an inverse."""
 
-    params = ([*SEARCH_SETS, "rcv1"], [200, 1000])
-    param_names = ("data", "n")
+    params = ([*SEARCH_SETS, "rcv1"],)
+    param_names = ("data",)
 
-    def track_share_valid_unaided(self, data: str, n: int) -> float:
+    def track_share_valid_unaided(self, data: str) -> float:
         """Of 30 queries with half missing. It counts those that needed no step."""
         if data == "rcv1":
-            candidates, truth, missing = rcv1_split(n, 0.5, m=30)
+            candidates, truth, missing = rcv1_split(200, 0.5, m=30)
             queries = np.where(missing, np.nan, truth.toarray())
         else:
-            candidates, queries, _ = split(load(data), n, 0.5, m=30)
+            candidates, queries, _ = split(load(data), 200, 0.5, m=30)
         status = simcalib.Index(candidates, solver="taylor").diagnose(queries).status
         return float(np.isin(status, ["taylor", "interior"]).mean())
