@@ -5,7 +5,7 @@ import simcalib
 from .baselines.fills import knn_fill
 from .baselines.search import best, plain_searches, unit
 from .datasets import speed_split
-from .measures import K, cycle_through, time_ratio
+from .measures import K, cycle_through, relative_time
 
 LEARNED = ["gaussian", "local"]
 
@@ -31,20 +31,20 @@ class OneLearnedQuery:
 
     def track_search_in_plain_searches(self, _: str) -> float:
         """Target: at most 1.3 for "gaussian", and 4 for "local"."""
-        return time_ratio(self.search, *self.plain)
+        return relative_time(self.search, *self.plain)
 
     def track_embed_in_plain_searches(self, _: str) -> float:
         """Target: at most 1/6 for "gaussian"."""
-        return time_ratio(self.embed, *self.plain)
+        return relative_time(self.embed, *self.plain)
 
     def track_embed_growth_from_a_hundredth_of_the_candidates(self, estimator: str) -> float:
         """Target: 1 for "gaussian"."""
         small = simcalib.Index(self.candidates[:1000], estimator, n_threads=1)
-        return time_ratio(self.embed, cycle_through(small.embed, self.queries))
+        return relative_time(self.embed, cycle_through(small.embed, self.queries))
 
     def track_fit_in_projection_fits(self, estimator: str) -> float:
         """Target: at most 10."""
-        return time_ratio(
+        return relative_time(
             lambda: simcalib.Index(self.candidates, estimator, n_threads=1),
             lambda: simcalib.Index(self.candidates, n_threads=1),
         )
@@ -69,6 +69,6 @@ class LearnedBatch:
     def track_speedup_over_knn_fill(self, _: str) -> float:
         """Target: above 1."""
         rows = unit(self.candidates)
-        return time_ratio(
+        return relative_time(
             lambda: best(knn_fill(self.candidates, self.queries) @ rows.T), self.time_search
         )

@@ -11,7 +11,7 @@ import simcalib
 from .baselines.dykstra import dykstra
 from .baselines.search import unit
 from .datasets import SEARCH_SETS, data_file, load, split
-from .measures import peak_bytes, relative_error, seconds, time_ratio
+from .measures import peak_bytes, relative_error, relative_time, seconds
 
 # From Higham and Strabić's collection, with the distances that are known for it.
 KNOWN_DISTANCES = {
@@ -109,7 +109,7 @@ class CompleteCosine:
 
     def track_time_over_scikit_learn(self, *_: str) -> float:
         """Target: at most 1."""
-        return time_ratio(
+        return relative_time(
             self.time_cosine_similarity, lambda: sklearn_cosine(*self.arguments), duration=1
         )
 

@@ -37,7 +37,7 @@ def cycle_through(
     return lambda: call(next(upcoming))
 
 
-def time_ratio(
+def relative_time(
     subject: Callable[[], object],
     *peers: Callable[[], object],
     duration: float = 2.0,

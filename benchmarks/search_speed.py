@@ -9,7 +9,7 @@ import simcalib
 
 from .baselines.search import NumpyCalibration, PaperCalibration, best, plain_searches, unit
 from .datasets import speed_split
-from .measures import K, peak_bytes, time_ratio
+from .measures import K, peak_bytes, relative_time
 
 SHAPES = ["5000 x 128", "5000 x 784", "1000000 x 128"]
 
@@ -45,17 +45,17 @@ class OneQuery:
 
     def track_plain_searches(self, _: str) -> float:
         """Target: at most 3."""
-        return time_ratio(
+        return relative_time(
             self.time_search, *plain_searches(self.candidates, self.complete).values()
         )
 
     def track_speedup_over_numpy(self, _: str) -> float:
         peer, batch = NumpyCalibration(self.candidates), self.query[None]
-        return time_ratio(lambda: best(peer.similarity(batch)), self.time_search)
+        return relative_time(lambda: best(peer.similarity(batch)), self.time_search)
 
     def track_two_thread_speedup(self, _: str) -> float:
         threaded = simcalib.Index(self.candidates, n_threads=2)
-        return time_ratio(self.time_search, lambda: threaded.search(self.query, K))
+        return relative_time(self.time_search, lambda: threaded.search(self.query, K))
 
 
 class PlainSearch:
@@ -90,16 +90,18 @@ class Batch:
     def track_bare_products(self, _: str) -> float:
         """Target: at most 5."""
         rows = unit(self.candidates)
-        return time_ratio(self.time_search, lambda: self.complete @ rows.T, min_rounds=5)
+        return relative_time(self.time_search, lambda: self.complete @ rows.T, min_rounds=5)
 
     def track_speedup_over_numpy(self, _: str) -> float:
         peer = NumpyCalibration(self.candidates)
-        return time_ratio(lambda: best(peer.similarity(self.queries)), self.time_search)
+        return relative_time(lambda: best(peer.similarity(self.queries)), self.time_search)
 
     def track_two_thread_speedup(self, _: str) -> float:
         """Target: at least 1.7."""
         threaded = simcalib.Index(self.candidates, n_threads=2)
-        return time_ratio(self.time_search, lambda: threaded.search(self.queries, K), min_rounds=15)
+        return relative_time(
+            self.time_search, lambda: threaded.search(self.queries, K), min_rounds=15
+        )
 
 
 class TenTimesTheCandidates:
@@ -115,7 +117,7 @@ class TenTimesTheCandidates:
 
     def track_time_growth(self, _: int) -> float:
         """Target: at most about 10."""
-        return time_ratio(
+        return relative_time(
             lambda: self.large.search(self.queries, K), lambda: self.small.search(self.queries, K)
         )
 
@@ -136,7 +138,7 @@ class PapersWay:
         self.candidates = candidates[:n]
 
     def track_speedup(self, *_: object) -> float:
-        return time_ratio(
+        return relative_time(
             lambda: best(PaperCalibration(self.candidates).similarity(self.queries)),
             lambda: simcalib.Index(self.candidates, n_threads=1).search(self.queries, K),
             min_rounds=1,

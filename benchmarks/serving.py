@@ -14,7 +14,7 @@ from simcalib.numba import Kernel, prepare, search
 
 from .baselines.search import unit
 from .datasets import speed_split
-from .measures import K, cycle_through, seconds, time_ratio
+from .measures import K, cycle_through, relative_time, seconds
 
 
 class Storage:
@@ -37,7 +37,7 @@ class Storage:
 
     def track_mapping_time_at_100_times_the_rows(self) -> float:
         """Target: 1."""
-        return time_ratio(
+        return relative_time(
             lambda: simcalib.Index.load(self.large, mmap=True),
             lambda: simcalib.Index.load(self.small, mmap=True),
         )
@@ -57,7 +57,7 @@ class HandOff:
 
     def in_hnsw_searches(self, estimator: str) -> float:
         embedder = simcalib.Index(self.candidates, estimator, sample=1000, n_threads=1).embedder()
-        return time_ratio(cycle_through(embedder.embed, self.queries), self.hnsw_search)
+        return relative_time(cycle_through(embedder.embed, self.queries), self.hnsw_search)
 
     def track_gaussian_embed(self) -> float:
         """Target: at most 0.5."""
@@ -89,7 +89,7 @@ class Latency:
     def track_numba_over_python(self) -> float:
         """Target: at most 1."""
         kernel = prepare(self.index)
-        return time_ratio(lambda: search_each(kernel, self.queries), self.time_200_queries)
+        return relative_time(lambda: search_each(kernel, self.queries), self.time_200_queries)
 
     def track_99th_percentile_over_median(self) -> float:
         """Target: at most 2."""
@@ -100,7 +100,7 @@ class Latency:
     def track_throughput_of_two_python_threads(self) -> float:
         """Target: at least 1.7."""
         with ThreadPoolExecutor(2) as pool:
-            return 2 * time_ratio(
+            return 2 * relative_time(
                 self.time_200_queries, lambda: list(pool.map(self.time_200_queries, range(2)))
             )
 

@@ -11,7 +11,7 @@ import simcalib
 from .baselines.search import best
 from .baselines.sparse_lanczos import SparseLanczos
 from .datasets import MISSING_SHARES, SEARCH_SETS, load, rcv1_split, speed_split, split
-from .measures import K, peak_bytes, relative_error, seconds, time_ratio
+from .measures import K, peak_bytes, relative_error, relative_time, seconds
 
 # A short document can lose all its words.
 warnings.simplefilter("ignore", simcalib.EmptyQueryWarning)
@@ -42,7 +42,9 @@ class Rcv1:
         peer = SparseLanczos(self.candidates)
         info = self.index.diagnose(self.queries, missing=self.missing)
         arguments = self.queries, self.missing, info.iterations, info.multiplier
-        return time_ratio(lambda: best(peer.similarity(*arguments)), self.time_search, min_rounds=1)
+        return relative_time(
+            lambda: best(peer.similarity(*arguments)), self.time_search, min_rounds=1
+        )
 
 
 class AllOfRcv1:
@@ -69,7 +71,7 @@ class Rcv1Scaling:
 
     def track_time_growth_at_ten_times_the_rows(self) -> float:
         """Target: about 10."""
-        return time_ratio(*self.growth_calls())
+        return relative_time(*self.growth_calls())
 
     def track_memory_growth_at_ten_times_the_rows(self) -> float:
         """Target: at most about 10."""
