@@ -3,7 +3,7 @@
 import simcalib
 
 from .baselines.fills import knn_fill
-from .baselines.search import best, plain_searches, unit
+from .baselines.search import best, plain_searches, unit_rows
 from .datasets import speed_split
 from .measures import K, cycle_through, relative_time
 
@@ -68,7 +68,7 @@ class LearnedBatch:
 
     def track_speedup_over_knn_fill(self, _: str) -> float:
         """Target: above 1."""
-        rows = unit(self.candidates)
+        rows = unit_rows(self.candidates)
         return relative_time(
             lambda: best(knn_fill(self.candidates, self.queries) @ rows.T), self.time_search
         )

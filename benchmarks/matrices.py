@@ -9,7 +9,7 @@ from statsmodels.stats.correlation_tools import corr_nearest
 import simcalib
 
 from .baselines.dykstra import dykstra
-from .baselines.search import unit
+from .baselines.search import unit_rows
 from .datasets import SEARCH_SETS, data_file, load, split
 from .measures import peak_bytes, relative_error, relative_time, seconds
 
@@ -123,7 +123,10 @@ class GappyMatrix:
     def setup(self, data: str, n: int) -> None:
         self.complete, gappy, truth = split(load(data), n, 0.5, 300)
         self.rows, truth = np.vstack([self.complete, gappy]), np.vstack([self.complete, truth])
-        self.raw, self.truth = simcalib.masked_cosine(self.rows), unit(truth) @ unit(truth).T
+        self.raw, self.truth = (
+            simcalib.masked_cosine(self.rows),
+            unit_rows(truth) @ unit_rows(truth).T,
+        )
 
     def error_of(self, estimator: str) -> float:
         index = simcalib.Index(self.complete, estimator)

@@ -3,7 +3,7 @@
 import simcalib
 
 from .baselines.fills import FILLS
-from .baselines.search import MaskedCosine, unit
+from .baselines.search import MaskedCosine, unit_rows
 from .datasets import MISSING_SHARES, SEARCH_SETS, accuracy_split
 from .measures import recall, relative_error
 
@@ -19,10 +19,10 @@ class Accuracy:
 
     def setup(self, data: str, missing: float, method: str) -> None:
         candidates, queries, truth = accuracy_split(data, missing)
-        self.truth = unit(truth) @ unit(candidates).T
+        self.truth = unit_rows(truth) @ unit_rows(candidates).T
         self.raw = MaskedCosine(candidates).similarity(queries)
         if method in FILLS:
-            self.estimate = unit(FILLS[method](candidates, queries)) @ unit(candidates).T
+            self.estimate = unit_rows(FILLS[method](candidates, queries)) @ unit_rows(candidates).T
         else:
             self.estimate = simcalib.Index(candidates, method).similarity(queries)
 

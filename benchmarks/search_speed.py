@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 import simcalib
 
-from .baselines.search import NumpyCalibration, PaperCalibration, best, plain_searches, unit
+from .baselines.search import NumpyCalibration, PaperCalibration, best, plain_searches, unit_rows
 from .datasets import speed_split
 from .measures import K, peak_bytes, relative_time
 
@@ -89,7 +89,7 @@ class Batch:
 
     def track_bare_products(self, _: str) -> float:
         """Target: at most 5."""
-        rows = unit(self.candidates)
+        rows = unit_rows(self.candidates)
         return relative_time(self.time_search, lambda: self.complete @ rows.T, min_rounds=5)
 
     def track_speedup_over_numpy(self, _: str) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 import simcalib
 from simcalib.numba import Kernel, prepare, search
 
-from .baselines.search import unit
+from .baselines.search import unit_rows
 from .datasets import speed_split
 from .measures import K, cycle_through, relative_time, seconds
 
@@ -49,10 +49,10 @@ class HandOff:
     def setup(self) -> None:
         self.candidates, self.queries, complete = speed_split("100000 x 128", 200)
         hnsw = faiss.IndexHNSWFlat(128, 32, faiss.METRIC_INNER_PRODUCT)
-        hnsw.add(unit(self.candidates))
+        hnsw.add(unit_rows(self.candidates))
         hnsw.hnsw.efSearch = 64
         self.hnsw_search = cycle_through(
-            lambda query: hnsw.search(query, K), unit(complete)[:, None]
+            lambda query: hnsw.search(query, K), unit_rows(complete)[:, None]
         )
 
     def in_hnsw_searches(self, estimator: str) -> float:

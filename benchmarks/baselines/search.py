@@ -8,7 +8,7 @@ import numpy as np
 from ..measures import K
 
 
-def unit(rows: np.ndarray) -> np.ndarray:
+def unit_rows(rows: np.ndarray) -> np.ndarray:
     norms = np.linalg.norm(rows, axis=-1, keepdims=True)
     return rows / np.where(norms > 0, norms, 1)
 
@@ -19,7 +19,7 @@ def best(scores: np.ndarray) -> np.ndarray:
 
 def plain_searches(candidates: np.ndarray, query: np.ndarray) -> dict[str, Callable[[], object]]:
     """Ways to search for one complete query. "A plain search" is the faster."""
-    rows, query = unit(candidates), unit(query)
+    rows, query = unit_rows(candidates), unit_rows(query)
     flat, batch = faiss.IndexFlatIP(rows.shape[1]), query[None]
     flat.add(rows)
     return {"faiss": lambda: flat.search(batch, K), "numpy": lambda: best(rows @ query)}
@@ -27,12 +27,12 @@ def plain_searches(candidates: np.ndarray, query: np.ndarray) -> dict[str, Calla
 
 class MaskedCosine:
     def __init__(self, candidates: np.ndarray) -> None:
-        self.rows = unit(candidates)
+        self.rows = unit_rows(candidates)
         self.squares = self.rows**2
 
     def similarity(self, queries: np.ndarray) -> np.ndarray:
         observed = ~np.isnan(queries)
-        dots = unit(np.where(observed, queries, 0)) @ self.rows.T
+        dots = unit_rows(np.where(observed, queries, 0)) @ self.rows.T
         norms = np.sqrt(observed.astype(self.rows.dtype) @ self.squares.T)
         return np.divide(dots, norms, out=dots, where=norms > 0)
 
