@@ -29,6 +29,9 @@ LOPSIDED = {
     "Zipf": lambda rng: rng.random((100, 64))[np.minimum(rng.zipf(2.5, 10_000), 99)],
     "tight clusters": lambda rng: rng.normal(np.tile(rng.random((3, 32)), (2000, 1)), 1e-3),
     "crowded": lambda rng: rng.normal(1, 1e-2, (2000, 16)),
+    "clusters with repeated columns": lambda rng: np.repeat(
+        rng.normal(np.tile(rng.normal(size=(3, 8)), (1000, 1)), 1e-3), 32, axis=1
+    ),
 }
 
 

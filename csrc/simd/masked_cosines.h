@@ -38,6 +38,42 @@ INLINE void add_entries(const real *strip, const entry *entries, ptrdiff_t count
         }
 }
 
+INLINE void add_square(const real *strip, entry e, vec *squares)
+{
+    UNROLL for (int v = 0; v < COSINE_VECS; v++) {
+        const vec items = VEC_AT(strip + (ptrdiff_t)e.feature * LANES, v);
+        squares[v] += items * items;
+    }
+}
+
+/* As add_entries, for entries that are 0. They add to the squares alone, at half the cost. */
+INLINE void add_zeros(const real *strip, const entry *entries, ptrdiff_t count,
+                      const real *upcoming, real *square_line)
+{
+    vec squares[2][COSINE_VECS] = {0};
+    if (count % 2)
+        add_square(strip, entries[count - 1], squares[0]);
+    for (ptrdiff_t pair = 0; pair < count / 2; pair++)
+        UNROLL for (int i = 0; i < 2; i++) {
+            if (upcoming)
+                prefetch_line(upcoming + (2 * pair + i) * LANES);
+            add_square(strip, entries[2 * pair + i], squares[i]);
+        }
+    UNROLL for (int v = 0; v < COSINE_VECS; v++)
+        VEC_AT(square_line, v) += squares[0][v] + squares[1][v];
+}
+
+INLINE void add_run(const real *strip, const observed_lists *lists, ptrdiff_t run, ptrdiff_t q,
+                    const real *upcoming, real *dot_line, real *square_line)
+{
+    const entry *first = first_entry(lists, run, q), *zeros = first_zero(lists, run, q);
+    const ptrdiff_t n_zeros = end_entry(lists, run, q) - zeros;
+    add_entries(strip, first, zeros - first, upcoming, dot_line, square_line);
+    if (n_zeros)
+        add_zeros(strip, zeros, n_zeros, upcoming ? upcoming + (zeros - first) * LANES : NULL,
+                  square_line);
+}
+
 /* Turn the dot products in `line` into cosines. */
 INLINE void divide_by_norms(const real *panel, const observed_lists *lists, ptrdiff_t q,
                             const real *restrict squares, real *restrict line)
@@ -66,19 +102,15 @@ OUTLINE ptrdiff_t make_masked_cosines(const real *panel, const real *next_panel,
     ptrdiff_t n_prefetched = 0;
     memset(tile, 0, 2 * n_vectors * SC_LINE_BYTES);
     for (ptrdiff_t run = 0; run < lists->n_runs; run++)
-        for (ptrdiff_t q = 0; q < n_vectors; q++) {
-            const entry *entries = first_entry(lists, run, q);
-            const ptrdiff_t count = end_entry(lists, run, q) - entries;
+        for (ptrdiff_t q = 0; q < n_vectors; q++)
             for (int lane = 0; lane < LANES; lane += COSINE_VECS * WIDTH) {
                 const ptrdiff_t at = q * LANES + lane;
                 if (at == 0) {
-                    add_entries(panel, entries, count, next_panel + n_prefetched * LANES, tile,
-                                squares);
-                    n_prefetched += count;
+                    add_run(panel, lists, run, 0, next_panel + n_prefetched * LANES, tile, squares);
+                    n_prefetched += end_entry(lists, run, 0) - first_entry(lists, run, 0);
                 } else
-                    add_entries(panel + lane, entries, count, NULL, tile + at, squares + at);
+                    add_run(panel + lane, lists, run, q, NULL, tile + at, squares + at);
             }
-        }
     for (ptrdiff_t q = 0; q < n_vectors; q++)
         divide_by_norms(panel, lists, q, squares + q * LANES, tile + q * LANES);
     return n_prefetched;

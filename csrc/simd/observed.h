@@ -9,8 +9,8 @@ typedef struct {
     real value;
 } entry;
 
-/* Ordered by run, then by vector: the entries of vector q in run r are those from
- * bounds[r * n_vectors + q] up to the next bound. */
+/* Ordered by run, then by vector, then with the zeros last. The entries of vector q in run r
+ * start at bounds[2 (r n_vectors + q)], its zeros at the next bound, and both end at the third. */
 typedef struct {
     entry *entries;
     ptrdiff_t *bounds;
@@ -23,18 +23,28 @@ OUTLINE void list_observed(const double *vectors, ptrdiff_t d, const observed_li
     *bound++ = 0;
     for (ptrdiff_t start = 0; start < d; start += RUN)
         for (ptrdiff_t q = 0; q < lists->n_vectors; q++) {
+            entry zeros[RUN];
+            ptrdiff_t n_zeros = 0;
             for (ptrdiff_t j = start; j < smaller(start + RUN, d); j++) {
-                const double value = vectors[q * d + j];
-                lists->entries[count] = (entry){(uint32_t)j, (real)value};
-                count += value == value;
+                const real value = (real)vectors[q * d + j];
+                lists->entries[count] = zeros[n_zeros] = (entry){(uint32_t)j, value};
+                count += (value < 0) | (value > 0);
+                n_zeros += value == 0;
             }
+            memcpy(lists->entries + count, zeros, n_zeros * sizeof(entry));
             *bound++ = count;
+            *bound++ = count += n_zeros;
         }
 }
 
 INLINE const entry *first_entry(const observed_lists *lists, ptrdiff_t run, ptrdiff_t q)
 {
-    return lists->entries + lists->bounds[run * lists->n_vectors + q];
+    return lists->entries + lists->bounds[2 * (run * lists->n_vectors + q)];
+}
+
+INLINE const entry *first_zero(const observed_lists *lists, ptrdiff_t run, ptrdiff_t q)
+{
+    return lists->entries + lists->bounds[2 * (run * lists->n_vectors + q) + 1];
 }
 
 INLINE const entry *end_entry(const observed_lists *lists, ptrdiff_t run, ptrdiff_t q)

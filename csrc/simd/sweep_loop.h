@@ -25,7 +25,7 @@ INLINE scratch lay_out(uintptr_t *cursor, ptrdiff_t d, ptrdiff_t n_vectors)
     const ptrdiff_t n_runs = count_parts(d, RUN);
     scratch parts = {.lists = {.n_vectors = n_vectors, .n_runs = n_runs}};
     parts.tile = take_lines(cursor, 2 * n_vectors * SC_LINE_BYTES);
-    parts.lists.bounds = take_lines(cursor, (n_runs * n_vectors + 1) * sizeof(ptrdiff_t));
+    parts.lists.bounds = take_lines(cursor, (2 * n_runs * n_vectors + 1) * sizeof(ptrdiff_t));
     parts.weights = take_lines(cursor, n_runs * RUN * n_vectors * sizeof(entry));
     parts.lists.entries = (entry *)parts.weights;
     parts.partial = take_lines(cursor, count_partial_sums(d, n_vectors) * sizeof(real));

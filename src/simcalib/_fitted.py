@@ -7,6 +7,7 @@ import numpy as np
 
 from ._auto import resolve
 from ._blocks import FULL_BLOCK, FULL_LONG_BLOCK
+from ._kernels.fused import FusedProjection
 from ._kernels.panels import MASKED_COSINES, PRODUCTS, Panels
 from ._kernels.projection import EigenSolver
 from ._kernels.single import SingleQuery
@@ -77,7 +78,8 @@ class Fitted:
         if self.solver in KRYLOV_METHODS:
             return None
         model = self.estimator.model if isinstance(self.estimator, Learned) else None
-        return SingleQuery(candidates, consulted, self.eigen_solver, model, max_k)
+        projection = self.estimator if isinstance(self.estimator, FusedProjection) else None
+        return SingleQuery(candidates, consulted, projection, model, max_k)
 
 
 def fit(unfitted: Fitted, fixed: dict[str, float], n_threads: int) -> Fitted:

@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from ._dask import BlockedRows
 from ._eigenbasis import decompose, decompose_rows, decompose_sparse_rows, dense_products
+from ._kernels.fused import FusedProjection
 from ._kernels.panels import MASKED_COSINES, Panels
 from ._kernels.projection import EigenSolver
 from ._kernels.sparse import SparseRows
@@ -33,29 +35,28 @@ def decompose_for_projection(
 
 def projection_of(
     rows: Rows, settings: SolverSettings, solver: EigenSolver | None
-) -> "FusedProjection | StagedProjection":
+) -> "FusedProjection | BlockedProjection | StagedProjection":
     if solver is None:
         return KrylovProjection(require_local(rows, "cg"), settings)
     if isinstance(rows, SparseRows):
         return SparseEigenProjection(rows, solver)
-    return FusedProjection(rows, solver)
+    if isinstance(rows, Panels):
+        return FusedProjection(rows, solver)
+    return BlockedProjection(rows, solver)
 
 
-class FusedProjection:
-    """Dense rows with an eigenbasis, where v0 never leaves the cache."""
+class BlockedProjection:
+    """Rows in a Dask array, whose blocks each make their part of P'v0."""
 
     items_per_query = 0
 
-    def __init__(self, rows: Rows, solver: EigenSolver) -> None:
+    def __init__(self, rows: BlockedRows, solver: EigenSolver) -> None:
         self._rows, self._solver = rows, solver
         self.work_per_query = 2.0 * rows.n_items + 4 * self._solver.basis.n_items
 
     def embed(self, queries: Floats, reports: Reports, n_threads: int) -> None:
-        if isinstance(self._rows, Panels):
-            self._solver.solve(queries, reports, n_threads, self._rows)
-        else:
-            queries[:] = sum_over(self._rows, _combine_cosines, queries)
-            self._solver.solve(queries, reports, n_threads)
+        queries[:] = sum_over(self._rows, _combine_cosines, queries)
+        self._solver.solve(queries, reports, n_threads)
 
 
 def _combine_cosines(block: Panels, queries: Floats) -> Floats:

@@ -66,6 +66,23 @@ def test_scores_and_top_k(n, d, m, source, dtype, rng):
         assert_array_equal(panels.top_k(vectors, source, k, 1), oracles.top_k(scores, k))
 
 
+@pytest.mark.parametrize(("n", "d", "m"), SHAPES[2:])
+@pytest.mark.parametrize("source", [MASKED_COSINES, PAIRWISE_COSINES])
+@pytest.mark.parametrize("zeros", [0.05, 0.8])
+def test_an_observed_zero_counts_towards_the_norm(n, d, m, source, zeros, dtype, rng):
+    rows, vectors = oracles.unit(rng.normal(size=(n, d))), hide(rng.normal(size=(m, d)), 0.5, rng)
+    vectors[rng.random((m, d)) < zeros] = 0
+    vectors[:, -1] = 1
+    scores = scores_of(Panels.of(rows, dtype), unit_with_gaps(vectors), source)
+    assert_allclose(scores, oracles.masked_cosine(vectors, rows), atol=tolerance(dtype))
+
+
+@pytest.mark.parametrize("n", [1, 16, 17, 32, 33, 48, 49])
+def test_narrowing_rounds_the_rows_and_keeps_their_order(n, rng):
+    rows = rng.normal(size=(n, 5))
+    assert_array_equal(Panels.of(rows).narrowed().data, Panels.of(rows, np.float32).data)
+
+
 @pytest.mark.parametrize(("n", "d", "m"), SHAPES[1:])
 def test_combining_rows_gives_the_projection(n, d, m, dtype, rng):
     candidates, queries = rng.normal(size=(n, d)), hide(rng.normal(size=(m, d)), 0.5, rng)

@@ -20,8 +20,9 @@ from libc.string cimport memcpy, memset
 
 from .bidiagonal cimport Bidiagonal, solve_bidiagonal
 from .normalize cimport scaled_norm
-from .operators cimport KERNEL, MAX_VECTORS, dot, operator_workspace, pull_back, push_forward
+from .operators cimport KERNEL, MAX_VECTORS, operator_workspace, pull_back, push_forward
 from .reports cimport BOUNDARY, INTERIOR, MAX_ITER
+from .vectors cimport dot
 
 cdef enum:
     # A check costs O(k), so after this many steps it is made only each time k grows by 1 in this.

@@ -33,5 +33,3 @@ cdef void pull_back(
 cdef void push_forward(
     const Operator *op, double **vectors, double **out, int count, char *workspace
 ) noexcept nogil
-
-cdef double dot(const double *a, const double *b, Py_ssize_t count) noexcept nogil

@@ -19,6 +19,7 @@ from .native cimport (
     sweep_workspace,
 )
 from .sweeps cimport sweep_of
+from .vectors cimport dot
 
 
 cdef size_t operator_workspace(const Operator *op) noexcept nogil:
@@ -76,17 +77,3 @@ cdef void push_forward(
             for i in range(op.n):
                 out[q][i] = (<float *>sweep.values)[q * op.n + i]
         out[q][op.n] = dot(vectors[q], out[q] if op.kind == KERNEL else vectors[q], op.width)
-
-
-cdef double dot(const double *a, const double *b, Py_ssize_t count) noexcept nogil:
-    cdef double[8] sums = [0, 0, 0, 0, 0, 0, 0, 0]  # independent, so that they vectorise
-    cdef double total = 0
-    cdef Py_ssize_t group, j
-    for group in range(count // 8):
-        for j in range(8):
-            sums[j] += a[8 * group + j] * b[8 * group + j]
-    for j in range(count - count % 8, count):
-        total += a[j] * b[j]
-    for j in range(8):
-        total += sums[j]
-    return total

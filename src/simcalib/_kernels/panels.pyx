@@ -72,6 +72,13 @@ cdef class Panels:
         """What a sweep reads."""
         return self.rows.n_rows * self.rows.n_features
 
+    def narrowed(self):
+        """A float32 copy of float64 panels, two of which make one."""
+        narrow = Panels.zeros(*self.shape, np.float32)
+        lanes, odd = self.data.shape[2], self.data[1::2]
+        narrow.data[:, :, :lanes], narrow.data[:len(odd), :, lanes:] = self.data[::2], odd
+        return narrow
+
     def write(self, Py_ssize_t first, cnp.ndarray rows):
         """Set the rows from `first` on, rounding them to the stored type."""
         cdef const double *items = <double *>matrix_data(

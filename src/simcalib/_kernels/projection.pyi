@@ -25,6 +25,5 @@ class EigenSolver:
         vectors: NDArray[np.float64],
         reports: NDArray[np.void],
         n_threads: int,
-        rows: Panels | None = None,
         as_weights: bool = False,
     ) -> None: ...

@@ -22,7 +22,7 @@ from libc.string cimport memset
 
 from .arrays cimport matrix_data
 from .lapack cimport gemm
-from .operators cimport dot
+from .vectors cimport dot
 
 cnp.import_array()
 

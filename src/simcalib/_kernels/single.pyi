@@ -3,16 +3,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .fused import FusedProjection
 from .gaussian import GaussianModel
 from .panels import Panels
-from .projection import EigenSolver
 
 class SingleQuery:
     def __init__(
         self,
         candidates: Panels,
         consulted: Panels,
-        solver: EigenSolver | None,
+        projection: FusedProjection | None,
         model: GaussianModel | None,
         max_k: int,
     ) -> None: ...

@@ -14,12 +14,12 @@ from .conditional cimport (
     conditional_workspace,
     embed_query,
 )
+from .fused cimport FusedProjection
 from .gaussian cimport GaussianModel
 from .native cimport SC_MASKED_COSINES, SC_PRODUCTS, sc_hit, sc_panels, sc_source, sweep_workspace
 from .normalize cimport normalize_row
 from .panels cimport Panels
 from .parallel cimport allocate, release, threads_worth_using
-from .projection cimport EigenSolver
 from .reports cimport EMPTY, ESTIMATED, MAX_ITER, RAW, Report
 from .sweeps cimport Team, find_best, sweep_of
 
@@ -41,7 +41,7 @@ cdef struct Handle:
     sc_panels candidates
     sc_panels consulted  # the sample, or the candidates again
     Py_ssize_t max_k
-    void *solver  # an EigenSolver, or NULL
+    void *projection  # a FusedProjection, or NULL
     const Model *model  # or NULL
 
 
@@ -53,22 +53,22 @@ cdef class SingleQuery:
     cdef tuple owned
 
     def __cinit__(
-        self, Panels candidates not None, Panels consulted not None, EigenSolver solver,
+        self, Panels candidates not None, Panels consulted not None, FusedProjection projection,
         GaussianModel model, Py_ssize_t max_k,
     ):
         d = candidates.rows.n_features
         if (
             consulted.rows.n_features != d
-            or (solver is not None and solver.basis.rows.n_features != d)
+            or (projection is not None and projection.rows.rows.n_features != d)
             or (model is not None and model.model.n_features != d)
             or (model is not None and model.model.n_neighbors >= consulted.rows.n_rows)
             or not 0 < max_k <= candidates.rows.n_rows
         ):
             raise ValueError("the parts of an index do not match")
-        self.owned = candidates, consulted, solver, model
+        self.owned = candidates, consulted, projection, model
         self.handle = Handle(&self.handle, candidates.rows, consulted.rows, max_k, NULL, NULL)
-        if solver is not None:
-            self.handle.solver = <void *>solver
+        if projection is not None:
+            self.handle.projection = <void *>projection
         if model is not None:
             self.handle.model = &model.model
 
@@ -132,14 +132,23 @@ cdef inline Py_ssize_t count_hits(const Handle *handle) noexcept nogil:
     return max(handle.max_k, 0 if handle.model == NULL else handle.model.n_neighbors + 1)
 
 
+cdef inline Py_ssize_t count_vector_items(const Handle *handle) noexcept nogil:
+    """The query, and after it the scratch of the projection."""
+    if handle.projection == NULL:
+        return handle.candidates.n_features
+    return handle.candidates.n_features + (<FusedProjection>handle.projection).scratch_items()
+
+
 cdef Py_ssize_t count_items(const Handle *handle) noexcept nogil:
-    """Doubles for the vector, the solver's g and z, the hits twice, and a kernel's own scratch."""
+    """Doubles for the vectors, the hits twice, and a kernel's own scratch."""
     cdef size_t n_bytes = sweep_workspace(&handle.candidates, 1)
-    if handle.solver != NULL:
-        n_bytes = max(n_bytes, sweep_workspace(&(<EigenSolver>handle.solver).basis.rows, 1))
+    if handle.projection != NULL:
+        n_bytes = max(
+            n_bytes, sweep_workspace(&(<FusedProjection>handle.projection).solver.basis.rows, 1)
+        )
     if handle.model != NULL:
         n_bytes = max(n_bytes, conditional_workspace(handle.model))
-    return 3 * handle.candidates.n_features + 4 * count_hits(handle) + n_bytes // sizeof(double) + 1
+    return count_vector_items(handle) + 4 * count_hits(handle) + n_bytes // sizeof(double) + 1
 
 
 cdef Py_ssize_t run_query(
@@ -153,7 +162,7 @@ cdef Py_ssize_t run_query(
     if handle_bytes != sizeof(Handle) or handle.itself != handle:
         return FOREIGN_HANDLE
     cdef Py_ssize_t d = handle.candidates.n_features, j
-    cdef bint is_masked = handle.solver == NULL and handle.model == NULL
+    cdef bint is_masked = handle.projection == NULL and handle.model == NULL
     if query_length != d or out_length != (d if n_ids == -1 else n_ids):
         return WRONG_LENGTH
     if workspace_items < count_items(handle):
@@ -164,15 +173,15 @@ cdef Py_ssize_t run_query(
         return NO_EMBEDDING
 
     cdef double *x = workspace
-    cdef sc_hit *hits = <sc_hit *>(x + 3 * d)
+    cdef sc_hit *hits = <sc_hit *>(x + count_vector_items(handle))
     cdef Team team = Team(1, <char *>(hits + 2 * count_hits(handle)))
     cdef Report report
     for j in range(d):
         x[j] = (<const float *>query)[j] if query_itemsize == 4 else (<const double *>query)[j]
     if not normalize_row(x, d, &report):
         return INFINITE_QUERY
-    if report.status == RAW and handle.solver != NULL:
-        (<EigenSolver>handle.solver).embed_queries(&handle.consulted, x, 1, x + d, &report, team)
+    if report.status == RAW and handle.projection != NULL:
+        (<FusedProjection>handle.projection).embed_queries(x, 1, x + d, &report, team)
     elif report.status == RAW and handle.model != NULL:
         embed_by_model(handle, x, hits, team)
         report.status = ESTIMATED

@@ -15,8 +15,9 @@ from .native cimport (
 from .parallel cimport allocate, release, run_tasks, threads_worth_using
 
 cdef enum:
-    # A block's lists of features and partial sums should share the L2 cache with a panel.
-    BLOCK_BYTES = 1 << 17
+    # Of a block's vectors in the rows' type. A larger block reads the rows less often, until its
+    # own lists and partial sums no longer stay in cache.
+    BLOCK_BYTES = 1 << 19
     MAX_BLOCK = 96
     # With fewer tasks than this, threads would wait for the one that drew the last.
     TASKS_PER_THREAD = 8

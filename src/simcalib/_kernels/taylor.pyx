@@ -9,8 +9,9 @@ it must when v0 is out of the range of a singular S.
 from libc.math cimport isnan, sqrt
 from libc.string cimport memcpy, memset
 
-from .operators cimport Operator, dot, operator_workspace, pull_back, push_forward
+from .operators cimport Operator, operator_workspace, pull_back, push_forward
 from .reports cimport INTERIOR, RAW, TAYLOR, Report
+from .vectors cimport dot
 
 
 cdef struct Vectors:
