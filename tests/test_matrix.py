@@ -61,15 +61,21 @@ def test_joint_is_valid_and_no_farther_from_the_truth(case):
     assert np.linalg.norm(S - truth) <= np.linalg.norm(raw - truth) + 1e-7
 
 
-def test_joint_decomposes_nothing_larger_than_the_rank_or_the_queries(monkeypatch):
+@pytest.mark.parametrize(("sample", "expected"), [(None, {20}), (30, {12, 20})])
+def test_joint_decomposes_nothing_larger_than_the_rank_or_the_queries(
+    sample, expected, monkeypatch
+):
+    """An eigenbasis of all the candidates is reused, and one of a sample is not."""
     candidates, queries, _ = regime("tall")
-    index, orders, eigh = simcalib.Index(candidates), [], simcalib._kernels.lapack.eigh_in_place
+    plain = simcalib.Index(candidates, "gaussian").matrix(queries, joint=True)
+    index = simcalib.Index(candidates, sample=sample)
+    orders, eigh = [], simcalib._kernels.lapack.eigh_in_place
     for module in "_eigenbasis", "_repair.joint":
         monkeypatch.setattr(
             f"simcalib.{module}.eigh_in_place", lambda a: orders.append(len(a)) or eigh(a)
         )
-    index.matrix(queries, joint=True)
-    assert set(orders) == {12, 20}
+    assert_allclose(index.matrix(queries, joint=True), plain, atol=1e-9)
+    assert set(orders) == expected
 
 
 def test_joint_at_its_step_limit_is_valid_and_warns(monkeypatch):

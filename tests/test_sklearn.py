@@ -56,6 +56,10 @@ def test_the_imputer_equals_complete_and_fills_unseen_rows(method, rng):
     assert_allclose(imputer.transform(frame[140:141]), unseen[10:11], atol=1e-6)
 
 
+def test_the_imputer_takes_no_steps_on_a_long_table_without_gaps(rng):
+    assert CompletionImputer().fit(rng.normal(size=(1600, 3))).n_iter_ == 1
+
+
 def test_the_classifier_labels_the_unlabelled_and_new_rows(iris):
     X, y = iris[0], np.array(["a", "b", "c"], object)[iris[1]]
     model = TransductiveClassifier().fit(X[:120], np.where(np.arange(120) < 50, y[:120], -1))

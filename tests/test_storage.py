@@ -15,7 +15,8 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
-from simcalib import Index, _container
+from simcalib import Index
+from simcalib._storage import container
 
 from . import oracles
 from .problems import INDEX_KINDS, index_of_kind, regime
@@ -128,15 +129,15 @@ def test_a_damaged_file_gets_a_clear_error(damage, message, mmap, path):
 @pytest.mark.parametrize("kind", INDEX_KINDS)
 def test_shapes_that_disagree_never_reach_a_kernel(kind, path):
     index_of_kind(kind)[0].save(path)
-    header, arrays = _container.read(path, False, ())
+    header, arrays = container.read(path, False, ())
     n, d = header["shape"]
     more_rows = [] if "sparse" in kind else [[n + 999, d]]  # sparse rows may be empty
     for shape in *more_rows, [n, d - 30], [1, d], [n, "d"]:
-        _container.write(path, header | {"shape": shape}, arrays)
+        container.write(path, header | {"shape": shape}, arrays)
         with pytest.raises(ValueError, match="cannot load"):
             Index.load(path)
     for name in arrays:
-        _container.write(path, header, arrays | {name: arrays[name][:-1]})
+        container.write(path, header, arrays | {name: arrays[name][:-1]})
         with pytest.raises(ValueError, match="cannot load"):
             Index.load(path)
 

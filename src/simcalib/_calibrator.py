@@ -94,7 +94,18 @@ class Calibrator:
         return table.like_rows(result, table.columns and list(table.columns))
 
     def diagnose(self, V0: ArrayLike, self_similarity: ArrayLike = 1.0) -> Diagnosis:
-        """Report what `calibrate` does to each row, in the records of `Index.diagnose`."""
+        """Report what `calibrate` does to each row.
+
+        Parameters
+        ----------
+        V0, self_similarity
+            As for `calibrate`.
+
+        Returns
+        -------
+        numpy.recarray of shape (m,), or one record
+            With the fields of `Index.diagnose`.
+        """
         table = self._read(V0)
         info = empty_diagnosis(table.n_rows)
         for rows, calibrated, reports in self._calibrated(table, self_similarity):

@@ -22,10 +22,8 @@ class BlockedRows:
         self._dask = import_extra("dask", "dask")
         self.shape: tuple[int, int] = array.shape
         self.dtype, self.n_items = dtype, array.size
-        parts, starts = (
-            array.rechunk({1: -1}).to_delayed().ravel(),
-            np.cumsum((0, *array.chunks[0])),
-        )
+        parts = array.rechunk({1: -1}).to_delayed().ravel()
+        starts = np.cumsum((0, *array.chunks[0]))
         filled = np.flatnonzero(array.chunks[0])
         self._starts = starts[filled]
         pack = self._dask.delayed(_pack)

@@ -18,6 +18,14 @@ Eigenbasis = tuple[Floats, Floats]
 SMALL_EIGENVALUE = 1e-5
 
 
+def check_order(order: int, subject: str, remedy: str) -> None:
+    if order > lapack.MAX_EIGH_ORDER:
+        raise ValueError(
+            f"{subject} needs an eigendecomposition of order {order:,}, and LAPACK's 32-bit "
+            f"workspace ends at {lapack.MAX_EIGH_ORDER:,}; {remedy}"
+        )
+
+
 def arithmetic_noise(eigenvalues: Floats) -> float:
     """How far forming and decomposing a matrix in float64 can move any of its eigenvalues."""
     return float(8 * np.finfo(np.float64).eps * np.abs(eigenvalues).max())

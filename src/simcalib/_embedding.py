@@ -1,4 +1,4 @@
-"""Reading queries and turning them into vectors, which `Index` and `Embedder` share."""
+"""Turning queries into vectors, which `Index` and `Embedder` share."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,21 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ._arguments import read_queries
 from ._blocks import block_size, update_raw
 from ._diagnostics import Troubles
 from ._fitted import Estimator, Fitted
-from ._missing import read_missing
-from ._table import Floats, Reports, Table, read_table
+from ._table import Floats, Reports, Table
 from ._threads import default_threads
-
-
-def read_queries(fitted: Fitted, queries: ArrayLike, missing: Any) -> Table:
-    table = read_table(queries, "queries")
-    columns = table.columns or fitted.columns  # in the user's order
-    table.match(fitted.candidates.shape[1], fitted.columns, "the index")
-    if missing is not None:
-        table.missing = read_missing(missing, table.values.shape, columns)
-    return table
 
 
 def require_estimator(fitted: Fitted) -> Estimator:
@@ -41,10 +32,8 @@ def embedded(
     """
     m, d = table.values.shape
     items, work = d + items + fitted.items_per_query, d + work + fitted.work_per_query
-    size, troubles = (
-        1 if m == 1 else block_size(items, work, n_threads, fitted.full_block),
-        Troubles(),
-    )
+    size = 1 if m == 1 else block_size(items, work, n_threads, fitted.full_block)
+    troubles = Troubles()
     for start in range(0, m, size):
         rows = slice(start, start + size)
         vectors, reports = table.unit_block(rows)

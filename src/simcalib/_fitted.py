@@ -1,6 +1,6 @@
 """Everything that an index has learned. It never changes: `add` makes a new one."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,12 +11,13 @@ from ._kernels.fused import FusedProjection
 from ._kernels.panels import MASKED_COSINES, PRODUCTS, Panels
 from ._kernels.projection import EigenSolver
 from ._kernels.single import SingleQuery
+from ._labels import Columns
 from ._learned import Learned, Weights
 from ._moments import DenseMoment, Moment, gram_of, moment_of
 from ._projection import decompose_for_projection, projection_of
 from ._rows import Rows, concatenate, is_local, sample_of
 from ._solvers import KRYLOV_METHODS, SolverSettings
-from ._table import Columns, Floats, Reports
+from ._table import Floats, Reports
 from ._tuning import choose_weights
 
 ESTIMATORS = ("masked", "projection", "gaussian", "local")
@@ -68,6 +69,10 @@ class Fitted:
         is_long = self.solver in KRYLOV_METHODS or not is_local(self.candidates)
         self.full_block = FULL_LONG_BLOCK if is_long else FULL_BLOCK
         self.single = self.single_query(self.candidates.shape[0])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Only what was learned. The rest follows from it."""
+        return Fitted, tuple(getattr(self, part.name) for part in fields(self) if part.init)
 
     def single_query(self, max_k: int) -> SingleQuery | None:
         """None unless the rows are dense and in memory, and the solver is not iterative."""

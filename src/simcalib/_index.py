@@ -8,19 +8,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from . import _storage
-from ._dask import BlockedRows, is_dask_array
+from ._arguments import check_out, read_candidates, read_queries
 from ._diagnostics import Diagnosis, describe, empty_diagnosis, warn_of
-from ._embedding import Embedder, Embeds, embedded, read_queries, require_estimator
-from ._fitted import ESTIMATORS, LEARNED, Fitted, Recipe, extend, fit
+from ._embedding import Embedder, Embeds, embedded, require_estimator
+from ._fitted import ESTIMATORS, Fitted, Recipe, extend, fit
 from ._kernels.panels import MASKED_COSINES, Panels
 from ._kernels.reports import STATUS_CODES, count_status
 from ._labels import join_labels
 from ._matrix import assemble, embedded_blocks, joint_blocks
-from ._parameters import check_choice, check_count, check_float_dtype, check_seed
+from ._parameters import check_choice, check_count, check_seed
 from ._rows import require_local, stored_like
 from ._solvers import check_solver
-from ._table import SparseTable, Table, read_table
+from ._storage.fields import load_fitted, save_fitted
+from ._table import read_table
 from ._threads import check_threads, default_threads
 from ._tuning import TAKEN_BY, check_weights
 
@@ -65,6 +65,16 @@ class Index(Embeds):
         the weight of the neighbours' second moment beside it (``"local"`` only); and how much
         the uncertainty of the gaps shortens the embedding, where 1 is what the model implies.
 
+    Attributes
+    ----------
+    shape, dtype, estimator, solver, weights
+        Read-only; each has its own docstring.
+
+    See Also
+    --------
+    evaluate : Compares the estimators on your data.
+    complete : Fills the gaps of would-be candidates.
+
     Examples
     --------
     >>> index = Index([[1, 0, 0], [1, 1, 0], [0, 1, 1], [0, 0, 1]])
@@ -99,7 +109,7 @@ class Index(Embeds):
             estimator, ridge=ridge, neighbor_weight=neighbor_weight, shrinkage=shrinkage
         )
         self._n_threads, self._adding = check_threads(n_threads), threading.Lock()
-        unfitted = _read_candidates(candidates, recipe, dtype)
+        unfitted = read_candidates(candidates, recipe, dtype)
         self._fitted = fit(unfitted, fixed, self._threads())
 
     @property
@@ -201,7 +211,7 @@ class Index(Embeds):
         fitted, n_threads = self._fitted, self._threads()
         table, candidates = read_queries(fitted, queries, missing), fitted.candidates
         shape, dtype = (table.n_rows, candidates.shape[0]), candidates.dtype
-        result = np.empty(shape, dtype) if out is None else _check_out(out, shape, dtype, table)
+        result = np.empty(shape, dtype) if out is None else check_out(out, shape, dtype, table)
         for rows, vectors, _ in embedded(fitted, table, n_threads, 0, candidates.n_items):
             candidates.score(vectors, fitted.source, result[rows], n_threads)
         return table.like_rows(result, fitted.row_labels) if out is None else out
@@ -229,17 +239,14 @@ class Index(Embeds):
         """
         fitted, n_threads = self._fitted, self._threads()
         require_estimator(fitted)
-        table, candidates = (
-            read_queries(fitted, queries, missing),
-            require_local(fitted.candidates, "matrix"),
-        )
+        table = read_queries(fitted, queries, missing)
+        candidates = require_local(fitted.candidates, "matrix")
         if joint and table.n_rows:
             vectors, reports = table.unit_block(slice(None))
-            blocks, converged = joint_blocks(candidates, vectors, fitted.data_eps, n_threads)
+            blocks, converged = joint_blocks(fitted, candidates, vectors, n_threads)
             if not converged:
-                reports["status"][reports["status"] != STATUS_CODES["empty"]] = STATUS_CODES[
-                    "max_iter"
-                ]
+                statuses = reports["status"]
+                statuses[statuses != STATUS_CODES["empty"]] = STATUS_CODES["max_iter"]
             warn_of(reports, table.name)
         else:
             vectors = np.empty(table.values.shape)
@@ -324,6 +331,11 @@ class Index(Embeds):
         """An object with this index's `embed` that does not keep all the candidates.
 
         ``"gaussian"`` needs none of them. ``"projection"`` and ``"local"`` keep their `sample`.
+
+        Returns
+        -------
+        Embedder
+            It has the one method `embed`, and can be pickled.
         """
         fitted = self._fitted
         require_estimator(fitted)
@@ -341,8 +353,14 @@ class Index(Embeds):
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the index to one file. A failure leaves any previous file whole."""
-        _storage.save(self._fitted, path)
+        """Write the index to one file. A failure leaves any previous file whole.
+
+        Parameters
+        ----------
+        path : str or path
+            Any name; a file that is there is replaced.
+        """
+        save_fitted(self._fitted, path)
 
     @classmethod
     def load(
@@ -353,15 +371,20 @@ class Index(Embeds):
         Parameters
         ----------
         path : str or path
+            A file of this or any earlier version.
         mmap : bool
             Map the file instead of reading it, so that loading is immediate and processes share
             the pages. The checksum of dense candidates is then not verified, and the file must
             not be overwritten in place while it is in use; `save` never does that.
         n_threads : int, optional
             As for `Index`. It is not saved, as it belongs to the machine.
+
+        Returns
+        -------
+        Index
         """
         index = cls.__new__(cls)
-        index.__setstate__((_storage.load(path, mmap), check_threads(n_threads)))
+        index.__setstate__((load_fitted(path, mmap), check_threads(n_threads)))
         return index
 
     def __getstate__(self) -> tuple[Fitted, int | None]:
@@ -372,45 +395,3 @@ class Index(Embeds):
 
     def _threads(self) -> int:
         return self._n_threads or default_threads()
-
-
-def _read_candidates(candidates: Any, recipe: Recipe, dtype: DTypeLike | None) -> Fitted:
-    is_dask = is_dask_array(candidates)
-    if is_dask and np.isnan(candidates.shape).any():
-        raise ValueError("candidates has unknown chunk sizes; call compute_chunk_sizes() on it")
-    # A Dask array's shape and type are checked on a stand-in, and its entries block by block.
-    stand_in = (
-        np.broadcast_to(np.zeros((), candidates.dtype), candidates.shape) if is_dask else None
-    )
-    table = read_table(candidates if stand_in is None else stand_in, "candidates", vector_ok=False)
-    dtype = table.float_dtype if dtype is None else check_float_dtype(dtype)
-    n, d = table.values.shape
-    if n == 0 or d == 0:
-        raise ValueError("candidates is empty; pass at least one row and one column")
-    if recipe.estimator == "projection":
-        recipe.settings.check_order(min(recipe.sample or n, n, d), "candidates")
-    elif recipe.estimator in LEARNED and isinstance(table, SparseTable):
-        raise ValueError(
-            f"estimator {recipe.estimator!r} needs dense candidates; for sparse ones, "
-            'choose estimator="projection" or "masked"'
-        )
-    rows = BlockedRows(candidates, dtype) if is_dask else table.complete_rows(dtype)
-    data_eps = float(max(np.finfo(dtype).eps, np.finfo(table.float_dtype).eps))
-    return Fitted(recipe, rows, data_eps, table.row_labels, table.columns)
-
-
-def _check_out(
-    out: Any, shape: tuple[int, int], dtype: np.dtype[Any], table: Table
-) -> NDArray[Any]:
-    wanted = shape[1:] if table.is_vector else shape
-    remedy = f"pass a writable C-contiguous {dtype} array of shape {wanted}"
-    if not isinstance(out, np.ndarray):
-        raise TypeError(f"out is a {type(out).__name__}; {remedy}")
-    if out.shape != wanted or out.dtype != dtype:
-        raise ValueError(f"out is {out.dtype} of shape {out.shape}; {remedy}")
-    if not out.flags.carray:
-        raise ValueError(f"out is read-only, strided or misaligned; {remedy}")
-    if not isinstance(table, SparseTable) and np.may_share_memory(out, table.values):
-        raise ValueError("out overlaps queries; pass a separate array")
-    table.reject_infinity()  # before any of `out` is overwritten
-    return np.asarray(out).reshape(shape)

@@ -1,9 +1,31 @@
-"""The labels of an index's rows and columns: joining them, and their form in a saved file."""
+"""Matches the column labels of two arguments, and joins their row labels."""
 
+from collections.abc import Hashable
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+Columns = tuple[Hashable, ...]
+
+
+def column_order(given: Columns, name: str, wanted: Columns, other: str) -> list[int]:
+    positions = {column: position for position, column in enumerate(given)}
+    known = set(wanted)
+    for column in given:
+        if column not in known:
+            raise ValueError(
+                f"{name} has a column {column!r} that {other} lacks; rename or drop it, "
+                "or pass a plain array to match columns by position"
+            )
+    for column in wanted:
+        if column not in positions:
+            raise ValueError(f"{name} lacks the column {column!r}; add it, with NaN if missing")
+    for columns, owner in (given, name), (wanted, other):
+        if len(columns) > len(known):
+            repeated = next(column for column in columns if columns.count(column) > 1)
+            raise ValueError(
+                f"{owner} has several columns named {repeated!r}; rename them, "
+                "or give both the same columns in the same order"
+            )
+    return [positions[column] for column in wanted]
 
 
 def join_labels(first: Any, n_first: int, second: Any, n_second: int) -> Any:
@@ -15,41 +37,3 @@ def join_labels(first: Any, n_first: int, second: Any, n_second: int) -> Any:
     second = range(n_first, n_first + n_second) if second is None else second
     first = pandas.RangeIndex(n_first) if first is None else first
     return first.append(second if isinstance(second, pandas.Index) else pandas.Index(second))
-
-
-def to_json(label: Any) -> Any:
-    if isinstance(label, tuple):
-        return [to_json(part) for part in label]
-    plain = label.item() if isinstance(label, np.number | np.bool_) else label
-    if plain is not None and not isinstance(plain, str | int | float):
-        raise TypeError(
-            f"the label {label!r} cannot be saved; build the index from a frame whose labels are "
-            "text or numbers, or pickle it"
-        )
-    return plain
-
-
-def from_json(label: Any) -> Any:
-    return tuple(map(from_json, label)) if isinstance(label, list) else label
-
-
-def encode_rows(labels: Any) -> tuple[dict[str, Any], NDArray[Any] | None]:
-    """A description of a pandas index, and its values if they make a plain array."""
-    import pandas
-
-    description: dict[str, Any] = {"names": to_json(tuple(labels.names))}
-    if isinstance(labels, pandas.RangeIndex):
-        return description | {"range": [labels.start, labels.stop, labels.step]}, None
-    if isinstance(labels.dtype, np.dtype) and labels.dtype.kind in "biufmM":
-        return description, labels.to_numpy()
-    return description | {"values": to_json(tuple(labels))}, None
-
-
-def decode_rows(description: dict[str, Any], values: NDArray[Any] | None) -> Any:
-    import pandas
-
-    if "range" in description:
-        labels = pandas.RangeIndex(*description["range"])
-    else:
-        labels = pandas.Index(list(from_json(description["values"])) if values is None else values)
-    return labels.set_names(list(from_json(description["names"])))

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._eigenbasis import decompose, decompose_rows, decompose_sparse_rows, dense_products
-from ._kernels.lapack import MAX_EIGH_ORDER, gram, matmul, mirror_lower
+from ._eigenbasis import check_order
+from ._fitted import Fitted
+from ._kernels.lapack import gram, matmul, mirror_lower
 from ._kernels.panels import MASKED_COSINES, PRODUCTS, Panels
 from ._kernels.reports import blank_reports
 from ._masked_cosine import masked_cosine
+from ._projection import decompose_for_projection, decomposes_kernel
 from ._repair.joint import JointProblem
 from ._solvers import SolverSettings
 from ._sparse import to_scipy
@@ -17,6 +19,8 @@ from ._table import Floats, LocalRows, row_blocks
 
 # The similarities of the queries to the candidates, and to each other.
 QueryBlocks = tuple[NDArray[Any], Floats]
+
+EXACT = SolverSettings("newton", None, None)
 
 
 def assemble(candidates: LocalRows, blocks: QueryBlocks, n_threads: int) -> NDArray[Any]:
@@ -45,16 +49,15 @@ def embedded_blocks(candidates: LocalRows, embedded: Floats, n_threads: int) -> 
 
 
 def joint_blocks(
-    candidates: LocalRows, queries: Floats, data_eps: float, n_threads: int
+    fitted: Fitted, candidates: LocalRows, queries: Floats, n_threads: int
 ) -> tuple[QueryBlocks, bool]:
     """The paper's Eq. 4 for unit queries, and whether it converged."""
     (n, d), m = candidates.shape, len(queries)
-    if max(min(n, d), m) > MAX_EIGH_ORDER:
-        raise ValueError(
-            f"joint=True needs an eigendecomposition of order {max(min(n, d), m):,}, and LAPACK's "
-            f"32-bit workspace ends at {MAX_EIGH_ORDER:,}; pass joint=False"
-        )
-    eigenvalues, factor = _factor(candidates, data_eps**2 * n)
+    check_order(max(min(n, d), m), "joint=True", "pass joint=False")
+    solver = fitted.eigen_solver
+    if solver is None or fitted.sample is not None:
+        solver = decompose_for_projection(candidates, None, EXACT, fitted.data_eps)
+    eigenvalues, factor = solver.eigenvalues, _factor(candidates, solver.basis)
     rank = len(eigenvalues)
     raw = np.empty((m, n), candidates.dtype)
     candidates.score(queries, MASKED_COSINES, raw, n_threads)
@@ -62,29 +65,22 @@ def joint_blocks(
     raw = raw.astype(np.float64, copy=False)
     raw_block = masked_cosine(queries, n_threads=n_threads)
     np.fill_diagonal(raw_block, 1)
-    pull = matmul(raw, np.ascontiguousarray(factor))
+    pull = matmul(raw, factor)
 
     # Start from each query's own projection.
     start, reports = pull.copy(), blank_reports(m)
-    if rank:
-        solver = SolverSettings("newton", None, None).eigen_solver(eigenvalues, np.eye(rank))
-        solver.solve(start, reports, n_threads)
+    EXACT.eigen_solver(eigenvalues, np.eye(rank)).solve(start, reports, n_threads)
     t = pull / eigenvalues
-    raw -= matmul(t, np.ascontiguousarray(factor), transpose_b=True)
+    raw -= matmul(t, factor, transpose_b=True)
     problem = JointProblem(eigenvalues, t, raw_block, float(np.sum(raw * raw)))
     g, converged = problem.solve(float(np.median(reports["multiplier"])), start)
     return (g[:, :rank] @ factor.T, g @ g.T), converged
 
 
-def _factor(candidates: LocalRows, data_noise: float) -> tuple[Floats, Floats]:
-    """l and F."""
-    n, d = candidates.shape
+def _factor(candidates: LocalRows, basis: Panels) -> Floats:
+    """The F with S = F F' whose columns are orthogonal."""
+    rows = basis.take(np.arange(basis.shape[0]))
     if isinstance(candidates, Panels):
-        eigenvalues, basis = decompose_rows(candidates, data_noise)
-        return eigenvalues, matmul(candidates.take(np.arange(n)), basis, transpose_b=True)
-    matrix = to_scipy(candidates)
-    if n < d:
-        eigenvalues, basis = decompose_sparse_rows(matrix, data_noise)
-        return eigenvalues, basis.T * np.sqrt(eigenvalues)
-    eigenvalues, basis = decompose(dense_products(matrix.T), data_noise)
-    return eigenvalues, matrix @ basis.T
+        return matmul(candidates.take(np.arange(candidates.shape[0])), rows, transpose_b=True)
+    factor = rows.T if decomposes_kernel(candidates) else to_scipy(candidates) @ rows.T
+    return np.ascontiguousarray(factor)

@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse
 
 from ._conversion import is_pandas
+from ._labels import Columns, column_order
 from ._sparse import to_csr
-from ._table import Columns, column_order
 
 
 def read_missing(missing: Any, shape: tuple[int, int], columns: Columns | None) -> Any:

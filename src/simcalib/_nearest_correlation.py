@@ -9,7 +9,7 @@ from scipy.linalg import eigvalsh
 
 from ._conversion import is_pandas
 from ._diagnostics import ConvergenceWarning
-from ._kernels.lapack import MAX_EIGH_ORDER
+from ._eigenbasis import check_order
 from ._parameters import check_count, check_real
 from ._precomputed import ROUNDING, find_asymmetry
 from ._progress import progress_bar
@@ -151,11 +151,8 @@ def _read_symmetric(table: Table) -> Floats:
     n, width = table.values.shape
     if n != width:
         raise ValueError(f"A has shape ({n}, {width}); pass a square matrix")
-    if n > MAX_EIGH_ORDER:
-        raise ValueError(
-            f"A has {n:,} rows, and LAPACK's 32-bit workspace ends at {MAX_EIGH_ORDER:,}; "
-            "repair it in blocks, or use simcalib.Index.embed on the rows that it came from"
-        )
+    remedy = "repair it in blocks, or use simcalib.Index.embed on the rows that it came from"
+    check_order(n, f"A, with {n:,} rows,", remedy)
     table.reject_infinity()
     if huge := table.first(lambda block: np.abs(block) > LARGEST_ENTRY):
         raise ValueError(f"{huge} is far from any correlation; scale A to a unit diagonal")

@@ -10,11 +10,15 @@ from ._kernels.fused import FusedProjection
 from ._kernels.panels import MASKED_COSINES, Panels
 from ._kernels.projection import EigenSolver
 from ._kernels.sparse import SparseRows
-from ._moments import sum_over
 from ._rows import Rows, require_local
 from ._solvers import SolverSettings
 from ._sparse import to_scipy
 from ._table import Floats, LocalRows, Reports
+
+
+def decomposes_kernel(rows: Rows) -> bool:
+    """Whether P P' is decomposed, since the eigenvectors of P'P would be a dense copy of P."""
+    return isinstance(rows, SparseRows) and rows.shape[0] < rows.shape[1]
 
 
 def decompose_for_projection(
@@ -22,13 +26,13 @@ def decompose_for_projection(
 ) -> EigenSolver:
     """`gram` is P'P, if that is at hand."""
     # Rounding the n unit rows adds a matrix E with |E|^2 <= eps^2 n.
-    (n, d), data_noise = rows.shape, data_eps**2 * rows.shape[0]
+    data_noise = data_eps**2 * rows.shape[0]
     if gram is not None:
         return settings.eigen_solver(*decompose(gram.copy(), data_noise))
     if isinstance(rows, Panels):
         return settings.eigen_solver(*decompose_rows(rows, data_noise))
     assert isinstance(rows, SparseRows)
-    if n < d:  # the eigenvectors of P'P would be a dense copy of the rows
+    if decomposes_kernel(rows):
         return settings.kernel_solver(*decompose_sparse_rows(to_scipy(rows), data_noise))
     return settings.eigen_solver(*decompose(dense_products(to_scipy(rows).T), data_noise))
 
@@ -55,7 +59,7 @@ class BlockedProjection:
         self.work_per_query = 2.0 * rows.n_items + 4 * self._solver.basis.n_items
 
     def embed(self, queries: Floats, reports: Reports, n_threads: int) -> None:
-        queries[:] = sum_over(self._rows, _combine_cosines, queries)
+        queries[:] = self._rows.sum(_combine_cosines, queries)
         self._solver.solve(queries, reports, n_threads)
 
 
@@ -103,11 +107,11 @@ class SparseEigenProjection(StagedProjection):
 
     def __init__(self, rows: SparseRows, solver: EigenSolver) -> None:
         super().__init__(rows)
-        self._solver, self._is_wide = solver, rows.shape[0] < rows.shape[1]
+        self._solver = solver
         self.work_per_query = 24.0 * rows.n_items + 4 * self._solver.basis.n_items
 
     def _solve(self, raw: Floats, reports: Reports, n_threads: int) -> Floats:
-        if self._is_wide:
+        if decomposes_kernel(self._rows):
             self._solver.solve(raw, reports, n_threads, as_weights=True)
             return self._rows.combine(raw, n_threads)
         x = self._rows.combine(raw, n_threads)

@@ -1,7 +1,10 @@
 """The three stores of unit-length rows, which share `shape`, `dtype`, `score` and `top_k`."""
 
+from typing import TypeGuard
+
 import numpy as np
 import scipy.sparse
+from numpy.typing import NDArray
 
 from ._dask import BlockedRows
 from ._kernels.panels import Panels
@@ -12,12 +15,12 @@ from ._table import LocalRows, row_blocks
 Rows = Panels | SparseRows | BlockedRows
 
 
-def is_local(rows: Rows) -> bool:
+def is_local(rows: Rows) -> TypeGuard[LocalRows]:
     return isinstance(rows, Panels | SparseRows)
 
 
 def require_local(rows: Rows, call: str) -> LocalRows:
-    if not isinstance(rows, Panels | SparseRows):
+    if not is_local(rows):
         raise ValueError(
             f"{call} needs the candidates in memory, and these are a Dask array; "
             "use `embedder()`, or build the index from `candidates.compute()`"
@@ -39,8 +42,7 @@ def sample_of(candidates: Rows, size: int | None, rng: np.random.Generator) -> R
     if isinstance(candidates, SparseRows):
         return from_scipy(to_scipy(candidates)[ids])
     sample = Panels.zeros(size, d, candidates.dtype)
-    for rows in row_blocks(size, d):
-        sample.write(rows.start, candidates.take(ids[rows]))
+    _copy_rows(candidates, ids, sample, 0)
     return sample
 
 
@@ -63,6 +65,10 @@ def concatenate(first: Rows, second: Rows) -> Rows:
     (n, d), m = first.shape, second.shape[0]
     joined = Panels.zeros(n + m, d, first.dtype)
     joined.data[: len(first.data)] = first.data
-    for rows in row_blocks(m, d):
-        joined.write(n + rows.start, second.take(np.arange(rows.start, rows.stop)))
+    _copy_rows(second, np.arange(m), joined, n)
     return joined
+
+
+def _copy_rows(source: Panels | BlockedRows, ids: NDArray[np.int64], out: Panels, at: int) -> None:
+    for rows in row_blocks(len(ids), source.shape[1]):
+        out.write(at + rows.start, source.take(ids[rows]))

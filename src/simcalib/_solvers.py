@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ._eigenbasis import check_order
 from ._kernels.krylov import KrylovSolver
-from ._kernels.lapack import MAX_EIGH_ORDER
 from ._kernels.panels import Panels
 from ._kernels.projection import SECULAR_METHODS, EigenSolver
 from ._parameters import check_choice, check_count, check_real
@@ -37,11 +37,8 @@ class SolverSettings:
         return self.method in KRYLOV_METHODS
 
     def check_order(self, order: int, name: str) -> None:
-        if order > MAX_EIGH_ORDER and self.method in SECULAR_METHODS:
-            raise ValueError(
-                f"{name} needs an eigendecomposition of order {order:,}, and LAPACK's 32-bit "
-                f'workspace ends at {MAX_EIGH_ORDER:,}; pass solver="cg"'
-            )
+        if self.method in SECULAR_METHODS:
+            check_order(order, name, 'pass solver="cg"')
 
     def eigen_solver(self, eigenvalues: Floats, basis_rows: Floats) -> EigenSolver:
         if len(eigenvalues) == 0:  # all-zero data: one zero row makes every solution 0

@@ -1,6 +1,6 @@
 """A validated argument of rows, which hands the kernels clean float64 blocks."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +13,11 @@ from ._kernels.normalize import normalize_rows, normalize_segments
 from ._kernels.panels import Panels
 from ._kernels.reports import count_status
 from ._kernels.sparse import SparseRows
+from ._labels import Columns, column_order
 from ._sparse import Csr, from_scipy, position_of, to_csr
 
 Floats = NDArray[np.float64]
 Reports = NDArray[np.void]
-Columns = tuple[Hashable, ...]
 LocalRows = Panels | SparseRows
 
 # The items in a block of rows, which bounds the scratch of every call.
@@ -201,25 +201,3 @@ def pair_result(result: NDArray[Any], left: Table, right: Table) -> Any:
 
     frame = pandas.DataFrame(result, left.row_labels, right.row_labels, copy=False)
     return frame.iloc[0 if left.is_vector else slice(None), 0 if right.is_vector else slice(None)]
-
-
-def column_order(given: Columns, name: str, wanted: Columns, other: str) -> list[int]:
-    positions = {column: position for position, column in enumerate(given)}
-    known = set(wanted)
-    for column in given:
-        if column not in known:
-            raise ValueError(
-                f"{name} has a column {column!r} that {other} lacks; rename or drop it, "
-                "or pass a plain array to match columns by position"
-            )
-    for column in wanted:
-        if column not in positions:
-            raise ValueError(f"{name} lacks the column {column!r}; add it, with NaN if missing")
-    for columns, owner in (given, name), (wanted, other):
-        if len(columns) > len(known):
-            repeated = next(column for column in columns if columns.count(column) > 1)
-            raise ValueError(
-                f"{owner} has several columns named {repeated!r}; rename them, "
-                "or give both the same columns in the same order"
-            )
-    return [positions[column] for column in wanted]

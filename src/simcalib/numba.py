@@ -37,7 +37,20 @@ class Kernel(NamedTuple):
 
 
 def prepare(index: Index, max_k: int = 100) -> Kernel:
-    """Make a dense index callable from compiled code, for searches of up to `max_k` results."""
+    """Make a dense index callable from compiled code.
+
+    Parameters
+    ----------
+    index : simcalib.Index
+        Of dense candidates in memory, with any solver but ``"cg"`` and ``"taylor"``.
+    max_k : int
+        The most results that a search will ask for.
+
+    Returns
+    -------
+    Kernel
+        The first argument of `search` and `embed`.
+    """
     single = index._fitted.single_query(min(check_count(max_k, "max_k"), len(index)))
     if single is None:
         raise ValueError('numba needs dense candidates in memory, and not solver "cg" or "taylor"')
@@ -103,7 +116,24 @@ def _run(handle: Any, query: Any, workspace: Any, out: Any, ids_address: int, n_
 
 @_numba.njit(nogil=True)
 def search(kernel: Kernel, query: Any, workspace: Any, scores: Any, ids: Any) -> int:
-    """Write the query's best ``len(ids)`` candidates to `scores` and `ids`, as `Index.search`."""
+    """Find one query's best candidates, as `Index.search` does.
+
+    Parameters
+    ----------
+    kernel : Kernel
+        From `prepare`.
+    query : contiguous float32 or float64 array of shape (d,)
+        NaN marks a missing feature.
+    workspace : float64 array of shape (kernel.workspace_size,)
+        Scratch, which no other thread may use meanwhile.
+    scores, ids : float32 or float64 array, and int64 array, of shape (k,)
+        Overwritten with the results, best first.
+
+    Returns
+    -------
+    int
+        The query's status, as a position in `STATUSES`.
+    """
     _check_types(kernel.handle, query, workspace, scores, ids)
     status: int = _run(kernel.handle, query, workspace, scores, _address(ids), ids.size)
     return status
@@ -111,7 +141,20 @@ def search(kernel: Kernel, query: Any, workspace: Any, scores: Any, ids: Any) ->
 
 @_numba.njit(nogil=True)
 def embed(kernel: Kernel, query: Any, workspace: Any, out: Any) -> int:
-    """Write the query's embedding to `out`, as `Index.embed`."""
+    """Turn one query into an ordinary vector, as `Index.embed` does.
+
+    Parameters
+    ----------
+    kernel, query, workspace
+        As for `search`.
+    out : float32 or float64 array of shape (d,)
+        Overwritten with the embedding.
+
+    Returns
+    -------
+    int
+        The query's status, as a position in `STATUSES`.
+    """
     _check_types(kernel.handle, query, workspace, out, None)
     status: int = _run(kernel.handle, query, workspace, out, 0, -1)
     return status

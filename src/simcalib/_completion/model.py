@@ -122,30 +122,39 @@ class Completion:
         return Dictionary(self._atoms, self._kernel)
 
     def _run_spectral(self, table: Floats, count_step: Callable[[], object]) -> Floats:
+        if not np.isnan(table).any():
+            return table
         n_steps = self._settings.max_iter or spectral.DEFAULT_STEPS
         objective, filled, histories = spectral.OBJECTIVES[self._settings.method], table.copy(), []
-        # Rows whose gaps held the means would often land in the wrong block.
-        rough = self._run_kfmc(table, count_step) if len(table) > spectral.MAX_BLOCK_ROWS else table
+        rough = table
+        if len(table) > spectral.MAX_BLOCK_ROWS:
+            # Rows whose gaps held the means would often land in the wrong block.
+            rough = self._fill_by_kfmc(table, count_step)[0]
         for rows in spectral.similar_blocks(rough, np.arange(len(table))):
             if np.isnan(table[rows]).any():
                 filled[rows], history = spectral.complete_block(
                     table[rows], self._kernel, objective, n_steps, self._settings.rng, count_step
                 )
                 histories.append(history)
-        if histories:
-            total = np.sum(histories, axis=0)
-            self.info = CompletionInfo(total, n_steps, has_settled(total))
+        total = np.sum(histories, axis=0)
+        self.info = CompletionInfo(total, n_steps, has_settled(total))
         return filled
 
     def _run_kfmc(self, table: Floats, count_step: Callable[[], object]) -> Floats:
-        n_steps, rng = self._settings.max_iter or kfmc.DEFAULT_STEPS, self._settings.rng
-        self._atoms, history = kfmc.learn_atoms(table, self._kernel, n_steps, rng, count_step)
-        self.info = CompletionInfo(
-            history, n_steps, has_settled(history[n_steps // 2 :] + 0.01 * history[0])
-        )
-        filled, rows = table.copy(), np.isnan(table).any(axis=1)
-        filled[rows] = Dictionary(self._atoms, self._kernel).fill(table[rows], count_step)
+        filled, self._atoms, history = self._fill_by_kfmc(table, count_step)
+        settled = has_settled(history[len(history) // 2 :] + 0.01 * history[0])
+        self.info = CompletionInfo(history, len(history), settled)
         return filled
+
+    def _fill_by_kfmc(
+        self, table: Floats, count_step: Callable[[], object]
+    ) -> tuple[Floats, Floats, Floats]:
+        """The filled table, the atoms, and the loss at each step."""
+        n_steps, rng = self._settings.max_iter or kfmc.DEFAULT_STEPS, self._settings.rng
+        atoms, history = kfmc.learn_atoms(table, self._kernel, n_steps, rng, count_step)
+        filled, rows = table.copy(), np.isnan(table).any(axis=1)
+        filled[rows] = Dictionary(atoms, self._kernel).fill(table[rows], count_step)
+        return filled, atoms, history
 
     def _run_lrmc(self, table: Floats, count_step: Callable[[], object]) -> Floats:
         if not np.isnan(table).any():

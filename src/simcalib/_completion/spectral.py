@@ -53,10 +53,8 @@ def complete_block(
     count_step: Callable[[], object],
 ) -> tuple[Floats, Floats]:
     """The filled table, and the objective at each step after the warm start."""
-    spectrum, n_warm = (
-        KernelSpectrum(len(table), table.shape[1], *kernel),
-        int(WARM_SHARE * n_steps),
-    )
+    spectrum = KernelSpectrum(len(table), table.shape[1], *kernel)
+    n_warm = int(WARM_SHARE * n_steps)
     x, shift = _warm_start(table, spectrum, kernel, n_warm, rng, count_step)
     gaps, gradient, adam, history = np.isnan(table), np.empty_like(x), Adam(), []
     n_free = min(objective.n_free, len(x) // 2)

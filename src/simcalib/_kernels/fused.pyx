@@ -43,9 +43,6 @@ cdef class FusedProjection:
         self.leading = solver.basis.take(np.array([solver.problem.rank - 1], np.int64))[0]
         self.work_per_query = 2.0 * (rows.n_items + self.basis.n_items)
 
-    def __reduce__(self):
-        return FusedProjection, (self.rows, self.solver)
-
     def embed(self, cnp.ndarray queries, cnp.ndarray reports, int n_threads):
         """Overwrite each gappy unit query with its vector x."""
         cdef void *items = output_data(queries, cnp.NPY_DOUBLE, -1, self.rows.rows.n_features)

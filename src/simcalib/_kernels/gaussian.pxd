@@ -5,5 +5,5 @@ from .conditional cimport Model
 
 @cython.final
 cdef class GaussianModel:
-    cdef tuple arguments
+    cdef tuple owned  # what the model points to
     cdef Model model

@@ -44,9 +44,7 @@ cdef class GaussianModel:
         double shrinkage,
     ):
         cdef Py_ssize_t d = diagonal.size
-        self.arguments = (
-            diagonal, moment, precision, factors, n_neighbors, neighbor_weight, shrinkage
-        )
+        self.owned = diagonal, moment, precision, factors
         self.model.n_features = d
         self.model.diagonal = <double *>matrix_data(diagonal, cnp.NPY_DOUBLE, 1, d)
         if moment is not None:
@@ -56,9 +54,6 @@ cdef class GaussianModel:
         self.model.n_neighbors = n_neighbors
         self.model.neighbor_weight = neighbor_weight
         self.model.shrinkage = shrinkage
-
-    def __reduce__(self):
-        return GaussianModel, self.arguments
 
     def embed(self, cnp.ndarray queries, cnp.ndarray reports, neighbors, int n_threads):
         """Overwrite gappy unit queries. `neighbors` is the cosines, ids and Panels of each one's

@@ -91,8 +91,7 @@ def eigh_in_place(cnp.ndarray matrix not None):
 def call_dsyevd(cnp.ndarray matrix not None):
     cdef int n = len(matrix), info
     cdef double *a = <double *>output_data(matrix, cnp.NPY_DOUBLE, n, n)
-    # The documented minimum, and room for the blocked reduction when n is small.
-    cdef int n_work = max(1 + 6 * n + 2 * n * n, 128 * n), n_integers = 3 + 5 * n
+    cdef int n_work = dsyevd_doubles(n), n_integers = dsyevd_integers(n)
     cdef double[::1] eigenvalues = np.empty(n), work = np.empty(n_work)
     cdef int[::1] integers = np.empty(n_integers, np.intc)
     with nogil:

@@ -72,9 +72,6 @@ cdef class SingleQuery:
         if model is not None:
             self.handle.model = &model.model
 
-    def __reduce__(self):
-        return SingleQuery, (*self.owned, self.handle.max_k)
-
     def search(self, query, k, int n_threads):
         """The scores and ids for one plain float array, if that needs no warning, error or second
         thread. Otherwise None, and the general path deals with it."""

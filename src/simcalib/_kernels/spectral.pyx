@@ -13,6 +13,7 @@ from scipy.linalg.cython_blas cimport dsymm, dsyrk
 from scipy.linalg.cython_lapack cimport dpotrf, dpotri, dsyevd
 
 from .arrays cimport matrix_data, output_data
+from .lapack cimport dsyevd_doubles, dsyevd_integers
 from .mercer cimport Mercer, kernel_value
 
 from .lapack import MAX_EIGH_ORDER
@@ -35,8 +36,8 @@ cdef class KernelSpectrum:
             raise ValueError("a kernel matrix cannot have this size or degree")
         self.kernel, self.n, self.d = Mercer(gamma, degree), n, d
         self.matrix, self.slopes = np.zeros((2, n, n))
-        self.eigenvalues, self.work = np.empty(n), np.empty(max(1 + 6 * n + 2 * n * n, 128 * n))
-        self.integers = np.empty(3 + 5 * n, np.intc)
+        self.eigenvalues, self.work = np.empty(n), np.empty(dsyevd_doubles(n))
+        self.integers = np.empty(dsyevd_integers(n), np.intc)
 
     def power_sum(
         self, cnp.ndarray table, cnp.ndarray gradient, double p, double shift, int n_free,

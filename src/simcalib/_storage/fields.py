@@ -1,4 +1,4 @@
-"""What a saved index holds. docs/serving.md lists the fields."""
+"""What a saved index holds, and the checks that its parts fit together."""
 
 import os
 from dataclasses import asdict, replace
@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from . import _container
-from ._container import Arrays
-from ._fitted import ESTIMATORS, LEARNED, Fitted, Recipe
-from ._kernels.panels import Panels
-from ._kernels.sparse import SparseRows
-from ._labels import decode_rows, encode_rows, from_json, to_json
-from ._learned import Weights
-from ._moments import DenseMoment, Moment, SketchedMoment
-from ._parameters import check_choice, check_count, check_real
-from ._rows import Rows, require_local
-from ._solvers import check_solver
-from ._tuning import check_weights
+from .._fitted import ESTIMATORS, LEARNED, Fitted, Recipe
+from .._kernels.panels import Panels
+from .._kernels.sparse import SparseRows
+from .._learned import Weights
+from .._moments import DenseMoment, Moment, SketchedMoment
+from .._parameters import check_choice, check_count, check_real
+from .._projection import decomposes_kernel
+from .._rows import Rows, require_local
+from .._solvers import check_solver
+from .._tuning import check_weights
+from . import container
+from .container import Arrays
+from .labels import decode_rows, encode_rows, from_json, to_json
 
 SPARSE_PARTS = "features", "starts", "rows", "values"
 SKETCH_PARTS = "probes", "image", "squares"
@@ -26,7 +27,7 @@ SKETCH_PARTS = "probes", "image", "squares"
 GROWS_WITH_N = "candidates", "row_labels"
 
 
-def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
+def save_fitted(fitted: Fitted, path: str | os.PathLike[str]) -> None:
     recipe, arrays = fitted.recipe, _arrays_of("candidates", fitted.candidates)
     header: dict[str, Any] = {
         "estimator": recipe.estimator,
@@ -52,12 +53,12 @@ def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
     if fitted.eigen_solver is not None:
         arrays["eigenvalues"] = fitted.eigen_solver.eigenvalues
         arrays["basis"] = fitted.eigen_solver.basis.data
-    _container.write(Path(path), header, arrays)
+    container.write(Path(path), header, arrays)
 
 
-def load(path: str | os.PathLike[str], mmap: bool) -> Fitted:
+def load_fitted(path: str | os.PathLike[str], mmap: bool) -> Fitted:
     try:
-        return _decode(*_container.read(Path(path), mmap, GROWS_WITH_N if mmap else ()))
+        return _decode(*container.read(Path(path), mmap, GROWS_WITH_N if mmap else ()))
     except ValueError as error:
         raise ValueError(f"cannot load {os.fspath(path)}: {error}") from error
     except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
@@ -103,7 +104,7 @@ def _decode(header: dict[str, Any], arrays: Arrays) -> Fitted:
     settings, solver = check_solver(header["solver"], settings.tol, settings.max_iter), None
     if not settings.is_krylov:
         eigenvalues = arrays["eigenvalues"]
-        width = n_rows if isinstance(fitted.candidates, SparseRows) and n_rows < d else d
+        width = n_rows if decomposes_kernel(sample or fitted.candidates) else d
         _require(
             eigenvalues.ndim == 1 and np.all(np.diff(eigenvalues, prepend=0) >= 0), "eigenvalues"
         )

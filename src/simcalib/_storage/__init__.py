@@ -1,0 +1,1 @@
+"""The file that `Index.save` writes. docs/serving.md describes its format."""
