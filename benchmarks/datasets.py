@@ -39,6 +39,10 @@ def load(name: str) -> np.ndarray:
     return rows[rows.any(axis=1)]
 
 
+def load_rcv1() -> scipy.sparse.csr_array:
+    return scipy.sparse.csr_array(scipy.sparse.load_npz(data_file("rcv1")), dtype=np.float64)
+
+
 def hide(rows: np.ndarray, missing: float, rng: np.random.Generator) -> np.ndarray:
     return np.where(rng.random(rows.shape) < missing, np.nan, rows)
 
@@ -78,7 +82,6 @@ class SparseSplit(NamedTuple):
 
 def rcv1_split(n: int, missing: float, m: int = 100) -> SparseSplit:
     """As `split`. Past the 6,000 rows, both the candidates and the queries repeat them."""
-    rows = scipy.sparse.csr_array(scipy.sparse.load_npz(data_file("rcv1")), dtype=np.float64)
-    rng = np.random.default_rng(0)
+    rows, rng = load_rcv1(), np.random.default_rng(0)
     order = np.resize(rng.permutation(rows.shape[0]), n + m)
     return SparseSplit(rows[order[:n]], rows[order[n:]], rng.random((m, rows.shape[1])) < missing)

@@ -1,0 +1,1 @@
+"""Reruns the experiments of both papers: `python -m benchmarks.papers --help`."""
