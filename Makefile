@@ -3,7 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := setup.py $(shell find csrc src -name '*.[ch]' -o -name '*.pyx' -o -name '*.pxd')
 
-.PHONY: demo test lint test-avx512-emulated test-sanitized test-package bench bench-check clean
+.PHONY: demo test lint test-avx512-emulated test-sanitized test-package clean
+.PHONY: bench bench-quick bench-compare bench-publish bench-check papers
 
 demo: .venv/built .venv/group-demo
 	$(BIN)/python examples/1_choose_an_estimator.py
@@ -41,13 +42,34 @@ test-sanitized: build/sanitized/built .venv/built .venv/group-test
 test-package: .venv/group-package
 	tests/check_package.sh $(BIN)/python $(or $(WAYS),wheel)
 
-# For example: make bench ONLY=OneQuery. The two variables would slow the baselines' OpenBLAS.
-bench: .venv/built .venv/group-bench
-	$(BIN)/asv machine --yes
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/asv run --python=same --bench '$(ONLY)'
+# The two variables would slow the baselines' OpenBLAS.
+UNHINDERED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+ASV := $(UNHINDERED) $(BIN)/asv
+HERE := --python=same --bench '$(ONLY)' --set-commit-hash "$$(git rev-parse HEAD)"
+
+# With the slow cases, which take hours in all. For example: make bench ONLY=OneQuery
+bench: .venv/built .venv/asv-machine
+	SIMCALIB_SLOW=1 $(ASV) run $(HERE)
+
+bench-quick: .venv/built .venv/asv-machine
+	$(ASV) run --python=same --quick --bench '$(ONLY)'
+
+# Builds both commits, and fails if NEW is worse. For example: make bench-compare OLD=main ONLY=Batch
+OLD ?= HEAD~1
+NEW ?= HEAD
+bench-compare: .venv/asv-machine
+	$(ASV) continuous --bench '$(ONLY)' $(OLD) $(NEW)
+
+# A site in .asv/html, of what bench and bench-compare recorded.
+bench-publish: .venv/asv-machine
+	$(ASV) publish
 
 bench-check: .venv/built .venv/group-bench
-	$(BIN)/asv check --python=same
+	SIMCALIB_SLOW=1 $(ASV) check --python=same
+
+# For example: make papers ARGS="--scale quick"
+papers: .venv/built .venv/group-bench
+	$(UNHINDERED) $(BIN)/python -m benchmarks.papers $(ARGS)
 
 clean:
 	rm -rf .asv .venv build dist src/*.egg-info src/simcalib/_kernels/*.so
@@ -59,6 +81,10 @@ clean:
 
 .venv/group-%: pyproject.toml .venv/created
 	$(BIN)/pip install -q --group $*
+	touch $@
+
+.venv/asv-machine: .venv/group-bench
+	$(BIN)/asv machine --yes
 	touch $@
 
 .venv/built: .venv/group-build $(SOURCES)

@@ -8,12 +8,13 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 
 import simcalib
-from simcalib.sklearn import TransductiveClassifier
 
 from .baselines.pmc_recipe import pmc_w_steps
 from .datasets import load
 from .measures import peak_bytes, seconds
+from .papers.completion import classification_error
 from .tables import REAL_TABLES, hide_of_each_row, manifolds, real_table, rse
+from .tiers import always_and_slow, slow
 
 
 def gappy_table(data: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -32,7 +33,7 @@ def filler(method: str) -> Callable[[np.ndarray], np.ndarray]:
 
 class Accuracy:
     params = (
-        ["1 manifold", "5 manifolds", *REAL_TABLES],
+        always_and_slow(["1 manifold"], ["1 manifold", "5 manifolds", *REAL_TABLES]),
         ["pmc-w", "pmc-s", "nlmc", "vmc", "kfmc", "lrmc", "KNNImputer", "IterativeImputer"],
     )
     param_names = ("data", "method")
@@ -47,7 +48,9 @@ class Accuracy:
 
 
 class TimeToEqualError:
-    params = (["1 manifold", "5 manifolds", "dermatology", "satimage"],)
+    params = (
+        always_and_slow(["1 manifold"], ["1 manifold", "5 manifolds", "dermatology", "satimage"]),
+    )
     param_names = ("data",)
 
     def setup(self, data: str) -> None:
@@ -71,22 +74,17 @@ class TimeToEqualError:
 
 
 class Classification:
-    params = (REAL_TABLES, [0.1, 0.5])
+    params = (always_and_slow(["dermatology"], REAL_TABLES), [0.1, 0.5])
     param_names = ("data", "hidden")
 
     def track_error_percent(self, data: str, hidden: float) -> float:
         """Half of the rows are labelled. The mean of 3 splits."""
-        errors = []
-        for rng in map(np.random.default_rng, range(3)):
-            table, classes = real_table(data, rng)
-            half = len(table) // 2
-            given = np.r_[classes[:half], np.full(len(table) - half, -1)]
-            model = TransductiveClassifier(progress=False)
-            model.fit(hide_of_each_row(table, hidden, rng), given)
-            errors.append(np.mean(model.transduction_[half:] != classes[half:]))
-        return 100 * float(np.mean(errors))
+        return float(
+            np.mean([classification_error("PMC-W", data, hidden, None, s) for s in range(3)])
+        )
 
 
+@slow
 class LongTable:
     """kfmc on shuttle, with half of each row hidden."""
 

@@ -6,6 +6,7 @@ from .baselines.fills import knn_fill
 from .baselines.search import best, plain_searches, unit_rows
 from .datasets import speed_split
 from .measures import K, cycle_through, relative_time
+from .tiers import slow
 
 LEARNED = ["gaussian", "local"]
 
@@ -37,11 +38,13 @@ class OneLearnedQuery:
         """Target: at most 1/6 for "gaussian"."""
         return relative_time(self.embed, *self.plain)
 
+    @slow
     def track_embed_growth_from_a_hundredth_of_the_candidates(self, estimator: str) -> float:
         """Target: 1 for "gaussian"."""
         small = simcalib.Index(self.candidates[:1000], estimator, n_threads=1)
         return relative_time(self.embed, cycle_through(small.embed, self.queries))
 
+    @slow
     def track_fit_in_projection_fits(self, estimator: str) -> float:
         """Target: at most 10."""
         return relative_time(
@@ -50,6 +53,7 @@ class OneLearnedQuery:
         )
 
 
+@slow
 class LearnedBatch:
     """100 queries on mnist."""
 

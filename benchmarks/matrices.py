@@ -12,6 +12,7 @@ from .baselines.dykstra import dykstra
 from .baselines.search import unit_rows
 from .datasets import SEARCH_SETS, data_file, load, split
 from .measures import peak_bytes, relative_error, relative_time, seconds
+from .tiers import always_and_slow, slow
 
 # From Higham and Strabić's collection, with the distances that are known for it.
 KNOWN_DISTANCES = {
@@ -32,7 +33,7 @@ KNOWN_DISTANCES = {
 
 
 class KnownMatrices:
-    params = (list(KNOWN_DISTANCES),)
+    params = (always_and_slow(["mmb13", "usgs13", "usgs13_fixed"], KNOWN_DISTANCES),)
     param_names = ("matrix",)
 
     def track_distance_from_the_known_one(self, name: str) -> float:
@@ -47,7 +48,7 @@ class KnownMatrices:
 class Repair:
     """The masked cosine of mnist rows with half missing, to a diagonal residual of 1e-7."""
 
-    params = ([700, 1000],)
+    params = (always_and_slow([700], [700, 1000]),)
     param_names = ("n",)
 
     def setup(self, n: int) -> None:
@@ -60,11 +61,13 @@ class Repair:
         """Target: at most 8."""
         return peak_bytes(self.time_repair) / self.matrix.nbytes
 
+    @slow
     def track_speedup_over_dykstra(self, _: int) -> float:
         """Target: at least 15. Both use all the cores."""
         before, peer = seconds(self.time_repair), seconds(lambda: dykstra(self.matrix))
         return 2 * peer / (before + seconds(self.time_repair))
 
+    @slow
     def track_speedup_over_100_steps_of_statsmodels(self, n: int) -> float:
         """By default it takes 100 n steps, unless an iterate happens to be PSD."""
         with warnings.catch_warnings(action="ignore"):
@@ -72,6 +75,7 @@ class Repair:
         return peer / seconds(self.time_repair)
 
 
+@slow
 class IndexMatrix:
     """4,800 candidates and 200 queries on sift, with half missing."""
 
@@ -114,6 +118,7 @@ class CompleteCosine:
         )
 
 
+@slow
 class GappyMatrix:
     """300 rows with half missing, and some complete ones: the rule of cosine_similarity."""
 

@@ -6,11 +6,12 @@ from .baselines.fills import FILLS
 from .baselines.search import MaskedCosine, unit_rows
 from .datasets import MISSING_SHARES, SEARCH_SETS, accuracy_split
 from .measures import recall, relative_error
+from .tiers import always_and_slow
 
 
 class Accuracy:
     params = (
-        list(SEARCH_SETS),
+        always_and_slow(["sift"], SEARCH_SETS),
         MISSING_SHARES,
         ["masked", *FILLS, "projection", "gaussian", "local"],
     )

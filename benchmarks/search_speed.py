@@ -10,6 +10,7 @@ import simcalib
 from .baselines.search import NumpyCalibration, PaperCalibration, best, plain_searches, unit_rows
 from .datasets import speed_split
 from .measures import K, peak_bytes, relative_time
+from .tiers import slow
 
 SHAPES = ["5000 x 128", "5000 x 784", "1000000 x 128"]
 
@@ -44,11 +45,12 @@ class OneQuery:
         self.index.search(self.query, K)
 
     def track_plain_searches(self, _: str) -> float:
-        """Target: at most 3."""
+        """Target: at most 2.3."""
         return relative_time(
             self.time_search, *plain_searches(self.candidates, self.complete).values()
         )
 
+    @slow
     def track_speedup_over_numpy(self, _: str) -> float:
         peer, batch = NumpyCalibration(self.candidates), self.query[None]
         return relative_time(lambda: best(peer.similarity(batch)), self.time_search)
@@ -58,6 +60,7 @@ class OneQuery:
         return relative_time(self.time_search, lambda: threaded.search(self.query, K))
 
 
+@slow
 class PlainSearch:
     params = (SHAPES, ["faiss", "numpy"])
     param_names = ("shape", "library")
@@ -88,10 +91,11 @@ class Batch:
         self.time_search()
 
     def track_bare_products(self, _: str) -> float:
-        """Target: at most 5."""
+        """Target: at most 4."""
         rows = unit_rows(self.candidates)
         return relative_time(self.time_search, lambda: self.complete @ rows.T, min_rounds=5)
 
+    @slow
     def track_speedup_over_numpy(self, _: str) -> float:
         peer = NumpyCalibration(self.candidates)
         return relative_time(lambda: best(peer.similarity(self.queries)), self.time_search)
@@ -104,6 +108,7 @@ class Batch:
         )
 
 
+@slow
 class TenTimesTheCandidates:
     """From 100,000 x 128 to 1,000,000 x 128; both are larger than the cache."""
 
@@ -127,6 +132,7 @@ class TenTimesTheCandidates:
         return large / peak_bytes(lambda: self.small.search(self.queries, K))
 
 
+@slow
 class PapersWay:
     """Fitting and then searching for 1,000 queries, against an n x n eigendecomposition."""
 

@@ -15,25 +15,20 @@ from simcalib.numba import Kernel, prepare, search
 from .baselines.search import unit_rows
 from .datasets import speed_split
 from .measures import K, cycle_through, relative_time, seconds
+from .tiers import slow
 
 
+@slow
 class Storage:
     def setup(self) -> None:
         self.folder = tempfile.TemporaryDirectory()
         self.candidates = speed_split("1000000 x 128", 1).candidates
         self.small, self.large = Path(self.folder.name, "small"), Path(self.folder.name, "large")
         simcalib.Index(self.candidates).save(self.large)
-        self.index = simcalib.Index(self.candidates[:10_000])
-        self.time_save()
+        simcalib.Index(self.candidates[:10_000]).save(self.small)
 
     def teardown(self) -> None:
         self.folder.cleanup()
-
-    def time_save(self) -> None:
-        self.index.save(self.small)
-
-    def time_load_and_add_1000_rows(self) -> None:
-        simcalib.Index.load(self.small).add(self.candidates[-1000:])
 
     def track_mapping_time_at_100_times_the_rows(self) -> float:
         """Target: 1."""
@@ -43,6 +38,7 @@ class Storage:
         )
 
 
+@slow
 class HandOff:
     """100,000 x 128. HNSW has M = 32 and efSearch = 64."""
 
@@ -104,6 +100,7 @@ class Latency:
                 self.time_200_queries, lambda: list(pool.map(self.time_200_queries, range(2)))
             )
 
+    @slow
     def track_kilobytes_grown_in_a_million_queries(self) -> float:
         """Resident memory on Linux, with 64 candidates. Target: 0."""
         call = cycle_through(simcalib.Index(self.candidates[:64, :16]).search, self.queries[:, :16])

@@ -12,13 +12,14 @@ from .baselines.search import best
 from .baselines.sparse_lanczos import SparseLanczos
 from .datasets import MISSING_SHARES, SEARCH_SETS, load, rcv1_split, speed_split, split
 from .measures import K, peak_bytes, relative_error, relative_time, seconds
+from .tiers import always_and_slow, slow
 
 # A short document can lose all its words.
 warnings.simplefilter("ignore", simcalib.EmptyQueryWarning)
 
 
 class Rcv1:
-    params = (MISSING_SHARES,)
+    params = (always_and_slow([0.8], MISSING_SHARES),)
     param_names = ("missing",)
 
     def setup(self, missing: float) -> None:
@@ -37,6 +38,7 @@ class Rcv1:
             masked.similarity(self.queries),
         )
 
+    @slow
     def track_speedup_over_scipy_sparse(self, _: float) -> float:
         """Target: at least 2."""
         peer = SparseLanczos(self.candidates)
@@ -47,6 +49,7 @@ class Rcv1:
         )
 
 
+@slow
 class AllOfRcv1:
     params = (MISSING_SHARES,)
     param_names = ("missing",)
@@ -57,6 +60,7 @@ class AllOfRcv1:
         simcalib.Index(candidates).search(queries, K, missing=mask)
 
 
+@slow
 class Rcv1Scaling:
     def setup(self) -> None:
         _, self.queries, self.missing = rcv1_split(6000, 0.8, m=16)
@@ -85,6 +89,7 @@ class Rcv1Scaling:
         return slow / seconds(lambda: self.fit_and_search(candidates, "cg", 1))
 
 
+@slow
 class AutoSolver:
     """Fitting and 1,000 queries with half missing, on one thread.
 
@@ -135,6 +140,7 @@ class AutoSolver:
         return self.total_seconds("auto") / min(map(self.total_seconds, ("newton", "cg")))
 
 
+@slow
 class Algorithm2:
     """At 200 candidates, so that S can have an inverse."""
 

@@ -1,0 +1,279 @@
+"""Time, peak memory and error of every public call, on synthetic data."""
+
+import contextlib
+import io
+import pickle
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from asv_runner.benchmarks.mark import SkipNotImplemented
+from scipy.sparse import csr_array
+
+import simcalib
+
+from .baselines.search import MaskedCosine, best, unit_rows
+from .datasets import split
+from .measures import K, peak_bytes, recall, relative_error
+from .tables import hide_of_each_row, manifolds, rse
+
+ESTIMATORS = ["projection", "gaussian", "local"]
+SOLVERS = ["newton", "quasi-newton", "bisection", "cg", "taylor"]
+METHODS = ["pmc-w", "pmc-s", "nlmc", "vmc", "kfmc", "lrmc"]
+
+
+class Case(NamedTuple):
+    call: Callable[[], Any]
+    error_of: Callable[[Any], float] | None  # its result
+
+
+class Rows:
+    """n candidates and 200 queries with half missing, from 20 clusters in 64 dimensions."""
+
+    def __init__(self, n: int = 4000) -> None:
+        rng = np.random.default_rng(0)
+        rows = rng.normal(rng.random((20, 64))[rng.integers(20, size=n + 200)], 0.1)
+        rows += 0.1 * rng.normal(size=(len(rows), 8)) @ rng.normal(size=(8, 64))
+        self.candidates, self.queries, complete = split(rows, n, 0.5)
+        self.units, self.complete = unit_rows(self.candidates), unit_rows(complete)
+        self.truth = self.complete @ self.units.T
+        self.raw = MaskedCosine(self.candidates).similarity(self.queries)
+
+    def error(self, similarities: np.ndarray) -> float:
+        return relative_error(similarities, self.raw, self.truth)
+
+    def error_of_index(self, index: simcalib.Index) -> float:
+        return self.error(index.similarity(self.queries))
+
+    def error_of_vectors(self, vectors: Any) -> float:
+        return self.error(vectors @ self.units.T)
+
+    def missed(self, ids: Any) -> float:
+        """1 - recall@10."""
+        found = np.zeros_like(self.truth)
+        np.put_along_axis(found, np.asarray(ids), 1, axis=1)
+        return 1 - recall(found, self.truth)
+
+
+def fit(estimator: str) -> Case:
+    rows = Rows()
+    return Case(partial(simcalib.Index, rows.candidates, estimator), rows.error_of_index)
+
+
+def search(estimator: str, solver: str = "auto", store: Callable = np.asarray) -> Case:
+    rows = Rows()
+    index = simcalib.Index(store(rows.candidates), estimator, solver)
+    return Case(lambda: index.search(rows.queries, K)[1], rows.missed)
+
+
+def similarity() -> Case:
+    rows = Rows()
+    return Case(partial(simcalib.Index(rows.candidates).similarity, rows.queries), rows.error)
+
+
+def embed() -> Case:
+    rows = Rows()
+    return Case(partial(simcalib.Index(rows.candidates).embed, rows.queries), rows.error_of_vectors)
+
+
+def embedder() -> Case:
+    rows = Rows()
+    index = simcalib.Index(rows.candidates, sample=500)
+    return Case(lambda: index.embedder().embed(rows.queries), rows.error_of_vectors)
+
+
+def matrix(joint: bool) -> Case:
+    rows = Rows(1000)
+    call = partial(simcalib.Index(rows.candidates).matrix, rows.queries, joint)
+    return Case(call, lambda whole: rows.error(whole[1000:, :1000]))
+
+
+def diagnose(of_kernel: bool) -> Case:
+    """The error is that of `moved`, as a share of it."""
+    rows = Rows(500)
+    index = simcalib.Index(rows.candidates)
+    moved = np.linalg.norm(index.similarity(rows.queries) - rows.raw, axis=1)
+    if of_kernel:
+        call = partial(simcalib.Calibrator(rows.units @ rows.units.T).diagnose, rows.raw)
+    else:
+        call = partial(index.diagnose, rows.queries)
+    return Case(call, lambda info: float(np.abs(info.moved / moved - 1).max()))
+
+
+def add() -> Case:
+    rows = Rows()
+    pickled = pickle.dumps(simcalib.Index(rows.candidates[:3000]))
+
+    def call() -> simcalib.Index:
+        index = pickle.loads(pickled)  # so that every call adds to the same index
+        index.add(rows.candidates[3000:])
+        return index
+
+    return Case(call, rows.error_of_index)
+
+
+def save_or_load(mmap: bool | None) -> Case:
+    """None saves."""
+    rows, folder = Rows(), tempfile.TemporaryDirectory()
+    index = simcalib.Index(rows.candidates)
+
+    def save() -> None:
+        index.save(Path(folder.name, "index"))
+
+    def load() -> simcalib.Index:
+        return simcalib.Index.load(Path(folder.name, "index"), bool(mmap))
+
+    save()
+    return Case(save if mmap is None else load, lambda got: rows.error_of_index(got or load()))
+
+
+def calibrator(is_fitted: bool) -> Case:
+    rows = Rows(500)
+    build = partial(simcalib.Calibrator, rows.units @ rows.units.T)
+    if is_fitted:
+        return Case(partial(build().calibrate, rows.raw), rows.error)
+    return Case(build, lambda fitted: rows.error(fitted.calibrate(rows.raw)))
+
+
+def pairwise(function: Callable[..., Any]) -> Case:
+    rows = Rows()
+    return Case(partial(function, rows.queries, rows.candidates), rows.error)
+
+
+def nearest_correlation() -> Case:
+    rows = Rows(1)
+    raw, truth = simcalib.masked_cosine(rows.queries), rows.complete @ rows.complete.T
+    call = partial(simcalib.nearest_correlation, raw, progress=False)
+    return Case(call, lambda repaired: relative_error(repaired, raw, truth))
+
+
+def fill(function: Callable[[np.ndarray], np.ndarray]) -> Case:
+    rng = np.random.default_rng(0)
+    truth = manifolds(1, rng)
+    gappy = hide_of_each_row(truth, 0.5, rng)
+    return Case(partial(function, gappy), lambda filled: rse(filled, gappy, truth))
+
+
+def evaluate() -> Case:
+    call = partial(simcalib.evaluate, Rows(1000).candidates, 0.5, progress=False)
+    return Case(call, lambda found: 1 - max(score.recall for score in found.scores))
+
+
+def show_config() -> Case:
+    def call() -> None:
+        with contextlib.redirect_stdout(io.StringIO()):
+            simcalib.show_config()
+
+    return Case(call, None)
+
+
+def neighbors_transformer() -> Case:
+    from simcalib.sklearn import CalibratedNeighborsTransformer
+
+    rows, model = Rows(), CalibratedNeighborsTransformer(mode="connectivity", n_neighbors=K)
+    return Case(
+        lambda: model.fit(rows.candidates).transform(rows.queries),
+        lambda graph: rows.missed(best(graph.toarray())),
+    )
+
+
+def imputer() -> Case:
+    from simcalib.sklearn import CompletionImputer
+
+    return fill(lambda gappy: CompletionImputer(progress=False).fit(gappy).transform(gappy))
+
+
+def classifier() -> Case:
+    from simcalib.sklearn import TransductiveClassifier
+
+    rng, classes = np.random.default_rng(0), np.repeat(np.arange(3), 50)
+    gappy = hide_of_each_row(manifolds(3, rng), 0.5, rng)
+    given = np.where(np.arange(len(classes)) % 2, classes, -1)
+    return Case(
+        lambda: TransductiveClassifier(progress=False).fit(gappy, given).predict(gappy[::2]),
+        lambda found: float(np.mean(found != classes[::2])),
+    )
+
+
+def numba_kernel(searches: bool) -> Case:
+    from simcalib import numba
+
+    rows = Rows()
+    index = simcalib.Index(rows.candidates)
+    scores, ids, vectors = np.empty(K), np.empty((200, K), np.int64), np.empty((200, 64))
+
+    def call() -> np.ndarray:
+        kernel = numba.prepare(index)
+        workspace = np.empty(kernel.workspace_size)
+        for number, query in enumerate(rows.queries):
+            if searches:
+                numba.search(kernel, query, workspace, scores, ids[number])
+            else:
+                numba.embed(kernel, query, workspace, vectors[number])
+        return ids if searches else vectors
+
+    call()  # compiles
+    return Case(call, rows.missed if searches else rows.error_of_vectors)
+
+
+# A name is the public names that the case calls, and after a colon what sets it apart.
+CASES: dict[str, Callable[[], Case]] = {
+    **{f"Index: {name}": partial(fit, name) for name in ESTIMATORS},
+    **{f"Index.search: {name}": partial(search, name) for name in ["masked", *ESTIMATORS[1:]]},
+    **{f"Index.search: {name}": partial(search, "projection", name) for name in SOLVERS},
+    "Index.search: sparse": partial(search, "projection", store=csr_array),
+    "Index.similarity": similarity,
+    "Index.embed": embed,
+    "Index.embedder": embedder,
+    "Index.matrix": partial(matrix, False),
+    "Index.matrix: joint": partial(matrix, True),
+    "Index.diagnose": partial(diagnose, False),
+    "Index.add": add,
+    "Index.save": partial(save_or_load, None),
+    "Index.load": partial(save_or_load, False),
+    "Index.load: mmap": partial(save_or_load, True),
+    "Calibrator": partial(calibrator, False),
+    "Calibrator.calibrate": partial(calibrator, True),
+    "Calibrator.diagnose": partial(diagnose, True),
+    "masked_cosine": partial(pairwise, simcalib.masked_cosine),
+    "cosine_similarity": partial(pairwise, simcalib.cosine_similarity),
+    "nearest_correlation": nearest_correlation,
+    **{
+        f"complete: {name}": partial(fill, partial(simcalib.complete, method=name, progress=False))
+        for name in METHODS
+    },
+    "evaluate": evaluate,
+    "show_config": show_config,
+    "sklearn.CalibratedNeighborsTransformer": neighbors_transformer,
+    "sklearn.CompletionImputer": imputer,
+    "sklearn.TransductiveClassifier": classifier,
+    "numba.prepare numba.search": partial(numba_kernel, True),
+    "numba.prepare numba.embed": partial(numba_kernel, False),
+}
+
+
+class PublicCalls:
+    params = (list(CASES),)
+    param_names = ("call",)
+
+    def setup(self, name: str) -> None:
+        self.call, self.error_of = CASES[name]()
+
+    def time_call(self, _: str) -> None:
+        self.call()
+
+    def track_peak_bytes(self, _: str) -> int:
+        """Of the call alone. The process's peak, which peakmem_ gives, is mostly imports."""
+        return peak_bytes(self.call)
+
+    track_peak_bytes.unit = "bytes"
+
+    def track_error(self, _: str) -> float:
+        """Lower is better: the paper's error of cosines, 1 - recall, the RSE of a fill, or the
+        share of wrong labels."""
+        if self.error_of is None:
+            raise SkipNotImplemented("the call has no result")
+        return round(self.error_of(self.call()), 6)  # so that rounding is no regression
