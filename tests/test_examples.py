@@ -28,6 +28,16 @@ def test_handing_off_to_faiss():
     assert example(3)["agreement"] > 0.97
 
 
+def test_repairing_a_correlation_matrix():
+    names = example(4)
+    assert names["before"] < -0.1 < 0 < names["after"]
+
+
+def test_calibrating_a_kernel():
+    names = example(5)
+    assert names["after"] < names["before"] / 2
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/serving.md"])
 def test_the_code_of_a_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
