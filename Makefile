@@ -60,8 +60,10 @@ NEW ?= HEAD
 bench-compare: .venv/asv-machine
 	$(ASV) continuous --bench '$(ONLY)' $(OLD) $(NEW)
 
-# A site in .asv/html, of what bench and bench-compare recorded.
-bench-publish: .venv/asv-machine
+# A site in .asv/html, of what bench and bench-compare recorded. It shows the benchmarks that the
+# last run knew of, so the slow ones are listed again first.
+bench-publish: .venv/built .venv/asv-machine
+	SIMCALIB_SLOW=1 $(ASV) run --python=same --bench just-discover
 	$(ASV) publish
 
 bench-check: .venv/built .venv/group-bench

@@ -36,6 +36,8 @@ REPAIRS: dict[str, Callable[..., np.ndarray]] = {
 }
 PAPER_SOLVERS = {"SMC": "bisection", "QASMC": "quasi-newton", "CQASMC": "taylor"}
 SOLVERS = {**PAPER_SOLVERS, "cg": "cg"}
+# Of each CG run: the order of S in Table 1, by which it would end in exact arithmetic.
+TAYLOR_STEPS = 1000
 ESTIMATORS = ["projection", "gaussian", "local"]
 
 
@@ -77,7 +79,8 @@ class Problem:
 
     def index(self, method: str, tol: float = PAPER_TOL) -> simcalib.Index:
         if method in SOLVERS:
-            return simcalib.Index(self.candidates, solver=SOLVERS[method], tol=tol)
+            max_iter = TAYLOR_STEPS if method == "CQASMC" else None
+            return simcalib.Index(self.candidates, "projection", SOLVERS[method], tol, max_iter)
         is_learned = method in ("gaussian", "local")
         return simcalib.Index(dense(self.candidates) if is_learned else self.candidates, method)
 

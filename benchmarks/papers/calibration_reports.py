@@ -98,9 +98,10 @@ class Times:
 
     def write(self, results: dict, out: Path) -> str:
         parts = [
-            f"Seconds for m = {self.scale.n:,} queries with half missing, in float64 on all the "
-            "cores. Square brackets mark a cell that ran smaller; CMC's first step is one of its "
-            "40 sweeps."
+            f"Seconds for m = {self.scale.n:,} queries with half missing, on all the cores. DMC "
+            "and CMC work in float32 and are given the masked cosines. The others work in float64, "
+            "and their time includes fitting and the masked cosines. Square brackets mark a cell "
+            "that ran smaller; CMC's first step is one of its 40 sweeps."
         ]
         for n, their_n in self.published_sizes.items():
             rows = [

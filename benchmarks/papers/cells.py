@@ -28,9 +28,11 @@ def run(name: str, cells: dict[Hashable, Cell], cache: Path, jobs: int) -> dict[
     }
     distinct = dict.fromkeys(call for runs in calls.values() for call in runs)
     left = [call for call in distinct if not cached.check_call_in_cache(*call)]
+    if n_kept := len(distinct) - len(left):
+        print(f"{name}: reusing {n_kept} results; delete {cache} if the code or data has changed")
     pool = joblib.Parallel(jobs, batch_size=1, return_as="generator_unordered")
     finished = pool(joblib.delayed(cached)(*call) for call in left)
-    for _ in tqdm(finished, name, len(distinct), initial=len(distinct) - len(left)):
+    for _ in tqdm(finished, name, len(distinct), initial=n_kept):
         pass
     return {key: np.mean([cached(*call) for call in runs], axis=0) for key, runs in calls.items()}
 

@@ -24,9 +24,9 @@ OPTIONS = {
     "PMC-S": {"method": "pmc-s"},
     "PMC-W": {"method": "pmc-w"},
 }
-# A method gets the best result of its variants.
+# For each table, a method gets whichever of its settings comes nearest to the hidden truth.
 FILLERS = {
-    "SRMC": [partial(srmc, penalty=penalty) for penalty in (0.003, 0.03)],
+    "SRMC": [partial(srmc, penalty=penalty) for penalty in (3e-5, 3e-4, 3e-3, 3e-2)],
     "LADMC": [partial(ladmc, rank=rank) for rank in (15, 30, 60)],
     **{name: [partial(simcalib.complete, **own, progress=False)] for name, own in OPTIONS.items()},
 }

@@ -3,7 +3,7 @@
 from itertools import product
 from pathlib import Path
 
-from ..tables import REAL_TABLES
+from ..tables import MOST_ROWS, REAL_TABLES
 from . import completion, published
 from .cells import Cell
 from .pages import BASELINE_STYLE, SUBJECT_STYLE, beside, new_figure, number, page, save, table
@@ -46,7 +46,8 @@ class Manifolds:
             parts += [f"## {title}", table([f"{axis}:", *points], rows)]
         return page(
             "Completion of synthetic manifolds",
-            f"The relative error of the fills (RSE). Seeds averaged: {self.n_seeds}.",
+            f"The relative error of the fills (RSE). Seeds averaged: {self.n_seeds}. SRMC and "
+            "LADMC get, for each table, the best of several settings, judged by the hidden truth.",
             save(figure, out / "manifolds.png"),
             *parts,
         )
@@ -72,10 +73,12 @@ class Classification:
             rows.append(
                 [case[0], f"{case[1]:.0%}", *map(beside, ours, published.ERRORS_IN_PERCENT[case])]
             )
-        cut = f"Tables are cut to {self.scale.most_rows} rows. " if self.scale.most_rows else ""
+        cut = f"Tables are cut to {self.scale.most_rows} rows."
+        if self.scale.most_rows is None:
+            cut = " ".join(f"{name} is cut to {n:,} rows." for name, n in MOST_ROWS.items())
         return page(
             "Classification of rows with gaps",
-            f"Error in %, with the published figure in parentheses. {cut}"
+            f"Error in %, with the published figure in parentheses. {cut} "
             f"Splits averaged: {self.scale.n_splits}.",
             table(["data", "hidden", *self.METHODS], rows),
         )
