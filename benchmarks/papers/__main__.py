@@ -6,6 +6,8 @@ from . import calibration_reports, completion_reports
 from .cells import run
 from .scales import SCALES
 
+# Each finished cell is kept here, so that a stopped run resumes.
+LOGS = Path(".papers")
 REPORTS = {
     "eigenvalues": calibration_reports.Eigenvalues,
     "errors": calibration_reports.Errors,
@@ -30,23 +32,18 @@ def main(arguments: list[str] | None = None) -> None:
         "full: the papers' sizes and five runs throughout",
     )
     parser.add_argument("--out", type=Path, help="for the tables; by default .papers/SCALE")
-    parser.add_argument(
-        "--cache",
-        type=Path,
-        default=Path(".papers/cache"),
-        help="keeps each finished cell, so that a run resumes; delete it to measure again",
-    )
     parser.add_argument("--jobs", type=int, default=-1, help="processes for the untimed cells")
     options = parser.parse_args(arguments)
     if not os.environ.get("SIMCALIB_DATA"):
         parser.error("set SIMCALIB_DATA to the folder of data sets that docs/results.md lists")
 
-    out = options.out or Path(".papers", options.scale)
-    out.mkdir(parents=True, exist_ok=True)
+    out = options.out or LOGS / options.scale
+    for folder in out, LOGS:
+        folder.mkdir(parents=True, exist_ok=True)
     for name in options.only:
         report = REPORTS[name](SCALES[options.scale])
         jobs = 1 if name == "times" else options.jobs
-        text = report.write(run(name, report.cells, options.cache, jobs), out)
+        text = report.write(run(name, report.cells, LOGS / f"{name}.jsonl", jobs), out)
         (out / f"{name}.md").write_text(text)
     print(f"The tables and figures are in {out}")
 

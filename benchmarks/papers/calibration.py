@@ -18,6 +18,8 @@ from ..measures import recall, seconds
 from .scales import Size
 
 DATA = ["mnist", "cifar10_grey", "protein", "rcv1", "sift", "word2vec"]
+# Random numbers in the shape of the ImageNet features. The published figures resemble theirs.
+CONTROL = "uniform"
 FILLS = {
     "zero": fills.zero_fill,
     "mean": fills.mean_fill,
@@ -42,6 +44,8 @@ ESTIMATORS = ["projection", "gaussian", "local"]
 
 
 def shuffled(data: str, rng: np.random.Generator) -> np.ndarray | scipy.sparse.csr_array:
+    if data == CONTROL:
+        return rng.random((5000, 1000))
     rows = load_rcv1() if data == "rcv1" else load(data)
     return rows[rng.permutation(rows.shape[0])]
 

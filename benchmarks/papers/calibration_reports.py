@@ -6,7 +6,7 @@ from pathlib import Path
 from ..baselines.dykstra import PAPER_TOL
 from ..datasets import MISSING_SHARES
 from . import calibration, published
-from .calibration import DATA, ESTIMATORS, FILLS, PAPER_SOLVERS, REPAIRS
+from .calibration import CONTROL, DATA, ESTIMATORS, FILLS, PAPER_SOLVERS, REPAIRS
 from .cells import Cell
 from .pages import BASELINE_STYLE, SUBJECT_STYLE, beside, new_figure, number, page, save, table
 from .scales import Scale, Size, size_for_errors, size_for_times, size_for_tolerances
@@ -29,17 +29,20 @@ def marked(text: str, notes: list[str]) -> str:
 
 class Errors:
     METHODS = ("masked", *FILLS, *REPAIRS, *PAPER_SOLVERS, *ESTIMATORS)
+    CONTROL_METHODS = ("zero", "mean", "kNN", "LR", "GROUSE", "DMC", "SMC")
     PLOTTED = ("mnist", "cifar10_grey", "sift")
 
     def __init__(self, scale: Scale) -> None:
         self.scale = scale
+        self.methods = dict.fromkeys(DATA, self.METHODS) | {CONTROL: self.CONTROL_METHODS}
         self.cells = {
             (method, data, share): Cell(
                 calibration.error_and_recall,
                 (method, data, share, size_for_errors(method, data, scale), PAPER_TOL),
                 scale.n_runs,
             )
-            for data, share, method in product(DATA, MISSING_SHARES, self.METHODS)
+            for data, methods in self.methods.items()
+            for share, method in product(MISSING_SHARES, methods)
         }
 
     def write(self, results: dict, out: Path) -> str:
@@ -50,9 +53,10 @@ class Errors:
             "hold the published error, and square brackets mark a row that ran smaller.",
             self.recall_figure(results, out),
         ]
-        for data in DATA:
-            rows = [self.row(method, data, results) for method in self.METHODS]
-            parts += [f"## {data}", table(heading, rows)]
+        for data, methods in self.methods.items():
+            rows = [self.row(method, data, results) for method in methods]
+            title = f"{data}, beside the paper's ImageNet" if data == CONTROL else data
+            parts += [f"## {title}", table(heading, rows)]
         return page("Table 1: error and recall@10", *parts)
 
     def row(self, method: str, data: str, results: dict) -> list[str]:
@@ -127,18 +131,22 @@ class Times:
 class Eigenvalues:
     def __init__(self, scale: Scale) -> None:
         self.sizes = [multiple * scale.n for multiple in range(1, 6)]
-        self.cells = {key: Cell(calibration.spectrum, key) for key in product(DATA, self.sizes)}
+        self.data = [*DATA, CONTROL]
+        self.cells = {
+            key: Cell(calibration.spectrum, key) for key in product(self.data, self.sizes)
+        }
 
     def write(self, results: dict, out: Path) -> str:
         rows = []
-        for data in DATA:
+        for data in self.data:
             columns = [self.column(data, n, results) for n in self.sizes]
             for name, *texts in zip(["largest", "least", "rank"], *columns, strict=True):
                 rows.append([data if name == "largest" else "", name, *texts])
         return page(
             "Table 3: eigenvalues of the candidates' similarities",
             "Parentheses hold the published figure. An eigenvalue below 1e-12 of the largest "
-            "counts as 0. Square brackets mark a data set that has fewer rows.",
+            f"counts as 0. Beside {CONTROL} stands the paper's ImageNet. Square brackets mark a "
+            "data set that has fewer rows.",
             table(["data", "eigenvalue", *(f"n = {n:,}" for n in self.sizes)], rows),
         )
 

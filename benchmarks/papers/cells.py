@@ -1,5 +1,6 @@
 """Computes the cells of a table, each once: a finished cell is kept on disk."""
 
+import json
 import warnings
 from collections.abc import Callable, Hashable
 from pathlib import Path
@@ -20,24 +21,29 @@ class Cell(NamedTuple):
     n_runs: int = 1
 
 
-def run(name: str, cells: dict[Hashable, Cell], cache: Path, jobs: int) -> dict[Hashable, Any]:
-    cached = joblib.Memory(cache, verbose=0).cache(_call)
-    calls = {
-        key: [(cell.measure, *cell.arguments, seed) for seed in range(cell.n_runs)]
-        for key, cell in cells.items()
-    }
-    distinct = dict.fromkeys(call for runs in calls.values() for call in runs)
-    left = [call for call in distinct if not cached.check_call_in_cache(*call)]
-    if n_kept := len(distinct) - len(left):
-        print(f"{name}: reusing {n_kept} results; delete {cache} if the code or data has changed")
-    pool = joblib.Parallel(jobs, batch_size=1, return_as="generator_unordered")
-    finished = pool(joblib.delayed(cached)(*call) for call in left)
-    for _ in tqdm(finished, name, len(distinct), initial=n_kept):
-        pass
-    return {key: np.mean([cached(*call) for call in runs], axis=0) for key, runs in calls.items()}
+def run(name: str, cells: dict[Hashable, Cell], log: Path, jobs: int) -> dict[Hashable, Any]:
+    """`log` has a line of JSON for each finished call: its text, and its result."""
+    calls, texts = {}, {key: [] for key in cells}
+    for key, (measure, arguments, n_runs) in cells.items():
+        for seed in range(n_runs):
+            text = f"{measure.__name__}{(*arguments, seed)}"
+            calls[text] = joblib.delayed(_call)(text, measure, *arguments, seed)
+            texts[key].append(text)
+
+    with log.open("a+", buffering=1) as file:
+        file.seek(0)
+        done = dict(map(json.loads, file))
+        left = [call for text, call in calls.items() if text not in done]
+        if n_kept := len(calls) - len(left):
+            print(f"{name}: reusing {n_kept} results; delete {log} if the code or data has changed")
+        finished = joblib.Parallel(jobs, batch_size=1, return_as="generator_unordered")(left)
+        for text, result in tqdm(finished, name, len(calls), initial=n_kept):
+            done[text] = result
+            file.write(json.dumps([text, result]) + "\n")
+    return {key: np.mean([done[text] for text in runs], axis=0) for key, runs in texts.items()}
 
 
-def _call(measure: Callable[..., Any], *arguments: Any) -> Any:
+def _call(text: str, measure: Callable[..., Any], *arguments: Any) -> tuple[str, Any]:
     # A short document can lose all its words.
     with warnings.catch_warnings(action="ignore", category=simcalib.EmptyQueryWarning):
-        return measure(*arguments)
+        return text, measure(*arguments)

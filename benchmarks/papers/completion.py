@@ -23,6 +23,7 @@ OPTIONS = {
     "NLMC": {"method": "nlmc"},
     "PMC-S": {"method": "pmc-s"},
     "PMC-W": {"method": "pmc-w"},
+    "PMC-W, width=1": {"method": "pmc-w", "width": 1.0},
 }
 # For each table, a method gets whichever of its settings comes nearest to the hidden truth.
 FILLERS = {

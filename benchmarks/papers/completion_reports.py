@@ -54,7 +54,7 @@ class Manifolds:
 
 
 class Classification:
-    METHODS = published.CLASSIFIERS
+    METHODS = (*published.CLASSIFIERS, "PMC-W, width=1")
     CASES = tuple(product(REAL_TABLES, [0.1, 0.5]))
 
     def __init__(self, scale: Scale) -> None:
@@ -71,7 +71,11 @@ class Classification:
         for case in self.CASES:
             ours = [f"{results[method, case]:.2f}" for method in self.METHODS]
             rows.append(
-                [case[0], f"{case[1]:.0%}", *map(beside, ours, published.ERRORS_IN_PERCENT[case])]
+                [
+                    case[0],
+                    f"{case[1]:.0%}",
+                    *map(beside, ours, [*published.ERRORS_IN_PERCENT[case], None]),
+                ]
             )
         cut = f"Tables are cut to {self.scale.most_rows} rows."
         if self.scale.most_rows is None:

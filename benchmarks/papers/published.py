@@ -1,4 +1,7 @@
-"""The figures that the papers print, under this project's names for the data sets."""
+"""The figures that the papers print, under this project's names for the data sets.
+
+Those of ImageNet, whose features are not available, stand under "uniform".
+"""
 
 # fmt: off
 _ERROR_METHODS = (
@@ -6,6 +9,11 @@ _ERROR_METHODS = (
 )
 # The calibration paper's Table 1, at 20, 50 and 80% missing.
 _ERRORS = {
+    "uniform": [
+        (2027.300, 1.600, 1.306, 134.580, 1.219, 1.535, 0.951, 0.735, 0.799, 0.706, 0.691, 0.630),
+        (3421.600, 2.100, 1.639, 80.897, 1.716, 1.975, 1.131, 0.618, 0.620, 0.586, 0.472, 0.417),
+        (2785.200, 1.171, 0.875, 66.013, 1.046, 0.999, 0.549, 0.451, 0.427, 0.401, 0.398, 0.432),
+    ],
     "mnist": [
         (1972.000, 1.747, 1.470, 128.260, 1.354, 1.675, 1.093, 0.742, 0.804, 0.738, 0.731, 0.745),
         (3691.100, 2.159, 1.742, 88.051, 1.728, 2.008, 1.131, 0.581, 0.587, 0.549, 0.520, 0.532),
@@ -50,6 +58,10 @@ _SECONDS = {
 
 # Its Table 3, the largest and the least, at n = 1,000 to 5,000.
 _EIGENVALUES = {
+    "uniform": (
+        (757, 1510, 2270, 3030, 3790),
+        (7.55e-14, 1.40e-13, 1.90e-13, 1.91e-13, 3.79e-13),
+    ),
     "mnist": (
         (632, 2090, 1380, 1850, 3540),
         (2.83e-14, 2.40e-14, 4.53e-14, 9.81e-14, 5.55e-14),

@@ -62,8 +62,8 @@ def square_or_stop(x, seed):
 def test_a_stopped_run_resumes(tmp_path):
     cells = {x: Cell(square_or_stop, (x,), n_runs=2) for x in (2, 3)}
     with pytest.raises(KeyboardInterrupt):
-        run("squares", cells, tmp_path / "cache", 1)
-    assert run("squares", cells, tmp_path / "cache", 1) == {2: 4.5, 3: 9.5}
+        run("squares", cells, tmp_path / "log", 1)
+    assert run("squares", cells, tmp_path / "log", 1) == {2: 4.5, 3: 9.5}
     assert CALLS == [2, 2, 3, 3, 3]
 
 
