@@ -18,7 +18,7 @@ from ..measures import recall, seconds
 from .scales import Size
 
 DATA = ["mnist", "cifar10_grey", "protein", "rcv1", "sift", "word2vec"]
-# Random numbers in the shape of the ImageNet features. The published figures resemble theirs.
+# Random numbers in the shape of the ImageNet features. Most published eigenvalues are like theirs.
 CONTROL = "uniform"
 FILLS = {
     "zero": fills.zero_fill,
