@@ -14,7 +14,7 @@ from .datasets import load
 from .measures import peak_bytes, seconds
 from .papers.completion import classification_error
 from .tables import REAL_TABLES, hide_of_each_row, manifolds, real_table, rse
-from .tiers import always_and_slow, slow
+from .tiers import slow
 
 
 def gappy_table(data: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -31,9 +31,10 @@ def filler(method: str) -> Callable[[np.ndarray], np.ndarray]:
     return peer().fit_transform if peer else lambda X: simcalib.complete(X, method, progress=False)
 
 
+@slow
 class Accuracy:
     params = (
-        always_and_slow(["1 manifold"], ["1 manifold", "5 manifolds", *REAL_TABLES]),
+        ["1 manifold", "5 manifolds", *REAL_TABLES],
         ["pmc-w", "pmc-s", "nlmc", "vmc", "kfmc", "lrmc", "KNNImputer", "IterativeImputer"],
     )
     param_names = ("data", "method")
@@ -47,10 +48,9 @@ class Accuracy:
         return float(np.mean([rse(filler(method)(gappy), gappy, truth) for gappy, truth in tables]))
 
 
+@slow
 class TimeToEqualError:
-    params = (
-        always_and_slow(["1 manifold"], ["1 manifold", "5 manifolds", "dermatology", "satimage"]),
-    )
+    params = (["1 manifold", "5 manifolds", "dermatology", "satimage"],)
     param_names = ("data",)
 
     def setup(self, data: str) -> None:
@@ -73,8 +73,9 @@ class TimeToEqualError:
         return (time.perf_counter() - start) / own
 
 
+@slow
 class Classification:
-    params = (always_and_slow(["dermatology"], REAL_TABLES), [0.1, 0.5])
+    params = (REAL_TABLES, [0.1, 0.5])
     param_names = ("data", "hidden")
 
     def track_error_percent(self, data: str, hidden: float) -> float:

@@ -24,9 +24,11 @@ class OneLearnedQuery:
         self.search = cycle_through(self.index.search, self.queries)
         self.embed = cycle_through(self.index.embed, self.queries)
 
+    @slow
     def time_search(self, _: str) -> None:
         self.search()
 
+    @slow
     def time_embed(self, _: str) -> None:
         self.embed()
 

@@ -100,6 +100,7 @@ class IndexMatrix:
         return relative_error(self.index.matrix(self.queries, joint), raw, truth)
 
 
+@slow
 class CompleteCosine:
     params = (["1 x 1", "1 x 5000", "100 x 100", "1000 x 5000", "5000 alone"], ["f4", "f8"])
     param_names = ("rows", "dtype")

@@ -8,12 +8,14 @@ from .datasets import MISSING_SHARES, SEARCH_SETS, accuracy_split
 from .measures import recall, relative_error
 from .tiers import always_and_slow
 
+VALID = ["projection", "gaussian", "local"]
+
 
 class Accuracy:
     params = (
         always_and_slow(["sift"], SEARCH_SETS),
-        MISSING_SHARES,
-        ["masked", *FILLS, "projection", "gaussian", "local"],
+        always_and_slow([0.5], MISSING_SHARES),
+        always_and_slow(VALID, ["masked", *FILLS, *VALID]),
     )
     param_names = ("data", "missing", "method")
     unit = "ratio"

@@ -10,13 +10,13 @@ import simcalib
 from .baselines.search import NumpyCalibration, PaperCalibration, best, plain_searches, unit_rows
 from .datasets import speed_split
 from .measures import K, peak_bytes, relative_time
-from .tiers import slow
+from .tiers import always_and_slow, slow
 
 SHAPES = ["5000 x 128", "5000 x 784", "1000000 x 128"]
 
 
 class Fit:
-    params = (SHAPES,)
+    params = (always_and_slow(SHAPES[1:2], SHAPES),)
     param_names = ("shape",)
 
     def setup(self, shape: str) -> None:
@@ -55,6 +55,7 @@ class OneQuery:
         peer, batch = NumpyCalibration(self.candidates), self.query[None]
         return relative_time(lambda: best(peer.similarity(batch)), self.time_search)
 
+    @slow
     def track_two_thread_speedup(self, _: str) -> float:
         threaded = simcalib.Index(self.candidates, n_threads=2)
         return relative_time(self.time_search, lambda: threaded.search(self.query, K))
@@ -100,6 +101,7 @@ class Batch:
         peer = NumpyCalibration(self.candidates)
         return relative_time(lambda: best(peer.similarity(self.queries)), self.time_search)
 
+    @slow
     def track_two_thread_speedup(self, _: str) -> float:
         """Target: at least 1.7."""
         threaded = simcalib.Index(self.candidates, n_threads=2)
