@@ -1,4 +1,4 @@
-"""complete and TransductiveClassifier, with their defaults. Those were chosen on seeds from 100."""
+"""complete, with its defaults. Those were chosen on seeds from 100."""
 
 import time
 from collections.abc import Callable
@@ -12,7 +12,6 @@ import simcalib
 from .baselines.pmc_recipe import pmc_w_steps
 from .datasets import load
 from .measures import peak_bytes, seconds
-from .papers.completion import classification_error
 from .tables import REAL_TABLES, hide_of_each_row, manifolds, real_table, rse
 from .tiers import slow
 
@@ -71,18 +70,6 @@ class TimeToEqualError:
             if rse(filled, self.gappy, self.truth) <= goal:
                 break
         return (time.perf_counter() - start) / own
-
-
-@slow
-class Classification:
-    params = (REAL_TABLES, [0.1, 0.5])
-    param_names = ("data", "hidden")
-
-    def track_error_percent(self, data: str, hidden: float) -> float:
-        """Half of the rows are labelled. The mean of 3 splits."""
-        return float(
-            np.mean([classification_error("PMC-W", data, hidden, None, s) for s in range(3)])
-        )
 
 
 @slow
