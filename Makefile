@@ -54,7 +54,8 @@ bench: .venv/built .venv/asv-machine
 bench-quick: .venv/built .venv/asv-machine
 	$(ASV) run --python=same --quick --bench '$(ONLY)'
 
-# Builds both commits, and fails if NEW is worse. For example: make bench-compare OLD=main ONLY=Batch
+# Builds both commits, and fails if a figure has risen.
+# For example: make bench-compare OLD=main ONLY=Batch
 OLD ?= HEAD~1
 NEW ?= HEAD
 bench-compare: .venv/asv-machine
