@@ -17,6 +17,9 @@ lint: .venv/group-build .venv/group-lint
 	$(BIN)/ruff format --check
 	PATH="$(BIN):$$PATH" cython-lint src/simcalib/_kernels/*.pyx
 	$(BIN)/mypy
+	PYTHONPATH=src $(BIN)/lint-imports --no-logo
+	@# That does not read Cython, which must import nothing of simcalib outside its own folder.
+	! grep -nE '(from +\.\.|(from|import) +simcalib)' src/simcalib/_kernels/*.pyx src/simcalib/_kernels/*.pxd
 
 # The logic of the AVX-512 version, on any CPU with AVX2.
 test-avx512-emulated: .venv/built .venv/group-test

@@ -65,7 +65,8 @@ class TimeToEqualError:
     def track_speedup_over_the_recipe(self, _: str) -> float:
         """Target: at least 3. The recipe stops once it is as accurate, or else after 500 steps."""
         own = seconds(self.time_complete)
-        goal, start = rse(self.filled, self.gappy, self.truth), time.perf_counter()
+        goal = rse(self.filled, self.gappy, self.truth)
+        start = time.perf_counter()
         for filled in pmc_w_steps(self.gappy):
             if rse(filled, self.gappy, self.truth) <= goal:
                 break

@@ -82,6 +82,7 @@ class SparseSplit(NamedTuple):
 
 def rcv1_split(n: int, missing: float, m: int = 100) -> SparseSplit:
     """As `split`. Past the 6,000 rows, both the candidates and the queries repeat them."""
-    rows, rng = load_rcv1(), np.random.default_rng(0)
+    rows = load_rcv1()
+    rng = np.random.default_rng(0)
     order = np.resize(rng.permutation(rows.shape[0]), n + m)
     return SparseSplit(rows[order[:n]], rows[order[n:]], rng.random((m, rows.shape[1])) < missing)

@@ -106,7 +106,8 @@ class CompleteCosine:
     param_names = ("rows", "dtype")
 
     def setup(self, rows: str, dtype: str) -> None:
-        rng, sizes = np.random.default_rng(0), [int(n) for n in rows.split() if n.isdigit()]
+        rng = np.random.default_rng(0)
+        sizes = [int(n) for n in rows.split() if n.isdigit()]
         self.arguments = [rng.random((n, 128)).astype(dtype) for n in sizes]
 
     def time_cosine_similarity(self, *_: str) -> None:

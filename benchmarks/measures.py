@@ -52,7 +52,8 @@ def relative_time(
     calls = [subject, *peers]
     with threadpool_limits(1):
         repeats = [int(np.clip(0.02 / seconds(call), 1, 100)) for call in calls]
-        rounds, end = [], time.perf_counter() + duration
+        rounds = []
+        end = time.perf_counter() + duration
         while len(rounds) < min_rounds or time.perf_counter() < end:
             turns = zip(calls, repeats, strict=True)
             rounds.append([np.median([seconds(call) for _ in range(n)]) for call, n in turns])

@@ -117,7 +117,8 @@ def add() -> Case:
 
 def save_or_load(mmap: bool | None) -> Case:
     """None saves."""
-    rows, folder = Rows(), tempfile.TemporaryDirectory()
+    rows = Rows()
+    folder = tempfile.TemporaryDirectory()
     index = simcalib.Index(rows.candidates)
 
     def save() -> None:
@@ -173,7 +174,8 @@ def show_config() -> Case:
 def neighbors_transformer() -> Case:
     from simcalib.sklearn import CalibratedNeighborsTransformer
 
-    rows, model = Rows(), CalibratedNeighborsTransformer(mode="connectivity", n_neighbors=K)
+    rows = Rows()
+    model = CalibratedNeighborsTransformer(mode="connectivity", n_neighbors=K)
     return Case(
         lambda: model.fit(rows.candidates).transform(rows.queries),
         lambda graph: rows.missed(best(graph.toarray())),
@@ -189,7 +191,8 @@ def imputer() -> Case:
 def classifier() -> Case:
     from simcalib.sklearn import TransductiveClassifier
 
-    rng, classes = np.random.default_rng(0), np.repeat(np.arange(3), 50)
+    rng = np.random.default_rng(0)
+    classes = np.repeat(np.arange(3), 50)
     gappy = hide_of_each_row(manifolds(3, rng), 0.5, rng)
     given = np.where(np.arange(len(classes)) % 2, classes, -1)
     return Case(
@@ -203,7 +206,9 @@ def numba_kernel(searches: bool) -> Case:
 
     rows = Rows()
     index = simcalib.Index(rows.candidates)
-    scores, ids, vectors = np.empty(K), np.empty((200, K), np.int64), np.empty((200, 64))
+    scores = np.empty(K)
+    ids = np.empty((200, K), np.int64)
+    vectors = np.empty((200, 64))
 
     def call() -> np.ndarray:
         kernel = numba.prepare(index)

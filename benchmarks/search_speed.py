@@ -52,7 +52,8 @@ class OneQuery:
 
     @slow
     def track_speedup_over_numpy(self, _: str) -> float:
-        peer, batch = NumpyCalibration(self.candidates), self.query[None]
+        peer = NumpyCalibration(self.candidates)
+        batch = self.query[None]
         return relative_time(lambda: best(peer.similarity(batch)), self.time_search)
 
     @slow

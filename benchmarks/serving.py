@@ -51,8 +51,8 @@ class HandOff:
             lambda query: hnsw.search(query, K), unit_rows(complete)[:, None]
         )
 
-    def in_hnsw_searches(self, estimator: str) -> float:
-        embedder = simcalib.Index(self.candidates, estimator, sample=1000, n_threads=1).embedder()
+    def in_hnsw_searches(self, estimator: str, sample: int | None = None) -> float:
+        embedder = simcalib.Index(self.candidates, estimator, sample=sample, n_threads=1).embedder()
         return relative_time(cycle_through(embedder.embed, self.queries), self.hnsw_search)
 
     def track_gaussian_embed(self) -> float:
@@ -61,12 +61,14 @@ class HandOff:
 
     def track_projection_embed_with_a_sample_of_1000(self) -> float:
         """Target: at most 0.5."""
-        return self.in_hnsw_searches("projection")
+        return self.in_hnsw_searches("projection", 1000)
 
 
 @numba.njit
 def search_each(kernel: Kernel, queries: np.ndarray) -> None:
-    workspace, scores, ids = np.empty(kernel.workspace_size), np.empty(K), np.empty(K, np.int64)
+    workspace = np.empty(kernel.workspace_size)
+    scores = np.empty(K)
+    ids = np.empty(K, np.int64)
     for query in queries:
         search(kernel, query, workspace, scores, ids)
 

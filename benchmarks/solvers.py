@@ -119,12 +119,14 @@ class AutoSolver:
         if kind == "rcv1":
             self.candidates, self.queries, self.missing = rcv1_split(int(size), 0.5, m=32)
         elif kind == "sparse":
-            (n, d), rng = map(int, size.split(" x ")), np.random.default_rng(0)
+            n, d = map(int, size.split(" x "))
+            rng = np.random.default_rng(0)
             rows = scipy.sparse.random_array((n + 32, d), density=20 / d, format="csr", rng=rng)
             self.candidates, self.queries = rows[:n], rows[n:]
             self.missing = rng.random((32, d)) < 0.5
         else:
-            (self.candidates, self.queries, _), self.missing = speed_split(data, 32), None
+            self.candidates, self.queries, _ = speed_split(data, 32)
+            self.missing = None
 
     def total_seconds(self, solver: str) -> float:
         fitted = []

@@ -12,10 +12,8 @@ def manifolds(count: int, rng: np.random.Generator) -> np.ndarray:
     """One manifold of 100 rows, or several of 50: quartic images of a square in 20 dimensions."""
     parts = []
     for _ in range(count):
-        z, (a, b, c, d) = (
-            rng.uniform(-1, 1, (100 if count == 1 else 50, 2)),
-            rng.normal(size=(4, 2, 20)),
-        )
+        z = rng.uniform(-1, 1, (100 if count == 1 else 50, 2))
+        a, b, c, d = rng.normal(size=(4, 2, 20))
         parts.append(z @ a + (z**2 @ b + z**3 @ c + z**4 @ d) / 2)
     return np.vstack(parts)
 

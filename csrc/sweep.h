@@ -38,7 +38,8 @@ typedef enum {
 
 typedef enum {
     SC_STORE,            /* write them to `values` */
-    SC_TOP_K,            /* keep the k largest in `hits`, one heap per vector */
+    SC_TOP_K,            /* keep the k largest in `hits`, one heap per vector. NaN counts as
+                            infinity, so that it cannot go unseen */
     SC_COMBINE,          /* write sum_i value_i p_i to `sums` */
     SC_COMBINE_PRECISELY /* the same in float64 throughout, whatever P's type; slower */
 } sc_sink;

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from simcalib._fitted import ESTIMATORS
+from simcalib._estimators import ESTIMATORS
 from simcalib._kernels import native
 
 

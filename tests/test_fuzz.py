@@ -3,7 +3,6 @@
 SIMCALIB_FUZZ_CASES sets the number of cases, and SIMCALIB_FUZZ_SEED their seed.
 """
 
-import contextlib
 import os
 from typing import NamedTuple
 
@@ -16,8 +15,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import simcalib
 from simcalib._completion.model import METHODS
+from simcalib._estimators.tuning import hide_features
+from simcalib._io import container
 from simcalib._kernels import native
-from simcalib._tuning import TAKEN_BY
+from simcalib._search.evaluate import _split
 from simcalib.numba import prepare, search
 from simcalib.sklearn import (
     CalibratedNeighborsTransformer,
@@ -29,6 +30,7 @@ from . import oracles
 from .problems import INDEX_KINDS, index_of_kind
 
 pytestmark = [
+    pytest.mark.filterwarnings("ignore:estimator .* ignores"),
     pytest.mark.filterwarnings("ignore::simcalib.EmptyQueryWarning"),
     pytest.mark.filterwarnings("ignore::simcalib.ConvergenceWarning"),
     pytest.mark.usefixtures("restore_instruction_set"),
@@ -121,12 +123,24 @@ def test_index(case):
 @fuzz(0.05)
 def test_numba(case):
     name = str(case.rng.choice(["masked", "projection", "gaussian", "local"]))
-    weights = dict.fromkeys(TAKEN_BY.get(name, ()), 0.5)
-    index = simcalib.Index(case.candidates, name, sample=case.rng.choice([None, 3]), **weights)
-    k = case.rng.integers(1, len(index) + 1)
-    kernel, scores = prepare(index, k), np.empty(k)
-    search(kernel, case.queries[0], np.empty(kernel.workspace_size), scores, np.empty(k, np.int64))
-    assert_array_equal(scores, index.search(case.queries[0], k)[0])
+    weights = {"ridge": 0.5, "shrinkage": 0.5} if name in ("gaussian", "local") else {}
+    weights |= {"neighbor_weight": 0.5} if name == "local" else {}
+    index = simcalib.Index(case.candidates, name, **weights)
+    query, k = case.queries[:1], case.rng.integers(1, len(index) + 1)
+    is_plain = np.isfinite(query).all() or not (np.nansum(query**2) and case.candidates.any())
+    if name == "masked" or is_plain:
+        expected = oracles.masked_cosine(query, case.candidates)
+    elif name == "projection":
+        expected = oracles.projection(query, case.candidates)
+    else:
+        unit = query / np.sqrt(np.nansum(query**2))
+        expected = (
+            oracles.learned(unit, case.candidates, **weights) @ oracles.unit(case.candidates).T
+        )
+    kernel, scores, ids = prepare(index, k), np.empty(k), np.empty(k, np.int64)
+    search(kernel, query[0], np.empty(kernel.workspace_size), scores, ids)
+    assert_allclose(scores, oracles.top_k(expected, k)[0][0], atol=1e-6)
+    assert_allclose(scores, expected[0, ids], atol=1e-6)
 
 
 @fuzz(0.003)
@@ -198,8 +212,18 @@ def test_complete(case):
 @fuzz(0.001)
 def test_evaluate(case):
     rows = case.rng.random((len(case.candidates) + 9, case.candidates.shape[1] + 1))
-    result = simcalib.evaluate(rows, case.rng.uniform(0.01, 0.99), 2, progress=False)
-    assert all(0 <= score.recall <= 1 for score in result.scores)
+    share, rng = case.rng.uniform(0.01, 0.99), np.random.default_rng(0)
+    result = simcalib.evaluate(rows, share, 2, progress=False)
+    candidates, complete = _split(rows, 200, 2, rng)
+    hidden = hide_features(np.full(len(complete), share), rows.shape[1], rng)
+    truth = oracles.cosine(complete, candidates)
+    raw = oracles.masked_cosine(np.where(hidden, np.nan, complete), candidates)
+    filled = oracles.cosine(np.where(hidden, 0, complete), candidates)
+    found, true = (oracles.top_k(scores, 2)[1] for scores in (filled, truth))
+    error = np.sum((filled - truth) ** 2) / np.sum((raw - truth) ** 2)
+    recall = (found[:, :, None] == true[:, None]).sum() / true.size
+    assert result.scores[0][:4] == ("zero fill", share, pytest.approx(error), pytest.approx(recall))
+    assert len(result.scores) == 6
 
 
 @pytest.fixture(scope="module")
@@ -208,21 +232,32 @@ def saved_files(tmp_path_factory):
     for kind in INDEX_KINDS:
         index, _, queries = index_of_kind(kind)
         index.save(path)
-        files.append((path.read_bytes(), queries[:2], index.similarity(queries[:2])))
+        rows = container.read(path, False, ())[1].get("candidates", np.empty(0)).tobytes()
+        files.append((path.read_bytes(), rows, queries[:2], index.search(queries[:2])))
     return lambda: (path, files)  # or Hypothesis would print all these bytes for each case
 
 
 @fuzz(0.25)
 def test_a_damaged_file_is_refused_or_harmless(saved_files, case):
     (path, files), rng = saved_files(), case.rng
-    content, queries, expected = files[rng.integers(len(files))]
+    content, dense_rows, queries, expected = files[rng.integers(len(files))]
     damaged = bytearray(content)
     start = rng.integers(rng.choice([24, 900, len(damaged)]))
     damaged[start : start + rng.choice([1, 8, 10**6])] = rng.bytes(rng.choice([0, 1, 8]))
     path.unlink()
     path.write_bytes(damaged)
-    mmap = rng.random() < 0.5  # then dense candidates are not checked, but must not crash a search
-    with contextlib.suppress(ValueError, IndexError), np.errstate(all="ignore"):
-        index = simcalib.Index.load(path, mmap)
-        index.search(queries)
-        assert mmap or np.allclose(index.similarity(queries), expected, atol=1e-3)
+    mmap = rng.random() < 0.5
+    is_unchecked = mmap and dense_rows not in damaged  # a map does not read the dense candidates
+    refusal = ""
+    try:
+        with np.errstate(all="ignore"):
+            scores, ids = simcalib.Index.load(path, mmap).search(queries)
+    except ValueError as error:
+        refusal = str(error)
+    if refusal:
+        assert refusal.startswith("cannot load") or (is_unchecked and "file is damaged" in refusal)
+    elif is_unchecked:
+        assert np.isfinite(scores).all()
+        assert ids.min() >= 0
+    else:
+        assert_array_equal((scores, ids), expected)

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import simcalib
 from simcalib.numba import STATUSES, embed, prepare, search
 
-from .problems import INDEX_KINDS, index_of_kind
-from .test_process import run
+from .problems import INDEX_KINDS, index_of_kind, regime
+from .processes import run
 
 
 @numba.njit(parallel=True)
@@ -47,6 +47,46 @@ def test_a_prange_loop_equals_the_index(kind):
     assert [STATUSES[code] for code in codes] == list(statuses)
 
 
+def test_infinity_gets_a_status_and_the_other_rows_their_answers(estimator):
+    candidates, queries, _ = regime("tall")
+    index = simcalib.Index(candidates, estimator)
+    expected_scores, expected_ids = index.search(queries, 3)
+    bad = [0, 7, 15]  # in the share of each thread
+    queries[bad, 2], expected_scores[bad], expected_ids[bad] = np.inf, np.nan, -1
+    kernel = prepare(index)
+    scores, ids, codes = search_all(kernel, queries, 3)
+    assert_allclose(scores, expected_scores, atol=1e-12)
+    assert_array_equal(ids, expected_ids)
+    assert_array_equal(np.flatnonzero(codes == STATUSES.index("infinite")), bad)
+    if estimator != "masked":
+        out = np.zeros(12)
+        assert (
+            STATUSES[embed(kernel, queries[0], np.empty(kernel.workspace_size), out)] == "infinite"
+        )
+        assert np.isnan(out).all()
+
+
+@numba.njit(parallel=True)
+def search_with_a_short_last_query(kernel, queries):
+    statuses = np.full(len(queries), -1)
+    for q in numba.prange(len(queries)):
+        query = queries[q, : queries.shape[1] - (q == len(queries) - 2)]
+        workspace = np.empty(kernel.workspace_size)
+        statuses[q] = search(kernel, query, workspace, np.empty(1), np.empty(1, np.int64))
+    return statuses
+
+
+@pytest.mark.skipif(numba.get_num_threads() < 2, reason="needs a second thread")
+def test_misuse_on_a_thread_of_prange_is_not_lost():
+    statuses = search_with_a_short_last_query(prepare(simcalib.Index(np.eye(4))), np.ones((64, 4)))
+    assert [STATUSES[code] for code in statuses] == ["complete"] * 62 + ["misused", "complete"]
+
+
+def test_the_released_statuses_keep_their_numbers():
+    released = "raw empty complete interior boundary max_iter estimated taylor handed_over"
+    assert " ".join(STATUSES[:9]) == released
+
+
 @pytest.fixture
 def arguments():
     kernel = prepare(simcalib.Index(np.eye(4) + 1), 3)
@@ -70,7 +110,6 @@ def arguments():
         ({"scores": np.ones(3)}, "wrong length"),
         ({"scores": np.ones(4), "ids": np.ones(4, int)}, "max_k"),
         ({"workspace": np.ones(9)}, "workspace is too small"),
-        ({"query": np.full(4, np.inf)}, "infinity"),
     ],
 )
 def test_a_wrong_type_layout_or_length_is_an_error(change, message, arguments):

@@ -117,3 +117,43 @@ def test_the_transformer_calibrates_gappy_queries():
 def test_grid_search_over_a_pipeline_on_gappy_rows(steps, grid, iris):
     search = GridSearchCV(make_pipeline(*steps), grid, cv=2, error_score="raise").fit(*iris)
     assert search.best_score_ > 0.85
+
+
+TEXT_TYPES = {
+    "objects": lambda labels: np.array(labels, object),
+    "list": list,
+    "NumPy text": np.array,
+    "pandas text": lambda labels: pd.Series(labels, dtype="string"),
+    "pandas categories": lambda labels: pd.Series(labels, dtype="category"),
+    "NumPy's StringDType": lambda labels: np.array(labels, np.dtypes.StringDType()),
+}
+
+
+@pytest.mark.parametrize("text_type", TEXT_TYPES)
+def test_minus_one_as_text_is_no_label(text_type):
+    X = [[0, 0], [9, 9], [0, 1], [9, 8], [0.5, 0.5], [8.5, 8.5]]
+    y = TEXT_TYPES[text_type](["a", "b", "a", "b", "-1", "-1"])
+    model = TransductiveClassifier().fit(X, y)
+    assert (list(model.classes_), "".join(model.transduction_)) == (["a", "b"], "ababab")
+
+
+@pytest.mark.filterwarnings("ignore::simcalib.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("parent", "fixed"),
+    [
+        (CompletionImputer, {"max_iter": 7}),
+        (TransductiveClassifier, {"max_iter": 7}),
+        (CalibratedNeighborsTransformer, {"estimator": "local"}),
+    ],
+)
+def test_a_subclass_may_have_parameters_of_its_own(parent, fixed, iris):
+    class Child(parent):
+        def __init__(self, colour="red"):
+            super().__init__(**fixed)
+            self.colour = colour
+
+    method = "predict" if parent is TransductiveClassifier else "transform"
+    found, expected = (
+        getattr(model.fit(*iris), method)(iris[0][:9]) for model in (Child(), parent(**fixed))
+    )
+    assert (found != expected).sum() == 0

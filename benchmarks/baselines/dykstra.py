@@ -7,7 +7,10 @@ import numpy as np
 import scipy.linalg
 
 PAPER_TOL = 1e-4
-CMC_BLOCKS, CMC_ROUNDS, CMC_SWEEPS, CMC_BLOCK_STEPS = 10, 20, 2, 15
+CMC_BLOCKS = 10
+CMC_ROUNDS = 20
+CMC_SWEEPS = 2
+CMC_BLOCK_STEPS = 15
 
 
 def project_psd(matrix: np.ndarray) -> np.ndarray:
@@ -21,11 +24,14 @@ def project_psd(matrix: np.ndarray) -> np.ndarray:
 def dykstra_steps(matrix: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
     """Each iterate, with a unit diagonal and entries in [-1, 1], and its distance from the last
     PSD one."""
-    current, psd_correction, box_correction = matrix, 0, 0
+    current = matrix
+    psd_correction = 0
+    box_correction = 0
     while True:
         shifted = current + psd_correction
         psd = project_psd(shifted)
-        psd_correction, shifted = shifted - psd, psd + box_correction
+        psd_correction = shifted - psd
+        shifted = psd + box_correction
         current = np.clip(shifted, -1, 1)
         np.fill_diagonal(current, 1)
         box_correction = shifted - current
@@ -50,7 +56,8 @@ def dmc(matrix: np.ndarray, max_steps: int = 1000) -> np.ndarray:
 
 def cmc(matrix: np.ndarray, max_sweeps: int = CMC_ROUNDS * CMC_SWEEPS, seed: int = 0) -> np.ndarray:
     """DMC on overlapping principal submatrices. The whole need not end PSD."""
-    current, rng = matrix.copy(), np.random.default_rng(seed)
+    current = matrix.copy()
+    rng = np.random.default_rng(seed)
     for sweep in range(max_sweeps):
         if sweep % CMC_SWEEPS == 0:  # a round deals every index twice
             deals = (np.array_split(rng.permutation(len(matrix)), CMC_BLOCKS // 2) for _ in "12")

@@ -49,7 +49,8 @@ def kfmc_fill(candidates: np.ndarray, queries: np.ndarray) -> np.ndarray:
 
 def _regress(model: RegressorMixin, candidates: np.ndarray, queries: np.ndarray) -> np.ndarray:
     """The missing features on the observed ones, fitted again for each distinct mask."""
-    filled, rows_of_mask = queries.copy(), {}
+    filled = queries.copy()
+    rows_of_mask = {}
     for row, gaps in enumerate(np.isnan(queries)):
         rows_of_mask.setdefault(gaps.tobytes(), []).append(row)
     for rows in rows_of_mask.values():

@@ -7,7 +7,8 @@ HALVING_ROWS = 30
 
 
 def grouse(table: np.ndarray, rank: int = 10, n_passes: int = 4, seed: int = 0) -> np.ndarray:
-    rng, observed = np.random.default_rng(seed), ~np.isnan(table)
+    rng = np.random.default_rng(seed)
+    observed = ~np.isnan(table)
     basis = np.linalg.qr(rng.normal(size=(table.shape[1], rank)))[0]
 
     def weights_of(row: int) -> np.ndarray:

@@ -11,7 +11,10 @@ def pmc_w_steps(table: np.ndarray, n_steps: int = 500) -> Iterator[np.ndarray]:
     gaps = np.isnan(table)
     x = np.where(gaps, (np.nanmean(table, axis=0) + np.nanmean(table, axis=1)[:, None]) / 2, table)
     variance = (3 * pdist(x).mean()) ** 2
-    mean, square, size, last = 0, 0, 1e-4, np.inf
+    mean = 0
+    square = 0
+    size = 1e-4
+    last = np.inf
     for step in range(1, n_steps + 1):
         lengths = np.sum(x * x, axis=1)
         kernel = np.exp((2 * x @ x.T - lengths - lengths[:, None]) / (2 * variance))
@@ -20,7 +23,8 @@ def pmc_w_steps(table: np.ndarray, n_steps: int = 500) -> Iterator[np.ndarray]:
         terms = values**0.25 / (values**0.5 + 0.1)
         h = (vectors * (0.25 * terms / values)) @ vectors.T * kernel
         gradient = (2 / variance * (h @ x - h.sum(axis=1)[:, None] * x))[gaps]
-        size, last = size * (1.1 if terms.sum() < last else 0.8), terms.sum()
+        size = size * (1.1 if terms.sum() < last else 0.8)
+        last = terms.sum()
         mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
         x[gaps] -= size * mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.999**step)) + 1e-8)
         yield x

@@ -20,7 +20,8 @@ def best(scores: np.ndarray) -> np.ndarray:
 def plain_searches(candidates: np.ndarray, query: np.ndarray) -> dict[str, Callable[[], object]]:
     """Ways to search for one complete query. "A plain search" is the faster."""
     rows, query = unit_rows(candidates), unit_rows(query)
-    flat, batch = faiss.IndexFlatIP(rows.shape[1]), query[None]
+    flat = faiss.IndexFlatIP(rows.shape[1])
+    batch = query[None]
     flat.add(rows)
     return {"faiss": lambda: flat.search(batch, K), "numpy": lambda: best(rows @ query)}
 

@@ -12,7 +12,8 @@ class SparseLanczos:
     def __init__(self, candidates: scipy.sparse.csr_array) -> None:
         self.used = np.unique(candidates.indices)
         self.rows = normalize(candidates)[:, self.used].tocsr()
-        self.columns, self.squares = self.rows.T.tocsr(), self.rows.power(2)
+        self.columns = self.rows.T.tocsr()
+        self.squares = self.rows.power(2)
 
     def similarity(
         self,
@@ -27,7 +28,9 @@ class SparseLanczos:
 
         order = np.argsort(-steps)  # so that those still running are the first columns
         u, w, beta = u[:, order], np.zeros_like(u), np.linalg.norm(u[:, order], axis=0)
-        alphas, betas, basis = [], [beta], []
+        alphas = []
+        betas = [beta]
+        basis = []
         for step in range(steps.max()):
             running = np.count_nonzero(steps > step)
             u = u[:, :running] / beta[:running]

@@ -11,8 +11,10 @@ def srmc(table: np.ndarray, penalty: float = 0.03, n_rounds: int = 80) -> np.nda
     lambda starts at `penalty` times a row's mean squared length, and falls a hundredfold. A small
     one from the start would let Z reproduce the first fill.
     """
-    gaps, x = np.isnan(table), simcalib.complete(table, "lrmc", progress=False)
-    z, identity = np.zeros((len(x),) * 2), np.eye(len(x))
+    gaps = np.isnan(table)
+    x = simcalib.complete(table, "lrmc", progress=False)
+    z = np.zeros((len(x),) * 2)
+    identity = np.eye(len(x))
     for weight in penalty * np.mean(np.sum(x * x, axis=1)) * np.geomspace(1, 0.01, n_rounds):
         z = _self_representation(x, z, weight)
         form = (identity - z).T @ (identity - z) + 1e-6 * identity
@@ -24,7 +26,8 @@ def srmc(table: np.ndarray, penalty: float = 0.03, n_rounds: int = 80) -> np.nda
 
 def _self_representation(x: np.ndarray, z: np.ndarray, weight: float) -> np.ndarray:
     """Fifty accelerated proximal gradient steps from z."""
-    size, ahead = 1 / np.linalg.norm(x, 2) ** 2, z
+    size = 1 / np.linalg.norm(x, 2) ** 2
+    ahead = z
     for step in range(50):
         moved = ahead + size * (x - ahead @ x) @ x.T
         last, z = z, moved - moved.clip(-size * weight, size * weight)
@@ -37,10 +40,12 @@ def ladmc(table: np.ndarray, rank: int = 30, n_rounds: int = 30) -> np.ndarray:
     """Complete the lifts (1, x)(1, x)' as a table of that rank, and take each one's leading
     eigenvector. Repeating this, as the rank grows, is far more accurate than doing it once."""
     ones = np.ones(len(table))
-    known, x = np.c_[ones, table], np.c_[ones, simcalib.complete(table, "lrmc", progress=False)]
+    known = np.c_[ones, table]
+    x = np.c_[ones, simcalib.complete(table, "lrmc", progress=False)]
     i, j = np.tril_indices(x.shape[1])
     weights = np.where(i == j, 1, np.sqrt(2))  # an entry off the diagonal stands for two
-    given, matrices = known[:, i] * known[:, j] * weights, np.zeros((*x.shape, x.shape[1]))
+    given = known[:, i] * known[:, j] * weights
+    matrices = np.zeros((*x.shape, x.shape[1]))
     for share in np.linspace(1 / 3, 5 / 3, n_rounds).clip(max=1):
         lifts = x[:, i] * x[:, j] * weights
         for _ in range(5):

@@ -7,7 +7,7 @@ from .cells import run
 from .scales import SCALES
 
 # Each finished cell is kept here, so that a stopped run resumes.
-LOGS = Path(".papers")
+KEPT = Path(".papers")
 REPORTS = {
     "eigenvalues": calibration_reports.Eigenvalues,
     "errors": calibration_reports.Errors,
@@ -37,13 +37,13 @@ def main(arguments: list[str] | None = None) -> None:
     if not os.environ.get("SIMCALIB_DATA"):
         parser.error("set SIMCALIB_DATA to the folder of data sets that docs/results.md lists")
 
-    out = options.out or LOGS / options.scale
-    for folder in out, LOGS:
+    out = options.out or KEPT / options.scale
+    for folder in out, KEPT:
         folder.mkdir(parents=True, exist_ok=True)
     for name in options.only:
         report = REPORTS[name](SCALES[options.scale])
         jobs = 1 if name == "times" else options.jobs
-        text = report.write(run(name, report.cells, LOGS / f"{name}.jsonl", jobs), out)
+        text = report.write(run(name, report.cells, KEPT / name, jobs), out)
         (out / f"{name}.md").write_text(text)
     print(f"The tables and figures are in {out}")
 

@@ -64,7 +64,8 @@ class Problem:
         self.n = min(size.n, rows.shape[0])
         rows = rows[np.arange(self.n + size.m) % rows.shape[0]]
         self.rows = rows[:, np.unique(rows.indices)] if data == "rcv1" else rows
-        self.candidates, complete = self.rows[: self.n], dense(self.rows[self.n :])
+        self.candidates = self.rows[: self.n]
+        complete = dense(self.rows[self.n :])
         self.mask_numbers = np.arange(size.m) % (size.masks or size.m)
         gaps = rng.random(complete.shape) < missing
         self.queries = np.where(gaps[self.mask_numbers], np.nan, complete)
@@ -102,7 +103,8 @@ class Problem:
     def squared_error(self, errors: np.ndarray) -> float:
         """The mean square of the four blocks, each weighted as if m were n. Two queries that share
         a mask, as in the paper none do, are left out."""
-        squares, n = errors**2, self.n
+        squares = errors**2
+        n = self.n
         is_counted = self.mask_numbers[:, None] != self.mask_numbers
         own, cross, mutual = squares[:n, :n], squares[n:, :n], squares[n:, n:][is_counted]
         return float(own.mean() + 2 * cross.mean() + mutual.mean()) / 4
@@ -112,7 +114,9 @@ def error_and_recall(
     method: str, data: str, missing: float, size: Size, tol: float, seed: int
 ) -> tuple[float, float]:
     problem = Problem(data, missing, size, seed)
-    estimate, truth, n = problem.estimate(method, tol), cosine_similarity(problem.rows), problem.n
+    estimate = problem.estimate(method, tol)
+    truth = cosine_similarity(problem.rows)
+    n = problem.n
     error = problem.squared_error(estimate - truth) / problem.squared_error(problem.raw - truth)
     return error, recall(estimate[n:, :n], truth[n:, :n])
 

@@ -70,7 +70,8 @@ class Errors:
         ]
 
     def recall_figure(self, results: dict, out: Path) -> str:
-        figure, percents = new_figure(1, 3, 2.6), [100 * share for share in MISSING_SHARES]
+        figure = new_figure(1, 3, 2.6)
+        percents = [100 * share for share in MISSING_SHARES]
         labels = {name: f'"{name}"' for name in ("local", "projection")}
         labels |= {name: f"{name} fill" for name in ("kNN", "mean", "zero")}
         for panel, data in zip(figure.axes, self.PLOTTED, strict=True):
@@ -165,10 +166,8 @@ class Tolerances:
     METHODS = ("QASMC", "cg", "CQASMC")
 
     def __init__(self, scale: Scale) -> None:
-        self.size, self.tols = (
-            size_for_tolerances(scale),
-            [1e-1, 1e-2, 1e-3, 1e-4, 1e-5][:: scale.stride],
-        )
+        self.size = size_for_tolerances(scale)
+        self.tols = [1e-1, 1e-2, 1e-3, 1e-4, 1e-5][:: scale.stride]
         self.cells = {
             (method, data, share, tol): Cell(
                 calibration.error_and_recall, (method, data, share, self.size, tol), scale.n_runs
@@ -177,7 +176,8 @@ class Tolerances:
         }
 
     def write(self, results: dict, out: Path) -> str:
-        figure, rows = new_figure(len(MISSING_SHARES), len(self.METHODS)), []
+        figure = new_figure(len(MISSING_SHARES), len(self.METHODS))
+        rows = []
         panels = product(MISSING_SHARES, self.METHODS)
         for panel, (share, method) in zip(figure.axes, panels, strict=True):
             curves = [[results[method, data, share, tol][0] for tol in self.tols] for data in DATA]

@@ -1,6 +1,6 @@
 """Computes the cells of a table, each once: a finished cell is kept on disk."""
 
-import json
+import shelve
 import warnings
 from collections.abc import Callable, Hashable
 from pathlib import Path
@@ -21,26 +21,25 @@ class Cell(NamedTuple):
     n_runs: int = 1
 
 
-def run(name: str, cells: dict[Hashable, Cell], log: Path, jobs: int) -> dict[Hashable, Any]:
-    """`log` has a line of JSON for each finished call: its text, and its result."""
-    calls, texts = {}, {key: [] for key in cells}
+def run(name: str, cells: dict[Hashable, Cell], kept: Path, jobs: int) -> dict[Hashable, Any]:
+    """`kept` is a shelf of the finished calls' results, by their text. Editing code leaves it."""
+    calls = {}
+    texts = {key: [] for key in cells}
     for key, (measure, arguments, n_runs) in cells.items():
         for seed in range(n_runs):
             text = f"{measure.__name__}{(*arguments, seed)}"
             calls[text] = joblib.delayed(_call)(text, measure, *arguments, seed)
             texts[key].append(text)
 
-    with log.open("a+", buffering=1) as file:
-        file.seek(0)
-        done = dict(map(json.loads, file))
+    with shelve.open(str(kept)) as done:
         left = [call for text, call in calls.items() if text not in done]
         if n_kept := len(calls) - len(left):
-            print(f"{name}: reusing {n_kept} results; delete {log} if the code or data has changed")
+            print(f"{name}: reusing {n_kept} results; delete {kept}* after any change")
         finished = joblib.Parallel(jobs, batch_size=1, return_as="generator_unordered")(left)
         for text, result in tqdm(finished, name, len(calls), initial=n_kept):
             done[text] = result
-            file.write(json.dumps([text, result]) + "\n")
-    return {key: np.mean([done[text] for text in runs], axis=0) for key, runs in texts.items()}
+            done.sync()
+        return {key: np.mean([done[text] for text in runs], axis=0) for key, runs in texts.items()}
 
 
 def _call(text: str, measure: Callable[..., Any], *arguments: Any) -> tuple[str, Any]:

@@ -52,7 +52,8 @@ def classification_error(
     """In %, on the second half of the rows, with the first half labelled."""
     rng = np.random.default_rng(seed)
     table, classes = (part[:most_rows] for part in real_table(data, rng))
-    gappy, half = hide_of_each_row(table, hidden, rng), len(table) // 2
+    gappy = hide_of_each_row(table, hidden, rng)
+    half = len(table) // 2
     with unsettled_is_fine():
         if method in FILL_BEFORE_SVM:
             features = scale(FILL_BEFORE_SVM[method](gappy))

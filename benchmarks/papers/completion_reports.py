@@ -14,7 +14,8 @@ class Manifolds:
     METHODS = ("LRMC", "SRMC", "LADMC", "VMC-2", "VMC-3", "NLMC", "PMC-S", "PMC-W")
 
     def __init__(self, scale: Scale) -> None:
-        shares, counts = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7], [2, 3, 4, 5]
+        shares = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7]
+        counts = [2, 3, 4, 5]
         # For each title, the name of the x axis, and (manifolds, share missing) at each x.
         self.curves = {
             "One manifold of 100 rows": (
@@ -34,7 +35,8 @@ class Manifolds:
         }
 
     def write(self, results: dict, out: Path) -> str:
-        figure, parts = new_figure(1, 2, 3.8), []
+        figure = new_figure(1, 2, 3.8)
+        parts = []
         for panel, (title, (axis, points)) in zip(figure.axes, self.curves.items(), strict=True):
             rows = []
             for method in self.METHODS:

@@ -65,12 +65,14 @@ INLINE void keep_best(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_la
         sc_hit *heap = sweep->hits + q * sweep->k;
         const real *line = tile + q * LANES, worst = (real)heap->score;
         mask contends = {0};
-        UNROLL for (int v = 0; v < LINE_VECS; v++) contends |= VEC_AT(line, v) >= worst;
+        UNROLL for (int v = 0; v < LINE_VECS; v++) contends |= ~(VEC_AT(line, v) < worst);
         if (!any(contends))
             continue;
         for (ptrdiff_t lane = 0; lane < n_lanes; lane++)
-            if (line[lane] >= worst)
-                sc_offer_hit(heap, sweep->k, (sc_hit){line[lane], first_row + lane});
+            if (!(line[lane] < worst)) {
+                const real value = isfinite(line[lane]) ? line[lane] : INFINITY;
+                sc_offer_hit(heap, sweep->k, (sc_hit){value, first_row + lane});
+            }
     }
 }
 

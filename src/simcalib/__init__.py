@@ -3,15 +3,15 @@
 Rows are samples, and NaN means missing.
 """
 
-from ._calibrator import Calibrator
-from ._complete import complete
-from ._config import show_config
-from ._cosine_similarity import cosine_similarity
-from ._diagnostics import ConvergenceWarning, EmptyQueryWarning
-from ._evaluate import evaluate
-from ._index import Index
-from ._masked_cosine import masked_cosine
-from ._nearest_correlation import nearest_correlation
+from ._completion.complete import complete
+from ._pairwise.calibrator import Calibrator
+from ._pairwise.cosine_similarity import cosine_similarity
+from ._pairwise.masked_cosine import masked_cosine
+from ._repair.nearest_correlation import nearest_correlation
+from ._runtime.config import show_config
+from ._runtime.diagnostics import ConvergenceWarning, EmptyQueryWarning
+from ._search.evaluate import evaluate
+from ._search.index import Index
 from ._version import __version__
 
 __all__ = [

@@ -1,7 +1,9 @@
 """The single-query kernels, callable from Python and inside ``@njit`` and ``prange`` code.
 
 They run on the calling thread and allocate nothing. Each returns a status, a position in
-`STATUSES`, where `Index` would warn. They need the extra: pip install 'simcalib[numba]'.
+`STATUSES`, where `Index` would warn or refuse the query. Arguments that do not fit raise an error;
+on a thread of ``prange``, where that would be lost, they give the status ``"misused"``.
+They need the extra: pip install 'simcalib[numba]'.
 """
 
 from typing import Any, NamedTuple
@@ -9,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._extras import import_extra
-from ._index import Index
+from ._inputs.scalars import check_count
+from ._kernels.handle import handle_of, run_query_address
 from ._kernels.reports import STATUS_NAMES as STATUSES
-from ._kernels.single import run_query_address
-from ._parameters import check_count
+from ._runtime.extras import import_extra
+from ._search.index import Index
 
 __all__ = ["STATUSES", "Kernel", "embed", "prepare", "search"]
 
@@ -51,10 +53,11 @@ def prepare(index: Index, max_k: int = 100) -> Kernel:
     Kernel
         The first argument of `search` and `embed`.
     """
-    single = index._fitted.single_query(min(check_count(max_k, "max_k"), len(index)))
-    if single is None:
+    snapshot = index._snapshot
+    max_k = min(check_count(max_k, "max_k"), snapshot.store.shape[0])
+    if snapshot.pipeline.calls_python or not snapshot.store.is_dense:
         raise ValueError('numba needs dense candidates in memory, and not solver "cg" or "taylor"')
-    return Kernel(single.as_array(), single.workspace_items)
+    return Kernel(*handle_of(snapshot.pipeline, max_k))
 
 
 def _check_vector(name: str, given: Any, dtypes: tuple[str, ...], is_written: bool) -> None:
@@ -81,10 +84,9 @@ def _while_compiling(handle: Any, query: Any, workspace: Any, out: Any, ids: Any
 
 @_numba.njit(nogil=True)
 def _address(vector: Any) -> int:
-    """Checked here, not by type, because numba types a row of `for row in matrix` as strided."""
-    if vector.size > 1 and vector.strides[0] != vector.itemsize:
-        raise ValueError("an array is strided; pass contiguous ones")
-    address: int = vector.ctypes.data
+    """0 if it is strided. Not by type, as numba types a row of `for row in matrix` as strided."""
+    is_strided = vector.size > 1 and vector.strides[0] != vector.itemsize
+    address: int = 0 if is_strided else _numba.intp(vector.ctypes.data)
     return address
 
 
@@ -105,12 +107,12 @@ def _run(handle: Any, query: Any, workspace: Any, out: Any, ids_address: int, n_
         raise ValueError("the query or an output has the wrong length")
     if status == -3:
         raise ValueError("the workspace is too small; pass np.empty(kernel.workspace_size)")
-    if status == -4:
-        raise ValueError("the query holds infinity; replace it with a finite value or NaN")
     if status == -5:
         raise ValueError("ids must have a length from 1 to prepare's max_k, and at most n")
     if status == -6:
         raise ValueError('estimator "masked" has no embedding')
+    if status == -7:
+        raise ValueError("an array is strided; pass contiguous ones")
     return status
 
 
@@ -127,7 +129,7 @@ def search(kernel: Kernel, query: Any, workspace: Any, scores: Any, ids: Any) ->
     workspace : float64 array of shape (kernel.workspace_size,)
         Scratch, which no other thread may use meanwhile.
     scores, ids : float32 or float64 array, and int64 array, of shape (k,)
-        Overwritten with the results, best first.
+        Overwritten with the results, best first. A query that holds infinity gets NaN and -1.
 
     Returns
     -------
@@ -148,7 +150,7 @@ def embed(kernel: Kernel, query: Any, workspace: Any, out: Any) -> int:
     kernel, query, workspace
         As for `search`.
     out : float32 or float64 array of shape (d,)
-        Overwritten with the embedding.
+        Overwritten with the embedding; with NaN if the query holds infinity.
 
     Returns
     -------

@@ -39,7 +39,14 @@ def test_every_table_and_figure_is_written(tmp_path, monkeypatch):
     errors = (tmp_path / "out/errors.md").read_text()
     assert "| masked | 1 |" in errors
     assert "DMC *[n = 12, m = 12]*" in errors
-    assert "(2.66)" in (tmp_path / "out/classification.md").read_text()
+    assert "| shuttle | 10% | 0.00 (12.18) |" in (tmp_path / "out/classification.md").read_text()
+
+
+def test_each_classification_error_stands_beside_its_published_one(tmp_path):
+    report = command.REPORTS["classification"](SCALES["quick"])
+    results = {key: 100 + number for number, key in enumerate(report.cells)}
+    ours = results["PMC-S", ("shuttle", 0.1)]
+    assert f"| {ours}.00 (2.66) |" in report.write(results, tmp_path)
 
 
 def test_the_command_asks_for_its_data(monkeypatch, capsys):

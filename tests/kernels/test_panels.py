@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import simcalib
 from simcalib._kernels import native
-from simcalib._kernels.panels import MASKED_COSINES, PAIRWISE_COSINES, PRODUCTS, Panels
+from simcalib._kernels.panels import Panels
+from simcalib._kernels.store import MASKED_COSINES, PAIRWISE_COSINES, PRODUCTS
 
 from .. import oracles
 from ..problems import hide

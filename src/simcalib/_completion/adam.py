@@ -1,8 +1,8 @@
-"""The optimiser that the kernel methods share."""
+"""The optimiser that the methods with a Mercer function share."""
 
 import numpy as np
 
-from .._table import Floats
+from .._kernels import Floats
 
 # Of the gradient's mean and of its square. The second is short, because the objective changes
 # as its shift is lowered.

@@ -4,15 +4,15 @@ It minimises |phi(X) - Z phi(D)|^2 + beta |Z|^2. Z has a closed form, K(X, D) (K
 and Adam moves D and the gaps while beta falls.
 """
 
-from collections.abc import Callable
 from math import comb
 
 import numpy as np
 
-from .._table import Floats
+from .._kernels import Floats
+from .._runtime.progress import CountStep
 from .adam import Adam
 from .dictionary import RIDGE
-from .kernel import Kernel
+from .mercer import Mercer
 
 DEFAULT_STEPS = 200
 N_ATOMS = 128
@@ -25,39 +25,38 @@ FALLING_SHARE = 0.7
 
 
 def loss_and_gradients(
-    x: Floats, atoms: Floats, kernel: Kernel, ridge: float
+    x: Floats, atoms: Floats, mercer: Mercer, ridge: float
 ) -> tuple[float, Floats, Floats]:
     """The loss at the best Z, and its gradients in X and in D."""
-    (cross, cross_slopes), (own, own_slopes) = kernel.matrix(x, atoms), kernel.matrix(atoms, atoms)
-    diagonal, diagonal_slopes = kernel.diagonal(x)
+    cross, cross_slopes = mercer.matrix(x, atoms)
+    own, own_slopes = mercer.matrix(atoms, atoms)
+    diagonal, diagonal_slopes = mercer.diagonal(x)
     z = cross @ np.linalg.inv(own + ridge * np.eye(len(atoms)))
     weights = -2 * z * cross_slopes
     return (
         float(diagonal.sum() - np.sum(z * cross)),
-        diagonal_slopes[:, None] * x + kernel.pull(weights, x, atoms),
-        kernel.pull(weights.T, atoms, x) + kernel.pull(2 * (z.T @ z) * own_slopes, atoms, atoms),
+        diagonal_slopes[:, None] * x + mercer.pull(weights, x, atoms),
+        mercer.pull(weights.T, atoms, x) + mercer.pull(2 * (z.T @ z) * own_slopes, atoms, atoms),
     )
 
 
 def learn_atoms(
-    table: Floats,
-    kernel: Kernel,
-    n_steps: int,
-    rng: np.random.Generator,
-    count_step: Callable[[], object],
+    table: Floats, mercer: Mercer, n_steps: int, rng: np.random.Generator, count_step: CountStep
 ) -> tuple[Floats, Floats]:
     """D, and the loss at each step."""
     sample = table[rng.permutation(len(table))[:SAMPLE_ROWS]]
-    gaps, x = np.isnan(sample), np.nan_to_num(sample)
+    gaps = np.isnan(sample)
+    x = np.nan_to_num(sample)
     # As many atoms as the rows, or as phi's dimensions, would fit anything.
-    dimensions = comb(x.shape[1] + kernel.degree, kernel.degree) if kernel.degree else len(x)
+    dimensions = comb(x.shape[1] + mercer.degree, mercer.degree) if mercer.degree else len(x)
     atoms = x[: min(N_ATOMS, (min(len(x), dimensions) + 1) // 2)].copy()
     atoms += 0.01 * rng.standard_normal(atoms.shape)  # equal atoms would never part
     ridges = np.geomspace(*RIDGES, int(FALLING_SHARE * n_steps) + 1)
-    for_atoms, for_gaps, history = Adam(), Adam(), []
+    for_atoms, for_gaps = Adam(), Adam()
+    history = []
     for step, size in enumerate(np.geomspace(*STEP_SIZES, n_steps)):
-        ridge = ridges[min(step, len(ridges) - 1)] + kernel.rounding(atoms)
-        loss, in_x, in_atoms = loss_and_gradients(x, atoms, kernel, ridge)
+        ridge = ridges[min(step, len(ridges) - 1)] + mercer.rounding(atoms)
+        loss, in_x, in_atoms = loss_and_gradients(x, atoms, mercer, ridge)
         history.append(loss)
         atoms += size * for_atoms.direction(in_atoms)
         if gaps.any():

@@ -1,25 +1,28 @@
 """LRMC: the least nuclear norm that keeps the observed entries, by ADMM."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from .._kernels.lapack import eigh_in_place, gram, matmul
-from .._table import Floats
+from .._kernels import Floats
+from .._kernels.lapack import gram, matmul
+from .._runtime.progress import CountStep
+from .._solvers.eigenbasis import eigh_in_place
 
 DEFAULT_STEPS = 1000
 TOL = 1e-5
 
 
 def complete_low_rank(
-    table: Floats, n_steps: int, count_step: Callable[[], object]
+    table: Floats, n_steps: int, count_step: CountStep
 ) -> tuple[Floats, Floats, bool]:
     """The filled table, the nuclear norm at each step, and whether it converged."""
     is_wide = table.shape[0] < table.shape[1]
     table = np.ascontiguousarray(table.T if is_wide else table)
-    gaps, x, dual = np.isnan(table), np.nan_to_num(table), np.zeros_like(table)
+    gaps = np.isnan(table)
+    x = np.nan_to_num(table)
+    dual = np.zeros_like(table)
     # A tenth of a typical singular value of a standardised table.
-    threshold, goal = 0.1 * np.sqrt(len(x)), TOL**2 * np.sum(x * x)
+    threshold = 0.1 * np.sqrt(len(x))
+    goal = TOL**2 * np.sum(x * x)
     history: list[float] = []
     converged = False
     while len(history) < n_steps and not converged:

@@ -7,11 +7,12 @@ comes back badly has its fills shrunk by the slope of the truth on them.
 
 import numpy as np
 
-from .._table import Floats
+from .._kernels import Floats
 from .dictionary import Dictionary
-from .kernel import Kernel
+from .mercer import Mercer
 
-MOST_ATOMS, MOST_PROBES = 128, 1024
+MOST_ATOMS = 128
+MOST_PROBES = 1024
 HIDDEN_SHARE = 0.15
 LEAST_TRIALS = 20
 # As a share of the error of the mean.
@@ -19,15 +20,16 @@ BAD_ERROR = 0.75
 
 
 def column_weights(
-    table: Floats, filled: Floats, kernel: Kernel, rng: np.random.Generator
+    table: Floats, filled: Floats, mercer: Mercer, rng: np.random.Generator
 ) -> Floats:
     """For each column, the factor of its standardised fills."""
-    order, n_atoms = rng.permutation(len(table)), min(MOST_ATOMS, len(table) // 2)
+    order = rng.permutation(len(table))
+    n_atoms = min(MOST_ATOMS, len(table) // 2)
     if n_atoms < LEAST_TRIALS:
         return np.ones(table.shape[1])
     probes = table[np.resize(order[n_atoms:], min(MOST_PROBES, 2 * len(table)))]
     hidden = ~np.isnan(probes) & (rng.random(probes.shape) < HIDDEN_SHARE)
-    again = Dictionary(filled[order[:n_atoms]], kernel).fill(np.where(hidden, np.nan, probes))
+    again = Dictionary(filled[order[:n_atoms]], mercer).fill(np.where(hidden, np.nan, probes))
     guess, truth = np.where(hidden, again, 0), np.where(hidden, probes, 0)
 
     is_bad = np.sum((guess - truth) ** 2, axis=0) > BAD_ERROR * np.sum(truth**2, axis=0)

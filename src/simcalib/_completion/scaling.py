@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._table import Floats
+from .._kernels import Floats
 
 # Standardised values are rounded to this. A column in other units then gives the same numbers,
 # not numbers that differ in the last bit, which hundreds of Adam steps would magnify.

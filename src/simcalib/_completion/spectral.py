@@ -1,15 +1,14 @@
-"""PMC-W, PMC-S, NLMC and VMC: make the kernel matrix of the rows nearly low-rank."""
+"""PMC-W, PMC-S, NLMC and VMC: make the Mercer matrix of the rows nearly low-rank."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._kernels.spectral import KernelSpectrum
-from .._table import Floats
+from .._kernels import Floats, Ids
+from .._kernels.spectral import MercerSpectrum
+from .._runtime.progress import CountStep
 from .adam import Adam
-from .kernel import Kernel
+from .mercer import Mercer
 
 POWER = 0.5
 SHIFT = 1e-7
@@ -20,7 +19,8 @@ WARM_SHARE = 6 / 7
 WARM_SHIFTS = 3e-2, 1e-6
 WARM_STEP_SIZES = 0.2, 0.04
 STEP_SIZES = 0.02, 0.0003
-HELD_OUT_SHARE, LEAST_HELD_OUT = 0.05, 100  # of the observed entries
+HELD_OUT_SHARE = 0.05  # of the observed entries
+LEAST_HELD_OUT = 100
 WATCHED_SHARE = 0.6  # of the warm steps
 AS_GOOD = 1.03  # as the least error
 STILL_FALLING = 0.75  # if it first gets there after this share of the watched steps
@@ -30,7 +30,7 @@ MAX_BLOCK_ROWS = 1500
 
 
 class Objective(NamedTuple):
-    """See KernelSpectrum.power_sum."""
+    """See MercerSpectrum.power_sum."""
 
     n_free: int
     weight_offset: float
@@ -46,17 +46,20 @@ OBJECTIVES = {
 
 def complete_block(
     table: Floats,
-    kernel: Kernel,
+    mercer: Mercer,
     objective: Objective,
     n_steps: int,
     rng: np.random.Generator,
-    count_step: Callable[[], object],
+    count_step: CountStep,
 ) -> tuple[Floats, Floats]:
     """The filled table, and the objective at each step after the warm start."""
-    spectrum = KernelSpectrum(len(table), table.shape[1], *kernel)
+    spectrum = MercerSpectrum(len(table), table.shape[1], *mercer)
     n_warm = int(WARM_SHARE * n_steps)
-    x, shift = _warm_start(table, spectrum, kernel, n_warm, rng, count_step)
-    gaps, gradient, adam, history = np.isnan(table), np.empty_like(x), Adam(), []
+    x, shift = _warm_start(table, spectrum, mercer, n_warm, rng, count_step)
+    gaps = np.isnan(table)
+    gradient = np.empty_like(x)
+    adam = Adam()
+    history = []
     n_free = min(objective.n_free, len(x) // 2)
     for size in np.geomspace(*STEP_SIZES, n_steps - n_warm):
         history.append(
@@ -69,11 +72,11 @@ def complete_block(
 
 def _warm_start(
     table: Floats,
-    spectrum: KernelSpectrum,
-    kernel: Kernel,
+    spectrum: MercerSpectrum,
+    mercer: Mercer,
     n_steps: int,
     rng: np.random.Generator,
-    count_step: Callable[[], object],
+    count_step: CountStep,
 ) -> tuple[Floats, float]:
     """The table so far, and the shift to go on with.
 
@@ -84,10 +87,14 @@ def _warm_start(
     held_out = ~gaps & (rng.random(table.shape) < HELD_OUT_SHARE)
     n_watched = int(WATCHED_SHARE * n_steps) if held_out.sum() >= LEAST_HELD_OUT else 0
     free = gaps | held_out if n_watched else gaps
-    x, gradient, adam = np.where(free, 0, table), np.empty_like(table), Adam()
-    shifts, errors, floor = np.geomspace(*WARM_SHIFTS, n_steps), [], SHIFT
+    x = np.where(free, 0, table)
+    gradient = np.empty_like(table)
+    adam = Adam()
+    shifts = np.geomspace(*WARM_SHIFTS, n_steps)
+    errors = []
+    floor = SHIFT
     for step, size in enumerate(np.geomspace(*WARM_STEP_SIZES, n_steps)):
-        spectrum.log_det(x, gradient, max(shifts[step], floor) + kernel.rounding(x))
+        spectrum.log_det(x, gradient, max(shifts[step], floor) + mercer.rounding(x))
         x[free] += size * adam.direction(gradient[free])
         count_step()
         if step < n_watched:
@@ -96,11 +103,13 @@ def _warm_start(
             first_good = int(np.argmax(np.array(errors) <= AS_GOOD * min(errors)))
             if first_good < STILL_FALLING * n_watched:
                 floor = shifts[first_good]
-            x, free, adam = np.where(gaps, x, table), gaps, Adam()
+            x = np.where(gaps, x, table)
+            free = gaps
+            adam = Adam()
     return x, floor
 
 
-def similar_blocks(table: Floats, rows: NDArray[np.intp]) -> list[NDArray[np.intp]]:
+def similar_blocks(table: Floats, rows: Ids) -> list[Ids]:
     """Halve the rows across their direction of most spread, until each part is small enough."""
     if len(rows) <= MAX_BLOCK_ROWS:
         return [rows]

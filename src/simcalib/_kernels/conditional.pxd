@@ -1,6 +1,4 @@
-from libc.stdint cimport int64_t
-
-from .native cimport sc_matrix, sc_panels
+from .native cimport sc_hit, sc_matrix, sc_panels
 
 
 # The second moment is A + F'F + sum_k w_k p_k p_k', over the query's neighbours p_k.
@@ -18,8 +16,7 @@ cdef struct Model:
 
 # A query's n_neighbors + 1 best rows by masked cosine, best first.
 cdef struct Neighbors:
-    const double *cosines
-    const int64_t *ids
+    const sc_hit *hits
     const sc_panels *rows
 
 

@@ -15,12 +15,7 @@ from libc.math cimport isnan, sqrt
 from libc.string cimport memcpy, memset
 
 from .native cimport (
-    SC_COLUMNS,
-    SC_LINE_BYTES,
-    add_cross_product,
-    factor,
-    sc_item,
-    sc_matrix_items,
+    SC_COLUMNS, SC_LINE_BYTES, add_cross_product, factor, sc_item, sc_matrix_items,
     solve_transposed,
 )
 from .panels cimport copy_row
@@ -193,11 +188,11 @@ cdef void gather_vectors(
     cdef Py_ssize_t k = model.n_neighbors
     cdef double lead, total = LEAST_LEAD * LEAST_LEAD
     for i in range(k):
-        lead = neighbors.cosines[i] - neighbors.cosines[k]
+        lead = neighbors.hits[i].score - neighbors.hits[k].score
         total += lead * lead
     for i in range(k):
-        lead = neighbors.cosines[i] - neighbors.cosines[k]
-        copy_row(neighbors.rows, neighbors.ids[i], row)
+        lead = neighbors.hits[i].score - neighbors.hits[k].score
+        copy_row(neighbors.rows, neighbors.hits[i].id, row)
         set_column(out, model.n_factors + i, row, lead * sqrt(model.neighbor_weight / total))
 
     for j in range(d):

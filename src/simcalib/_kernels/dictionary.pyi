@@ -1,14 +1,13 @@
-import numpy as np
-from numpy.typing import NDArray
+from . import Floats
 
 def fill_rows(
-    given: NDArray[np.float64],
-    rows: NDArray[np.float64],
-    atoms: NDArray[np.float64],
-    inverse: NDArray[np.float64],
+    given: Floats,
+    rows: Floats,
+    atoms: Floats,
+    inverse: Floats,
     gamma: float,
     degree: int,
-    step_sizes: NDArray[np.float64],
+    step_sizes: Floats,
     decays: tuple[float, float],
     n_threads: int,
 ) -> None: ...

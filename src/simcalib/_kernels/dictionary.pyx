@@ -15,7 +15,7 @@ from libc.math cimport isnan, sqrt
 from libc.string cimport memset
 
 from .arrays cimport matrix_data, output_data
-from .mercer cimport Mercer, kernel_value
+from .mercer cimport Mercer, mercer_value
 from .native cimport SC_COLUMNS, add_cross_product, sc_matrix
 from .panels cimport Panels
 from .parallel cimport allocate, release, run_tasks, threads_worth_using
@@ -24,7 +24,7 @@ cnp.import_array()
 
 
 cdef struct Batch:
-    Mercer kernel
+    Mercer mercer
     sc_matrix atoms  # D, r x d
     sc_matrix transposed  # D'
     sc_matrix inverse  # A
@@ -54,11 +54,12 @@ def fill_rows(
     cdef Panels inverse_panels = Panels.of(inverse)
     cdef double[::1] squares = np.sum(atoms * atoms, axis=1)
     cdef Batch batch
-    batch.kernel = Mercer(gamma, degree)
+    batch.mercer = Mercer(gamma, degree)
     batch.atoms = sc_matrix(<double *>by_feature.rows.data, r, d)
     batch.transposed = sc_matrix(<double *>by_atom.rows.data, d, r)
     batch.inverse = sc_matrix(<double *>inverse_panels.rows.data, r, r)
-    batch.atom_squares, batch.step_sizes = &squares[0], &step_sizes[0]
+    batch.atom_squares = &squares[0]
+    batch.step_sizes = &step_sizes[0]
     batch.n_steps = step_sizes.shape[0]
     batch.mean_decay, batch.square_decay = decays
     batch.given = <double *>matrix_data(given, cnp.NPY_DOUBLE, -1, d)
@@ -114,21 +115,21 @@ cdef void find_gradient(const Batch *batch, sc_matrix x, double *gradient) noexc
         squares[q] = own[q] = 0
         for j in range(d):
             squares[q] += x.data[j * SC_COLUMNS + q] ** 2
-        if batch.kernel.degree:
-            kernel_value(batch.kernel, squares[q], 0, &own[q])
+        if batch.mercer.degree:
+            mercer_value(batch.mercer, squares[q], 0, &own[q])
 
     add_cross_product(1, batch.transposed, x, values)
     for i in range(r):
         for q in range(count):
             at = i * SC_COLUMNS + q
-            values.data[at] = kernel_value(
-                batch.kernel, values.data[at], squares[q] + batch.atom_squares[i], &slopes[at]
+            values.data[at] = mercer_value(
+                batch.mercer, values.data[at], squares[q] + batch.atom_squares[i], &slopes[at]
             )
     add_cross_product(1, batch.inverse, values, z)
     for i in range(r):
         for q in range(count):
             z.data[i * SC_COLUMNS + q] *= slopes[i * SC_COLUMNS + q]
-            if batch.kernel.degree == 0:
+            if batch.mercer.degree == 0:
                 own[q] += z.data[i * SC_COLUMNS + q]
     add_cross_product(-1, batch.atoms, z, sc_matrix(gradient, d, count))
     for j in range(d):

@@ -1,27 +1,25 @@
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
-
+from . import Array, Floats, Ids, Reports
+from .estimator import EstimatorKernel
 from .panels import Panels
+from .store import StoreKernel
 
-class GaussianModel:
+class GaussianModel(EstimatorKernel):
     def __init__(
         self,
-        diagonal: NDArray[np.float64],
+        diagonal: Floats,
         moment: Panels | None,
         precision: Panels | None,
-        factors: NDArray[np.float64],
+        factors: Floats,
         n_neighbors: int,
         neighbor_weight: float,
         shrinkage: float,
+        pool: StoreKernel | None = None,
     ) -> None: ...
-    def embed(
+    def embed_near(
         self,
-        queries: NDArray[np.float64],
-        reports: NDArray[np.void],
-        neighbors: tuple[NDArray[Any], NDArray[np.int64], Panels] | None,
-        n_threads: int,
+        queries: Floats,
+        reports: Reports,
+        near: tuple[Array, Ids, Panels] | None,
+        threads: int,
+        /,
     ) -> None: ...
-    @property
-    def work_per_query(self) -> float: ...

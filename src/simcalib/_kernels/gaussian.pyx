@@ -1,51 +1,59 @@
-"""Runs `conditional` over a batch of queries."""
+"""The estimators "gaussian" and "local": runs `conditional` over a block of queries."""
 
 import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int64_t
+from libc.math cimport isnan
+from libc.stdint cimport uint64_t
 
-from .arrays cimport matrix_data, output_data
+from .arrays cimport matrix_data
 from .conditional cimport (
-    Neighbors,
-    clear_conditional_workspace,
-    conditional_workspace,
-    embed_query,
+    Model, Neighbors, clear_conditional_workspace, conditional_workspace, embed_query,
 )
-from .native cimport sc_matrix
+from .estimator cimport Block, EstimatorKernel, block_of
+from .native cimport (
+    SC_MASKED_COSINES, sc_clear_hits, sc_hit, sc_matrix, sc_offer_hit, sc_sort_hits, sweep_of,
+)
 from .panels cimport Panels
 from .parallel cimport allocate, release, run_tasks, threads_worth_using
-from .reports cimport ESTIMATED, Report, report_data
+from .reports cimport ESTIMATED
 
 cnp.import_array()
 
 
 cdef struct Batch:
     const Model *model
-    double *queries
+    Block block
     Neighbors neighbors
-    const Py_ssize_t *order  # NULL for the queries' own
+    const sc_hit *order
     char *workspaces
     size_t workspace_bytes
 
 
 @cython.final
-cdef class GaussianModel:
+cdef class GaussianModel(EstimatorKernel):
     """The second moment A + F'F, and the weight with which each query's neighbours add to it.
 
     A is `moment`, with `precision` its inverse, or if those are None the diagonal matrix of
-    `diagonal`.
+    `diagonal`. `embed` seeks the neighbours in `pool`; `embed_near` is given them.
     """
+
+    cdef tuple owned  # what the model points to
+    cdef Model model
+    cdef Panels pool
 
     def __cinit__(
         self, cnp.ndarray diagonal not None, Panels moment, Panels precision,
         cnp.ndarray factors not None, unsigned char n_neighbors, double neighbor_weight,
-        double shrinkage,
+        double shrinkage, Panels pool=None,
     ):
         cdef Py_ssize_t d = diagonal.size
+        if pool is not None and not (pool.rows.n_features == d and n_neighbors < pool.rows.n_rows):
+            raise ValueError("the neighbours' rows do not match the model")
         self.owned = diagonal, moment, precision, factors
-        self.model.n_features = d
+        self.pool = pool
+        self.model.n_features = self.n_features = d
         self.model.diagonal = <double *>matrix_data(diagonal, cnp.NPY_DOUBLE, 1, d)
         if moment is not None:
             self.model.moment, self.model.precision = symmetric(moment, d), symmetric(precision, d)
@@ -54,49 +62,76 @@ cdef class GaussianModel:
         self.model.n_neighbors = n_neighbors
         self.model.neighbor_weight = neighbor_weight
         self.model.shrinkage = shrinkage
+        self.scratch_items = 2 * (n_neighbors + 2)  # the hits of the order and of the neighbours
+        self.work_per_query = count_work(&self.model) + (pool.scan_work if pool else 0)
 
-    def embed(self, cnp.ndarray queries, cnp.ndarray reports, neighbors, int n_threads):
+    cdef size_t workspace_bytes(self) noexcept nogil:
+        return conditional_workspace(&self.model)
+
+    cdef int embed(self, Block block) except -1 nogil:
+        cdef sc_hit *hits = <sc_hit *>block.scratch + block.count
+        if self.model.n_neighbors == 0:
+            return self.condition(block, Neighbors(hits, NULL))
+        if self.pool is None:
+            raise ValueError("the model has no rows to seek its neighbours in")
+        self.pool.find_best(
+            sweep_of(&self.pool.rows, SC_MASKED_COSINES, block.vectors, block.count),
+            hits, self.model.n_neighbors + 1, block.team,
+        )
+        return self.condition(block, Neighbors(hits, &self.pool.rows))
+
+    def embed_near(self, queries, reports, neighbors, int n_threads):
         """Overwrite gappy unit queries. `neighbors` is the cosines, ids and Panels of each one's
         best n_neighbors + 1 rows, if any count."""
-        cdef Py_ssize_t d = self.model.n_features, k = self.model.n_neighbors + 1, i
-        cdef Batch batch = Batch(&self.model, NULL, Neighbors(NULL, NULL, NULL), NULL, NULL, 0)
-        batch.queries = <double *>output_data(queries, cnp.NPY_DOUBLE, -1, d)
-        cdef Py_ssize_t m = queries.shape[0]
-        cdef Report *report_items = report_data(reports, m)
-        cdef cnp.ndarray order
-        cdef Panels rows
+        arrays = queries, reports, np.empty((len(queries), 2))
+        cdef Block block = block_of(arrays, self.n_features, n_threads)
+        cdef Neighbors near = Neighbors(<sc_hit *>block.scratch, NULL)
         if self.model.n_neighbors:
-            cosines, ids, rows = neighbors[0].astype(np.float64), neighbors[1], neighbors[2]
-            if rows is None or rows.rows.n_features != d:
-                raise ValueError("the neighbours' rows do not match the model")
-            batch.neighbors.rows = &rows.rows
-            batch.neighbors.cosines = <double *>matrix_data(cosines, cnp.NPY_DOUBLE, m, k)
-            batch.neighbors.ids = <int64_t *>matrix_data(ids, cnp.NPY_INT64, m, k)
-            for i in range(m * k):
-                if not 0 <= batch.neighbors.ids[i] < rows.rows.n_rows:
-                    raise IndexError("a neighbour is not among the rows")
-        if m > 2:  # a thread reuses its factor while the mask stays the same
-            masks = np.packbits(np.isnan(queries), axis=1)
-            order = np.argsort(masks.view(f"V{masks.shape[1]}").ravel())
-            batch.order = <Py_ssize_t *>cnp.PyArray_DATA(order)
-
-        n_threads = threads_worth_using(min(n_threads, m), m * self.work_per_query)
-        batch.workspace_bytes = conditional_workspace(&self.model)
-        batch.workspaces = <char *>allocate(n_threads * batch.workspace_bytes)
+            cosines, ids, rows = neighbors
+            shape = block.count, self.model.n_neighbors + 1
+            hits = np.rec.fromarrays([cosines, ids], "f8,i8", shape)
+            if rows.shape[1] != self.n_features or np.any((ids < 0) | (ids >= rows.shape[0])):
+                raise ValueError("the neighbours do not match the model")
+            near = Neighbors(<sc_hit *>cnp.PyArray_DATA(hits), &(<Panels?>rows).rows)
         with nogil:
-            for i in range(n_threads):
-                clear_conditional_workspace(batch.workspaces + i * batch.workspace_bytes)
-            run_tasks(embed_task, &batch, m, n_threads)
-            release(batch.workspaces)
-            for i in range(m):
-                report_items[i].status = ESTIMATED
+            self.condition(block, near)
 
-    @property
-    def work_per_query(self):
-        """In float32 multiply-adds, of which about three fit in the time of one here."""
-        cdef double d = self.model.n_features, v = self.model.n_factors + self.model.n_neighbors + 1
-        cdef double dense = 0 if self.model.moment.data == NULL else d * d * (d / 20 + 1.5 * v)
-        return 3 * (d * v * v + dense)
+    cdef int condition(self, Block block, Neighbors neighbors) except -1 nogil:
+        cdef Batch batch = Batch(
+            &self.model, block, neighbors, order_by_mask(block, self.n_features),
+            <char *>block.team.workspace, self.workspace_bytes(),
+        )
+        cdef double work = block.count * count_work(&self.model)
+        cdef int n_threads = threads_worth_using(min(block.team.n_threads, block.count), work), i
+        if block.team.workspace == NULL:
+            batch.workspaces = <char *>allocate(n_threads * batch.workspace_bytes)
+        for i in range(n_threads):
+            clear_conditional_workspace(batch.workspaces + i * batch.workspace_bytes)
+        run_tasks(embed_task, &batch, block.count, n_threads)
+        if block.team.workspace == NULL:
+            release(batch.workspaces)
+        return 0
+
+
+cdef double count_work(const Model *model) noexcept nogil:
+    """For a query, in float32 multiply-adds, of which about three fit in the time of one here."""
+    cdef double d = model.n_features, v = model.n_factors + model.n_neighbors + 1
+    return 3 * (d * v * v + (0 if model.moment.data == NULL else d * d * (d / 20 + 1.5 * v)))
+
+
+cdef const sc_hit *order_by_mask(Block block, Py_ssize_t d) noexcept nogil:
+    """The queries, sorted by a hash of their masks: a thread reuses its factor for the same one."""
+    cdef sc_hit *order = <sc_hit *>block.scratch
+    cdef uint64_t key
+    cdef Py_ssize_t q, j
+    sc_clear_hits(order, block.count)
+    for q in range(block.count):
+        key = 0
+        for j in range(d):
+            key = 1000003 * (key + (isnan(block.vectors[q * d + j]) != 0))
+        sc_offer_hit(order, block.count, sc_hit(key, q))
+    sc_sort_hits(order, block.count)
+    return order
 
 
 cdef sc_matrix symmetric(Panels matrix, Py_ssize_t order) except *:
@@ -108,14 +143,13 @@ cdef sc_matrix symmetric(Panels matrix, Py_ssize_t order) except *:
 
 cdef void embed_task(void *context, Py_ssize_t index, int thread) noexcept nogil:
     cdef const Batch *batch = <const Batch *>context
-    cdef Py_ssize_t query = index if batch.order == NULL else batch.order[index]
+    cdef Py_ssize_t query = batch.order[index].id
     cdef Neighbors neighbors = batch.neighbors
-    if batch.model.n_neighbors:
-        neighbors.cosines += query * (batch.model.n_neighbors + 1)
-        neighbors.ids += query * (batch.model.n_neighbors + 1)
+    neighbors.hits += query * (batch.model.n_neighbors + 1)
     embed_query(
         batch.model,
-        batch.queries + query * batch.model.n_features,
+        batch.block.vectors + query * batch.model.n_features,
         neighbors,
         batch.workspaces + thread * batch.workspace_bytes,
     )
+    batch.block.reports[query].status = ESTIMATED

@@ -1,23 +1,17 @@
-import numpy as np
-from numpy.typing import NDArray
-
-from .panels import Panels
-from .sparse import SparseRows
-
-TYPICAL_STEPS: int
+from . import Floats, Reports
+from .store import StoreKernel
 
 class KrylovSolver:
+    work_per_query: float
     def __init__(
         self,
-        data: Panels | SparseRows,
-        kernel_noise: float | None,
+        data: StoreKernel,
+        noise: float | None,
         tol: float,
         max_iter: int,
         kept_items: int,
         taylor_tol: float,
     ) -> None: ...
-    @property
-    def work_per_query(self) -> float: ...
     def solve(
-        self, targets: NDArray[np.float64], reports: NDArray[np.void], n_threads: int
-    ) -> NDArray[np.float64]: ...
+        self, targets: Floats, reports: Reports, n_threads: int, abandoned: bytearray
+    ) -> Floats: ...

@@ -1,17 +1,16 @@
 """Runs the solvers that need no eigendecomposition over a batch of queries."""
 
-from .._interrupt import interruptibly
+from .store import GIVEN
 
 cimport cython
 cimport numpy as cnp
 
 from .arrays cimport matrix_data, new_matrix
 from .lanczos cimport Krylov, Queries, lanczos_workspace, solve_by_lanczos
-from .operators cimport DENSE_ROWS, KERNEL, MAX_VECTORS, SPARSE_ROWS
-from .panels cimport Panels
+from .operators cimport DENSE_ROWS, MAX_VECTORS, SIMILARITIES, SPARSE_ROWS
 from .parallel cimport allocate, release, run_tasks, threads_worth_using
 from .reports cimport HANDED_OVER, MAX_ITER, RAW, report_data
-from .sparse cimport SparseRows
+from .store cimport StoreKernel
 from .taylor cimport solve_by_taylor, taylor_workspace
 
 cnp.import_array()
@@ -21,8 +20,6 @@ cdef enum:
     QUERIES_PER_TASK = 16 * MAX_VECTORS
 
 TYPICAL_STEPS = 50
-# Even at the step limit, this much typical work ends within a second.
-QUICK_WORK = 1 << 25
 
 ctypedef void (*Solver)(const Krylov *, Queries, char *) noexcept nogil
 
@@ -40,7 +37,7 @@ cdef struct Batch:
 cdef class KrylovSolver:
     """Solves for the x with |x| <= 1 whose similarities P x are nearest to each target.
 
-    `data` is the rows P, dense or sparse, or with `kernel_noise` the float64 kernel S = P P'.
+    `data` is the rows P, or with `noise`, which operators.pxd explains, the float64 S = P P'.
     A query stores up to `kept_items` items of its basis. `taylor_tol` turns on Algorithm 2.
     """
 
@@ -50,46 +47,43 @@ cdef class KrylovSolver:
     cdef readonly double work_per_query
 
     def __cinit__(
-        self, data not None, kernel_noise, double tol, int max_iter, Py_ssize_t kept_items,
+        self, StoreKernel data not None, noise, double tol, int max_iter, Py_ssize_t kept_items,
         double taylor_tol,
     ):
-        self.arguments = data, kernel_noise, tol, max_iter, kept_items, taylor_tol
+        self.arguments = data, noise, tol, max_iter, kept_items, taylor_tol
+        self.krylov = Krylov(data.as_operator(), tol, max_iter, 1, NULL)
         n, d = data.shape
-        if n == 0 or max_iter < 1 or kernel_noise is not None and (n, data.dtype) != (d, "f8"):
-            raise ValueError("a solver was given no rows, no steps or a wrong kernel")
-        if isinstance(data, SparseRows):
-            self.krylov.op.kind, self.krylov.op.columns = SPARSE_ROWS, (<SparseRows>data).matrix
-        else:
-            self.krylov.op.kind = DENSE_ROWS if kernel_noise is None else KERNEL
-            self.krylov.op.panels = (<Panels?>data).rows
-        self.krylov.op.n = n
-        self.krylov.op.width = d if self.krylov.op.kind == DENSE_ROWS else n
-        self.krylov.op.noise = kernel_noise or 0
-        self.krylov.tol, self.krylov.max_iter, self.taylor_tol = tol, max_iter, taylor_tol
+        if n == 0 or max_iter < 1:
+            raise ValueError("a solver was given no rows or no steps")
+        if noise is not None:
+            if (self.krylov.op.kind, n, data.dtype) != (DENSE_ROWS, d, "f8"):
+                raise ValueError("a solver was given similarities of the wrong type or shape")
+            self.krylov.op.kind = SIMILARITIES
+            self.krylov.op.noise = noise
         self.krylov.n_kept = max(1, min(max_iter, kept_items // self.krylov.op.width))
+        self.taylor_tol = taylor_tol
         self.work_per_query = 8 * TYPICAL_STEPS * data.n_items
 
     def __reduce__(self):
         return KrylovSolver, self.arguments
 
-    def solve(self, cnp.ndarray targets, cnp.ndarray reports, int n_threads):
-        """Return each x for dense rows, and otherwise the y of x = P'y. NaN in a target is unknown.
+    def solve(self, targets, reports, int n_threads, bytearray abandoned not None):
+        """Return each x, or for S the y of x = P'y. NaN in a target is unknown.
 
-        |x| can exceed 1 by about tol, which the caller has to scale away.
+        |x| can exceed 1 by about tol, which the caller has to scale away. Another thread may set
+        abandoned[0] to end the run.
         """
-        cancelled = bytearray(1)
-        if len(targets) * self.work_per_query <= QUICK_WORK:
-            return self.solve_now(targets, reports, n_threads, cancelled)
-        return interruptibly(
-            lambda: self.solve_now(targets, reports, n_threads, cancelled),
-            lambda: cancelled.__setitem__(0, 1),
-        )
-
-    cdef solve_now(self, cnp.ndarray targets, cnp.ndarray reports, int n_threads, cancelled):
         cdef Krylov krylov = self.krylov
-        krylov.cancelled = <bytearray>cancelled
-        if not self.taylor_tol:
-            return self.run(krylov, solve_by_lanczos, targets, reports, n_threads)
+        krylov.abandoned = abandoned
+        if self.taylor_tol:
+            solutions = self.run_taylor_first(krylov, targets, reports, n_threads)
+        else:
+            solutions = self.run(krylov, solve_by_lanczos, targets, reports, n_threads)
+        if krylov.op.kind == SPARSE_ROWS:
+            return self.arguments[0].combine(solutions, GIVEN, n_threads)
+        return solutions
+
+    cdef run_taylor_first(self, Krylov krylov, targets, reports, int n_threads):
         cdef Krylov taylor = krylov
         taylor.tol = self.taylor_tol
         solutions = self.run(taylor, solve_by_taylor, targets, reports, n_threads)
@@ -107,15 +101,12 @@ cdef class KrylovSolver:
         cdef double *items = <double *>matrix_data(targets, cnp.NPY_DOUBLE, -1, krylov.op.n)
         cdef Py_ssize_t m = targets.shape[0]
         cdef cnp.ndarray solutions = new_matrix(cnp.NPY_DOUBLE, m, krylov.op.width)
-        cdef Batch batch
-        batch.krylov, batch.solver = &krylov, solver
-        batch.queries = Queries(
+        cdef Queries queries = Queries(
             items, <double *>cnp.PyArray_DATA(solutions), report_data(reports, m), m
         )
+        cdef Batch batch = Batch(&krylov, solver, queries, m, NULL, taylor_workspace(&krylov))
         n_threads = threads_worth_using(min(n_threads, m), m * self.work_per_query)
-        if solver == solve_by_taylor:
-            batch.n_tasks, batch.workspace_bytes = m, taylor_workspace(&krylov, 1)
-        else:
+        if solver == solve_by_lanczos:
             batch.n_tasks = min(m, n_threads * (1 + m // (n_threads * QUERIES_PER_TASK + 1)))
             batch.workspace_bytes = lanczos_workspace(&krylov, (m + n_threads - 1) // n_threads)
         batch.workspaces = <char *>allocate(n_threads * batch.workspace_bytes)

@@ -7,7 +7,7 @@ cdef struct Krylov:
     double tol
     int max_iter
     Py_ssize_t n_kept  # how many basis vectors a query may store; at least 1
-    char *cancelled  # another thread sets this to end the run, whose results are then dropped
+    char *abandoned  # another thread sets this to end the run, whose results are then dropped
 
 
 # targets has rows of n, with NaN for an unknown entry, and solutions rows of `width`.

@@ -15,14 +15,13 @@ recurrence once z is known.
 """
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport isnan, sqrt
+from libc.math cimport NAN, isfinite, isnan, sqrt
 from libc.string cimport memcpy, memset
 
 from .bidiagonal cimport Bidiagonal, solve_bidiagonal
-from .normalize cimport scaled_norm
-from .operators cimport KERNEL, MAX_VECTORS, operator_workspace, pull_back, push_forward
+from .operators cimport SIMILARITIES, MAX_VECTORS, operator_workspace, pull_back, push_forward
 from .reports cimport BOUNDARY, INTERIOR, MAX_ITER
-from .vectors cimport dot
+from .vectors cimport dot, scaled_norm
 
 cdef enum:
     # A check costs O(k), so after this many steps it is made only each time k grows by 1 in this.
@@ -69,7 +68,7 @@ cdef void solve_by_lanczos(const Krylov *krylov, Queries queries, char *workspac
     for s in range(n_slots):
         lay_out(krylov, memory + s * slot_items(krylov), &slots[s])
 
-    while (n_active or n_started < queries.count) and not krylov.cancelled[0]:
+    while (n_active or n_started < queries.count) and not krylov.abandoned[0]:
         while n_active < n_slots and n_started < queries.count:
             start(op, queries, n_started, &slots[n_active])
             n_active += 1
@@ -111,7 +110,8 @@ cdef void start(const Operator *op, Queries queries, Py_ssize_t query, Slot *slo
     slot.small.beta[0] = max(norm, 1.0)
     slot.small.radius = 1 / slot.unit
     slot.small.mu = 0
-    slot.next_check, slot.n_terms = 1, 0
+    slot.next_check = 1
+    slot.n_terms = 0
 
 
 cdef double restart(const Operator *op, Slot *slot) noexcept nogil:
@@ -121,7 +121,8 @@ cdef double restart(const Operator *op, Slot *slot) noexcept nogil:
     for i in range(op.n):
         slot.u[i] = 0 if isnan(slot.target[i]) or norm == 0 else slot.target[i] * scale / norm
     memset(slot.v, 0, op.width * sizeof(double))
-    slot.k, slot.largest = 0, 0
+    slot.k = 0
+    slot.largest = 0
     return norm / scale
 
 
@@ -137,6 +138,9 @@ cdef bint advance(const Krylov *krylov, Slot *slot) noexcept nogil:
     """Finish step k, now that P (alpha_k v_k) is known. Returns whether the query is done."""
     cdef const Operator *op = &krylov.op
     cdef Py_ssize_t k = slot.k, width = op.width, i
+    if not isfinite(slot.pushed[op.n]):  # the rows hold NaN or infinity
+        slot.solution[0] = NAN
+        return True
     cdef double alpha = find_alpha(op, slot), inverse = 1 / alpha
     slot.small.alpha[k] = alpha
     if slot.n_terms == 0 and has_ended(krylov, slot):
@@ -181,7 +185,8 @@ cdef void step_without_constraint(Slot *slot, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t k = slot.k, j
     cdef double alpha = slot.small.alpha[k], beta = slot.small.beta[k], below = 0
     if k == 0:
-        slot.omega, slot.carried = alpha * alpha, alpha * beta
+        slot.omega = alpha * alpha
+        slot.carried = alpha * beta
         memset(slot.direction, 0, width * sizeof(double))
     else:
         below = alpha * beta * slot.inverse_pivot
@@ -198,7 +203,7 @@ cdef double find_alpha(const Operator *op, const Slot *slot) noexcept nogil:
     """0 once it is lost in rounding: the Krylov space is then exhausted."""
     cdef double square = slot.pushed[op.n], eps = 16 * DBL_EPSILON
     # Weights y can grow without bound in S's null space. y'S y then drowns before |P'y| does.
-    cdef double noise = op.noise + (eps if op.kind == KERNEL else eps * eps) * slot.largest
+    cdef double noise = op.noise + (eps if op.kind == SIMILARITIES else eps * eps) * slot.largest
     return sqrt(square) if square > noise * dot(slot.v, slot.v, op.width) + 1e-200 else 0
 
 
@@ -209,7 +214,8 @@ cdef bint has_ended(const Krylov *krylov, Slot *slot) noexcept nogil:
         return False
     slot.next_check = k + 1 + k // CHECK_SPACING
     cdef bint has_converged = k == 0 or solve_bidiagonal(&slot.small, k) <= krylov.tol
-    slot.report.multiplier, slot.report.iterations = slot.small.mu, k
+    slot.report.multiplier = slot.small.mu
+    slot.report.iterations = k
     slot.report.status = BOUNDARY if slot.small.mu > 0 else INTERIOR
     if not has_converged:
         slot.report.status = MAX_ITER

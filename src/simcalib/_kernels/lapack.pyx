@@ -4,17 +4,13 @@ The matrices are C-contiguous, so LAPACK sees their transposes: its "U" is our l
 and its columns are our rows.
 """
 
-from functools import partial
-
 import numpy as np
-
-from .._interrupt import interruptibly
 
 cimport numpy as cnp
 from cython cimport floating
 from libc.limits cimport INT_MAX
 from scipy.linalg.cython_blas cimport dgemm, dsyrk
-from scipy.linalg.cython_lapack cimport dsyevd
+from scipy.linalg.cython_lapack cimport dpotrf, dsyevd
 
 from .arrays cimport matrix_data, new_matrix, output_data
 
@@ -22,8 +18,6 @@ cnp.import_array()
 
 # The largest order n whose dsyevd workspace, 1 + 6 n + 2 n^2, fits a 32-bit integer.
 MAX_EIGH_ORDER = 32766
-# Up to this order, dsyevd ends within about half a second.
-QUICK_ORDER = 1000
 
 cdef enum:
     MIRROR_TILE = 32
@@ -79,29 +73,39 @@ cdef void gemm(
         )
 
 
-def eigh_in_place(cnp.ndarray matrix not None):
+def eigh_in_place(cnp.ndarray matrix not None, bint with_vectors=True):
     """Ascending eigenvalues from the lower triangle. The rows become the eigenvectors."""
     if not 0 < len(matrix) <= MAX_EIGH_ORDER:
         raise ValueError("dsyevd cannot take a matrix of this order")
-    if len(matrix) > QUICK_ORDER:
-        return interruptibly(partial(call_dsyevd, matrix))
-    return call_dsyevd(matrix)
-
-
-def call_dsyevd(cnp.ndarray matrix not None):
+    cdef char job = b"V" if with_vectors else b"N"
     cdef int n = len(matrix), info
     cdef double *a = <double *>output_data(matrix, cnp.NPY_DOUBLE, n, n)
-    cdef int n_work = dsyevd_doubles(n), n_integers = dsyevd_integers(n)
+    cdef int n_work = dsyevd_doubles(n) if with_vectors else 128 * n
+    cdef int n_integers = dsyevd_integers(n)
     cdef double[::1] eigenvalues = np.empty(n), work = np.empty(n_work)
     cdef int[::1] integers = np.empty(n_integers, np.intc)
     with nogil:
         dsyevd(
-            "V", "U", &n, a, &n, &eigenvalues[0], &work[0], &n_work, &integers[0], &n_integers,
+            &job, "U", &n, a, &n, &eigenvalues[0], &work[0], &n_work, &integers[0], &n_integers,
             &info,
         )
     if info != 0:
         raise np.linalg.LinAlgError(f"dsyevd failed with info = {info}")
     return eigenvalues.base
+
+
+def eigvalsh(matrix):
+    """SciPy's function of this name holds the GIL, and so holds back Ctrl-C."""
+    return eigh_in_place(np.array(matrix, order="C"), False)
+
+
+def cholesky_in_place(cnp.ndarray matrix not None):
+    """0, or the order of the first leading block that is not positive definite."""
+    cdef int n = len(matrix), info
+    cdef double *a = <double *>output_data(matrix, cnp.NPY_DOUBLE, n, n)
+    with nogil:
+        dpotrf("U", &n, a, &n, &info)
+    return info
 
 
 def mirror_lower(floating[:, ::1] matrix not None):

@@ -1,4 +1,4 @@
-# The kernels of the completion methods, from a product s = <x, y> and the squared lengths.
+# The Mercer functions of the completion methods, from a product s = <x, y> and the squared lengths.
 
 from libc.math cimport exp
 
@@ -9,18 +9,18 @@ cdef struct Mercer:
     int degree
 
 
-cdef inline double kernel_value(
-    Mercer kernel, double product, double squares, double *slope
+cdef inline double mercer_value(
+    Mercer mercer, double product, double squares, double *slope
 ) noexcept nogil:
     """k(x, y), where squares = |x|^2 + |y|^2. Its gradient in x is slope (y - x) for a Gaussian
-    kernel, and slope y for a polynomial one."""
-    cdef double value = 1, base = kernel.gamma * product + 1
+    function, and slope y for a polynomial one."""
+    cdef double value = 1, base = mercer.gamma * product + 1
     cdef int _
-    if kernel.degree == 0:
-        value = exp(-kernel.gamma * max(0.0, squares - 2 * product))
-        slope[0] = 2 * kernel.gamma * value
+    if mercer.degree == 0:
+        value = exp(-mercer.gamma * max(0.0, squares - 2 * product))
+        slope[0] = 2 * mercer.gamma * value
         return value
-    for _ in range(kernel.degree - 1):
+    for _ in range(mercer.degree - 1):
         value *= base
-    slope[0] = kernel.degree * kernel.gamma * value
+    slope[0] = mercer.degree * mercer.gamma * value
     return value * base

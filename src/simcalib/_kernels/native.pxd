@@ -82,14 +82,18 @@ cdef extern from "sparse.h" nogil:
     size_t sc_sparse_workspace(const sc_sparse *p)
 
 
-cdef void run_sparse(
-    const sc_sparse *p, sc_sparse_job job, const double **vectors, double **out, int n_vectors,
-    void *workspace,
+# The functions of csrc/, which only this module links.
+cdef void (*run_sparse)(
+    const sc_sparse *, sc_sparse_job, const double *const *, double *const *, int, void *
 ) noexcept nogil
-cdef void add_cross_product(double scale, sc_matrix a, sc_matrix b, sc_matrix out) noexcept nogil
-cdef void factor(sc_matrix a) noexcept nogil
-cdef void solve_transposed(sc_matrix u, sc_matrix b, bint is_lower) noexcept nogil
-cdef size_t sweep_workspace(const sc_panels *rows, Py_ssize_t n_vectors) noexcept nogil
-cdef void run_sweep(
-    const sc_sweep *sweep, Py_ssize_t first, Py_ssize_t end, void *workspace
-) noexcept nogil
+cdef void (*add_cross_product)(double, sc_matrix, sc_matrix, sc_matrix) noexcept nogil
+cdef void (*factor)(sc_matrix) noexcept nogil
+cdef void (*solve_transposed)(sc_matrix, sc_matrix, int) noexcept nogil
+cdef size_t (*sweep_workspace)(const sc_panels *, Py_ssize_t) noexcept nogil
+cdef void (*run_sweep)(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *) noexcept nogil
+
+
+cdef inline sc_sweep sweep_of(
+    const sc_panels *rows, sc_source source, const double *vectors, Py_ssize_t n_vectors
+) noexcept nogil:
+    return sc_sweep(rows[0], source, SC_STORE, vectors, n_vectors, NULL, 0, NULL, 0, NULL)

@@ -17,12 +17,21 @@ cdef extern from "sweep.h" nogil:
 cdef extern from "cholesky.h" nogil:
     void sc_add_cross_product(double, sc_matrix, sc_matrix, sc_matrix)
     void sc_factor(sc_matrix)
-    void sc_solve_transposed(sc_matrix, sc_matrix, bint)
+    void sc_solve_transposed(sc_matrix, sc_matrix, int)
 
 
 cdef extern from "sparse.h" nogil:
-    void sc_run_sparse(const sc_sparse *, sc_sparse_job, const double **, double **, int, void *)
+    void sc_run_sparse(
+        const sc_sparse *, sc_sparse_job, const double *const *, double *const *, int, void *
+    )
 
+
+sweep_workspace = sc_sweep_workspace
+run_sweep = sc_run_sweep
+add_cross_product = sc_add_cross_product
+factor = sc_factor
+solve_transposed = sc_solve_transposed
+run_sparse = sc_run_sparse
 
 # In the order of sc_instruction_set.
 INSTRUCTION_SETS = ("portable", "avx2", "avx512")
@@ -45,32 +54,3 @@ def use_instruction_set(name):
 
 
 use_instruction_set(runnable_instruction_sets().pop())
-
-
-cdef size_t sweep_workspace(const sc_panels *rows, Py_ssize_t n_vectors) noexcept nogil:
-    return sc_sweep_workspace(rows, n_vectors)
-
-
-cdef void run_sweep(
-    const sc_sweep *sweep, Py_ssize_t first, Py_ssize_t end, void *workspace
-) noexcept nogil:
-    sc_run_sweep(sweep, first, end, workspace)
-
-
-cdef void add_cross_product(double scale, sc_matrix a, sc_matrix b, sc_matrix out) noexcept nogil:
-    sc_add_cross_product(scale, a, b, out)
-
-
-cdef void factor(sc_matrix a) noexcept nogil:
-    sc_factor(a)
-
-
-cdef void solve_transposed(sc_matrix u, sc_matrix b, bint is_lower) noexcept nogil:
-    sc_solve_transposed(u, b, is_lower)
-
-
-cdef void run_sparse(
-    const sc_sparse *p, sc_sparse_job job, const double **vectors, double **out, int n_vectors,
-    void *workspace,
-) noexcept nogil:
-    sc_run_sparse(p, job, vectors, out, n_vectors, workspace)

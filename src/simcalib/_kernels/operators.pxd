@@ -4,7 +4,7 @@ from .native cimport sc_panels, sc_sparse
 cdef enum Kind:
     DENSE_ROWS
     SPARSE_ROWS
-    KERNEL
+    SIMILARITIES
 
 
 cdef enum:
@@ -17,8 +17,8 @@ cdef struct Operator:
     Kind kind
     Py_ssize_t n
     Py_ssize_t width
-    sc_panels panels  # P or S
-    sc_sparse columns
+    sc_panels panels  # P or S; for sparse rows, their shape alone
+    const sc_sparse *columns
     double noise  # the error in y'S y that the rounding of S explains, for a unit y
 
 

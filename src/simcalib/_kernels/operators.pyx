@@ -7,24 +7,15 @@ any difference, and has to be able to repeat itself.
 from libc.string cimport memcpy
 
 from .native cimport (
-    SC_COMBINE_PRECISELY,
-    SC_GIVEN,
-    SC_LINE_BYTES,
-    SC_PRODUCTS,
-    SC_SPARSE_GRAM,
-    run_sparse,
-    run_sweep,
-    sc_sparse_workspace,
-    sc_sweep,
-    sweep_workspace,
+    SC_COMBINE_PRECISELY, SC_GIVEN, SC_LINE_BYTES, SC_PRODUCTS, SC_SPARSE_GRAM, run_sparse,
+    run_sweep, sc_sparse_workspace, sc_sweep, sweep_of, sweep_workspace,
 )
-from .sweeps cimport sweep_of
 from .vectors cimport dot
 
 
 cdef size_t operator_workspace(const Operator *op) noexcept nogil:
     if op.kind == SPARSE_ROWS:
-        return sc_sparse_workspace(&op.columns)
+        return sc_sparse_workspace(op.columns)
     return buffer_bytes(op) + sweep_workspace(&op.panels, MAX_VECTORS)
 
 
@@ -49,7 +40,8 @@ cdef void pull_back(
             given + q * op.n if op.kind == DENSE_ROWS else out[q], vectors[q], op.n * sizeof(double)
         )
     if op.kind == DENSE_ROWS:
-        sweep.sink, sweep.sums = SC_COMBINE_PRECISELY, given + count * op.n
+        sweep.sink = SC_COMBINE_PRECISELY
+        sweep.sums = given + count * op.n
         sweep_all(op, &sweep, workspace)
         for q in range(count):
             memcpy(out[q], sweep.sums + q * op.width, op.width * sizeof(double))
@@ -59,7 +51,7 @@ cdef void push_forward(
     const Operator *op, double **vectors, double **out, int count, char *workspace
 ) noexcept nogil:
     if op.kind == SPARSE_ROWS:
-        run_sparse(&op.columns, SC_SPARSE_GRAM, <const double **>vectors, out, count, workspace)
+        run_sparse(op.columns, SC_SPARSE_GRAM, <const double **>vectors, out, count, workspace)
         return
 
     # A lone vector goes twice, because the sweep for one sums in another order.
@@ -68,7 +60,8 @@ cdef void push_forward(
     cdef Py_ssize_t q, i
     for q in range(sweep.n_vectors):
         memcpy(given + q * op.width, vectors[q % count], op.width * sizeof(double))
-    sweep.values, sweep.values_stride = given + sweep.n_vectors * op.width, op.n
+    sweep.values = given + sweep.n_vectors * op.width
+    sweep.values_stride = op.n
     sweep_all(op, &sweep, workspace)
     for q in range(count):
         if op.panels.itemsize == sizeof(double):
@@ -76,4 +69,4 @@ cdef void push_forward(
         else:
             for i in range(op.n):
                 out[q][i] = (<float *>sweep.values)[q * op.n + i]
-        out[q][op.n] = dot(vectors[q], out[q] if op.kind == KERNEL else vectors[q], op.width)
+        out[q][op.n] = dot(vectors[q], out[q] if op.kind == SIMILARITIES else vectors[q], op.width)

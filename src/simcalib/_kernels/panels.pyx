@@ -1,4 +1,4 @@
-"""A matrix in the layout of csrc/sweep.h, with the scoring and top-k of every estimator."""
+"""A matrix in the layout of csrc/sweep.h."""
 
 import numpy as np
 
@@ -7,21 +7,17 @@ cimport numpy as cnp
 from cython cimport floating
 from libc.stdint cimport UINT32_MAX, int64_t
 
-from .arrays cimport matrix_data, new_matrix, output_data
-from .native cimport SC_LINE_BYTES, SC_MASKED_COSINES, SC_PAIRWISE_COSINES, SC_PRODUCTS
-from .parallel cimport allocate, release
-from .sweeps cimport Team, combine_rows, find_best, store_values, sweep_of
+from .arrays cimport matrix_data, new_matrix
+from .native cimport SC_LINE_BYTES, sc_sweep
+from .operators cimport DENSE_ROWS, Operator
+from .parallel cimport Team
+from .sweeps cimport sweep_panels
 
 cnp.import_array()
 
-# What to make of a vector and a row: see sc_source.
-PRODUCTS = SC_PRODUCTS
-MASKED_COSINES = SC_MASKED_COSINES
-PAIRWISE_COSINES = SC_PAIRWISE_COSINES
-
 
 @cython.final
-cdef class Panels:
+cdef class Panels(StoreKernel):
     """data[p, j, lane] is feature j of row p * lanes + lane. Rows past n_rows are zero."""
 
     def __cinit__(self, cnp.ndarray data not None, Py_ssize_t n_rows):
@@ -38,6 +34,14 @@ cdef class Panels:
         self.rows = sc_panels(
             cnp.PyArray_DATA(data), n_rows, data.shape[1], cnp.PyArray_ITEMSIZE(data)
         )
+        self.scan_work = self.n_items = n_rows * data.shape[1]
+        self.scan_dtype = data.dtype
+
+    cdef int scan(self, sc_sweep sweep, Team team) except -1 nogil:
+        return sweep_panels(&sweep, team)
+
+    cdef Operator as_operator(self) except *:
+        return Operator(DENSE_ROWS, self.rows.n_rows, self.rows.n_features, self.rows, NULL, 0)
 
     @staticmethod
     def zeros(n_rows, n_features, dtype):
@@ -59,24 +63,12 @@ cdef class Panels:
     def __reduce__(self):
         return _aligned_copy, (self.data, self.rows.n_rows)
 
-    @property
-    def shape(self):
-        return self.rows.n_rows, self.rows.n_features
-
-    @property
-    def dtype(self):
-        return self.data.dtype
-
-    @property
-    def n_items(self):
-        """What a sweep reads."""
-        return self.rows.n_rows * self.rows.n_features
-
     def narrowed(self):
         """A float32 copy of float64 panels, two of which make one."""
         narrow = Panels.zeros(*self.shape, np.float32)
-        lanes, odd = self.data.shape[2], self.data[1::2]
-        narrow.data[:, :, :lanes], narrow.data[:len(odd), :, lanes:] = self.data[::2], odd
+        lanes = self.data.shape[2]
+        narrow.data[:, :, :lanes] = self.data[::2]
+        narrow.data[:len(self.data) // 2, :, lanes:] = self.data[1::2]
         return narrow
 
     def write(self, Py_ssize_t first, cnp.ndarray rows):
@@ -103,46 +95,6 @@ cdef class Panels:
                 raise IndexError(f"the panels have no row {ids[i]}")
             copy_row(&self.rows, ids[i], items + i * self.rows.n_features)
         return rows
-
-    cdef sc_sweep sweep(self, cnp.ndarray vectors, sc_source source) except *:
-        cdef void *items = matrix_data(vectors, cnp.NPY_DOUBLE, -1, self.rows.n_features)
-        if source not in (SC_PRODUCTS, SC_MASKED_COSINES, SC_PAIRWISE_COSINES):
-            raise ValueError("unknown kind of score")
-        return sweep_of(&self.rows, source, <const double *>items, vectors.shape[0])
-
-    def score(
-        self, cnp.ndarray vectors, sc_source source, cnp.ndarray out, int n_threads, n_rows=None
-    ):
-        """Set out[q, i] to the score of vector q for row i, for the first n_rows or all."""
-        cdef sc_sweep sweep = self.sweep(vectors, source)
-        cdef void *values = output_data(
-            out, cnp.PyArray_TYPE(self.data), sweep.n_vectors, self.rows.n_rows
-        )
-        if n_rows is not None:
-            sweep.rows.n_rows = max(0, min(n_rows, self.rows.n_rows))
-        with nogil:
-            store_values(sweep, values, self.rows.n_rows, Team(n_threads, NULL))
-
-    def combine_cosines(self, cnp.ndarray vectors, int n_threads):
-        """P'v0 for the masked cosines v0 of each unit vector, in float64 throughout."""
-        cdef sc_sweep sweep = self.sweep(vectors, SC_MASKED_COSINES)
-        cdef cnp.ndarray sums = np.zeros((sweep.n_vectors, self.rows.n_features))
-        with nogil:
-            combine_rows(sweep, <double *>cnp.PyArray_DATA(sums), True, Team(n_threads, NULL))
-        return sums
-
-    def top_k(self, cnp.ndarray vectors, sc_source source, Py_ssize_t k, int n_threads):
-        """The scores and ids of each vector's k best rows, best first and ties by lower id."""
-        cdef sc_sweep sweep = self.sweep(vectors, source)
-        if not 1 <= k <= self.rows.n_rows:
-            raise ValueError("k is out of range")
-        cdef sc_hit *hits = <sc_hit *>allocate(sweep.n_vectors * k * sizeof(sc_hit))
-        try:
-            with nogil:
-                find_best(sweep, hits, k, Team(n_threads, NULL))
-            return unzip_hits(hits, sweep.n_vectors, k, cnp.PyArray_TYPE(self.data))
-        finally:
-            release(hits)
 
 
 def _aligned_copy(data, n_rows):
@@ -173,15 +125,3 @@ cdef void copy_row(const sc_panels *rows, Py_ssize_t row, double *out) noexcept 
             out[j] = (<const float *>rows.data)[start + j * lanes]
         else:
             out[j] = (<const double *>rows.data)[start + j * lanes]
-
-
-cdef tuple unzip_hits(const sc_hit *hits, Py_ssize_t m, Py_ssize_t k, int score_type):
-    cdef cnp.ndarray scores = new_matrix(score_type, m, k), ids = new_matrix(cnp.NPY_INT64, m, k)
-    cdef Py_ssize_t i
-    for i in range(m * k):
-        (<int64_t *>cnp.PyArray_DATA(ids))[i] = hits[i].id
-        if score_type == cnp.NPY_FLOAT:
-            (<float *>cnp.PyArray_DATA(scores))[i] = <float>hits[i].score
-        else:
-            (<double *>cnp.PyArray_DATA(scores))[i] = hits[i].score
-    return scores, ids

@@ -1,3 +1,9 @@
+# Threads that get new scratch, or with a workspace, the caller alone.
+cdef struct Team:
+    int n_threads
+    void *workspace
+
+
 # Does task number `index`. `thread` < n_threads picks that thread's share of the scratch.
 ctypedef void (*Task)(void *context, Py_ssize_t index, int thread) noexcept nogil
 

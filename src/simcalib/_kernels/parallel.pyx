@@ -2,6 +2,8 @@
 
 import os
 
+from . import INHERITS_OPENMP
+
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cython.parallel cimport prange, threadid
 
@@ -26,7 +28,7 @@ HAS_OPENMP = SC_HAS_OPENMP
 cdef double MIN_WORK_PER_THREAD = 1 << 19
 
 # libgomp hangs in a child that was forked after a parallel region.
-cdef bint stay_serial = not SC_HAS_OPENMP
+cdef bint stay_serial = INHERITS_OPENMP or not SC_HAS_OPENMP
 
 
 def _stay_serial():

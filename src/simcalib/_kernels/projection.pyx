@@ -1,73 +1,106 @@
-"""Calibration from an eigendecomposition: into the eigenbasis, the secular equation, and back."""
+"""The estimator "projection" on rows P with an eigenbasis W of P'P.
+
+One scan makes the masked cosines v0 and at once g = P'v0, so v0 never leaves the cache. If it runs
+in float32, c = W g is in float32 too. A query whose rounding errors could matter then repeats
+one step or both in float64.
+"""
 
 import numpy as np
 
 cimport cython
-cimport numpy as cnp
+from libc.float cimport FLT_EPSILON
+from libc.math cimport sqrt
 
-from .arrays cimport matrix_data, output_data
-from .native cimport SC_GIVEN, SC_PRODUCTS
-from .parallel cimport allocate, release
-from .reports cimport report_data
-from .secular cimport BISECTION, NEWTON, QUASI_NEWTON, Secular, solve_secular_batch
-from .sweeps cimport combine_rows, store_values, sweep_of
+from .eigen_solver cimport EigenSolver
+from .estimator cimport Block, EstimatorKernel
+from .native cimport SC_GIVEN, SC_MASKED_COSINES, SC_PRODUCTS, sc_sweep, sweep_of
+from .panels cimport Panels
+from .secular cimport solve_secular_batch
+from .store cimport StoreKernel
+from .vectors cimport dot
 
-cnp.import_array()
-
-SECULAR_METHODS = {"bisection": BISECTION, "quasi-newton": QUASI_NEWTON, "newton": NEWTON}
+# In float32, the sweep moves each c_i by up to about SWEEP_NOISE |g| / sqrt(d), and a product W r
+# by BASIS_NOISE |r| / sqrt(d). Both allow for more than random rounding: the errors of equal rows
+# add up, and so do the partial sums of a smooth eigenvector.
+cdef double SWEEP_NOISE = 8 * FLT_EPSILON
+cdef double BASIS_NOISE = 32 * FLT_EPSILON
+# Of a similarity.
+cdef double MOST_ERROR = 1e-4
 
 
 @cython.final
-cdef class EigenSolver:
-    """Maps g to B' z, where z solves the secular problem of the eigenvalues and c = B g."""
+cdef class FusedProjection(EstimatorKernel):
+    cdef StoreKernel store
+    cdef EigenSolver solver
+    cdef Panels basis  # the solver's, in the type of the scan
+    cdef const double[::1] leading  # the eigenvector of the largest eigenvalue
 
-    def __cinit__(self, eigenvalues, Panels basis not None, str method, double tol, int max_iter):
-        self.eigenvalues = np.ascontiguousarray(eigenvalues, np.float64)
-        if basis.rows.itemsize != sizeof(double) or not (
-            0 < basis.rows.n_rows <= basis.rows.n_features
-        ):
-            raise ValueError("the basis must be float64, with from one row to one a feature")
-        as_row = self.eigenvalues.reshape(1, -1)
-        self.basis = basis
-        self.method = method
-        self.problem = Secular(
-            <double *>matrix_data(as_row, cnp.NPY_DOUBLE, 1, basis.rows.n_rows),
-            basis.rows.n_rows,
-            SECULAR_METHODS[method],
-            tol,
-            max_iter,
-        )
+    def __cinit__(self, StoreKernel store not None, EigenSolver solver not None):
+        rank, self.n_features = solver.basis.shape
+        if store.rows.n_features != self.n_features or store.rows.n_rows == 0:
+            raise ValueError("the rows do not match the basis")
+        self.store = store
+        self.solver = solver
+        self.basis = solver.basis.narrowed() if store.scan_dtype == np.float32 else solver.basis
+        self.leading = solver.basis.take(np.array([rank - 1], np.int64))[0]
+        self.scratch_items = 2 * (rank + self.n_features)  # z, g, and twice that in float32
+        self.work_per_query = 2 * (store.scan_work + self.basis.scan_work)
+        self.calls_python = store.calls_python
 
-    def __reduce__(self):
-        settings = self.method, self.problem.tol, self.problem.max_iter
-        return EigenSolver, (self.eigenvalues, self.basis, *settings)
+    cdef int embed(self, Block block) except -1 nogil:
+        cdef Py_ssize_t m = block.count
+        cdef double *z = block.scratch
+        cdef double *g = z + m * self.basis.rows.n_rows
+        cdef sc_sweep sweep = sweep_of(&self.store.rows, SC_MASKED_COSINES, block.vectors, m)
+        self.store.combine_rows(sweep, g, False, block.team)
+        if self.basis.rows.itemsize == sizeof(double):
+            self.solver.find_z(g, m, z, block.reports, block.team)
+        else:
+            self.find_z_in_float32(block, g, z, g + m * self.n_features)
+            self.redo_in_float64(block, g, z, g + m * self.n_features)
+        sweep = sweep_of(&self.basis.rows, SC_GIVEN, z, m)
+        return self.basis.combine_rows(sweep, block.vectors, False, block.team)
 
-    def solve(self, cnp.ndarray vectors, cnp.ndarray reports, int n_threads, bint as_weights=False):
-        """Overwrite each g with its solution.
-
-        For a kernel S = B'B, `as_weights` gives B'(z / l) instead, the y with S y = B'z.
-        """
-        cdef Py_ssize_t rank = self.problem.rank, q, i
-        cdef double *g = <double *>output_data(
-            vectors, cnp.NPY_DOUBLE, -1, self.basis.rows.n_features
-        )
-        cdef Py_ssize_t m = vectors.shape[0]
-        cdef Report *report_items = report_data(reports, m)
-        cdef double *z = <double *>allocate(m * rank * sizeof(double))
-        cdef Team team = Team(n_threads, NULL)
-        try:
-            with nogil:
-                self.find_z(g, m, z, report_items, team)
-                for q in range(m if as_weights else 0):
-                    for i in range(rank):
-                        z[q * rank + i] /= self.problem.eigenvalues[i]
-                combine_rows(sweep_of(&self.basis.rows, SC_GIVEN, z, m), g, False, team)
-        finally:
-            release(z)
-
-    cdef int find_z(
-        self, const double *g, Py_ssize_t m, double *z, Report *reports, Team team
+    cdef int find_z_in_float32(
+        self, Block block, const double *g, double *z, double *rest
     ) except -1 nogil:
-        store_values(sweep_of(&self.basis.rows, SC_PRODUCTS, g, m), z, self.problem.rank, team)
-        solve_secular_batch(&self.problem, z, reports, m, team.n_threads)
+        """Where rows crowd together, nearly all of g lies along the leading eigenvector. That part
+        is taken out in float64, so only the rest is rounded. Its products are stored after it."""
+        cdef Py_ssize_t m = block.count, d = self.n_features, rank = self.basis.rows.n_rows, q, i
+        cdef const double *leading = &self.leading[0]
+        cdef float *products = <float *>(rest + m * d)
+        cdef double along
+        for q in range(m):
+            along = z[(q + 1) * rank - 1] = dot(leading, g + q * d, d)
+            for i in range(d):
+                rest[q * d + i] = g[q * d + i] - along * leading[i]
+        cdef sc_sweep sweep = sweep_of(&self.basis.rows, SC_PRODUCTS, rest, m)
+        self.basis.store_values(sweep, products, block.team)
+        for q in range(m):
+            for i in range(q * rank, (q + 1) * rank - 1):
+                z[i] = products[i]
+        solve_secular_batch(&self.solver.problem, z, block.reports, m, block.team.n_threads)
         return 0
+
+    cdef int redo_in_float64(
+        self, Block block, double *g, double *z, const double *rest
+    ) except -1 nogil:
+        cdef Py_ssize_t d = self.n_features, rank = self.basis.rows.n_rows, q
+        cdef double gain, sweep_error, basis_error
+        cdef sc_sweep sweep
+        for q in range(block.count):
+            gain = error_gain(self.solver.problem.eigenvalues[0], block.reports[q].multiplier)
+            sweep_error = gain * SWEEP_NOISE * sqrt(dot(g + q * d, g + q * d, d) / d)
+            basis_error = gain * BASIS_NOISE * sqrt(dot(rest + q * d, rest + q * d, d) / d)
+            if sweep_error > MOST_ERROR:
+                sweep = sweep_of(&self.store.rows, SC_MASKED_COSINES, block.vectors + q * d, 1)
+                self.store.combine_rows(sweep, g + q * d, True, block.team)
+            if sweep_error + basis_error > MOST_ERROR:
+                self.solver.find_z(g + q * d, 1, z + q * rank, block.reports + q, block.team)
+        return 0
+
+
+cdef inline double error_gain(double least_eigenvalue, double mu) noexcept nogil:
+    """An error e in c_i moves a similarity by at most e min(1, sqrt(l_i)) / (l_i + mu)."""
+    cdef double worst = max(least_eigenvalue, min(1.0, mu))
+    return min(1.0, sqrt(worst)) / (worst + mu)

@@ -13,6 +13,10 @@ cdef enum Status:
     ESTIMATED
     TAYLOR
     HANDED_OVER
+    # The query has no answer.
+    INFINITE
+    DAMAGED
+    MISUSED
 
 
 cdef struct Report:
@@ -22,5 +26,4 @@ cdef struct Report:
     int status
 
 
-cdef cnp.ndarray empty_reports(Py_ssize_t count)
 cdef Report *report_data(cnp.ndarray reports, Py_ssize_t count) except NULL

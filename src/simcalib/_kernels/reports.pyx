@@ -3,16 +3,12 @@
 import numpy as np
 
 cimport numpy as cnp
-from cpython.ref cimport Py_INCREF
-
-cdef extern from "numpy/arrayobject.h":
-    object PyArray_Empty(int ndim, cnp.npy_intp *shape, cnp.dtype dtype, int fortran)
 
 cnp.import_array()
 
 STATUS_NAMES = (
     "raw", "empty", "complete", "interior", "boundary", "max_iter", "estimated", "taylor",
-    "handed_over",
+    "handed_over", "infinite", "damaged", "misused",
 )
 STATUS_CODES = {name: code for code, name in enumerate(STATUS_NAMES)}
 
@@ -20,12 +16,6 @@ cdef cnp.dtype REPORT = np.dtype(
     [("multiplier", "f8"), ("n_observed", "i8"), ("iterations", "i4"), ("status", "i4")],
     align=True,
 )
-
-
-cdef cnp.ndarray empty_reports(Py_ssize_t count):
-    cdef cnp.npy_intp length = count
-    Py_INCREF(REPORT)  # PyArray_Empty steals the reference
-    return PyArray_Empty(1, &length, REPORT, 0)
 
 
 def blank_reports(count):

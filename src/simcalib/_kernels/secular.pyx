@@ -9,9 +9,9 @@ it, z is then scaled into the ball.
 from libc.float cimport DBL_EPSILON
 from libc.math cimport fabs, sqrt
 
-from .normalize cimport scaled_norm
 from .parallel cimport run_tasks, threads_worth_using
 from .reports cimport BOUNDARY, INTERIOR, MAX_ITER
+from .vectors cimport scaled_norm
 
 cdef enum:
     # Multiply-adds that take as long as solving for one eigenvalue.

@@ -1,14 +1,14 @@
-import numpy as np
-from numpy.typing import NDArray
+from . import Array, Floats
 
 def newton_direction(
-    eigenvalues: NDArray[np.float64],
-    eigenvectors: NDArray[np.float64],
-    rows: NDArray[np.int32],
-    columns: NDArray[np.int32],
-    damping: NDArray[np.float64],
-    gradient: NDArray[np.float64],
+    eigenvalues: Floats,
+    eigenvectors: Floats,
+    rows: Array,
+    columns: Array,
+    damping: Floats,
+    gradient: Floats,
     tol: float,
     max_iter: int,
     rest_is_positive: bool,
-) -> NDArray[np.float64]: ...
+    abandoned: bytearray,
+) -> Floats: ...

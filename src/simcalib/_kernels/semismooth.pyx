@@ -15,7 +15,6 @@ A vector has an item for each entry (i, j), i <= j: H_ii, or sqrt(2) H_ij.
 import numpy as np
 
 cimport numpy as cnp
-from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport M_SQRT1_2, M_SQRT2
 from libc.stdint cimport int32_t
 from libc.string cimport memset
@@ -35,6 +34,7 @@ cdef struct Hessian:
     const int32_t *rows
     const int32_t *columns
     const double *damping
+    char *abandoned
     double *omega  # n_side x n_vectors
     double *inner  # n_side x n_vectors
     double *outer  # n_side x n
@@ -51,13 +51,16 @@ def newton_direction(
     double tol,
     int max_iter,
     bint rest_is_positive,
+    bytearray abandoned not None,
 ):
     """Solve (V + diag(damping)) x = -gradient by preconditioned CG, to a relative residual of tol.
 
     The eigenvalues ascend. There may be fewer than n: the other directions count as infinite.
+    Another thread may set abandoned[0] to end the run.
     """
     cdef Hessian h
-    h.n_vectors, h.n_entries = eigenvalues.shape[0], gradient.shape[0]
+    h.n_vectors = eigenvalues.shape[0]
+    h.n_entries = gradient.shape[0]
     h.q = <double *>matrix_data(eigenvectors, cnp.NPY_DOUBLE, h.n_vectors, -1)
     h.n = eigenvectors.shape[1]
     if not (
@@ -67,7 +70,9 @@ def newton_direction(
         and np.max(columns) < h.n
     ):
         raise ValueError("the entries do not fit the matrix")
-    h.rows, h.columns, h.damping = &rows[0], &columns[0], &damping[0]
+    h.rows, h.columns = &rows[0], &columns[0]
+    h.damping = &damping[0]
+    h.abandoned = abandoned
 
     cdef Py_ssize_t n_positive = np.count_nonzero(np.greater(eigenvalues, 0))
     h.is_positive_side = 2 * n_positive <= h.n if h.n_vectors == h.n else not rest_is_positive
@@ -98,9 +103,9 @@ cdef void fill_omega(Hessian *h, const double *l, Py_ssize_t first) noexcept nog
             )
 
 
-cdef int conjugate_gradients(
+cdef void conjugate_gradients(
     Hessian *h, const double *gradient, double *vectors, double tol, int max_iter, double *x
-) except -1 nogil:
+) noexcept nogil:
     """`vectors` holds the preconditioner, and has room for three more."""
     cdef Py_ssize_t size = h.n_entries, e
     cdef const double *diagonal = vectors
@@ -125,11 +130,8 @@ cdef int conjugate_gradients(
         for e in range(size):
             x[e] += step * p[e]
             r[e] -= step * product[e]
-        if dot(r, r, size) <= goal:
+        if dot(r, r, size) <= goal or h.abandoned[0]:
             break
-        with gil:
-            PyErr_CheckSignals()
-    return 0
 
 
 cdef void multiply(Hessian *h, const double *vector, double *out) noexcept nogil:

@@ -1,33 +1,13 @@
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+from . import Array
+from .store import StoreKernel
 
 MAX_SPARSE_ROWS: int
 
-class SparseRows:
-    features: NDArray[np.int64]
-    starts: NDArray[np.int64]
-    rows: NDArray[np.int32]
-    values: NDArray[Any]
+class SparseRows(StoreKernel):
+    features: Array
+    starts: Array
+    row_numbers: Array
+    values: Array
     def __init__(
-        self,
-        features: NDArray[Any],
-        starts: NDArray[Any],
-        rows: NDArray[Any],
-        values: NDArray[Any],
-        shape: tuple[int, int],
+        self, features: Array, starts: Array, rows: Array, values: Array, shape: tuple[int, int]
     ) -> None: ...
-    @property
-    def shape(self) -> tuple[int, int]: ...
-    @property
-    def dtype(self) -> np.dtype[Any]: ...
-    @property
-    def n_items(self) -> int: ...
-    def score(
-        self, vectors: NDArray[np.float64], source: int, out: NDArray[Any], n_threads: int
-    ) -> None: ...
-    def top_k(
-        self, vectors: NDArray[np.float64], source: int, k: int, n_threads: int
-    ) -> tuple[NDArray[Any], NDArray[np.int64]]: ...
-    def combine(self, weights: NDArray[np.float64], n_threads: int) -> NDArray[np.float64]: ...

@@ -1,17 +1,14 @@
-import numpy as np
-from numpy.typing import NDArray
+from . import Floats
 
-class KernelSpectrum:
+class MercerSpectrum:
     def __init__(self, n: int, d: int, gamma: float, degree: int) -> None: ...
     def power_sum(
         self,
-        table: NDArray[np.float64],
-        gradient: NDArray[np.float64],
+        table: Floats,
+        gradient: Floats,
         p: float,
         shift: float,
         n_free: int,
         weight_offset: float,
     ) -> float: ...
-    def log_det(
-        self, table: NDArray[np.float64], gradient: NDArray[np.float64], shift: float
-    ) -> float: ...
+    def log_det(self, table: Floats, gradient: Floats, shift: float) -> float: ...

@@ -1,4 +1,4 @@
-"""Functions of the eigenvalues e of a table's kernel matrix K(X), and their gradients in X.
+"""Functions of the eigenvalues e of a table's Mercer matrix K(X), and their gradients in X.
 
 For any such function f, the gradient in K is G = U diag(f'(e)) U', and the chain rule gives
 row i the gradient 2 sum_j G_ij dk(x_i, x_j) / dx_i.
@@ -14,7 +14,7 @@ from scipy.linalg.cython_lapack cimport dpotrf, dpotri, dsyevd
 
 from .arrays cimport matrix_data, output_data
 from .lapack cimport dsyevd_doubles, dsyevd_integers
-from .mercer cimport Mercer, kernel_value
+from .mercer cimport Mercer, mercer_value
 
 from .lapack import MAX_EIGH_ORDER
 
@@ -22,10 +22,10 @@ cnp.import_array()
 
 
 @cython.final
-cdef class KernelSpectrum:
+cdef class MercerSpectrum:
     """Holds the workspace for n x d tables, so it serves one thread. Matrices use one triangle."""
 
-    cdef Mercer kernel
+    cdef Mercer mercer
     cdef int n, d
     cdef double[:, ::1] matrix, slopes
     cdef double[::1] eigenvalues, work
@@ -33,10 +33,12 @@ cdef class KernelSpectrum:
 
     def __cinit__(self, int n, int d, double gamma, int degree):
         if not (0 < n <= MAX_EIGH_ORDER and d > 0 and degree >= 0):
-            raise ValueError("a kernel matrix cannot have this size or degree")
-        self.kernel, self.n, self.d = Mercer(gamma, degree), n, d
+            raise ValueError("a Mercer matrix cannot have this size or degree")
+        self.mercer = Mercer(gamma, degree)
+        self.n, self.d = n, d
         self.matrix, self.slopes = np.zeros((2, n, n))
-        self.eigenvalues, self.work = np.empty(n), np.empty(dsyevd_doubles(n))
+        self.eigenvalues = np.empty(n)
+        self.work = np.empty(dsyevd_doubles(n))
         self.integers = np.empty(dsyevd_integers(n), np.intc)
 
     def power_sum(
@@ -56,7 +58,7 @@ cdef class KernelSpectrum:
         cdef double total = 0, e, t, slope, one = 1, zero = 0
         cdef Py_ssize_t i, j
         with nogil:
-            self.fill_kernel(x, 0)
+            self.fill_matrix(x, 0)
             dsyevd(
                 "V", "U", &n, u, &n, &self.eigenvalues[0], &self.work[0], &n_work,
                 &self.integers[0], &n_integers, &info,
@@ -85,7 +87,7 @@ cdef class KernelSpectrum:
         cdef int n = self.n, info, i
         cdef double total = 0
         with nogil:
-            self.fill_kernel(x, shift)
+            self.fill_matrix(x, shift)
             dpotrf("U", &n, &self.matrix[0, 0], &n, &info)
             if info == 0:
                 for i in range(n):
@@ -93,10 +95,10 @@ cdef class KernelSpectrum:
                 dpotri("U", &n, &self.matrix[0, 0], &n, &info)
                 self.chain(&self.matrix[0, 0], x, out)
         if info != 0:
-            raise np.linalg.LinAlgError("the shifted kernel matrix is not positive definite")
+            raise np.linalg.LinAlgError("the shifted Mercer matrix is not positive definite")
         return total
 
-    cdef void fill_kernel(self, const double *x, double shift) noexcept nogil:
+    cdef void fill_matrix(self, const double *x, double shift) noexcept nogil:
         cdef double one = 1, zero = 0
         cdef double *squares = &self.eigenvalues[0]
         cdef Py_ssize_t i, j
@@ -105,8 +107,8 @@ cdef class KernelSpectrum:
         for i in range(self.n):
             squares[i] = self.matrix[i, i]
             for j in range(i + 1):
-                self.matrix[i, j] = kernel_value(
-                    self.kernel, self.matrix[i, j], squares[i] + squares[j], &self.slopes[i, j]
+                self.matrix[i, j] = mercer_value(
+                    self.mercer, self.matrix[i, j], squares[i] + squares[j], &self.slopes[i, j]
                 )
             self.matrix[i, i] += shift
 
@@ -117,7 +119,7 @@ cdef class KernelSpectrum:
         for i in range(self.n):
             for j in range(i + 1):
                 self.slopes[i, j] *= g[i * self.n + j]
-            if self.kernel.degree == 0:
+            if self.mercer.degree == 0:
                 self.slopes[i, i] = 0
                 for j in range(i):
                     self.slopes[i, i] -= self.slopes[i, j]

@@ -1,16 +1,8 @@
 """Cuts a sweep into tasks for the threads: blocks of vectors times slices of the rows."""
 
 from .native cimport (
-    SC_COMBINE,
-    SC_COMBINE_PRECISELY,
-    SC_GIVEN,
-    SC_LINE_BYTES,
-    SC_STORE,
-    SC_TOP_K,
-    run_sweep,
-    sc_offer_hit,
-    sc_sort_hits,
-    sweep_workspace,
+    SC_COMBINE, SC_COMBINE_PRECISELY, SC_GIVEN, SC_LINE_BYTES, SC_STORE, SC_TOP_K, run_sweep,
+    sc_hit, sc_offer_hit, sweep_workspace,
 )
 from .parallel cimport allocate, release, run_tasks, threads_worth_using
 
@@ -39,35 +31,19 @@ cdef inline Py_ssize_t count_parts(Py_ssize_t count, Py_ssize_t size) noexcept n
     return (count + size - 1) // size
 
 
-cdef sc_sweep sweep_of(
-    const sc_panels *rows, sc_source source, const double *vectors, Py_ssize_t n_vectors
-) noexcept nogil:
-    return sc_sweep(rows[0], source, SC_STORE, vectors, n_vectors, NULL, 0, NULL, 0, NULL)
+cdef size_t count_result_bytes(const sc_sweep *sweep) except? 0 nogil:
+    """What a slice of the rows has to keep apart from the other slices."""
+    if sweep.sink == SC_STORE:
+        return 0
+    if sweep.sink == SC_TOP_K:
+        return sweep.n_vectors * sweep.k * sizeof(sc_hit)
+    if sweep.sink in (SC_COMBINE, SC_COMBINE_PRECISELY):
+        return sweep.n_vectors * sweep.rows.n_features * sizeof(double)
+    raise NotImplementedError("panels cannot feed this sink")
 
 
-cdef int store_values(
-    sc_sweep sweep, void *values, Py_ssize_t stride, Team team
-) except -1 nogil:
-    sweep.sink, sweep.values, sweep.values_stride = SC_STORE, values, stride
-    return run(&sweep, 0, team)
-
-
-cdef int combine_rows(sc_sweep sweep, double *sums, bint precisely, Team team) except -1 nogil:
-    sweep.sink, sweep.sums = SC_COMBINE_PRECISELY if precisely else SC_COMBINE, sums
-    return run(&sweep, sweep.n_vectors * sweep.rows.n_features * sizeof(double), team)
-
-
-cdef int find_best(sc_sweep sweep, sc_hit *hits, Py_ssize_t k, Team team) except -1 nogil:
-    """Each vector's k hits, best first. Requires 1 <= k <= the number of rows."""
-    cdef Py_ssize_t q
-    sweep.sink, sweep.hits, sweep.k = SC_TOP_K, hits, k
-    run(&sweep, sweep.n_vectors * k * sizeof(sc_hit), team)
-    for q in range(sweep.n_vectors):
-        sc_sort_hits(hits + q * k, k)
-    return 0
-
-
-cdef int run(const sc_sweep *sweep, size_t result_bytes, Team team) except -1 nogil:
+cdef int sweep_panels(const sc_sweep *sweep, Team team) except -1 nogil:
+    cdef size_t result_bytes = count_result_bytes(sweep)
     cdef Py_ssize_t lanes = SC_LINE_BYTES // sweep.rows.itemsize
     cdef Py_ssize_t lines_per_feature = BLOCK_BYTES // (SC_LINE_BYTES * sweep.rows.n_features)
     cdef Py_ssize_t n_blocks, slice_number
@@ -87,7 +63,7 @@ cdef int run(const sc_sweep *sweep, size_t result_bytes, Team team) except -1 no
     )
     plan.workspace_bytes = sweep_workspace(&sweep.rows, plan.block_size)
     plan.result_bytes = result_bytes
-    plan.workspaces = team.workspace
+    plan.workspaces = <char *>team.workspace
     if team.workspace == NULL:
         plan.workspaces = <char *>allocate(
             n_threads * plan.workspace_bytes + (plan.n_slices - 1) * result_bytes
@@ -102,24 +78,27 @@ cdef int run(const sc_sweep *sweep, size_t result_bytes, Team team) except -1 no
     return 0
 
 
+cdef sc_sweep some_vectors(sc_sweep sweep, Py_ssize_t first, Py_ssize_t most) noexcept nogil:
+    cdef Py_ssize_t n = sweep.rows.n_rows, d = sweep.rows.n_features
+    sweep.n_vectors = min(most, sweep.n_vectors - first)
+    sweep.vectors += first * (n if sweep.source == SC_GIVEN else d)
+    if sweep.sink == SC_STORE:
+        sweep.values = <char *>sweep.values + first * sweep.values_stride * sweep.rows.itemsize
+    elif sweep.sink == SC_TOP_K:
+        sweep.hits += first * sweep.k
+    elif sweep.sink in (SC_COMBINE, SC_COMBINE_PRECISELY):
+        sweep.sums += first * d
+    return sweep
+
+
 cdef void run_task(void *context, Py_ssize_t index, int thread) noexcept nogil:
     cdef const Plan *plan = <const Plan *>context
     cdef sc_sweep part = plan.sweep
     cdef Py_ssize_t slice_number = index % plan.n_slices
-    cdef Py_ssize_t first = index // plan.n_slices * plan.block_size
-    cdef char *results
     if slice_number > 0:
-        results = plan.later_results + (slice_number - 1) * plan.result_bytes
-        part.hits, part.sums = <sc_hit *>results, <double *>results
-
-    part.n_vectors = min(plan.block_size, part.n_vectors - first)
-    part.vectors += first * (part.rows.n_rows if part.source == SC_GIVEN else part.rows.n_features)
-    if part.sink == SC_STORE:
-        part.values = <char *>part.values + first * part.values_stride * part.rows.itemsize
-    elif part.sink == SC_TOP_K:
-        part.hits += first * part.k
-    else:
-        part.sums += first * part.rows.n_features
+        part.hits = <sc_hit *>(plan.later_results + (slice_number - 1) * plan.result_bytes)
+        part.sums = <double *>part.hits
+    part = some_vectors(part, index // plan.n_slices * plan.block_size, plan.block_size)
     run_sweep(
         &part,
         plan.n_panels * slice_number // plan.n_slices,

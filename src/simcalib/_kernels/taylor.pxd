@@ -1,5 +1,5 @@
 from .lanczos cimport Krylov, Queries
 
 
-cdef size_t taylor_workspace(const Krylov *krylov, Py_ssize_t n_queries) noexcept nogil
+cdef size_t taylor_workspace(const Krylov *krylov) noexcept nogil
 cdef void solve_by_taylor(const Krylov *krylov, Queries queries, char *workspace) noexcept nogil

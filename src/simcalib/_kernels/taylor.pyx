@@ -23,7 +23,7 @@ cdef struct Vectors:
     char *workspace
 
 
-cdef size_t taylor_workspace(const Krylov *krylov, Py_ssize_t n_queries) noexcept nogil:
+cdef size_t taylor_workspace(const Krylov *krylov) noexcept nogil:
     cdef const Operator *op = &krylov.op
     return operator_workspace(op) + (6 * op.n + 1 + op.width) * sizeof(double)
 
@@ -51,8 +51,8 @@ cdef void take_taylor_step(
     for i in range(n):
         v0[i] = 0 if isnan(target[i]) else target[i]
 
-    report.status, report.iterations, report.multiplier = RAW, 0, 0
-    if n > max(krylov.op.panels.n_features, krylov.op.columns.n_features):  # S has no inverse
+    report[0] = Report(0, report.n_observed, 0, RAW)
+    if n > krylov.op.panels.n_features:  # S has no inverse
         return
     if not conjugate_gradients(krylov, v0, a, &work, report):
         return
@@ -65,7 +65,8 @@ cdef void take_taylor_step(
         discriminant = slope * slope - excess * dot(a, b, n)
         if not 0 <= discriminant < 1e300:
             return
-        report.status, report.multiplier = TAYLOR, excess / (slope + sqrt(discriminant))
+        report.status = TAYLOR
+        report.multiplier = excess / (slope + sqrt(discriminant))
         for i in range(n):  # v = S (a - g b)
             a[i] -= report.multiplier * b[i]
     pull_back(&krylov.op, &a, &solution, 1, workspace)
@@ -87,7 +88,7 @@ cdef bint conjugate_gradients(
     memcpy(r, rhs, op.n * sizeof(double))
     memcpy(p, rhs, op.n * sizeof(double))
     for _ in range(krylov.max_iter):
-        if krylov.cancelled[0]:
+        if krylov.abandoned[0]:
             break
         report.iterations += 1
         pull_back(op, &p, &work.pulled, 1, work.workspace)

@@ -1,10 +1,9 @@
 """The nearest PSD matrix with some entries given, from the dual: X = (A + Y)_+, Y on those."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from .._kernels import Floats, Mask
 from .._kernels.lapack import gram
-from .._table import Floats
 from .newton import EPS, Budget, Entries, Newton
 
 
@@ -23,7 +22,7 @@ def nearest_with_unit_diagonal(target: Floats, tol: float, budget: Budget) -> tu
 
 
 def nearest_with_fixed(
-    target: Floats, fixed: NDArray[np.bool_], face: Floats | None, tol: float, budget: Budget
+    target: Floats, fixed: Mask, face: Floats | None, tol: float, budget: Budget
 ) -> tuple[Floats | None, bool]:
     """A PSD matrix whose fixed entries are within tol if it converged; None if there is none."""
     entries = Entries.where(fixed)

@@ -3,10 +3,9 @@
 import numpy as np
 import scipy.linalg
 import scipy.sparse.csgraph
-from numpy.typing import NDArray
 
-from .._kernels.lapack import eigh_in_place, gram, matmul, mirror_lower
-from .._table import Floats
+from .._kernels import Floats, Ids, Mask
+from .._kernels.lapack import eigh_in_place, eigvalsh, gram, matmul, mirror_lower
 from .dual import is_psd, nearest_with_fixed, rounding_level
 from .newton import Budget
 
@@ -25,8 +24,9 @@ class FixedEntries:
     shares its null space, and Newton's method would crawl; `face` then spans the rest.
     """
 
-    def __init__(self, target: Floats, mask: NDArray[np.bool_], names: NDArray[np.intp]) -> None:
-        self.mask, self.anchor = mask, np.where(mask, target, 0)
+    def __init__(self, target: Floats, mask: Mask, names: Ids) -> None:
+        self.mask = mask
+        self.anchor = np.where(mask, target, 0)
         n_groups, group_of = scipy.sparse.csgraph.connected_components(mask, directed=False)
         null_vectors = []
         for group in np.flatnonzero(np.bincount(group_of, minlength=n_groups) > 1):
@@ -47,7 +47,8 @@ class FixedEntries:
                     null_vectors.append(np.bincount(rows, vector, len(mask)))
         self.face = None
         if null_vectors:
-            self.face = np.ascontiguousarray(scipy.linalg.null_space(np.array(null_vectors)).T)
+            basis = scipy.linalg.qr(np.transpose(null_vectors))[0]
+            self.face = np.ascontiguousarray(basis[:, len(null_vectors) :].T)
 
     def impose(self, matrix: Floats) -> Floats:
         """A valid matrix with exactly these entries, near a matrix that nearly is one."""
@@ -61,17 +62,20 @@ class FixedEntries:
 
 def shrink_until_valid(matrix: Floats, anchor: Floats) -> Floats:
     """The first PSD point on the way to the anchor. Entries that they share do not change."""
-    if is_psd(scipy.linalg.eigvalsh(matrix)):
+    if is_psd(eigvalsh(matrix)):
         return matrix
-    least = scipy.linalg.eigvalsh(anchor)[0]
-    slack = np.eye(len(matrix)) * (0 if least > 1e-3 else max(SINGULAR_SLACK, -2 * least))
-    ratio = min(0, scipy.linalg.eigvalsh(matrix + slack, anchor + slack)[0])
+    vectors = anchor.copy()
+    values = eigh_in_place(vectors)
+    slack = 0 if values[0] > 1e-3 else max(SINGULAR_SLACK, -2 * values[0])
+    vectors /= np.sqrt(values + slack)[:, None]  # in this basis, anchor + slack I is the identity
+    shifted = matrix + slack * np.eye(len(matrix))
+    ratio = min(0, eigvalsh(matmul(matmul(vectors, shifted), vectors, transpose_b=True))[0])
     return np.asarray(matrix + ratio / (ratio - 1) * (anchor - matrix))
 
 
-def _complete(given: Floats, mask: NDArray[np.bool_]) -> Floats | None:
+def _complete(given: Floats, mask: Mask) -> Floats | None:
     """A valid matrix with the given entries, as far inside the cone as is easily had."""
-    eigenvalues = scipy.linalg.eigvalsh(given)
+    eigenvalues = eigvalsh(given)
     if mask.all() or eigenvalues[0] > ANCHOR_MARGINS[0]:
         return given if is_psd(eigenvalues) else None
     for margin in ANCHOR_MARGINS:
@@ -79,6 +83,6 @@ def _complete(given: Floats, mask: NDArray[np.bool_]) -> Floats | None:
         found, _ = nearest_with_fixed(shifted, mask, None, ANCHOR_TOL, Budget(ANCHOR_STEPS))
         if found is not None:
             np.copyto(found, given, where=mask)
-            if scipy.linalg.eigvalsh(found)[0] >= margin / 2 - ANCHOR_TOL:
+            if eigvalsh(found)[0] >= margin / 2 - ANCHOR_TOL:
                 return found
     return None

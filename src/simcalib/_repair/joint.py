@@ -15,8 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.lapack import eigh_in_place, gram, matmul
-from .._table import Floats
+from .._kernels import Floats
+from .._kernels.lapack import gram, matmul
+from .._solvers.eigenbasis import eigh_in_place
 
 # The squared distance is within this share of the least.
 RELATIVE_GAP = 2e-4
@@ -29,8 +30,10 @@ class JointProblem:
     def __init__(self, eigenvalues: Floats, t: Floats, q0: Floats, out_of_range: float) -> None:
         """Q0 has a unit diagonal, and `out_of_range` is |V0 - T F'|^2."""
         m, self._rank = t.shape
-        self._l, self._t = np.r_[eigenvalues, np.zeros(m)], np.hstack([t, np.zeros((m, m))])
-        self._q0, self._constant = q0, 2 * out_of_range
+        self._l = np.r_[eigenvalues, np.zeros(m)]
+        self._t = np.hstack([t, np.zeros((m, m))])
+        self._q0 = q0
+        self._constant = 2 * out_of_range
 
     def solve(self, multiplier: float, start: Floats) -> tuple[Floats, bool]:
         """G, and whether it converged. `start` is a Z, and `multiplier` its typical mu."""
@@ -50,7 +53,7 @@ class JointProblem:
 
         def objective(flat: Floats) -> tuple[float, Floats]:
             g, lengths = unit_rows(flat)
-            value, tangent, _ = self._evaluate(g)
+            value, tangent, _ = self._objective(g)
             return value, (4 * tangent / lengths * scale).ravel()
 
         def stop_if_near(intermediate_result: Any) -> None:
@@ -72,7 +75,7 @@ class JointProblem:
         g = unit_rows(found.x)[0]
         return g, self._is_near(g)
 
-    def _evaluate(self, g: Floats) -> tuple[float, Floats, Floats]:
+    def _objective(self, g: Floats) -> tuple[float, Floats, Floats]:
         """The value, a quarter of its gradient along the spheres, and the multiplier M.
 
         At the solution, (G - T) diag(l) + M G = 0, where M is G G' - Q0 off its diagonal and PSD.
@@ -85,11 +88,12 @@ class JointProblem:
         return float(value), gradient - outward[:, None] * g, excess - np.diag(outward)
 
     def _is_near(self, g: Floats) -> bool:
-        value, _, vectors = self._evaluate(g)
+        value, _, vectors = self._objective(g)
         shifts = np.maximum(eigh_in_place(vectors), 0)[:, None]
         multiplier = gram(np.sqrt(shifts) * vectors)
         # The dual function at M: minimise the value + 2 <M, Z Z' - Q> over Z and Q.
-        t, eigenvalues = matmul(vectors, self._t)[:, : self._rank], self._l[: self._rank]
+        t = matmul(vectors, self._t)[:, : self._rank]
+        eigenvalues = self._l[: self._rank]
         bound = self._constant + 2 * np.sum(t * t * eigenvalues * shifts / (eigenvalues + shifts))
         bound -= 2 * np.sum(multiplier * self._q0)
         bound -= np.sum(multiplier**2) - np.sum(multiplier.diagonal() ** 2)

@@ -5,15 +5,15 @@
 over the vector y of some entries of a symmetric Y. (.)_+ drops the negative eigenvalues.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from .._kernels import Floats, Ids, Mask
 from .._kernels.lapack import eigh_in_place, gram, matmul
 from .._kernels.semismooth import newton_direction
-from .._table import Floats
+from .._runtime.interrupts import ABANDONED
+from .._runtime.progress import CountStep
 
 EPS = float(np.finfo(np.float64).eps)
 MAX_CG_STEPS = 200
@@ -24,13 +24,13 @@ ARMIJO = 1e-4
 class Entries:
     """Entries (i, j), i <= j, as a vector with the inner product of the symmetric matrices."""
 
-    def __init__(self, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> None:
+    def __init__(self, rows: Ids, columns: Ids) -> None:
         self.rows, self.columns = rows.astype(np.int32), columns.astype(np.int32)
         self.is_diagonal = np.array_equal(rows, columns)
         self.scale = np.where(rows == columns, 1, np.sqrt(2))
 
     @staticmethod
-    def where(mask: NDArray[np.bool_]) -> "Entries":
+    def where(mask: Mask) -> "Entries":
         return Entries(*np.nonzero(np.triu(mask)))
 
     def read(self, matrix: Floats) -> Floats:
@@ -46,7 +46,7 @@ class Budget:
     """The Newton steps that are left, over all the problems of one repair."""
 
     limit: int
-    count_step: Callable[[], object] = lambda: None
+    count_step: CountStep = lambda: None
     used: int = 0
 
     def spend(self) -> bool:
@@ -74,9 +74,12 @@ class Newton:
         face: Floats | None = None,
         dual: bool = False,
     ) -> None:
-        self._base, self._entries, self._face = base, entries, face
+        self._base = base
+        self._entries = entries
+        self._face = face
         self._keeps_rest = dual and face is not None
-        self._linear, self._curvature = linear, curvature
+        self._linear = linear
+        self._curvature = curvature
         self._matrix = np.empty_like(base)
         self._move_to(start)
 
@@ -111,6 +114,7 @@ class Newton:
                 min(0.05, max(self.residual, 0.2 * tol / self.residual)),
                 MAX_CG_STEPS,
                 self._keeps_rest,
+                ABANDONED.get(),
             )
             if not self._search_line(direction):
                 return self.residual <= 100 * self._gradient_noise
@@ -131,12 +135,16 @@ class Newton:
         return False
 
     def _move_to(self, y: Floats) -> None:
-        matrix, entries = self._matrix, self._entries
+        if ABANDONED.get()[0]:
+            raise KeyboardInterrupt
+        matrix = self._matrix
+        entries = self._entries
         np.copyto(matrix, self._base)
         entries.add_to(matrix, y)
         if self._face is not None:
             matrix = matmul(matmul(self._face, matrix), self._face, transpose_b=True)
-        self.y, self.eigenvalues = y, eigh_in_place(matrix)
+        self.y = y
+        self.eigenvalues = eigh_in_place(matrix)
         self._eigenvectors = matrix if self._face is None else matmul(matrix, self._face)
 
         if entries.is_diagonal and not self._keeps_rest:
@@ -145,7 +153,8 @@ class Newton:
             square = _norm(np.maximum(self.eigenvalues, 0)) ** 2 / 2
         else:
             projection = self.projection()
-            projected, square = entries.read(projection), _norm(projection) ** 2 / 2
+            projected = entries.read(projection)
+            square = _norm(projection) ** 2 / 2
         self._gradient = projected + self._curvature * y - self._linear
         self.residual = _norm(self._gradient)
         terms = (self._curvature * y / 2 - self._linear) * y

@@ -9,9 +9,8 @@ W is 1 on the known entries and 0 on the others.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._table import Floats
+from .._kernels import Floats, Mask
 from .fixed import FixedEntries
 from .newton import Budget, Entries, Newton
 
@@ -20,21 +19,23 @@ MAX_ROUNDS = 100
 
 
 def nearest_where_known(
-    start: Floats, fixed: FixedEntries, known: NDArray[np.bool_], tol: float, budget: Budget
+    start: Floats, fixed: FixedEntries, known: Mask, tol: float, budget: Budget
 ) -> tuple[Floats, bool]:
     """A matrix that differs from `start` in the free entries only, PSD to tol if it converged."""
     free = Entries.where(~fixed.mask)
     weights = known[free.rows, free.columns].astype(np.float64)
     zeros = x = np.zeros_like(weights)
-    multiplier, penalty = np.zeros_like(start), FIRST_PENALTY
-    accuracy, converged = 1.0, False
+    multiplier = np.zeros_like(start)
+    penalty = FIRST_PENALTY
+    accuracy = 1.0
     for _ in range(MAX_ROUNDS):
         # y = -x, where x is the move from the start.
         newton = Newton(
             multiplier / penalty - start, free, zeros, -x, weights / penalty, fixed.face, dual=True
         )
         solved = newton.minimise(max(tol, accuracy) / penalty, budget)
-        x, previous = -newton.y, multiplier
+        x = -newton.y
+        previous = multiplier
         multiplier = penalty * newton.projection()
         infeasibility = float(np.sqrt(np.sum((multiplier - previous) ** 2))) / penalty
         converged = solved and max(accuracy, infeasibility) <= tol

@@ -1,6 +1,6 @@
 """Estimators for scikit-learn pipelines. They need the extra: pip install 'simcalib[sklearn]'."""
 
-from .._extras import import_extra
+from .._runtime.extras import import_extra
 
 import_extra("sklearn", "sklearn")
 

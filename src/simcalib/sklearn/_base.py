@@ -3,14 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from .._complete import check_columns_observed
+from .._completion.complete import check_columns_observed
 from .._completion.model import Settings, check_settings
 from .._completion.scaling import Scaling
-from .._table import Floats
+from .._kernels import Array, Floats
 
 
 def validate(estimator: BaseEstimator, X: Any, *y: Any, reset: bool, **options: Any) -> Any:
@@ -49,9 +48,11 @@ class CompletionEstimator(BaseEstimator):
         return tags
 
     def _settings(self) -> Settings:
-        return check_settings(**self.get_params(deep=False))
+        """By name, since a subclass may have parameters of its own."""
+        how = self.method, self.kernel, self.degree, self.width, self.max_iter
+        return check_settings(*how, self.random_state, self.progress)
 
-    def _fit_scaling(self, X: NDArray[Any]) -> Floats:
+    def _fit_scaling(self, X: Array) -> Floats:
         """Returns X standardised."""
         values = X.astype(np.float64)
         check_columns_observed(values, getattr(self, "feature_names_in_", None))

@@ -9,14 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 from .._completion.model import Completion
 from ._base import CompletionEstimator, validate
 
-UNLABELLED = -1
+UNLABELLED = np.array([-1, "-1", b"-1"], object)
 
 
 class TransductiveClassifier(ClassifierMixin, CompletionEstimator):
     """Classifies gappy rows by completing their features and one-hot labels together.
 
-    As in scikit-learn's semi-supervised estimators, the label -1 marks an unlabelled row. With
-    text labels, give `y` the dtype object so that -1 stays a number.
+    As in scikit-learn's semi-supervised estimators, the label -1 marks an unlabelled row,
+    as a number or as text.
 
     Parameters
     ----------
@@ -38,10 +38,10 @@ class TransductiveClassifier(ClassifierMixin, CompletionEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Label the unlabelled rows of `X`, which may have gaps."""
         settings = self._settings()
+        if isinstance(y, np.ndarray) and y.dtype.kind == "T":  # scikit-learn refuses StringDType
+            y = y.astype(object)
         table, labels = validate(self, X, y, reset=True)
-        if labels.dtype.kind in "US" and np.any(labels.astype(str) == str(UNLABELLED)):
-            raise ValueError("y holds '-1' as text; give y the dtype object and -1 as a number")
-        is_labelled = labels != UNLABELLED
+        is_labelled = ~np.isin(labels.astype(object), UNLABELLED)
         if not is_labelled.any():
             raise ValueError("y has no labelled row; give at least one a label other than -1")
         check_classification_targets(labels[is_labelled])

@@ -6,7 +6,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._completion.model import Completion
-from .._table import Floats
+from .._kernels import Floats
 from ._base import CompletionEstimator, validate
 
 

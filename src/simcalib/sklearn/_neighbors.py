@@ -6,10 +6,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._complete import complete
+from .._completion.complete import complete
 from .._completion.spectral import MAX_BLOCK_ROWS
-from .._index import Index
-from .._parameters import check_choice, check_count
+from .._inputs.scalars import check_choice, check_count
+from .._search.index import Index
 from ._base import validate
 
 
@@ -76,19 +76,20 @@ class CalibratedNeighborsTransformer(
         return tags
 
     def _fit(self, X: ArrayLike) -> Any:
-        options = self.get_params(deep=False)
-        check_choice(options.pop("mode"), "mode", ("distance", "connectivity"))
-        check_count(options.pop("n_neighbors"), "n_neighbors")
+        check_choice(self.mode, "mode", ("distance", "connectivity"))
+        check_count(self.n_neighbors, "n_neighbors")
         rows = validate(self, X, reset=True, accept_sparse="csr")
         if np.isnan(rows.data if scipy.sparse.issparse(rows) else rows).any():
             method = "pmc-w" if rows.shape[0] <= MAX_BLOCK_ROWS else "kfmc"
             rows = complete(rows, method, random_state=self.random_state)
-        self.index_ = Index(rows, **options)
+        names = "estimator", "solver", "sample", "n_threads", "random_state"
+        self.index_ = Index(rows, **{name: getattr(self, name) for name in names})
         self.n_samples_fit_ = self._n_features_out = len(self.index_)
         return rows
 
     def _graph(self, rows: Any) -> Any:
-        k, n = self.n_neighbors + (self.mode == "distance"), self.n_samples_fit_
+        k = self.n_neighbors + (self.mode == "distance")
+        n = self.n_samples_fit_
         if k > n:
             raise ValueError(
                 f"n_neighbors = {self.n_neighbors} needs {k} training rows, but n_samples = {n}; "

@@ -1,0 +1,10 @@
+"""The estimators, by name."""
+
+from .base import Estimator
+from .learned import Gaussian, Local
+from .masked import Masked
+from .projection import Projection
+
+ESTIMATORS: dict[str, type[Estimator]] = {
+    kind.name: kind for kind in (Masked, Projection, Gaussian, Local)
+}

@@ -1,0 +1,97 @@
+"""An estimator turns a gappy query into a vector, from what it learned of a store."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from .._kernels import Floats, Reports
+from .._kernels.eigen_solver import EigenSolver
+from .._kernels.estimator import CallsPython, EstimatorKernel
+from .._kernels.pipeline import Pipeline
+from .._metrics.base import Metric
+from .._stores.base import MemoryStore, Store
+from .options import Options
+
+# Arrays, and values that JSON can hold, under names that docs/serving.md does not list as taken.
+State = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Estimator(ABC):
+    """The fields are what it learned, and never change. They leave out the store."""
+
+    name: ClassVar[str]
+    takes: ClassVar[tuple[str, ...]] = ()  # of the options of `Index`
+    needs_dense: ClassVar[bool] = False
+
+    options: Options
+    # The rows that it consults in place of the store, if those are fewer.
+    sample: MemoryStore | None = field(default=None, kw_only=True)
+
+    @classmethod
+    def check(cls, options: Options, kind: type[Store], shape: tuple[int, int]) -> None:
+        """Refuse candidates before any work is done on them."""
+        if cls.needs_dense and not kind.is_dense:
+            raise ValueError(
+                f"estimator {cls.name!r} needs dense candidates; for sparse ones, "
+                'choose estimator="projection" or "masked"'
+            )
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, store: Store, options: Options, n_threads: int) -> Self: ...
+
+    def update(self, store: Store, added: Store, n_threads: int) -> Self:
+        """For a store that now ends with the rows of `added`."""
+        return self.fit(store, self.options, n_threads)
+
+    def embed(self, store: Store, queries: Floats, reports: Reports, n_threads: int) -> None:
+        """Overwrite each gappy encoded query with its vector, whose length is at most 1."""
+        raise NotImplementedError(f"estimator {self.name!r} has neither `embed` nor `kernel`")
+
+    def kernel(self, store: Store, metric: Metric) -> EstimatorKernel:
+        """Its compiled form. This one calls `embed`, so numba cannot use it."""
+        return CallsPython(partial(self.embed, store))
+
+    def pipeline(self, store: Store, metric: Metric) -> Pipeline:
+        return Pipeline(metric.kernel, self.kernel(store, metric), store.kernel)
+
+    def state(self) -> State:
+        """What it learned, besides the sample."""
+        return {}
+
+    @classmethod
+    def restore(cls, state: State, store: Store, options: Options) -> Self:
+        return cls(options)
+
+    def rows_for_embedding(self, store: Store) -> Store:
+        """A small store that can stand in for this one, where nothing is searched."""
+        if self.options.sample is None:
+            raise ValueError(
+                f"estimator {self.name!r} reads all the candidates to embed a query; "
+                'build the index with `sample`, or with estimator="gaussian"'
+            )
+        return self.sample or store.subset(np.arange(store.shape[0]))
+
+    @property
+    def solver(self) -> str | None:
+        return None
+
+    @property
+    def weights(self) -> dict[str, float]:
+        return {}
+
+    @property
+    def decomposition(self) -> EigenSolver | None:
+        """That of the whole store, if it happens to hold it."""
+        return None
+
+
+def draw_sample(store: Store, size: int | None, rng: np.random.Generator) -> MemoryStore | None:
+    """That many random rows; None if that is all of them."""
+    if size is None or size >= store.shape[0]:
+        return None
+    return store.subset(np.sort(rng.choice(store.shape[0], size, replace=False)))

@@ -1,0 +1,43 @@
+"""Takes a table of queries through a pipeline, block by block."""
+
+from collections.abc import Callable
+
+from .._inputs.table import Table
+from .._kernels import Array, Floats, Ids, Reports
+from .._kernels.pipeline import Pipeline
+from .._kernels.reports import blank_reports, count_status
+from .._runtime.blocks import block_size, slices
+
+
+def answer(
+    pipeline: Pipeline,
+    table: Table,
+    n_threads: int,
+    scores: Array | None = None,
+    ids: Ids | None = None,
+    use_vectors: Callable[[slice, Floats], None] | None = None,
+    items: int = 0,
+) -> Reports:
+    """Fill `scores` with all the scores, or with those of the best rows, which go to `ids`.
+
+    `use_vectors` gets each block's vectors. It, or the search, may spend `items` on each query.
+    """
+    m, d = table.values.shape
+    work = d + pipeline.estimator.work_per_query
+    work += pipeline.store.scan_work if items or scores is not None else 0
+    items += d + pipeline.estimator.items_per_query
+    reports = blank_reports(m)
+    for rows in slices(m, block_size(items, work, n_threads, pipeline.calls_python)):
+        vectors = table.block(rows)
+        results = (None if result is None else result[rows] for result in (scores, ids))
+        reports[rows] = found = pipeline.run(vectors, n_threads, *results)
+        if count_status(found, "infinite"):
+            table.reject_infinity()
+        if count_status(found, "damaged"):
+            raise ValueError(
+                "the index holds NaN or infinity, so its memory-mapped file is damaged; "
+                "save it again, or check it by loading it with mmap=False"
+            )
+        if use_vectors is not None:
+            use_vectors(rows, vectors)
+    return reports

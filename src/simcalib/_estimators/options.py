@@ -1,0 +1,50 @@
+"""The options of `Index` that go to its estimator."""
+
+import warnings
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._inputs.scalars import check_count, check_real, check_seed
+from .._solvers.settings import SolverSettings, check_solver
+
+Named = dict[str, Any]
+
+DEFAULTS: Named = {"solver": "auto", "tol": None, "max_iter": None, "sample": None}
+# Of the weights. Outside these, the factorisations would lose most of their digits.
+LIMITS = {"ridge": (1e-8, 1e8), "neighbor_weight": (0.0, 1e4), "shrinkage": (0.0, 1e8)}
+
+
+@dataclass(frozen=True)
+class Options:
+    settings: SolverSettings = field(default_factory=SolverSettings)
+    sample: int | None = None
+    seed: int = 0
+    weights: dict[str, float] = field(default_factory=dict)  # those not left to tuning
+
+
+def check_options(
+    estimator: str, takes: Collection[str], seed: Any, given: Named, weights: Named
+) -> Options:
+    """Call this from a public function. It warns of the options that the estimator ignores."""
+    given = DEFAULTS | given
+    settings = check_solver(given["solver"], given["tol"], given["max_iter"])
+    sample = None if given["sample"] is None else check_count(given["sample"], "sample")
+    fixed = {name: value for name, value in weights.items() if value is not None}
+    for name, value in fixed.items():
+        if name not in takes:
+            raise ValueError(
+                f"{name} is {value!r}, but estimator {estimator!r} has none; "
+                'leave it out, or choose estimator="local"'
+            )
+    ignored = [name for name in DEFAULTS if name not in takes and given[name] != DEFAULTS[name]]
+    if ignored:
+        listed = ", ".join(f"{name}={given[name]!r}" for name in ignored)
+        remedy = 'leave that out, or choose estimator="projection"'
+        warnings.warn(f"estimator {estimator!r} ignores {listed}; {remedy}", stacklevel=3)
+    sample = None if "sample" in ignored else sample
+    return Options(settings, sample, check_seed(seed), check_weights(fixed))
+
+
+def check_weights(weights: Named) -> dict[str, float]:
+    return {name: check_real(weights[name], name, *LIMITS[name], closed=True) for name in weights}

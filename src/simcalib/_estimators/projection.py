@@ -1,0 +1,124 @@
+"""The estimator "projection": minimise |P x - v0| subject to |x| <= 1, for masked cosines v0."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from .._io.container import require, saved_panels
+from .._kernels import Floats, Reports
+from .._kernels.eigen_solver import EigenSolver
+from .._kernels.estimator import CallsPython, EstimatorKernel
+from .._kernels.projection import FusedProjection
+from .._kernels.store import GIVEN, MASKED_COSINES, StoreKernel
+from .._metrics.base import Metric
+from .._runtime.interrupts import interruptibly
+from .._solvers.settings import QUICK_WORK, SolverSettings, check_solver, solve_by_krylov
+from .._stores.base import Store
+from .base import Estimator, State, draw_sample
+from .options import Options
+
+# Gives each x from the masked cosines, which it may overwrite.
+Solve = Callable[[Floats, Reports, int], Floats]
+
+
+@dataclass(frozen=True)
+class Projection(Estimator):
+    name = "projection"
+    takes = ("solver", "tol", "max_iter", "sample")
+
+    settings: SolverSettings  # with "auto" resolved
+    eigen_solver: EigenSolver | None = None
+    gram: Floats | None = None  # P'P of the whole store, if that is the smaller, for `update`
+
+    @classmethod
+    def check(cls, options: Options, kind: type[Store], shape: tuple[int, int]) -> None:
+        options.settings.check_order(min(options.sample or shape[0], *shape), "candidates")
+
+    @classmethod
+    def fit(
+        cls, store: Store, options: Options, n_threads: int, gram: Floats | None = None
+    ) -> Self:
+        cls.check(options, type(store), store.shape)
+        sample = draw_sample(store, options.sample, np.random.default_rng(options.seed))
+        rows = sample or store
+        settings = rows.resolve_solver(options.settings, n_threads)
+        if settings.is_krylov:
+            return cls(options, settings, sample=sample)
+        if sample or store.shape[1] ** 2 > store.kernel.n_items:
+            gram = None
+        elif gram is None:
+            gram = store.gram()
+        solver = settings.eigen_solver(*rows.eigenbasis(gram))
+        return cls(options, settings, solver, gram, sample=sample)
+
+    def update(self, store: Store, added: Store, n_threads: int) -> Self:
+        gram = None if self.gram is None else self.gram + added.gram()
+        return self.fit(store, self.options, n_threads, gram)
+
+    def kernel(self, store: Store, metric: Metric) -> EstimatorKernel:
+        rows = (self.sample or store).kernel
+        solve: Solve
+        if self.eigen_solver is None:
+            krylov = self.settings.krylov_solver(rows)
+            solve = partial(solve_by_krylov, krylov)
+            work = krylov.work_per_query
+        elif self.eigen_solver.basis.shape[1] == rows.shape[1]:
+            return FusedProjection(rows, self.eigen_solver)
+        else:
+            require(self.eigen_solver.basis.shape[1] == rows.shape[0], "basis")
+            solve = partial(_solve_among_rows, self.eigen_solver, rows)
+            work = 2 * rows.scan_work + 4 * self.eigen_solver.basis.scan_work
+        return CallsPython(partial(_embed_by_stages, rows, solve, work), work, 2 * rows.shape[0])
+
+    def state(self) -> State:
+        state: State = {"solver": self.solver}
+        if self.gram is not None:
+            state["gram"] = self.gram
+        if self.eigen_solver is not None:
+            state["eigenvalues"] = self.eigen_solver.eigenvalues
+            state["basis"] = self.eigen_solver.basis.data
+        return state
+
+    @classmethod
+    def restore(cls, state: State, store: Store, options: Options) -> Self:
+        settings = replace(
+            options.settings, method=check_solver(state["solver"], None, None).method
+        )
+        if settings.is_krylov:
+            return cls(options, settings)
+        values = state["eigenvalues"]
+        gram = state.get("gram")
+        require(values.ndim == 1 and np.all(np.diff(values, prepend=0) >= 0), "eigenvalues")
+        require(gram is None or (gram.shape, gram.dtype) == ((store.shape[1],) * 2, "f8"), "gram")
+        basis = saved_panels(state, "basis", (len(values), state["basis"].shape[1]))
+        return cls(options, settings, settings.solver_of_basis(values, basis), gram)
+
+    @property
+    def solver(self) -> str:
+        return self.settings.method
+
+    @property
+    def decomposition(self) -> EigenSolver | None:
+        return None if self.sample else self.eigen_solver
+
+
+def _embed_by_stages(
+    rows: StoreKernel, solve: Solve, work: float, queries: Floats, reports: Reports, n_threads: int
+) -> None:
+    raw = np.empty((len(queries), rows.shape[0]), rows.scan_dtype)
+    rows.score(queries, MASKED_COSINES, raw, n_threads)
+    targets = raw.astype(np.float64, copy=False)
+    x = interruptibly(len(queries) * work > QUICK_WORK, solve, targets, reports, n_threads)
+    lengths = np.sqrt(np.einsum("ij,ij->i", x, x))
+    np.multiply(x, 1 / np.maximum(1, lengths)[:, None], out=queries)
+
+
+def _solve_among_rows(
+    solver: EigenSolver, rows: StoreKernel, raw: Floats, reports: Reports, n_threads: int
+) -> Floats:
+    """With an eigenbasis of P P', which gives the weights y of x = P'y."""
+    solver.solve(raw, reports, n_threads, as_weights=True)
+    return rows.combine(raw, GIVEN, n_threads)

@@ -1,0 +1,63 @@
+"""The labels of an index's rows and columns, as JSON and plain arrays."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._kernels import Array
+from .._runtime.extras import import_extra
+
+
+class SavedLabels(NamedTuple):
+    description: dict[str, Any]
+    values: Array | None  # if they make a plain array
+
+    @property
+    def n_labels(self) -> int:
+        if "range" in self.description:
+            return len(range(*self.description["range"]))
+        return len(self.description["values"] if self.values is None else self.values)
+
+
+def to_json(label: Any) -> Any:
+    if isinstance(label, tuple):
+        return [to_json(part) for part in label]
+    plain = label.item() if isinstance(label, np.generic) and label.dtype.kind in "biuf" else label
+    if plain is not None and not isinstance(plain, str | int | float):
+        raise TypeError(
+            f"the label {label!r} cannot be saved; build the index from a frame whose labels are "
+            "text or numbers, or pickle it"
+        )
+    return {"float": str(plain)} if isinstance(plain, float) and not math.isfinite(plain) else plain
+
+
+def from_json(label: Any) -> Any:
+    if isinstance(label, dict):
+        return float(label["float"])
+    return tuple(map(from_json, label)) if isinstance(label, list) else label
+
+
+def encode_labels(labels: Any) -> SavedLabels:
+    pandas = import_extra("pandas", "pandas")
+    description: dict[str, Any] = {"names": to_json(tuple(labels.names))}
+    if isinstance(labels, pandas.RangeIndex):
+        return SavedLabels(description | {"range": [labels.start, labels.stop, labels.step]}, None)
+    if isinstance(labels.dtype, np.dtype) and labels.dtype.kind in "biufmM":
+        return SavedLabels(description, labels.to_numpy())
+    if labels.dtype == object and not isinstance(labels, pandas.MultiIndex):
+        description["dtype"] = "object"
+    return SavedLabels(description | {"values": to_json(tuple(labels))}, None)
+
+
+def decode_labels(saved: SavedLabels) -> Any:
+    pandas = import_extra("pandas", "pandas")
+    description, values = saved
+    names = list(from_json(description["names"]))
+    if "range" in description:
+        return pandas.RangeIndex(*description["range"], name=names[0])
+    items = list(from_json(description["values"])) if values is None else values
+    dtype = description.get("dtype")
+    if dtype is None and all(isinstance(item, tuple) and len(item) == len(names) for item in items):
+        return pandas.MultiIndex.from_tuples(items, names=names)
+    return pandas.Index(items, dtype, name=names[0], tupleize_cols=False)

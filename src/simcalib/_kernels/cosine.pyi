@@ -1,0 +1,3 @@
+from .metric import MetricKernel
+
+class CosineKernel(MetricKernel): ...

@@ -1,0 +1,95 @@
+"""A pipeline behind one C function, for numba: one query, in the caller's thread and workspace."""
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+
+from .native cimport sc_panels, sweep_workspace
+from .parallel cimport Team
+from .pipeline cimport Pipeline, Results
+from .reports cimport MISUSED
+
+cdef extern from "Python.h" nogil:
+    void *PyGILState_GetThisThreadState()
+
+cnp.import_array()
+
+
+# What `run_query` returns for numba to raise.
+cdef enum:
+    FOREIGN_HANDLE = -1
+    WRONG_LENGTH = -2
+    SMALL_WORKSPACE = -3
+    BAD_K = -5
+    NO_EMBEDDING = -6
+    STRIDED = -7
+
+
+cdef struct Handle:
+    void *itself  # a copy of these bytes, as by pickling, is then told from the original
+    void *pipeline
+    Py_ssize_t max_k
+
+
+def handle_of(Pipeline pipeline not None, Py_ssize_t max_k):
+    """A handle's bytes, in a read-only array that keeps the pipeline alive, and the float64 items
+    of workspace that it needs."""
+    if pipeline.calls_python or not 0 < max_k <= pipeline.store.rows.n_rows:
+        raise ValueError("this pipeline cannot have such a handle")
+    cdef cnp.npy_intp size = sizeof(Handle)
+    cdef cnp.ndarray memory = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
+    cdef Handle *handle = <Handle *>cnp.PyArray_DATA(memory)
+    handle[0] = Handle(handle, <void *>pipeline, max_k)
+    array = cnp.PyArray_SimpleNewFromData(1, &size, cnp.NPY_UINT8, handle)
+    cnp.set_array_base(array, (memory, pipeline))
+    array.flags.writeable = False
+    return array, count_query_items(pipeline, max_k) + count_team_items(pipeline)
+
+
+def run_query_address():
+    return <size_t>&run_query
+
+
+cdef Py_ssize_t count_query_items(Pipeline pipeline, Py_ssize_t k) noexcept nogil:
+    return pipeline.store.rows.n_features + pipeline.scratch_items(k)
+
+
+cdef Py_ssize_t count_team_items(Pipeline pipeline) noexcept nogil:
+    """An estimator may sweep rows of this width in either type."""
+    cdef sc_panels single = sc_panels(NULL, 0, pipeline.store.rows.n_features, 4)
+    cdef sc_panels wide = sc_panels(NULL, 0, pipeline.store.rows.n_features, 8)
+    cdef size_t n_bytes = max(sweep_workspace(&single, 1), sweep_workspace(&wide, 1))
+    return max(n_bytes, pipeline.estimator.workspace_bytes()) // sizeof(double) + 1
+
+
+cdef Py_ssize_t refuse(int error) noexcept nogil:
+    """An error raised on one of prange's own threads would be lost, so there it is a status."""
+    return MISUSED if PyGILState_GetThisThreadState() == NULL else error
+
+
+cdef Py_ssize_t run_query(
+    const Handle *handle, Py_ssize_t handle_bytes,
+    const void *query, Py_ssize_t query_length, Py_ssize_t query_itemsize,
+    double *workspace, Py_ssize_t workspace_items,
+    void *out, Py_ssize_t out_length, Py_ssize_t out_itemsize,
+    int64_t *ids, Py_ssize_t n_ids,
+) noexcept nogil:
+    """`out` gets the scores of `ids`, or if n_ids is -1 the embedding. A strided array is NULL."""
+    if handle == NULL or handle_bytes != sizeof(Handle) or handle.itself != handle:
+        return refuse(FOREIGN_HANDLE)
+    if query == NULL or workspace == NULL or out == NULL or (n_ids > 0 and ids == NULL):
+        return refuse(STRIDED)
+    cdef Py_ssize_t d = (<Pipeline>handle.pipeline).store.rows.n_features
+    cdef Py_ssize_t n_items = count_query_items(<Pipeline>handle.pipeline, handle.max_k)
+    if query_length != d or out_length != (d if n_ids == -1 else n_ids):
+        return refuse(WRONG_LENGTH)
+    if workspace_items < n_items + count_team_items(<Pipeline>handle.pipeline):
+        return refuse(SMALL_WORKSPACE)
+    if n_ids == 0 or n_ids > handle.max_k:
+        return refuse(BAD_K)
+    if n_ids == -1 and not (<Pipeline>handle.pipeline).embeds:
+        return refuse(NO_EMBEDDING)
+
+    cdef Results results = Results(out, out_itemsize, ids, max(n_ids, 0))
+    return (<Pipeline>handle.pipeline).answer_one(
+        query, query_itemsize, workspace, results, Team(1, workspace + n_items)
+    )

@@ -1,0 +1,169 @@
+"""What every query goes through: a metric encodes it, an estimator embeds it, a store scans it."""
+
+from .reports import blank_reports
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport INFINITY, NAN, isfinite
+
+from .arrays cimport new_matrix, output_data
+from .estimator cimport block_of
+from .native cimport SC_MASKED_COSINES, SC_PRODUCTS, sc_hit, sc_sweep, sweep_of
+from .reports cimport DAMAGED, EMPTY, INFINITE, MAX_ITER, RAW, Report
+from .vectors cimport dot
+
+cnp.import_array()
+
+
+@cython.final
+cdef class Pipeline:
+    def __cinit__(
+        self, MetricKernel metric not None, EstimatorKernel estimator not None,
+        StoreKernel store not None,
+    ):
+        if estimator.n_features not in (0, store.rows.n_features):
+            raise ValueError("the parts of an index do not match")
+        if estimator.source not in (SC_PRODUCTS, SC_MASKED_COSINES):
+            raise ValueError("unknown kind of score")
+        self.metric = metric
+        self.estimator = estimator
+        self.store = store
+        self.calls_python = estimator.calls_python or store.calls_python
+        self.embeds = estimator.source == SC_PRODUCTS
+
+    cdef Py_ssize_t scratch_items(self, Py_ssize_t k) noexcept nogil:
+        """For each query: its place and the estimator's scratch, and then in their stead k hits."""
+        return max(1 + self.estimator.scratch_items, 2 * k)
+
+    cdef int answer(self, Block block, Results results) except -1 nogil:
+        cdef Py_ssize_t d = self.store.rows.n_features, q
+        for q in range(block.count):
+            self.metric.encode_row(block.vectors + q * d, d, block.reports + q)
+        self.embed_gappy(block)
+        if results.k == 0:
+            return 0
+        cdef sc_sweep sweep = sweep_of(
+            &self.store.rows, self.estimator.source, block.vectors, block.count
+        )
+        if results.ids == NULL:
+            self.store.store_values(sweep, results.scores, block.team)
+        else:
+            self.store.find_best(sweep, <sc_hit *>block.scratch, results.k, block.team)
+            write_hits(block, results)
+        for q in range(block.count):
+            self.metric.to_scores(
+                block.vectors + q * d, <char *>results.scores + q * results.k * results.itemsize,
+                results.k, results.itemsize,
+            )
+        return 0
+
+    cdef int embed_gappy(self, Block block) except -1 nogil:
+        """The others are their own answers. The gappy ones move to the front, and then back."""
+        cdef Py_ssize_t d = self.store.rows.n_features, m = block.count, q
+        cdef int64_t *places = <int64_t *>block.scratch
+        block.scratch += m
+        block.count = 0
+        for q in range(m):
+            if block.reports[q].status == RAW:
+                swap_queries(block, d, block.count, q)
+                places[block.count] = q
+                block.count += 1
+        if block.count:
+            self.estimator.embed(block)
+        for q in range(block.count - 1, -1, -1):
+            if self.embeds and not isfinite(dot(block.vectors + q * d, block.vectors + q * d, d)):
+                block.reports[q].status = DAMAGED
+            swap_queries(block, d, q, places[q])
+        return 0
+
+    cdef int answer_one(
+        self, const void *query, int itemsize, double *memory, Results results, Team team
+    ) except -1 nogil:
+        """Returns the status. With k = 0, the vector takes the place of the scores."""
+        cdef Py_ssize_t d = self.store.rows.n_features, j
+        cdef Report report
+        for j in range(d):
+            memory[j] = (<const float *>query)[j] if itemsize == 4 else (<const double *>query)[j]
+        cdef Block block = Block(memory, &report, memory + d, 1, team, NULL)
+        self.answer(block, results)
+        for j in range(0 if results.k else d):
+            set_score(results, j, memory[j], report.status)
+        return report.status
+
+    def run(self, cnp.ndarray queries not None, int n_threads, scores=None, ids=None):
+        """Overwrite the queries with their vectors, fill the results given, and return reports."""
+        cdef Py_ssize_t m = len(queries), n = self.store.rows.n_rows
+        cdef Results results = Results(NULL, self.store.rows.itemsize, NULL, 0)
+        if scores is not None:
+            results.k = n if ids is None else ids.shape[1]
+            results.scores = output_data(scores, self.store.dtype.num, m, results.k)
+        if ids is not None:
+            results.ids = <int64_t *>output_data(ids, cnp.NPY_INT64, m, results.k)
+        if results.k > n:
+            raise ValueError("k is out of range")
+        cdef Py_ssize_t n_items = self.scratch_items(0 if ids is None else results.k)
+        arrays = queries, blank_reports(m), new_matrix(cnp.NPY_DOUBLE, m, n_items)
+        cdef Block block = block_of(arrays, self.store.rows.n_features, n_threads)
+        with nogil:
+            self.answer(block, results)
+        return arrays[1]
+
+    def run_plain(self, query, Py_ssize_t k, int n_threads):
+        """The scores and ids, or with k = 0 the vector, for one float array that needs no Python
+        to read it. None if it is anything else, or calls for a warning or an error."""
+        if self.calls_python or type(query) is not cnp.ndarray:
+            return None
+        cdef cnp.ndarray given = query
+        cdef Py_ssize_t d = self.store.rows.n_features
+        cdef int ndim = cnp.PyArray_NDIM(given), itemsize = self.store.rows.itemsize, status
+        if not (
+            cnp.PyArray_TYPE(given) in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE)
+            and cnp.PyArray_ISCARRAY_RO(given)
+            and ndim in (1, 2)
+            and cnp.PyArray_SIZE(given) == given.shape[ndim - 1] == d
+            and 0 <= k <= self.store.rows.n_rows
+        ):
+            return None
+        cdef cnp.npy_intp[2] shape = [1, k or d]
+        cdef int score_type = cnp.NPY_FLOAT if itemsize == 4 else cnp.NPY_DOUBLE
+        cdef cnp.ndarray scores = cnp.PyArray_EMPTY(ndim, &shape[2 - ndim], score_type, 0)
+        cdef cnp.ndarray ids = cnp.PyArray_EMPTY(ndim, &shape[2 - ndim], cnp.NPY_INT64, 0)
+        cdef cnp.ndarray memory = new_matrix(cnp.NPY_DOUBLE, 1, d + self.scratch_items(k))
+        cdef Results results = Results(scores.data, itemsize, <int64_t *>ids.data, k)
+        with nogil:
+            status = self.answer_one(
+                given.data, cnp.PyArray_ITEMSIZE(given), <double *>memory.data, results,
+                Team(n_threads, NULL),
+            )
+        return None if status in (EMPTY, MAX_ITER, INFINITE, DAMAGED) else (scores, ids)
+
+
+cdef void write_hits(Block block, Results results) noexcept nogil:
+    """The sink ranks a value that is not finite first, as an infinity."""
+    cdef const sc_hit *hits = <sc_hit *>block.scratch
+    cdef Py_ssize_t q, i
+    cdef int status
+    for q in range(block.count):
+        if hits[q * results.k].score == INFINITY:
+            block.reports[q].status = DAMAGED
+        status = block.reports[q].status
+        for i in range(q * results.k, (q + 1) * results.k):
+            set_score(results, i, hits[i].score, status)
+            results.ids[i] = -1 if status in (EMPTY, INFINITE, DAMAGED) else hits[i].id
+
+
+cdef inline void set_score(Results results, Py_ssize_t i, double score, int status) noexcept nogil:
+    score = NAN if status in (INFINITE, DAMAGED) else score
+    if results.itemsize == 4:
+        (<float *>results.scores)[i] = <float>score
+    else:
+        (<double *>results.scores)[i] = score
+
+
+cdef void swap_queries(Block block, Py_ssize_t d, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    cdef double *items = block.vectors
+    cdef Py_ssize_t j
+    if a != b:
+        block.reports[a], block.reports[b] = block.reports[b], block.reports[a]
+        for j in range(d):
+            items[a * d + j], items[b * d + j] = items[b * d + j], items[a * d + j]

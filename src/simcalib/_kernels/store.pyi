@@ -1,0 +1,23 @@
+from collections.abc import Callable
+from typing import Any
+
+from . import Array, DType, Floats, Ids
+
+PRODUCTS: int
+MASKED_COSINES: int
+PAIRWISE_COSINES: int
+GIVEN: int
+
+class StoreKernel:
+    shape: tuple[int, int]
+    dtype: DType
+    scan_dtype: DType
+    n_items: int
+    scan_work: float
+    calls_python: bool
+    def score(
+        self, vectors: Floats, source: int, out: Array, n_threads: int, n_rows: int | None = None
+    ) -> None: ...
+    def combine(self, vectors: Floats, source: int, n_threads: int) -> Floats: ...
+    def top_k(self, vectors: Floats, source: int, k: int, n_threads: int) -> tuple[Array, Ids]: ...
+    def total(self, function: Callable[..., Floats], *arguments: Any) -> Floats: ...

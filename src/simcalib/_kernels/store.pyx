@@ -1,0 +1,95 @@
+"""The compiled form of a store. It implements `scan`, and gets each sink from here."""
+
+import numpy as np
+
+from .arrays cimport matrix_data, new_matrix, output_data
+from .native cimport SC_COMBINE, SC_COMBINE_PRECISELY, SC_STORE, SC_TOP_K, sc_sort_hits, sweep_of
+
+cnp.import_array()
+
+# What a scan makes of a vector and a row: see sc_source in csrc/sweep.h.
+PRODUCTS = sc_source.SC_PRODUCTS
+MASKED_COSINES = sc_source.SC_MASKED_COSINES
+PAIRWISE_COSINES = sc_source.SC_PAIRWISE_COSINES
+GIVEN = sc_source.SC_GIVEN
+
+
+cdef class StoreKernel:
+    cdef int scan(self, sc_sweep sweep, Team team) except -1 nogil:
+        """Send each vector's value for each row to the sweep's sink."""
+        raise NotImplementedError("this store has no scan")
+
+    cdef Operator as_operator(self) except *:
+        raise NotImplementedError("the iterative solvers cannot multiply by this store")
+
+    @property
+    def shape(self):
+        return self.rows.n_rows, self.rows.n_features
+
+    @property
+    def dtype(self):
+        return np.dtype(f"f{self.rows.itemsize}")
+
+    cdef int store_values(self, sc_sweep sweep, void *values, Team team) except -1 nogil:
+        sweep.sink = SC_STORE
+        sweep.values = values
+        sweep.values_stride = self.rows.n_rows
+        return self.scan(sweep, team)
+
+    cdef int combine_rows(
+        self, sc_sweep sweep, double *sums, bint precisely, Team team
+    ) except -1 nogil:
+        sweep.sink = SC_COMBINE_PRECISELY if precisely else SC_COMBINE
+        sweep.sums = sums
+        return self.scan(sweep, team)
+
+    cdef int find_best(self, sc_sweep sweep, sc_hit *hits, Py_ssize_t k, Team team) except -1 nogil:
+        """Each vector's k hits, best first. Requires 1 <= k <= the number of rows."""
+        cdef Py_ssize_t q
+        sweep.sink = SC_TOP_K
+        sweep.hits = hits
+        sweep.k = k
+        self.scan(sweep, team)
+        for q in range(sweep.n_vectors):
+            sc_sort_hits(hits + q * k, k)
+        return 0
+
+    cdef sc_sweep checked(self, cnp.ndarray vectors, sc_source source) except *:
+        if source not in (PRODUCTS, MASKED_COSINES, PAIRWISE_COSINES, GIVEN):
+            raise ValueError("unknown kind of score")
+        cdef Py_ssize_t width = self.rows.n_rows if source == GIVEN else self.rows.n_features
+        cdef void *items = matrix_data(vectors, cnp.NPY_DOUBLE, -1, width)
+        return sweep_of(&self.rows, source, <const double *>items, vectors.shape[0])
+
+    def score(self, vectors, source, cnp.ndarray out not None, int n_threads, n_rows=None):
+        """Set out[q, i] to the score of vector q for row i, for the first n_rows at least."""
+        cdef sc_sweep sweep = self.checked(vectors, source)
+        dtype = self.scan_dtype if out.dtype == self.scan_dtype else self.dtype
+        cdef void *values = output_data(out, dtype.num, sweep.n_vectors, self.rows.n_rows)
+        sweep.rows.itemsize = dtype.itemsize
+        if n_rows is not None and source != GIVEN:
+            sweep.rows.n_rows = max(0, min(n_rows, self.rows.n_rows))
+        with nogil:
+            self.store_values(sweep, values, Team(n_threads, NULL))
+
+    def combine(self, vectors, source, int n_threads):
+        """For each vector, the sum of the rows times its scores for them, added up in float64."""
+        cdef sc_sweep sweep = self.checked(vectors, source)
+        cdef cnp.ndarray sums = np.zeros((sweep.n_vectors, self.rows.n_features))
+        with nogil:
+            self.combine_rows(sweep, <double *>cnp.PyArray_DATA(sums), True, Team(n_threads, NULL))
+        return sums
+
+    def top_k(self, vectors, source, Py_ssize_t k, int n_threads):
+        """The scores and ids of each vector's k best rows, best first and ties by lower id."""
+        cdef sc_sweep sweep = self.checked(vectors, source)
+        if not 1 <= k <= self.rows.n_rows:
+            raise ValueError("k is out of range")
+        cdef cnp.ndarray hits = new_matrix(cnp.NPY_INT64, sweep.n_vectors, 2 * k)
+        with nogil:
+            self.find_best(sweep, <sc_hit *>cnp.PyArray_DATA(hits), k, Team(n_threads, NULL))
+        return hits.view(np.float64)[:, ::2].astype(self.dtype), hits[:, 1::2].copy()
+
+    def total(self, function, *arguments):
+        """function(kernel, *arguments) for a function that is a sum over the rows in memory."""
+        return function(self, *arguments)

@@ -1,0 +1,1 @@
+"""Similarities of all the pairs of two sets of rows."""

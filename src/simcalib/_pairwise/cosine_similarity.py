@@ -1,0 +1,184 @@
+"""`cosine_similarity`: scikit-learn's call, accepting gaps."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import ArrayLike
+
+from .._estimators.batches import answer
+from .._estimators.learned import Gaussian
+from .._estimators.options import Options
+from .._estimators.projection import Projection
+from .._inputs.table import SparseTable, Table, pair_result, read_table
+from .._kernels import Array, DType, Reports
+from .._kernels.lapack import mirror_lower
+from .._kernels.reports import STATUS_CODES
+from .._metrics.cosine import COSINE
+from .._repair.nearest_correlation import nearest_correlation
+from .._runtime.blocks import row_blocks
+from .._runtime.diagnostics import warn_of
+from .._runtime.threads import default_threads
+from .._stores import store_for
+from .._stores.dense import DenseStore
+from .._stores.sparse import encode_csr
+from .masked_cosine import masked_cosine
+
+# With gaps on both sides, this many complete rows are enough to calibrate against: see
+# GappyMatrix in benchmarks/matrices.py.
+ENOUGH_COMPLETE_ROWS = 50
+# Repair holds several matrices of this order, and takes minutes.
+MAX_REPAIRED_ROWS = 10_000
+
+
+def cosine_similarity(X: ArrayLike, Y: ArrayLike | None = None, dense_output: bool = True) -> Any:
+    """A stand-in for scikit-learn's function that also accepts missing values.
+
+    The result is always a block of one valid (positive semi-definite) similarity matrix.
+
+    - Without gaps, it is scikit-learn's.
+    - With gaps on one side, that side is calibrated against the other, as by `Index`.
+    - With gaps on both sides, or in `X` alone, the rows with gaps are embedded by a
+      ``"gaussian"`` index of the complete rows, if those are enough. Otherwise the masked cosine
+      of all the rows is repaired by `nearest_correlation`, for up to 10,000 rows.
+
+    Parameters
+    ----------
+    X : array_like or sparse matrix of shape (m, d)
+        NaN marks a missing feature.
+    Y : array_like or sparse matrix of shape (n, d), optional
+        By default `X`. If both have the same column names, the columns are matched by name.
+    dense_output : bool
+        If false, and both arguments are sparse and complete, the result is sparse too.
+
+    Returns
+    -------
+    ndarray of shape (m, n)
+        float32 if both arguments are. Like scikit-learn's, it has no labels.
+
+    Examples
+    --------
+    >>> cosine_similarity([[3, 4, float("nan")]], [[3, 4, 0], [0, 0, 1]]).round(6)
+    array([[1., 0.]])
+    """
+    left = read_table(X, "X")
+    right = left if Y is None or Y is X else read_table(Y, "Y")
+    if right.values.shape[1] == 0:
+        raise ValueError(f"{right.name} has no columns; pass at least one feature")
+    same_names = left.columns and right.columns and set(left.columns) == set(right.columns)
+    left.match(right.values.shape[1], right.columns if same_names else None, right.name)
+    dtype = np.promote_types(left.float_dtype, right.float_dtype)
+
+    x = _complete_rows(left, dtype)
+    y = x if right is left else _complete_rows(right, dtype)
+    if left.n_rows == 0 or right.n_rows == 0:
+        result = np.empty((left.n_rows, right.n_rows), dtype)
+    elif x is not None and y is not None:
+        result = _plain_cosines(x, y, dense_output)
+        if scipy.sparse.issparse(result) and isinstance(X, scipy.sparse.spmatrix):
+            result = scipy.sparse.csr_matrix(result)
+    elif y is not None:
+        result, reports = _projected_cosines(left, right, dtype)
+        warn_of(reports, left.name)
+    elif x is not None:
+        transposed, reports = _projected_cosines(right, left, dtype)
+        result = transposed.T
+        warn_of(reports, right.name)
+    else:
+        result, reports = _gappy_cosines(left, right, dtype)
+        warn_of(reports, "X" if right is left else "X followed by Y")
+    return pair_result(result, left, right, is_labelled=False)
+
+
+# Rows, and the factors that bring them to unit length if they are not there yet.
+Scaled = tuple[Any, Array | None]
+
+
+def _complete_rows(table: Table, dtype: DType) -> Scaled | None:
+    """None if the table has a gap."""
+    if isinstance(table, SparseTable):
+        unit = encode_csr(table, COSINE, dtype)
+        return None if np.isnan(table.values.data).any() else (unit, None)
+    if table.values.dtype.itemsize <= 8:
+        rows = table.values.astype(dtype, copy=False)
+        limits = np.finfo(dtype)
+        squares = np.einsum("ij,ij->i", rows, rows)
+        # One pass shows that there is no gap or infinity, and that no product leaves the range.
+        is_usual = (squares > limits.tiny**0.5) & (squares < limits.max**0.5)
+        if is_usual.all() or not rows[~is_usual].any():
+            return rows, 1 / np.sqrt(np.where(is_usual, squares, 1))
+    unit = np.empty(table.values.shape, dtype)
+    for block in row_blocks(*unit.shape):
+        unit[block], reports = COSINE.encode(table, block)
+        if np.any(reports["n_observed"] < unit.shape[1]):
+            table.reject_infinity()
+            return None
+    return unit, None
+
+
+def _plain_cosines(x: Scaled, y: Scaled, dense_output: bool) -> Any:
+    def at_unit_length(side: Scaled) -> Any:
+        return side[0] if side[1] is None else side[0] * side[1][:, None]
+
+    m, d = x[0].shape
+    if x is y:
+        unit = at_unit_length(x)
+        product = unit @ unit.T
+    elif m < d and y[1] is not None:  # scaling the result is cheaper than scaling that side
+        product = at_unit_length(x) @ y[0].T
+        product *= y[1]
+    elif y[0].shape[0] < d and x[1] is not None:
+        product = x[0] @ at_unit_length(y).T
+        product *= x[1][:, None]
+    else:
+        product = at_unit_length(x) @ at_unit_length(y).T
+    return product.toarray() if dense_output and scipy.sparse.issparse(product) else product
+
+
+def _projected_cosines(gappy: Table, complete: Table, dtype: DType) -> tuple[Array, Reports]:
+    result = np.empty((gappy.n_rows, complete.n_rows), dtype)
+    store = store_for(complete.values).of(complete, COSINE, dtype)
+    pipeline = Projection.fit(store, Options(), default_threads()).pipeline(store, COSINE)
+    return result, answer(pipeline, gappy, default_threads(), result)
+
+
+def _gappy_cosines(left: Table, right: Table, dtype: DType) -> tuple[Array, Reports]:
+    result = np.zeros((left.n_rows, right.n_rows), dtype)
+    tables = [left] if right is left else [left, right]
+    reports = np.concatenate(
+        [
+            COSINE.encode(table, rows)[1]
+            for table in tables
+            for rows in row_blocks(*table.values.shape)
+        ]
+    )
+    is_sparse = any(isinstance(table, SparseTable) for table in tables)
+    rows: Any = (
+        scipy.sparse.vstack([scipy.sparse.csr_array(table.values) for table in tables], "csr")
+        if is_sparse
+        else np.vstack([table.values for table in tables])
+    )
+    is_complete = reports["status"] == STATUS_CODES["complete"]
+    used = np.flatnonzero(reports["status"] != STATUS_CODES["empty"])
+    first_of_y = 0 if right is left else left.n_rows
+
+    if is_complete.sum() >= ENOUGH_COMPLETE_ROWS and not is_sparse:
+        store = DenseStore.of(read_table(rows[is_complete], "X"), COSINE, dtype)
+        pipeline = Gaussian.fit(store, Options(), default_threads()).pipeline(store, COSINE)
+        vectors = np.empty(rows.shape, dtype)
+        answer(pipeline, read_table(rows, "X"), default_threads(), use_vectors=vectors.__setitem__)
+        np.matmul(vectors[: left.n_rows], vectors[first_of_y:].T, out=result)
+    elif len(used) <= MAX_REPAIRED_ROWS:
+        repaired = nearest_correlation(masked_cosine(rows[used].astype(np.float64)))
+        in_x, in_y = used < left.n_rows, used >= first_of_y
+        result[np.ix_(used[in_x], used[in_y] - first_of_y)] = repaired[np.ix_(in_x, in_y)]
+    else:
+        raise ValueError(
+            f"X and Y have too few complete dense rows to calibrate against, and {len(used):,} "
+            f"rows are too many to repair (at most {MAX_REPAIRED_ROWS:,}); fill the gaps with "
+            "simcalib.complete, or search the complete rows with simcalib.Index"
+        )
+    if right is left:
+        mirror_lower(result)
+        result[used, used] = 1
+    return result, reports

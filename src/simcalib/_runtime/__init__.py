@@ -1,0 +1,1 @@
+"""How a call runs: its blocks, threads, interrupts, progress and warnings."""

@@ -1,0 +1,47 @@
+"""Tells the user what happened to each query: warnings, and the records of `diagnose`."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from .._kernels import Floats, Reports
+from .._kernels.reports import STATUS_CODES, STATUS_NAMES, count_status
+
+Diagnosis = np.recarray[Any, np.dtype[Any]]
+
+
+class EmptyQueryWarning(UserWarning):
+    """A query had nothing observed, or only zeros. Its scores are 0 and its ids are -1."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A solver reached its iteration limit. The result is valid, but not the nearest such."""
+
+
+_WARNINGS = {
+    "empty": (
+        EmptyQueryWarning,
+        "nothing observed, or only zeros; such a query scores 0 and has ids of -1",
+    ),
+    "max_iter": (
+        ConvergenceWarning,
+        "the solver stopped at max_iter; the result is valid, but not converged: raise max_iter",
+    ),
+}
+
+
+def warn_of(reports: Reports, name: str) -> None:
+    """Once for each kind of trouble. Call this from a public function."""
+    for status, (category, text) in _WARNINGS.items():
+        if count := count_status(reports, status):
+            row = np.argmax(reports["status"] == STATUS_CODES[status])
+            others = f" and {count - 1} more" if count > 1 else ""
+            warnings.warn(f"row {row} of {name}{others}: {text}", category, stacklevel=3)
+
+
+def diagnosis(reports: Reports, moved: Floats) -> Diagnosis:
+    status = np.array(STATUS_NAMES)[reports["status"]]
+    fields = status, reports["multiplier"], reports["iterations"], moved, reports["n_observed"]
+    names = "status,multiplier,iterations,moved,n_observed"
+    return np.rec.fromarrays(fields, formats=[status.dtype, "f8", "i8", "f8", "i8"], names=names)

@@ -1,0 +1,1 @@
+"""`Index` and what it is made of."""

@@ -1,0 +1,85 @@
+"""The whole similarity matrix of the candidates and the queries, for `Index.matrix`."""
+
+import numpy as np
+
+from .._estimators.batches import answer
+from .._inputs.table import Table
+from .._kernels import Array, Floats, Reports
+from .._kernels.lapack import gram, matmul, mirror_lower
+from .._kernels.panels import Panels
+from .._kernels.reports import STATUS_CODES, blank_reports
+from .._kernels.store import MASKED_COSINES
+from .._pairwise.masked_cosine import masked_cosine
+from .._repair.joint import JointProblem
+from .._runtime.blocks import row_blocks
+from .._solvers.eigenbasis import check_order
+from .._solvers.settings import SolverSettings
+from .._stores.base import Store
+from .snapshot import Snapshot
+
+EXACT = SolverSettings("newton")
+
+
+def whole_matrix(
+    snapshot: Snapshot, table: Table, joint: bool, threads: int
+) -> tuple[Array, Reports]:
+    store = snapshot.store.in_memory("matrix")
+    n, m = store.shape[0], table.n_rows
+    if joint and m:
+        check_order(max(min(store.shape), m), "joint=True", "pass joint=False")
+    result = np.empty((n + m, n + m), store.dtype)
+    estimate = _estimate_jointly if joint and m else _estimate_each_alone
+    result[n:, :n], result[n:, n:], reports = estimate(snapshot, table, threads)
+    for rows, products in store.own_products(threads):
+        result[rows, : rows.stop] = products
+    mirror_lower(result)
+    np.fill_diagonal(result, np.r_[result.diagonal()[:n] != 0, np.ones(m)])
+    return result, reports
+
+
+def _estimate_each_alone(
+    snapshot: Snapshot, table: Table, n_threads: int
+) -> tuple[Array, Floats, Reports]:
+    """X P' and X X'. As each |x| <= 1, raising the diagonal to 1 keeps the matrix PSD."""
+    scores = np.empty((table.n_rows, snapshot.store.shape[0]), snapshot.store.dtype)
+    x = np.empty(table.values.shape, order="F")
+    reports = answer(snapshot.pipeline, table, n_threads, scores, use_vectors=x.__setitem__)
+    return scores, gram(x.T), reports
+
+
+def _estimate_jointly(
+    snapshot: Snapshot, table: Table, n_threads: int
+) -> tuple[Array, Floats, Reports]:
+    """The same two blocks by the paper's Eq. 4."""
+    store = snapshot.store
+    queries, reports = snapshot.metric.encode(table, slice(None))
+    solver = snapshot.estimator.decomposition or EXACT.eigen_solver(*store.eigenbasis())
+    factor = _factor(store, solver.basis)
+    rank = len(solver.eigenvalues)
+    raw = np.empty((len(queries), store.shape[0]), store.dtype)
+    store.kernel.score(queries, MASKED_COSINES, raw, n_threads)
+    raw = raw.astype(np.float64, copy=False)
+    raw_block = masked_cosine(queries, n_threads=n_threads)
+    np.fill_diagonal(raw_block, 1)
+
+    start = matmul(raw, factor)
+    t = start / solver.eigenvalues
+    raw -= matmul(t, factor, transpose_b=True)
+    problem = JointProblem(solver.eigenvalues, t, raw_block, float(np.sum(raw * raw)))
+    # Start from each query's own projection.
+    alone = blank_reports(len(queries))
+    EXACT.eigen_solver(solver.eigenvalues, np.eye(rank)).solve(start, alone, n_threads)
+    g, converged = problem.solve(float(np.median(alone["multiplier"])), start)
+    if not converged:
+        reports["status"][reports["status"] != STATUS_CODES["empty"]] = STATUS_CODES["max_iter"]
+    return g[:, :rank] @ factor.T, g @ g.T, reports
+
+
+def _factor(store: Store, basis: Panels) -> Floats:
+    """The F with P P' = F F' whose columns are orthogonal."""
+    n, d = store.shape
+    vectors = basis.take(np.arange(basis.shape[0]))
+    if basis.shape[1] != d:
+        return np.ascontiguousarray(vectors.T)
+    blocks = (store.take(np.arange(rows.start, rows.stop)) for rows in row_blocks(n, d))
+    return np.vstack([matmul(block, vectors, transpose_b=True) for block in blocks])

@@ -1,0 +1,91 @@
+"""What a saved index holds. Each part gives its own state, and restores itself from it."""
+
+import os
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from .._estimators import ESTIMATORS
+from .._estimators.options import check_options
+from .._inputs.scalars import check_choice, check_count, check_real
+from .._io import container
+from .._io.container import Arrays, require
+from .._io.labels import SavedLabels, from_json, to_json
+from .._metrics import METRICS
+from .._stores import STORES
+from .._stores.base import MemoryStore
+from .labels import RowLabels
+from .snapshot import Snapshot
+
+# Checking these would read all that a memory map is meant to leave on disk.
+GROWS_WITH_N = "candidates", "row_labels"
+
+
+def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
+    store = snapshot.store.in_memory("save")
+    estimator = snapshot.estimator
+    labels = snapshot.labels.saved()
+    header = {
+        "metric": snapshot.metric.name,
+        "store": store.name,
+        "estimator": estimator.name,
+        "settings": asdict(estimator.options.settings),
+        "sample": estimator.options.sample,
+        "seed": estimator.options.seed,
+        "shape": store.shape,
+        "data_eps": store.eps,
+        "columns": to_json(snapshot.columns),
+        "row_labels": labels and labels.description,
+    }
+    arrays = store.state("candidates")
+    if labels is not None and labels.values is not None:
+        arrays["row_labels"] = labels.values
+    if estimator.sample is not None:
+        arrays |= estimator.sample.state("sample")
+    for name, value in estimator.state().items():
+        (arrays if isinstance(value, np.ndarray) else header)[name] = value
+    container.write(path, header, arrays)
+
+
+def load(path: str | os.PathLike[str], mmap: bool) -> Snapshot:
+    try:
+        header, arrays = container.read(path, mmap, GROWS_WITH_N if mmap else ())
+        # The first release named neither.
+        implied = {"metric": "cosine", "store": "dense" if "candidates" in arrays else "sparse"}
+        return _restore(implied | header, arrays)
+    except ValueError as error:
+        raise ValueError(f"cannot load {os.fspath(path)}: {error}") from error
+    except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
+        raise ValueError(
+            f"cannot load {os.fspath(path)}: it is inconsistent ({error!r})"
+        ) from error
+
+
+def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
+    metric = METRICS[check_choice(header["metric"], "metric", METRICS)]
+    store_kind = STORES[check_choice(header["store"], "store", STORES)]
+    kind = ESTIMATORS[check_choice(header["estimator"], "estimator", ESTIMATORS)]
+    n, d = (check_count(length, "shape") for length in header["shape"])
+    eps = check_real(header["data_eps"], "data_eps", 0, 1)
+    saved = {
+        "solver": header["settings"]["method"],
+        "sample": header["sample"],
+        **header["settings"],
+    }
+    given = {name: value for name, value in saved.items() if name in kind.takes}
+    options = check_options(kind.name, kind.takes, header["seed"], given, {})
+
+    if not issubclass(store_kind, MemoryStore):
+        raise ValueError(f"a {store_kind.name} store is never saved")
+    store = store_kind.restore(arrays, "candidates", (n, d), eps)
+    estimator = kind.restore(header | arrays, store, options)
+    if any(name.partition(".")[0] == "sample" for name in arrays):
+        sample = store_kind.restore(arrays, "sample", (header["sample"], d), eps)
+        estimator = replace(estimator, sample=sample)
+
+    columns = from_json(header["columns"])
+    labels = header["row_labels"] and SavedLabels(header["row_labels"], arrays.get("row_labels"))
+    require(columns is None or len(columns) == d, "columns")
+    require(labels is None or labels.n_labels <= n, "row_labels")
+    return Snapshot(metric, store, estimator, columns, RowLabels(saved=labels))

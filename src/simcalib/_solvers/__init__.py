@@ -1,0 +1,1 @@
+"""The solvers of the projection: their settings, their choice, and the eigenbases."""

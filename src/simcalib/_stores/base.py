@@ -1,0 +1,111 @@
+"""A store knows how encoded rows lie in memory. It never changes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from .._inputs.table import Table, read_table
+from .._io.container import Arrays
+from .._kernels import Array, DType, Floats, Ids
+from .._kernels.panels import Panels
+from .._kernels.store import StoreKernel
+from .._metrics.base import Metric
+from .._solvers.auto import resolve_dense
+from .._solvers.eigenbasis import Eigenbasis, decompose
+from .._solvers.settings import SolverSettings
+from .moments import Moment, gram_of, moment_of
+
+
+class Store(ABC):
+    name: ClassVar[str]
+    is_dense: ClassVar[bool] = True  # whether dense copies of its rows and moments are affordable
+
+    def __init__(self, kernel: Any, eps: float, has_gaps: bool = False) -> None:
+        """`eps` is the rounding unit of the narrowest type that the rows have been in."""
+        self.kernel: StoreKernel = kernel
+        self.shape: tuple[int, int] = self.kernel.shape
+        self.dtype: DType = self.kernel.dtype
+        self.eps = max(eps, float(np.finfo(self.dtype).eps))
+        self.has_gaps = has_gaps
+
+    @staticmethod
+    @abstractmethod
+    def accepts(rows: Any) -> bool: ...
+
+    @staticmethod
+    def read(rows: Any, name: str) -> Table:
+        return read_table(rows, name, vector_ok=False)
+
+    @classmethod
+    @abstractmethod
+    def of(cls, table: Table, metric: Metric, dtype: DType) -> Self: ...
+
+    @classmethod
+    def of_complete(cls, table: Table, metric: Metric, dtype: DType) -> Self:
+        store = cls.of(table, metric, dtype)
+        if store.has_gaps:
+            raise ValueError(
+                f"{table.first(np.isnan)} is missing, and an index needs complete candidates; "
+                "fill them with simcalib.complete, or use simcalib.cosine_similarity"
+            )
+        return store
+
+    @abstractmethod
+    def take(self, ids: Ids) -> Floats: ...
+
+    @abstractmethod
+    def subset(self, ids: Ids) -> "MemoryStore": ...
+
+    @abstractmethod
+    def in_memory(self, call: str) -> "MemoryStore":
+        """Itself, or an error that says why `call` cannot work."""
+
+    def gather(self, ids: Ids) -> tuple[Ids, Panels]:
+        """Panels that hold these rows, and where in them each lies."""
+        used, positions = np.unique(ids, return_inverse=True)
+        return positions.reshape(ids.shape), Panels.of(self.take(used))
+
+    def gram(self) -> Floats:
+        """P'P, for the rows P."""
+        return gram_of(self.kernel)
+
+    def moment(self, rng: np.random.Generator) -> Moment:
+        return moment_of(self.kernel, rng)
+
+    def eigenbasis(self, gram: Floats | None = None) -> Eigenbasis:
+        """`gram` spares the work of making it again."""
+        return decompose(self.gram() if gram is None else gram.copy(), self.noise)
+
+    @property
+    def noise(self) -> float:
+        """Rounding n unit rows adds a matrix E with |E|^2 at most this."""
+        return self.eps**2 * self.shape[0]
+
+    def resolve_solver(self, settings: SolverSettings, n_threads: int) -> SolverSettings:
+        """With "auto" resolved, by what each solver costs on rows that lie as these do."""
+        return resolve_dense(settings, min(self.shape), self.kernel.n_items)
+
+
+class MemoryStore(Store):
+    """A store in this process, which can therefore be saved and appended to."""
+
+    def in_memory(self, call: str) -> Self:
+        return self
+
+    @abstractmethod
+    def append(self, more: Self) -> Self:
+        """A copy, so that a search that is under way is not disturbed."""
+
+    @abstractmethod
+    def own_products(self, n_threads: int) -> Iterator[tuple[slice, Array]]:
+        """Blocks of rows of P P', each as far as the diagonal."""
+
+    @abstractmethod
+    def state(self, name: str) -> Arrays:
+        """Arrays called `name`, or `name`, a dot and more."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, arrays: Arrays, name: str, shape: tuple[int, int], eps: float) -> Self: ...

@@ -1,0 +1,150 @@
+"""The rows' second moment C = P'P / n, whole or, for many features, as a sketch."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+
+from .._io.container import Arrays, require
+from .._kernels import Floats
+from .._kernels.lapack import add_gram, mirror_lower
+from .._kernels.panels import Panels
+from .._kernels.store import StoreKernel
+from .._runtime.blocks import row_blocks
+
+# Above this many features, the d^3 / 20 steps of a query's Cholesky factor take over 0.1 s.
+MAX_DENSE_FEATURES = 2048
+SKETCH_RANK = 128
+SKETCH_PASSES = 3
+# An update keeps only the leading directions, so it could miss one that arrives a row at a time.
+# Each time the rows grow by this factor, they are all sketched again.
+RESKETCH_GROWTH = 1.25
+
+# C + ridge as GaussianModel takes it: diagonal, moment, precision, factors.
+Parts = tuple[Floats, Panels | None, Panels | None, Floats]
+
+
+def blocks_of(panels: Panels, spare_width: int = 0) -> Iterator[tuple[slice, Floats]]:
+    for rows in row_blocks(panels.shape[0], panels.shape[1] + spare_width):
+        yield rows, panels.take(np.arange(rows.start, rows.stop))
+
+
+def gram_of(rows: StoreKernel) -> Floats:
+    """P'P, accumulated in float64."""
+    return rows.total(_gram)
+
+
+def _sketch(rows: Panels, probes: Floats) -> Floats:
+    """P'P probes, and in a last column the diagonal of P'P."""
+    total = np.zeros((len(probes), probes.shape[1] + 1))
+    for _, block in blocks_of(rows):
+        total[:, :-1] += block.T @ (block @ probes)
+        total[:, -1] += np.einsum("ij,ij->j", block, block)
+    return total
+
+
+def _gram(rows: Panels) -> Floats:
+    gram = np.zeros((rows.shape[1],) * 2)
+    for _, block in blocks_of(rows):
+        add_gram(block, gram)
+    mirror_lower(gram)
+    return gram
+
+
+@dataclass(frozen=True)
+class DenseMoment:
+    gram: Floats
+    n_rows: int
+
+    def state(self) -> Arrays:
+        return {"gram": self.gram}
+
+    def plus(self, added: StoreKernel, every: StoreKernel, rng: np.random.Generator) -> "Moment":
+        return DenseMoment(self.gram + gram_of(added), every.shape[0])
+
+    def without(self, rows: Floats) -> "DenseMoment":
+        return DenseMoment(self.gram - rows.T @ rows, self.n_rows - len(rows))
+
+    def mean_square_product(self, vectors: Floats) -> Floats:
+        """v'Cv for each row v."""
+        return np.asarray(np.sum(vectors @ self.gram * vectors, axis=1) / self.n_rows)
+
+    def parts(self, ridge: float) -> Parts:
+        d = len(self.gram)
+        moment = self.gram / self.n_rows
+        moment.flat[:: d + 1] += ridge / d
+        factor = scipy.linalg.cholesky(moment, check_finite=False)
+        precision = np.ascontiguousarray(scipy.linalg.lapack.dpotri(factor)[0].T)
+        mirror_lower(precision)
+        diagonal = np.array([moment.diagonal()])
+        return diagonal, Panels.of(moment), Panels.of(precision), np.empty((0, d))
+
+
+class SketchedMoment:
+    """Nystrom's approximation F'F of C on the span of `probes`, and the diagonal that it leaves.
+
+    C - F'F is positive semi-definite, and zero if the probes span the rows.
+    """
+
+    def __init__(self, probes: Floats, image: Floats, squares: Floats, n_rows: int) -> None:
+        self.probes = probes  # d x rank, orthonormal
+        self.image = image  # P'P probes
+        self.squares = squares  # the diagonal of P'P
+        self.n_rows = n_rows
+        values, vectors = np.linalg.eigh(probes.T @ image)
+        kept = values > 1e-10 * n_rows
+        self.factors: Floats = (vectors[:, kept] / np.sqrt(values[kept] * n_rows)).T @ image.T
+        self.rest = np.maximum(squares / n_rows - np.sum(self.factors**2, axis=0), 0)
+
+    def state(self) -> Arrays:
+        return {"probes": self.probes, "image": self.image, "squares": self.squares}
+
+    def plus(self, added: StoreKernel, every: StoreKernel, rng: np.random.Generator) -> "Moment":
+        before, after = (int(math.log(n, RESKETCH_GROWTH)) for n in (self.n_rows, every.shape[0]))
+        return sketch_of(added, rng, self) if before == after else sketch_of(every, rng)
+
+    def without(self, rows: Floats) -> "SketchedMoment":
+        image = self.image - rows.T @ (rows @ self.probes)
+        squares = self.squares - np.sum(rows * rows, axis=0)
+        return SketchedMoment(self.probes, image, squares, self.n_rows - len(rows))
+
+    def mean_square_product(self, vectors: Floats) -> Floats:
+        return np.asarray(np.sum((vectors @ self.factors.T) ** 2, axis=1) + vectors**2 @ self.rest)
+
+    def parts(self, ridge: float) -> Parts:
+        return self.rest[None] + ridge / len(self.rest), None, None, self.factors
+
+
+Moment = DenseMoment | SketchedMoment
+
+
+def moment_of(rows: StoreKernel, rng: np.random.Generator) -> Moment:
+    n, d = rows.shape
+    return DenseMoment(gram_of(rows), n) if d <= MAX_DENSE_FEATURES else sketch_of(rows, rng)
+
+
+def sketch_of(
+    rows: StoreKernel, rng: np.random.Generator, earlier: SketchedMoment | None = None
+) -> SketchedMoment:
+    """By subspace iteration. The F of an earlier sketch stands in for its rows."""
+    n = rows.shape[0] + (earlier.n_rows if earlier else 0)
+    image = rng.standard_normal((rows.shape[1], min(SKETCH_RANK, n)))
+    for _ in range(SKETCH_PASSES):
+        probes = np.linalg.qr(image)[0]
+        sums = rows.total(_sketch, probes)
+        image, squares = sums[:, :-1], sums[:, -1]
+        if earlier:
+            image += earlier.n_rows * earlier.factors.T @ (earlier.factors @ probes)
+            squares += earlier.squares
+    return SketchedMoment(probes, image, squares, n)
+
+
+def restore_moment(arrays: Arrays, n: int, d: int) -> Moment:
+    if "gram" in arrays:
+        require(arrays["gram"].shape == (d, d) and arrays["gram"].dtype == np.float64, "gram")
+        return DenseMoment(arrays["gram"], n)
+    probes, image, squares = (arrays[part].astype(float) for part in ("probes", "image", "squares"))
+    require(probes.shape == image.shape == (d, probes.shape[1]) and squares.shape == (d,), "sketch")
+    return SketchedMoment(probes, image, squares, n)

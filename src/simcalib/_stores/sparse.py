@@ -1,0 +1,100 @@
+"""Sparse rows in memory, stored by columns as in csrc/sparse.h."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+
+from .._inputs.sparse import Csr
+from .._inputs.table import Table
+from .._io.container import Arrays
+from .._kernels import Array, DType, Floats, Ids
+from .._kernels.sparse import MAX_SPARSE_ROWS, SparseRows
+from .._metrics.base import Metric
+from .._runtime.blocks import row_blocks
+from .._solvers.auto import PILOT_QUERIES, mean_steps, resolve_sparse
+from .._solvers.eigenbasis import Eigenbasis, decompose_sparse_rows, dense_products
+from .._solvers.settings import SolverSettings
+from .base import MemoryStore
+
+SAVED_PARTS = "features", "starts", "rows", "values"
+
+
+def encode_csr(table: Table, metric: Metric, dtype: DType) -> Csr:
+    table.reject_infinity()
+    csr = table.float64_csr()
+    metric.kernel.encode_segments(csr.data, csr.indptr.astype(np.int64))
+    return csr.astype(dtype, copy=False)
+
+
+class SparseStore(MemoryStore):
+    name = "sparse"
+    is_dense = False
+    kernel: SparseRows
+
+    @staticmethod
+    def accepts(rows: Any) -> bool:
+        return bool(scipy.sparse.issparse(rows))
+
+    @classmethod
+    def of(cls, table: Table, metric: Metric, dtype: DType) -> Self:
+        matrix = encode_csr(table, metric, dtype)
+        return cls(_by_columns(matrix), table.eps, table.first(np.isnan) is not None)
+
+    def take(self, ids: Ids) -> Floats:
+        return np.asarray(self._csr()[ids].toarray(), np.float64)
+
+    def subset(self, ids: Ids) -> Self:
+        return type(self)(_by_columns(self._csr()[ids]), self.eps)
+
+    def gram(self) -> Floats:
+        return dense_products(self._csr().T)
+
+    def eigenbasis(self, gram: Floats | None = None) -> Eigenbasis:
+        n, d = self.shape
+        if n >= d:
+            return super().eigenbasis(gram)
+        return decompose_sparse_rows(self._csr(), self.noise)
+
+    def resolve_solver(self, settings: SolverSettings, n_threads: int) -> SolverSettings:
+        def pilot(cg: SolverSettings) -> float:
+            held_out, kept = np.split(rng.permutation(self.shape[0]), [PILOT_QUERIES])
+            return mean_steps(cg, self._csr()[held_out], self.subset(kept).kernel, rng, n_threads)
+
+        rng = np.random.default_rng(0)
+        return resolve_sparse(settings, min(self.shape), self.kernel.n_items, pilot)
+
+    def append(self, more: Self) -> Self:
+        joined = scipy.sparse.vstack([self._csr(), more._csr()])
+        return type(self)(_by_columns(joined), max(self.eps, more.eps))
+
+    def own_products(self, n_threads: int) -> Iterator[tuple[slice, Array]]:
+        matrix = self._csr()
+        for rows in row_blocks(self.shape[0], self.shape[0]):
+            yield rows, (matrix[rows] @ matrix[: rows.stop].T).toarray()
+
+    def state(self, name: str) -> Arrays:
+        kernel = self.kernel
+        arrays = kernel.features, kernel.starts, kernel.row_numbers, kernel.values
+        return {f"{name}.{part}": array for part, array in zip(SAVED_PARTS, arrays, strict=True)}
+
+    @classmethod
+    def restore(cls, arrays: Arrays, name: str, shape: tuple[int, int], eps: float) -> Self:
+        features, starts, rows, values = (arrays[f"{name}.{part}"] for part in SAVED_PARTS)
+        return cls(SparseRows(features, starts, rows, values, shape), eps)
+
+    def _csr(self) -> Csr:
+        kernel = self.kernel
+        columns = np.repeat(kernel.features, np.diff(kernel.starts))
+        return scipy.sparse.csr_array((kernel.values, (kernel.row_numbers, columns)), self.shape)
+
+
+def _by_columns(matrix: Any) -> SparseRows:
+    if matrix.shape[0] > MAX_SPARSE_ROWS:
+        raise ValueError(f"a sparse matrix has over {MAX_SPARSE_ROWS:,} rows; split it")
+    columns = matrix.tocsc()
+    lengths = np.diff(columns.indptr)
+    features = np.argsort(lengths, kind="stable")[np.count_nonzero(lengths == 0) :]
+    stored = columns[:, features]
+    return SparseRows(features, stored.indptr, stored.indices, stored.data, matrix.shape)

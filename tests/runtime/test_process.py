@@ -1,0 +1,63 @@
+"""How the library behaves in the process that embeds it."""
+
+import sys
+
+import pytest
+
+import simcalib
+from simcalib._kernels import native
+
+from ..processes import run
+
+
+def test_import_loads_only_numpy_and_scipy():
+    loaded = run("""
+        import multiprocessing, sys, numpy, scipy.linalg, scipy.sparse
+        before = set(sys.modules)
+        import simcalib
+        print(*{name.split(".")[0] for name in set(sys.modules) - before})
+    """)
+    others = set(loaded.split()) - sys.stdlib_module_names - {"simcalib", "numpy", "scipy"}
+    assert {name for name in others if "cython" not in name} == set()
+
+
+def test_the_fastest_instruction_set_is_chosen_and_shown(capsys):
+    simcalib.show_config()
+    shown = capsys.readouterr().out
+    assert f"instruction set: {native.runnable_instruction_sets()[-1]}" in shown
+    assert "BLAS:" in shown
+    assert "threads:" in shown
+
+
+def test_omp_num_threads_is_honoured():
+    assert "threads:         1 " in run(
+        "import simcalib; simcalib.show_config()", OMP_NUM_THREADS="1"
+    )
+
+
+@pytest.mark.parametrize(("quota", "threads"), [("", None), ("max 100000", None), ("9 100", 1)])
+def test_a_containers_quota_limits_the_threads(quota, threads):
+    printed = run(f"""
+        import builtins, io, os, simcalib
+        from simcalib._kernels.parallel import available_threads
+        from simcalib._runtime.threads import default_threads
+        import joblib
+        real_open, real_exists = open, os.path.exists
+        is_quota = lambda path: path == "/sys/fs/cgroup/cpu.max"
+        os.path.exists = lambda path: is_quota(path) or "cgroup" not in path and real_exists(path)
+        builtins.open = lambda p, *a: io.StringIO({quota!r}) if is_quota(p) else real_open(p, *a)
+        print(default_threads() == ({threads} or available_threads()))
+    """)
+    assert printed == "True\n"
+
+
+@pytest.mark.parametrize("extra", ["numba", "sklearn"])
+def test_a_missing_extra_is_named(extra):
+    assert f"pip install 'simcalib[{extra}]'" in run(f"""
+        import sys
+        sys.modules["{extra}"] = None
+        try:
+            import simcalib.{extra}
+        except ImportError as error:
+            print(error)
+    """)
