@@ -4,7 +4,7 @@ BIN := .venv/bin
 SOURCES := setup.py $(shell find csrc src -name '*.[ch]' -o -name '*.pyx' -o -name '*.pxd')
 
 .PHONY: demo test lint test-avx512-emulated test-sanitized test-package clean
-.PHONY: bench bench-quick bench-compare bench-publish bench-check papers
+.PHONY: bench bench-quick bench-beside bench-compare bench-publish bench-check papers
 
 demo: .venv/built .venv/group-demo
 	$(BIN)/python examples/1_choose_an_estimator.py
@@ -63,6 +63,12 @@ OLD ?= HEAD~1
 NEW ?= HEAD
 bench-compare: .venv/asv-machine
 	$(ASV) continuous --bench '$(ONLY)' $(OLD) $(NEW)
+
+# The speeds of docs/results.md, in this checkout over those of OLD, taking turns in one run.
+bench-beside: .venv/built .venv/group-bench
+	$(BIN)/pip install -q --no-deps --upgrade --target build/beside \
+		"git+file://$(CURDIR)@$$(git rev-parse $(OLD))"
+	$(UNHINDERED) $(BIN)/python -m benchmarks.beside build/beside '$(ONLY)'
 
 # A site in .asv/html, of what bench and bench-compare recorded. It shows the benchmarks that the
 # last run knew of, so the slow ones are listed again first.

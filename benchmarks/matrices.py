@@ -1,5 +1,10 @@
 """Whole matrices: nearest_correlation, Index.matrix and cosine_similarity."""
 
+import contextlib
+import os
+import signal
+import threading
+import time
 import warnings
 
 import numpy as np
@@ -73,6 +78,25 @@ class Repair:
         with warnings.catch_warnings(action="ignore"):
             peer = seconds(lambda: corr_nearest(self.matrix, n_fact=100 / n))
         return peer / seconds(self.time_repair)
+
+
+@slow
+class InterruptedRepair:
+    def seconds_late(self, matrix: np.ndarray, delay: float) -> float:
+        threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)).start()
+        start = time.perf_counter()
+        with contextlib.suppress(KeyboardInterrupt):
+            simcalib.nearest_correlation(matrix, progress=False)
+        late = time.perf_counter() - start - delay
+        for thread in set(threading.enumerate()) - {threading.current_thread()}:
+            thread.join(0 if thread.daemon else None)
+        return late
+
+    def track_seconds_until_ctrl_c_is_noticed(self) -> float:
+        """The worst of eight moments, at n = 3,000. Target: at most 1."""
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        matrix = np.cos(np.outer(*[np.arange(3000.0)] * 2))
+        return max(self.seconds_late(matrix, delay) for delay in np.geomspace(0.1, 12, 8))
 
 
 @slow
