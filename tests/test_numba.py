@@ -60,9 +60,9 @@ def test_infinity_gets_a_status_and_the_other_rows_their_answers(estimator):
     assert_array_equal(np.flatnonzero(codes == STATUSES.index("infinite")), bad)
     if estimator != "masked":
         out = np.zeros(12)
-        assert (
-            STATUSES[embed(kernel, queries[0], np.empty(kernel.workspace_size), out)] == "infinite"
-        )
+        call = numba.njit(nogil=True)(lambda function, *arguments: function(*arguments))
+        status = call(embed, kernel, queries[0], np.empty(kernel.workspace_size), out)
+        assert STATUSES[status] == "infinite"
         assert np.isnan(out).all()
 
 
@@ -80,6 +80,37 @@ def search_with_a_short_last_query(kernel, queries):
 def test_misuse_on_a_thread_of_prange_is_not_lost():
     statuses = search_with_a_short_last_query(prepare(simcalib.Index(np.eye(4))), np.ones((64, 4)))
     assert [STATUSES[code] for code in statuses] == ["complete"] * 62 + ["misused", "complete"]
+
+
+def test_a_search_never_takes_the_gil():
+    """This thread keeps the GIL, in one C call, until the other has searched and woken it."""
+    printed = run("""
+        import ctypes, os, threading, numba, numpy as np, simcalib
+        from simcalib.numba import prepare, search
+
+        libc = ctypes.PyDLL(None)  # its calls hold the GIL
+        read, write = libc.read, libc.write
+        read.argtypes = write.argtypes = ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t
+        (wait_for_start, start), (wait_for_end, end) = os.pipe(), os.pipe()
+
+        @numba.njit(nogil=True)
+        def work(kernel, query, byte):
+            workspace, ids = np.empty(kernel.workspace_size), np.empty(1, np.int64)
+            write(end, byte.ctypes.data, 1)
+            read(wait_for_start, byte.ctypes.data, 1)
+            search(kernel, query, workspace, np.empty(1), ids)
+            write(end, byte.ctypes.data, 1)
+
+        rows, byte = np.random.default_rng(0).random((99, 4)), np.zeros(1, np.uint8)
+        for estimator in "masked", "projection", "gaussian", "local":
+            for dtype in "f4", "f8":
+                kernel = prepare(simcalib.Index(rows, estimator, dtype=dtype))
+                threading.Thread(target=work, args=(kernel, np.r_[np.nan, 1, 2, 3], byte)).start()
+                os.read(wait_for_end, 1)
+                write(start, byte.ctypes.data, 1)
+                print(read(wait_for_end, byte.ctypes.data, 1), end="")
+    """)
+    assert printed == "1" * 8
 
 
 def test_the_released_statuses_keep_their_numbers():
@@ -110,11 +141,18 @@ def arguments():
         ({"scores": np.ones(3)}, "wrong length"),
         ({"scores": np.ones(4), "ids": np.ones(4, int)}, "max_k"),
         ({"workspace": np.ones(9)}, "workspace is too small"),
+        ({"query": np.full(4, np.inf)}, "infinity"),
     ],
 )
 def test_a_wrong_type_layout_or_length_is_an_error(change, message, arguments):
     with pytest.raises((ValueError, numba.TypingError), match=message):
         search(**arguments | change)
+
+
+def test_infinity_is_an_error_in_compiled_code_that_holds_the_gil(arguments):
+    arguments["query"][0] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
+        numba.njit(lambda *given: search(*given))(*arguments.values())
 
 
 def test_a_copied_kernel_and_an_unfit_index_are_refused(arguments):

@@ -1,11 +1,13 @@
 """The single-query kernels, callable from Python and inside ``@njit`` and ``prange`` code.
 
 They run on the calling thread and allocate nothing. Each returns a status, a position in
-`STATUSES`, where `Index` would warn or refuse the query. Arguments that do not fit raise an error;
-on a thread of ``prange``, where that would be lost, they give the status ``"misused"``.
+`STATUSES`, where `Index` would warn. Where an error could be lost, as in ``prange``, it is a status
+too: ``"infinite"`` for a query that holds infinity, and ``"misused"`` for an unfit argument.
 They need the extra: pip install 'simcalib[numba]'.
 """
 
+from collections.abc import Callable
+from functools import wraps
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +28,7 @@ _numba = import_extra("numba", "numba")
 _SYMBOL = "simcalib_run_query_v1"
 import_extra("llvmlite.binding", "numba").add_symbol(_SYMBOL, run_query_address())
 _run_query = _numba.types.ExternalFunction(_SYMBOL, _numba.intp(*[_numba.intp] * 12))
+_INFINITY = "the query holds infinity; replace it with a finite value or NaN"
 
 
 class Kernel(NamedTuple):
@@ -53,11 +56,8 @@ def prepare(index: Index, max_k: int = 100) -> Kernel:
     Kernel
         The first argument of `search` and `embed`.
     """
-    snapshot = index._snapshot
-    max_k = min(check_count(max_k, "max_k"), snapshot.store.shape[0])
-    if snapshot.pipeline.calls_python or not snapshot.store.is_dense:
-        raise ValueError('numba needs dense candidates in memory, and not solver "cg" or "taylor"')
-    return Kernel(*handle_of(snapshot.pipeline, max_k))
+    max_k = min(check_count(max_k, "max_k"), len(index))
+    return Kernel(*handle_of(index._snapshot.pipeline, max_k))
 
 
 def _check_vector(name: str, given: Any, dtypes: tuple[str, ...], is_written: bool) -> None:
@@ -107,6 +107,8 @@ def _run(handle: Any, query: Any, workspace: Any, out: Any, ids_address: int, n_
         raise ValueError("the query or an output has the wrong length")
     if status == -3:
         raise ValueError("the workspace is too small; pass np.empty(kernel.workspace_size)")
+    if status == -4:
+        raise ValueError(_INFINITY)
     if status == -5:
         raise ValueError("ids must have a length from 1 to prepare's max_k, and at most n")
     if status == -6:
@@ -116,7 +118,22 @@ def _run(handle: Any, query: Any, workspace: Any, out: Any, ids_address: int, n_
     return status
 
 
-@_numba.njit(nogil=True)
+def _compiled(function: Callable[..., int]) -> Callable[..., int]:
+    """To numba, an @njit function. A call from Python releases the GIL, yet raises for infinity."""
+    dispatcher = _numba.njit(nogil=True)(function)
+
+    @wraps(function)
+    def from_python(*arguments: Any, **keywords: Any) -> int:
+        status: int = dispatcher(*arguments, **keywords)
+        if STATUSES[status] == "infinite":
+            raise ValueError(_INFINITY)
+        return status
+
+    vars(from_python)["_numba_type_"] = _numba.typeof(dispatcher)
+    return from_python
+
+
+@_compiled
 def search(kernel: Kernel, query: Any, workspace: Any, scores: Any, ids: Any) -> int:
     """Find one query's best candidates, as `Index.search` does.
 
@@ -129,7 +146,7 @@ def search(kernel: Kernel, query: Any, workspace: Any, scores: Any, ids: Any) ->
     workspace : float64 array of shape (kernel.workspace_size,)
         Scratch, which no other thread may use meanwhile.
     scores, ids : float32 or float64 array, and int64 array, of shape (k,)
-        Overwritten with the results, best first. A query that holds infinity gets NaN and -1.
+        Overwritten with the results, best first.
 
     Returns
     -------
@@ -141,7 +158,7 @@ def search(kernel: Kernel, query: Any, workspace: Any, scores: Any, ids: Any) ->
     return status
 
 
-@_numba.njit(nogil=True)
+@_compiled
 def embed(kernel: Kernel, query: Any, workspace: Any, out: Any) -> int:
     """Turn one query into an ordinary vector, as `Index.embed` does.
 
@@ -150,7 +167,7 @@ def embed(kernel: Kernel, query: Any, workspace: Any, out: Any) -> int:
     kernel, query, workspace
         As for `search`.
     out : float32 or float64 array of shape (d,)
-        Overwritten with the embedding; with NaN if the query holds infinity.
+        Overwritten with the embedding.
 
     Returns
     -------

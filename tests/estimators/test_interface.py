@@ -90,3 +90,9 @@ def test_its_error_reaches_the_caller(monkeypatch):
 def test_numba_refuses_it_as_it_has_no_compiled_form():
     with pytest.raises(ValueError, match="numba needs"):
         prepare(Index(np.eye(3), "mean fill"))
+
+
+def test_its_state_cannot_overwrite_the_files_own(tmp_path, monkeypatch):
+    monkeypatch.setattr(MeanFill, "state", lambda _: {"shape": 2})
+    with pytest.raises(TypeError, match="multiple values for keyword argument 'shape'"):
+        Index(np.eye(3), "mean fill").save(tmp_path / "index")

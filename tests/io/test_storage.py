@@ -9,6 +9,7 @@ import stat
 import subprocess
 import sys
 import zlib
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -181,6 +182,24 @@ def test_a_mapped_candidate_that_is_not_finite_is_an_error(options, feature, dam
     for queries in query, [query, query]:
         with pytest.raises(ValueError, match=r"holds NaN or infinity.*file is damaged"):
             index.search(queries)
+    for call in index.similarity, index.matrix, partial(index.matrix, joint=True):
+        with pytest.raises(ValueError, match="file is damaged"):
+            call(query)
+    with pytest.raises(ValueError, match="file is damaged"):
+        index.save(path)
+
+
+def test_the_file_holds_the_given_weights_and_the_number_of_neighbours(path):
+    index, _, queries = index_of_kind("local", ridge=0.3, neighbor_weight=1)
+    index.save(path)
+    Index.load(path).save(path)
+    header, arrays = container.read(path, False, ())
+    assert (header["given_weights"], header["most_neighbors"]) == (
+        {"ridge": 0.3, "neighbor_weight": 1},
+        31,
+    )
+    container.write(path, header | {"most_neighbors": 3}, arrays)
+    assert np.abs(Index.load(path).embed(queries) - index.embed(queries)).max() > 1e-6
 
 
 @pytest.mark.parametrize("part", ["estimator", "store", "metric"])

@@ -8,8 +8,8 @@ from simcalib._kernels.estimator import EstimatorKernel, KeepsGaps
 from simcalib._kernels.krylov import KrylovSolver
 from simcalib._kernels.metric import MetricKernel
 from simcalib._kernels.panels import Panels
-from simcalib._kernels.parts import Parts
 from simcalib._kernels.pipeline import Pipeline
+from simcalib._kernels.scattered import Scattered
 from simcalib._kernels.store import GIVEN, MASKED_COSINES, PRODUCTS, StoreKernel
 
 ROWS = Panels.of(np.eye(3))
@@ -22,8 +22,8 @@ MASKED = KeepsGaps(MASKED_COSINES)
         lambda query: Pipeline(MetricKernel(), MASKED, ROWS).run(query, 1),
         lambda query: Pipeline(CosineKernel(), EstimatorKernel(), ROWS).run(query, 1),
         lambda query: StoreKernel().combine(query[:, :0].copy(), PRODUCTS, 1),
-        lambda _: KrylovSolver(Parts(None, 3, 3, np.dtype("f8")), None, 0.1, 1, 1, 0),
-        lambda query: Parts(None, 3, 3, np.dtype("f8")).combine(query, GIVEN, 1),
+        lambda _: KrylovSolver(Scattered(ROWS), None, 0.1, 1, 1, 0),
+        lambda query: Scattered(ROWS).combine(query, GIVEN, 1),
     ],
 )
 def test_what_a_part_lacks_is_an_error(call):

@@ -1,5 +1,6 @@
 """How the library behaves in the process that embeds it."""
 
+import os
 import sys
 
 import pytest
@@ -49,6 +50,21 @@ def test_a_containers_quota_limits_the_threads(quota, threads):
         print(default_threads() == ({threads} or available_threads()))
     """)
     assert printed == "True\n"
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs a CPU affinity")
+def test_the_threads_follow_the_affinity_both_ways():
+    printed = run("""
+        import os, joblib
+        from simcalib._kernels.parallel import available_threads
+        from simcalib._runtime.threads import default_threads
+        cores, expected = os.sched_getaffinity(0), min(available_threads(), joblib.cpu_count())
+        os.sched_setaffinity(0, {min(cores)})
+        narrowed = default_threads()
+        os.sched_setaffinity(0, cores)
+        print(narrowed, default_threads() == expected)
+    """)
+    assert printed == "1 True\n"
 
 
 @pytest.mark.parametrize("extra", ["numba", "sklearn"])

@@ -35,7 +35,7 @@ def test_added_frames_are_matched_and_labelled():
 def test_a_row_without_a_label_gets_one_not_in_use_and_keeps_it(given, added, tmp_path):
     index = Index(pd.DataFrame(np.eye(2), given))
     assert list(index.matrix(np.ones((4, 2))).index) == [*given, *added]
-    index.add([1, 1])
+    index.add(pd.Series([1, 1]))
     assert labels_of(index) == [*given, added[0]]
     index.save(tmp_path / "index")
     index = Index.load(tmp_path / "index")

@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
-from simcalib import Index
+from simcalib import EmptyQueryWarning, Index
 from simcalib._kernels.lapack import add_gram
 from simcalib._stores import moments
 from simcalib._stores.dense import DenseStore
@@ -119,3 +119,14 @@ def test_an_embedder_leaves_the_candidates_behind(valid_estimator, rng):
     assert_array_equal(pickle.loads(saved).embed(queries), index.embed(queries))
     with pytest.raises(ValueError, match=r"reads all the candidates.*sample"):
         Index(candidates[:9]).embedder()
+
+
+def test_an_embedder_is_no_subclass_and_warns_its_caller():
+    class Doubled(Index):
+        def embed(self, queries):
+            return 2 * super().embed(queries)
+
+    embedder = pickle.loads(pickle.dumps(Doubled(np.eye(2), "gaussian").embedder()))
+    with pytest.warns(EmptyQueryWarning) as caught:
+        assert_allclose(embedder.embed([[3, 4], [0, 0]]), [[0.6, 0.8], [0, 0]])
+    assert [warning.filename for warning in caught] == [__file__]

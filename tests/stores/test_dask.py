@@ -1,5 +1,6 @@
 import gc
 import pickle
+import weakref
 
 import dask.array as da
 import numpy as np
@@ -78,3 +79,14 @@ def test_with_query_planning(valid_estimator):
         DASK_ARRAY__QUERY_PLANNING="True",
     )
     assert printed == "True True\n"
+
+
+def test_the_blocks_go_with_the_index_without_a_garbage_collection():
+    index = Index(da.ones((90, 4), chunks=30), "masked")
+    blocks = weakref.ref(index._snapshot.store._blocks)
+    gc.disable()
+    try:
+        del index
+        assert blocks() is None
+    finally:
+        gc.enable()

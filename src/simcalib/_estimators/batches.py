@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from .._inputs.table import Table
 from .._kernels import Array, Floats, Ids, Reports
 from .._kernels.pipeline import Pipeline
@@ -33,10 +35,13 @@ def answer(
         reports[rows] = found = pipeline.run(vectors, n_threads, *results)
         if count_status(found, "infinite"):
             table.reject_infinity()
-        if count_status(found, "damaged"):
+        is_damaged = count_status(found, "damaged") > 0
+        if scores is not None and ids is None:  # one product with a row shows a NaN anywhere in it
+            is_damaged |= not np.isfinite(scores[rows][: 1 if pipeline.embeds else None]).all()
+        if is_damaged:
             raise ValueError(
-                "the index holds NaN or infinity, so its memory-mapped file is damaged; "
-                "save it again, or check it by loading it with mmap=False"
+                "the index holds NaN or infinity, as when its memory-mapped file is damaged; "
+                "build it again from the candidates"
             )
         if use_vectors is not None:
             use_vectors(rows, vectors)

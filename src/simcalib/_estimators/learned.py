@@ -1,6 +1,6 @@
 """The estimators "gaussian" and "local": the query's expected direction, given what is observed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -23,6 +23,7 @@ class Learned(Estimator):
 
     moment: Moment  # of the whole store
     chosen: Weights
+    most_neighbors: int = N_NEIGHBORS
 
     @classmethod
     def fit(cls, store: Store, options: Options, n_threads: int) -> Self:
@@ -37,12 +38,12 @@ class Learned(Estimator):
         rng = np.random.default_rng(self.options.seed)
         sample = draw_sample(store, self.options.sample, rng)
         moment = self.moment.plus(added.kernel, store.kernel, rng)
-        return type(self)(self.options, moment, self.chosen, sample=sample)
+        return replace(self, moment=moment, sample=sample)
 
     def kernel(self, store: Store, metric: Metric) -> EstimatorKernel:
         pool = self.sample or store
         ridge, neighbor_weight, shrinkage = self.chosen
-        n_neighbors = min(N_NEIGHBORS, pool.shape[0] - 1) if neighbor_weight else 0
+        n_neighbors = min(self.most_neighbors, pool.shape[0] - 1) if neighbor_weight else 0
         arguments = *self.moment.parts(ridge), n_neighbors, neighbor_weight, shrinkage
         if n_neighbors == 0:
             return GaussianModel(*arguments)
@@ -57,12 +58,13 @@ class Learned(Estimator):
         return CallsPython(embed_near_gathered, model.work_per_query + pool.kernel.scan_work)
 
     def state(self) -> State:
-        return {"weights": self.chosen._asdict(), **self.moment.state()}
+        choices = {"weights": self.chosen._asdict(), "most_neighbors": self.most_neighbors}
+        return choices | self.moment.state()
 
     @classmethod
     def restore(cls, state: State, store: Store, options: Options) -> Self:
         chosen = Weights(**check_weights(state["weights"]))
-        return cls(options, restore_moment(state, *store.shape), chosen)
+        return cls(options, restore_moment(state, *store.shape), chosen, state["most_neighbors"])
 
     @property
     def weights(self) -> dict[str, float]:

@@ -35,7 +35,7 @@ class Projection(Estimator):
 
     @classmethod
     def check(cls, options: Options, kind: type[Store], shape: tuple[int, int]) -> None:
-        options.settings.check_order(min(options.sample or shape[0], *shape), "candidates")
+        options.settings.check_size(min(options.sample or shape[0], *shape), "candidates")
 
     @classmethod
     def fit(

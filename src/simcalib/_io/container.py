@@ -76,7 +76,8 @@ def read(
     header = json.loads(content[PREFIX.size : end].tobytes())
     arrays = {}
     for entry in header["arrays"]:
-        name, dtype, shape = entry["name"], np.dtype(entry["dtype"]), entry["shape"]
+        name, shape = entry["name"], entry["shape"]
+        dtype = np.dtype(entry["dtype"])
         if dtype.kind not in "biufmM" or min(shape) < 0:
             raise ValueError(f"its array {name!r} has a wrong type or shape")
         start = _aligned(end)

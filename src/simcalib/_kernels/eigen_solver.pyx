@@ -6,7 +6,7 @@ cimport cython
 cimport numpy as cnp
 
 from .arrays cimport matrix_data, new_matrix, output_data
-from .native cimport SC_GIVEN, SC_PRODUCTS, sweep_of
+from .native cimport SC_GIVEN, SC_PRODUCTS
 from .reports cimport report_data
 from .secular cimport BISECTION, NEWTON, QUASI_NEWTON, Secular, solve_secular_batch
 
@@ -59,11 +59,11 @@ cdef class EigenSolver:
             for q in range(m if as_weights else 0):
                 for i in range(rank):
                     z[q * rank + i] /= self.problem.eigenvalues[i]
-            self.basis.combine_rows(sweep_of(&self.basis.rows, SC_GIVEN, z, m), g, False, team)
+            self.basis.combine_rows(self.basis.sweep(SC_GIVEN, z, m), g, False, team)
 
     cdef int find_z(
         self, const double *g, Py_ssize_t m, double *z, Report *reports, Team team
     ) except -1 nogil:
-        self.basis.store_values(sweep_of(&self.basis.rows, SC_PRODUCTS, g, m), z, team)
+        self.basis.store_values(self.basis.sweep(SC_PRODUCTS, g, m), z, team)
         solve_secular_batch(&self.problem, z, reports, m, team.n_threads)
         return 0

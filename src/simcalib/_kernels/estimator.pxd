@@ -16,7 +16,7 @@ cdef struct Block:
 cdef class EstimatorKernel:
     cdef Py_ssize_t n_features  # 0 for any
     cdef Py_ssize_t scratch_items
-    cdef readonly sc_source source  # what scores the vectors that it leaves: products, unless it says
+    cdef readonly sc_source source  # what scores the vectors that it leaves
     cdef readonly Py_ssize_t items_per_query  # of the memory that it allocates in step with n
     cdef readonly double work_per_query  # about how many float32 multiply-adds it takes as long as
     cdef readonly bint calls_python

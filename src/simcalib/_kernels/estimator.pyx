@@ -9,6 +9,9 @@ cnp.import_array()
 
 
 cdef class EstimatorKernel:
+    def __cinit__(self):
+        self.source = sc_source.SC_PRODUCTS
+
     cdef size_t workspace_bytes(self) noexcept nogil:
         """What one query needs of a Team's workspace, besides a sweep's."""
         return 0

@@ -13,7 +13,7 @@ from .conditional cimport (
 )
 from .estimator cimport Block, EstimatorKernel, block_of
 from .native cimport (
-    SC_MASKED_COSINES, sc_clear_hits, sc_hit, sc_matrix, sc_offer_hit, sc_sort_hits, sweep_of,
+    SC_MASKED_COSINES, sc_clear_hits, sc_hit, sc_matrix, sc_offer_hit, sc_sort_hits, sc_sweep,
 )
 from .panels cimport Panels
 from .parallel cimport allocate, release, run_tasks, threads_worth_using
@@ -74,10 +74,8 @@ cdef class GaussianModel(EstimatorKernel):
             return self.condition(block, Neighbors(hits, NULL))
         if self.pool is None:
             raise ValueError("the model has no rows to seek its neighbours in")
-        self.pool.find_best(
-            sweep_of(&self.pool.rows, SC_MASKED_COSINES, block.vectors, block.count),
-            hits, self.model.n_neighbors + 1, block.team,
-        )
+        cdef sc_sweep sweep = self.pool.sweep(SC_MASKED_COSINES, block.vectors, block.count)
+        self.pool.find_best(sweep, hits, self.model.n_neighbors + 1, block.team)
         return self.condition(block, Neighbors(hits, &self.pool.rows))
 
     def embed_near(self, queries, reports, neighbors, int n_threads):

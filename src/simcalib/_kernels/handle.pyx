@@ -6,10 +6,11 @@ from libc.stdint cimport int64_t
 from .native cimport sc_panels, sweep_workspace
 from .parallel cimport Team
 from .pipeline cimport Pipeline, Results
-from .reports cimport MISUSED
+from .reports cimport INFINITE, MISUSED
 
 cdef extern from "Python.h" nogil:
     void *PyGILState_GetThisThreadState()
+    bint PyGILState_Check()
 
 cnp.import_array()
 
@@ -19,6 +20,7 @@ cdef enum:
     FOREIGN_HANDLE = -1
     WRONG_LENGTH = -2
     SMALL_WORKSPACE = -3
+    INFINITE_QUERY = -4
     BAD_K = -5
     NO_EMBEDDING = -6
     STRIDED = -7
@@ -33,8 +35,8 @@ cdef struct Handle:
 def handle_of(Pipeline pipeline not None, Py_ssize_t max_k):
     """A handle's bytes, in a read-only array that keeps the pipeline alive, and the float64 items
     of workspace that it needs."""
-    if pipeline.calls_python or not 0 < max_k <= pipeline.store.rows.n_rows:
-        raise ValueError("this pipeline cannot have such a handle")
+    if pipeline.calls_python or pipeline.store.allocates:
+        raise ValueError('numba needs dense candidates in memory, and not solver "cg" or "taylor"')
     cdef cnp.npy_intp size = sizeof(Handle)
     cdef cnp.ndarray memory = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
     cdef Handle *handle = <Handle *>cnp.PyArray_DATA(memory)
@@ -84,12 +86,14 @@ cdef Py_ssize_t run_query(
         return refuse(WRONG_LENGTH)
     if workspace_items < n_items + count_team_items(<Pipeline>handle.pipeline):
         return refuse(SMALL_WORKSPACE)
-    if n_ids == 0 or n_ids > handle.max_k:
+    if n_ids == 0 or n_ids > min(handle.max_k, (<Pipeline>handle.pipeline).store.rows.n_rows):
         return refuse(BAD_K)
     if n_ids == -1 and not (<Pipeline>handle.pipeline).embeds:
         return refuse(NO_EMBEDDING)
 
     cdef Results results = Results(out, out_itemsize, ids, max(n_ids, 0))
-    return (<Pipeline>handle.pipeline).answer_one(
+    cdef int status = (<Pipeline>handle.pipeline).answer_one(
         query, query_itemsize, workspace, results, Team(1, workspace + n_items)
     )
+    # No thread of a prange holds the GIL. An error there would cost the other queries their turn.
+    return INFINITE_QUERY if status == INFINITE and PyGILState_Check() else status

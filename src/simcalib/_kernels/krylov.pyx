@@ -53,8 +53,8 @@ cdef class KrylovSolver:
         self.arguments = data, noise, tol, max_iter, kept_items, taylor_tol
         self.krylov = Krylov(data.as_operator(), tol, max_iter, 1, NULL)
         n, d = data.shape
-        if n == 0 or max_iter < 1:
-            raise ValueError("a solver was given no rows or no steps")
+        if n == 0 or max_iter < 1 or self.krylov.op.kind not in (DENSE_ROWS, SPARSE_ROWS):
+            raise ValueError("a solver was given no rows, no steps or an unknown kind of rows")
         if noise is not None:
             if (self.krylov.op.kind, n, data.dtype) != (DENSE_ROWS, d, "f8"):
                 raise ValueError("a solver was given similarities of the wrong type or shape")

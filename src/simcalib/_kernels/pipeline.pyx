@@ -8,7 +8,7 @@ from libc.math cimport INFINITY, NAN, isfinite
 
 from .arrays cimport new_matrix, output_data
 from .estimator cimport block_of
-from .native cimport SC_MASKED_COSINES, SC_PRODUCTS, sc_hit, sc_sweep, sweep_of
+from .native cimport SC_GIVEN, SC_PRODUCTS, sc_hit, sc_sweep
 from .reports cimport DAMAGED, EMPTY, INFINITE, MAX_ITER, RAW, Report
 from .vectors cimport dot
 
@@ -23,7 +23,7 @@ cdef class Pipeline:
     ):
         if estimator.n_features not in (0, store.rows.n_features):
             raise ValueError("the parts of an index do not match")
-        if estimator.source not in (SC_PRODUCTS, SC_MASKED_COSINES):
+        if not 0 <= <int>estimator.source < SC_GIVEN:
             raise ValueError("unknown kind of score")
         self.metric = metric
         self.estimator = estimator
@@ -42,9 +42,7 @@ cdef class Pipeline:
         self.embed_gappy(block)
         if results.k == 0:
             return 0
-        cdef sc_sweep sweep = sweep_of(
-            &self.store.rows, self.estimator.source, block.vectors, block.count
-        )
+        cdef sc_sweep sweep = self.store.sweep(self.estimator.source, block.vectors, block.count)
         if results.ids == NULL:
             self.store.store_values(sweep, results.scores, block.team)
         else:
@@ -115,7 +113,8 @@ cdef class Pipeline:
             return None
         cdef cnp.ndarray given = query
         cdef Py_ssize_t d = self.store.rows.n_features
-        cdef int ndim = cnp.PyArray_NDIM(given), itemsize = self.store.rows.itemsize, status
+        cdef int ndim = cnp.PyArray_NDIM(given), status
+        cdef int itemsize = self.store.rows.itemsize
         if not (
             cnp.PyArray_TYPE(given) in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE)
             and cnp.PyArray_ISCARRAY_RO(given)

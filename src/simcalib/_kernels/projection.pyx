@@ -13,7 +13,7 @@ from libc.math cimport sqrt
 
 from .eigen_solver cimport EigenSolver
 from .estimator cimport Block, EstimatorKernel
-from .native cimport SC_GIVEN, SC_MASKED_COSINES, SC_PRODUCTS, sc_sweep, sweep_of
+from .native cimport SC_GIVEN, SC_MASKED_COSINES, SC_PRODUCTS, sc_sweep
 from .panels cimport Panels
 from .secular cimport solve_secular_batch
 from .store cimport StoreKernel
@@ -51,14 +51,14 @@ cdef class FusedProjection(EstimatorKernel):
         cdef Py_ssize_t m = block.count
         cdef double *z = block.scratch
         cdef double *g = z + m * self.basis.rows.n_rows
-        cdef sc_sweep sweep = sweep_of(&self.store.rows, SC_MASKED_COSINES, block.vectors, m)
+        cdef sc_sweep sweep = self.store.sweep(SC_MASKED_COSINES, block.vectors, m)
         self.store.combine_rows(sweep, g, False, block.team)
         if self.basis.rows.itemsize == sizeof(double):
             self.solver.find_z(g, m, z, block.reports, block.team)
         else:
             self.find_z_in_float32(block, g, z, g + m * self.n_features)
             self.redo_in_float64(block, g, z, g + m * self.n_features)
-        sweep = sweep_of(&self.basis.rows, SC_GIVEN, z, m)
+        sweep = self.basis.sweep(SC_GIVEN, z, m)
         return self.basis.combine_rows(sweep, block.vectors, False, block.team)
 
     cdef int find_z_in_float32(
@@ -74,7 +74,7 @@ cdef class FusedProjection(EstimatorKernel):
             along = z[(q + 1) * rank - 1] = dot(leading, g + q * d, d)
             for i in range(d):
                 rest[q * d + i] = g[q * d + i] - along * leading[i]
-        cdef sc_sweep sweep = sweep_of(&self.basis.rows, SC_PRODUCTS, rest, m)
+        cdef sc_sweep sweep = self.basis.sweep(SC_PRODUCTS, rest, m)
         self.basis.store_values(sweep, products, block.team)
         for q in range(m):
             for i in range(q * rank, (q + 1) * rank - 1):
@@ -93,7 +93,7 @@ cdef class FusedProjection(EstimatorKernel):
             sweep_error = gain * SWEEP_NOISE * sqrt(dot(g + q * d, g + q * d, d) / d)
             basis_error = gain * BASIS_NOISE * sqrt(dot(rest + q * d, rest + q * d, d) / d)
             if sweep_error > MOST_ERROR:
-                sweep = sweep_of(&self.store.rows, SC_MASKED_COSINES, block.vectors + q * d, 1)
+                sweep = self.store.sweep(SC_MASKED_COSINES, block.vectors + q * d, 1)
                 self.store.combine_rows(sweep, g + q * d, True, block.team)
             if sweep_error + basis_error > MOST_ERROR:
                 self.solver.find_z(g + q * d, 1, z + q * rank, block.reports + q, block.team)

@@ -68,6 +68,7 @@ cdef class SparseRows(StoreKernel):
         self.n_items = len(values) + n_rows
         self.scan_work = 12.0 * self.n_items
         self.scan_dtype = np.dtype(np.float64)
+        self.allocates = True
 
     def __reduce__(self):
         return SparseRows, (self.features, self.starts, self.row_numbers, self.values, self.shape)
@@ -76,7 +77,6 @@ cdef class SparseRows(StoreKernel):
         return Operator(SPARSE_ROWS, self.rows.n_rows, self.rows.n_rows, self.rows, &self.matrix, 0)
 
     cdef int scan(self, sc_sweep sweep, Team team) except -1 nogil:
-        """It allocates its own workspace, which grows with n."""
         if sweep.source not in (SC_PRODUCTS, SC_MASKED_COSINES, SC_PAIRWISE_COSINES, SC_GIVEN):
             raise NotImplementedError("sparse rows have no such source")
         cdef sc_panels no_features = sc_panels(NULL, 0, 0, sweep.rows.itemsize)

@@ -11,9 +11,11 @@ cdef class StoreKernel:
     cdef readonly double scan_work  # for each vector, in float32 multiply-adds
     cdef readonly object scan_dtype  # the widest type that it can score in
     cdef readonly bint calls_python
+    cdef bint allocates  # even if its Team has a workspace
 
     cdef int scan(self, sc_sweep sweep, Team team) except -1 nogil
     cdef Operator as_operator(self) except *
+    cdef sc_sweep sweep(self, sc_source source, const double *vectors, Py_ssize_t m) noexcept nogil
     cdef sc_sweep checked(self, cnp.ndarray vectors, sc_source source) except *
     cdef int store_values(self, sc_sweep sweep, void *values, Team team) except -1 nogil
     cdef int combine_rows(

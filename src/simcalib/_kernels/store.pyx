@@ -30,6 +30,10 @@ cdef class StoreKernel:
     def dtype(self):
         return np.dtype(f"f{self.rows.itemsize}")
 
+    cdef sc_sweep sweep(self, sc_source source, const double *vectors, Py_ssize_t m) noexcept nogil:
+        """Every scan starts here, and then gets a sink."""
+        return sweep_of(&self.rows, source, vectors, m)
+
     cdef int store_values(self, sc_sweep sweep, void *values, Team team) except -1 nogil:
         sweep.sink = SC_STORE
         sweep.values = values
@@ -55,11 +59,11 @@ cdef class StoreKernel:
         return 0
 
     cdef sc_sweep checked(self, cnp.ndarray vectors, sc_source source) except *:
-        if source not in (PRODUCTS, MASKED_COSINES, PAIRWISE_COSINES, GIVEN):
+        if not 0 <= <int>source <= GIVEN:
             raise ValueError("unknown kind of score")
         cdef Py_ssize_t width = self.rows.n_rows if source == GIVEN else self.rows.n_features
         cdef void *items = matrix_data(vectors, cnp.NPY_DOUBLE, -1, width)
-        return sweep_of(&self.rows, source, <const double *>items, vectors.shape[0])
+        return self.sweep(source, <const double *>items, vectors.shape[0])
 
     def score(self, vectors, source, cnp.ndarray out not None, int n_threads, n_rows=None):
         """Set out[q, i] to the score of vector q for row i, for the first n_rows at least."""

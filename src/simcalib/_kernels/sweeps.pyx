@@ -31,7 +31,7 @@ cdef inline Py_ssize_t count_parts(Py_ssize_t count, Py_ssize_t size) noexcept n
     return (count + size - 1) // size
 
 
-cdef size_t count_result_bytes(const sc_sweep *sweep) except? 0 nogil:
+cdef Py_ssize_t count_result_bytes(const sc_sweep *sweep) except -1 nogil:
     """What a slice of the rows has to keep apart from the other slices."""
     if sweep.sink == SC_STORE:
         return 0

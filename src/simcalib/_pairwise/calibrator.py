@@ -57,7 +57,7 @@ class Calibrator:
         self._n, width = table.values.shape
         if self._n != width or width == 0:
             raise ValueError(f"S has shape {np.shape(S)}; pass a square matrix of at least one row")
-        settings.check_order(self._n, "S")
+        settings.check_size(self._n, "S")
         self._settings = resolve_dense(settings, self._n, self._n**2)
         self._dtype = table.float_dtype
         self._columns = table.columns

@@ -7,12 +7,12 @@ from .._kernels.parallel import available_threads
 
 
 def default_threads() -> int:
-    return min(available_threads(), _usable_cores())
+    return _within_quota(available_threads())
 
 
 @cache
-def _usable_cores() -> int:
-    """Within a container's CPU quota, which OpenMP does not consider."""
+def _within_quota(n_threads: int) -> int:
+    """A container's CPU quota, which OpenMP does not consider."""
     import joblib
 
-    return int(joblib.cpu_count())
+    return min(n_threads, int(joblib.cpu_count()))

@@ -1,6 +1,5 @@
 """`Index`: validates the arguments, and holds the current snapshot."""
 
-import copy
 import os
 import threading
 from dataclasses import replace
@@ -18,15 +17,15 @@ from .._kernels import Array, DType, Floats, Ids
 from .._kernels.reports import STATUS_CODES
 from .._metrics.cosine import COSINE
 from .._runtime.diagnostics import Diagnosis, diagnosis, warn_of
-from .._runtime.threads import default_threads
 from .._stores import store_for
 from . import saving
+from .embedder import Embedder, Embeds
 from .labels import RowLabels
 from .matrix import whole_matrix
 from .snapshot import Snapshot
 
 
-class Index:
+class Index(Embeds):
     """Cosine search of complete candidates, for queries that may have missing features.
 
     Parameters
@@ -207,30 +206,6 @@ class Index:
             result, None if table.row_labels is None else snapshot.labels.for_rows(n)
         )
 
-    def embed(self, queries: ArrayLike, *, missing: Any = None) -> Array:
-        """Turn queries into ordinary vectors, for any inner-product index.
-
-        Parameters
-        ----------
-        queries, missing
-            As for `search`.
-
-        Returns
-        -------
-        ndarray of shape (m, d) or (d,)
-            Vectors of length at most 1, whose products with the unit-length candidates are
-            the similarities.
-        """
-        snapshot = self._snapshot
-        snapshot.require_embedding()
-        if missing is None and (found := snapshot.pipeline.run_plain(queries, 0, self._threads())):
-            return found[0]
-        table = snapshot.read_queries(queries, missing)
-        result = np.empty(table.values.shape, snapshot.store.dtype)
-        reports = answer(snapshot.pipeline, table, self._threads(), use_vectors=result.__setitem__)
-        warn_of(reports, table.name)
-        return result[0] if table.is_vector else result
-
     def matrix(self, queries: ArrayLike, joint: bool = False, *, missing: Any = None) -> Any:
         """One valid similarity matrix, of the candidates and then the queries.
 
@@ -331,7 +306,7 @@ class Index:
         with self._write_locks.setdefault(os.getpid(), threading.Lock()):
             self._snapshot = self._snapshot.with_rows(rows, self._threads())
 
-    def embedder(self) -> "Embedder":
+    def embedder(self) -> Embedder:
         """An object with this index's `embed` that does not keep all the candidates.
 
         ``"gaussian"`` needs none of them. ``"projection"`` and ``"local"`` keep their `sample`.
@@ -344,9 +319,7 @@ class Index:
         snapshot = self._snapshot
         snapshot.require_embedding()
         store = snapshot.estimator.rows_for_embedding(snapshot.store)
-        stand_in = copy.copy(self)
-        stand_in._snapshot = replace(snapshot, store=store, labels=RowLabels())
-        return Embedder(stand_in)
+        return Embedder(replace(snapshot, store=store, labels=RowLabels()), self._n_threads)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the index to one file. A failure leaves any previous file whole.
@@ -389,17 +362,3 @@ class Index:
     def __setstate__(self, state: tuple[Snapshot, int | None]) -> None:
         self._snapshot, self._n_threads = state
         self._write_locks = {}
-
-    def _threads(self) -> int:
-        return self._n_threads or default_threads()
-
-
-class Embedder:
-    """An index's `embed` without its candidates, from `Index.embedder`. It can be pickled."""
-
-    def __init__(self, stand_in: Index) -> None:
-        self._stand_in = stand_in
-
-    def embed(self, queries: ArrayLike, *, missing: Any = None) -> Array:
-        """As `Index.embed`."""
-        return self._stand_in.embed(queries, missing=missing)

@@ -21,16 +21,17 @@ EXACT = SolverSettings("newton")
 
 
 def whole_matrix(
-    snapshot: Snapshot, table: Table, joint: bool, threads: int
+    snapshot: Snapshot, table: Table, joint: bool, n_threads: int
 ) -> tuple[Array, Reports]:
-    store = snapshot.store.in_memory("matrix")
-    n, m = store.shape[0], table.n_rows
+    store = snapshot.intact_store("matrix")
+    n = store.shape[0]
+    m = table.n_rows
     if joint and m:
         check_order(max(min(store.shape), m), "joint=True", "pass joint=False")
     result = np.empty((n + m, n + m), store.dtype)
     estimate = _estimate_jointly if joint and m else _estimate_each_alone
-    result[n:, :n], result[n:, n:], reports = estimate(snapshot, table, threads)
-    for rows, products in store.own_products(threads):
+    result[n:, :n], result[n:, n:], reports = estimate(snapshot, table, n_threads)
+    for rows, products in store.own_products(n_threads):
         result[rows, : rows.stop] = products
     mirror_lower(result)
     np.fill_diagonal(result, np.r_[result.diagonal()[:n] != 0, np.ones(m)])

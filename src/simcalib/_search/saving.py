@@ -20,10 +20,12 @@ from .snapshot import Snapshot
 
 # Checking these would read all that a memory map is meant to leave on disk.
 GROWS_WITH_N = "candidates", "row_labels"
+# What the first release left out of the header, besides the store.
+ONCE_IMPLIED = {"metric": "cosine", "given_weights": {}, "most_neighbors": 31}
 
 
 def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
-    store = snapshot.store.in_memory("save")
+    store = snapshot.intact_store("save")
     estimator = snapshot.estimator
     labels = snapshot.labels.saved()
     header = {
@@ -33,6 +35,7 @@ def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
         "settings": asdict(estimator.options.settings),
         "sample": estimator.options.sample,
         "seed": estimator.options.seed,
+        "given_weights": estimator.options.weights,
         "shape": store.shape,
         "data_eps": store.eps,
         "columns": to_json(snapshot.columns),
@@ -43,17 +46,18 @@ def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
         arrays["row_labels"] = labels.values
     if estimator.sample is not None:
         arrays |= estimator.sample.state("sample")
-    for name, value in estimator.state().items():
-        (arrays if isinstance(value, np.ndarray) else header)[name] = value
-    container.write(path, header, arrays)
+    learned = estimator.state()
+    more = {
+        name: learned.pop(name) for name in list(learned) if isinstance(learned[name], np.ndarray)
+    }
+    container.write(path, dict(**header, **learned), dict(**arrays, **more))  # refuses a name twice
 
 
 def load(path: str | os.PathLike[str], mmap: bool) -> Snapshot:
     try:
         header, arrays = container.read(path, mmap, GROWS_WITH_N if mmap else ())
-        # The first release named neither.
-        implied = {"metric": "cosine", "store": "dense" if "candidates" in arrays else "sparse"}
-        return _restore(implied | header, arrays)
+        store = "dense" if "candidates" in arrays else "sparse"
+        return _restore(ONCE_IMPLIED | {"store": store} | header, arrays)
     except ValueError as error:
         raise ValueError(f"cannot load {os.fspath(path)}: {error}") from error
     except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
@@ -74,7 +78,7 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
         **header["settings"],
     }
     given = {name: value for name, value in saved.items() if name in kind.takes}
-    options = check_options(kind.name, kind.takes, header["seed"], given, {})
+    options = check_options(kind.name, kind.takes, header["seed"], given, header["given_weights"])
 
     if not issubclass(store_kind, MemoryStore):
         raise ValueError(f"a {store_kind.name} store is never saved")

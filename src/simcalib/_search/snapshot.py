@@ -13,7 +13,7 @@ from .._inputs.table import Table, read_table
 from .._kernels import Array, Ids, Reports
 from .._kernels.pipeline import Pipeline
 from .._metrics.base import Metric
-from .._stores.base import Store
+from .._stores.base import MemoryStore, Store
 from .labels import RowLabels
 
 
@@ -47,6 +47,13 @@ class Snapshot:
                 'gives its cosines; build the index with estimator="projection"'
             )
 
+    def intact_store(self, call: str) -> MemoryStore:
+        """For a call that uses every row as it is. Mapped rows were not checked on loading."""
+        store = self.store.in_memory(call)
+        probe = read_table(np.ones(store.shape[1]), "probe")
+        answer(self.pipeline, probe, 1, np.empty((1, store.shape[0]), store.dtype))
+        return store
+
     def top_k(self, table: Table, k: int, n_threads: int) -> tuple[Array, Ids, Reports]:
         scores = np.empty((table.n_rows, k), self.store.dtype)
         ids = np.empty((table.n_rows, k), np.int64)
@@ -61,5 +68,6 @@ class Snapshot:
         added = old.of_complete(table, self.metric, old.dtype)
         store = old.append(added)
         estimator = self.estimator.update(store, added, n_threads)
-        labels = self.labels.followed_by(old.shape[0], table.row_labels)
+        is_unnamed = table.is_vector and table.row_labels == [None]
+        labels = self.labels.followed_by(old.shape[0], None if is_unnamed else table.row_labels)
         return replace(self, store=store, estimator=estimator, labels=labels)

@@ -40,7 +40,7 @@ class SolverSettings:
     def is_krylov(self) -> bool:
         return self.method in KRYLOV_METHODS
 
-    def check_order(self, order: int, name: str) -> None:
+    def check_size(self, order: int, name: str) -> None:
         if self.method in SECULAR_METHODS:
             check_order(order, name, 'pass solver="cg"')
 
@@ -66,10 +66,12 @@ class SolverSettings:
 
 
 def solve_by_krylov(
-    solver: KrylovSolver, targets: Floats, reports: Reports, threads: int
+    solver: KrylovSolver, targets: Floats, reports: Reports, n_threads: int
 ) -> Floats:
     is_long = len(targets) * solver.work_per_query > QUICK_WORK
-    return interruptibly(is_long, lambda: solver.solve(targets, reports, threads, ABANDONED.get()))
+    return interruptibly(
+        is_long, lambda: solver.solve(targets, reports, n_threads, ABANDONED.get())
+    )
 
 
 def check_solver(solver: Any, tol: Any, max_iter: Any) -> SolverSettings:

@@ -11,45 +11,23 @@ import numpy as np
 from .._inputs.table import Table, read_table
 from .._kernels import DType, Floats, Ids
 from .._kernels.panels import Panels
-from .._kernels.parts import Parts
+from .._kernels.scattered import Scattered
 from .._metrics.base import Metric
 from .._solvers.settings import SolverSettings
 from .base import Store
 from .dense import DenseStore
 
 
-class DaskStore(Store):
-    name = "dask"
+class Blocks:
+    """Panels on the workers, which drop them with this object."""
 
-    def __init__(self, blocks: Sequence[Any], eps: float) -> None:
-        """Each block is `Panels`, or a delayed call that makes them."""
+    def __init__(self, blocks: Sequence[Any]) -> None:
+        """Each is `Panels`, or a delayed call that makes them."""
         self._blocks = _dask().persist(*map(_dask().delayed, blocks))
         shapes, dtypes = zip(*self.map(attrgetter("shape", "dtype")), strict=True)
         *self.starts, n_rows = np.cumsum([0, *(n for n, _ in shapes)]).tolist()
-        super().__init__(Parts(self, n_rows, shapes[0][1], dtypes[0]), eps)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the rows, as the workers drop theirs with this store."""
-        return DaskStore, (self.map(lambda block: block), self.eps)
-
-    @staticmethod
-    def accepts(rows: Any) -> bool:
-        return type(rows).__module__.startswith("dask.array")
-
-    @staticmethod
-    def read(rows: Any, name: str) -> Table:
-        """The shape and type are checked on a stand-in, and the entries later, block by block."""
-        if np.isnan(rows.shape).any():
-            raise ValueError(f"{name} has unknown chunk sizes; call compute_chunk_sizes() on it")
-        stand_in = np.broadcast_to(np.zeros((), rows.dtype), rows.shape)
-        return replace(Store.read(stand_in, name), values=rows)
-
-    @classmethod
-    def of(cls, table: Table, metric: Metric, dtype: DType) -> Self:
-        edges = np.unique(np.cumsum((0, *table.values.chunks[0]))).tolist()
-        pack = _dask().delayed(_pack)
-        blocks = [pack(table.values[a:b], table.name, a, metric, dtype) for a, b in pairwise(edges)]
-        return cls(blocks, table.eps)
+        self.shape = n_rows, shapes[0][1]
+        self.dtype = dtypes[0]
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return _dask().compute(*self._calls(function, *arguments))
@@ -74,6 +52,40 @@ class DaskStore(Store):
             rows[owners == owner] = part
         return rows
 
+
+class DaskStore(Store):
+    name = "dask"
+
+    def __init__(self, blocks: Sequence[Any], eps: float) -> None:
+        self._blocks = Blocks(blocks)
+        super().__init__(Scattered(self._blocks), eps)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the rows, as the workers' copies may not outlast it."""
+        return DaskStore, (self._blocks.map(lambda block: block), self.eps)
+
+    @staticmethod
+    def accepts(rows: Any) -> bool:
+        return type(rows).__module__.startswith("dask.array")
+
+    @staticmethod
+    def read(rows: Any, name: str) -> Table:
+        """The shape and type are checked on a stand-in, and the entries later, block by block."""
+        if np.isnan(rows.shape).any():
+            raise ValueError(f"{name} has unknown chunk sizes; call compute_chunk_sizes() on it")
+        stand_in = np.broadcast_to(np.zeros((), rows.dtype), rows.shape)
+        return replace(Store.read(stand_in, name), values=rows)
+
+    @classmethod
+    def of(cls, table: Table, metric: Metric, dtype: DType) -> Self:
+        edges = np.unique(np.cumsum((0, *table.values.chunks[0]))).tolist()
+        pack = _dask().delayed(_pack)
+        blocks = [pack(table.values[a:b], table.name, a, metric, dtype) for a, b in pairwise(edges)]
+        return cls(blocks, table.eps)
+
+    def take(self, ids: Ids) -> Floats:
+        return self._blocks.take(ids)
+
     def subset(self, ids: Ids) -> DenseStore:
         return DenseStore.of_some(self, ids)
 
@@ -89,7 +101,7 @@ class DaskStore(Store):
                 f"solver {settings.method!r} cannot work on a Dask array; pass `sample`"
             )
         settings = replace(settings, method=settings.method.replace("auto", "newton"))
-        settings.check_order(self.shape[1], "candidates")
+        settings.check_size(self.shape[1], "candidates")
         return settings
 
 
