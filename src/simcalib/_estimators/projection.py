@@ -14,8 +14,9 @@ from .._kernels.estimator import CallsPython, EstimatorKernel
 from .._kernels.projection import FusedProjection
 from .._kernels.store import GIVEN, MASKED_COSINES, StoreKernel
 from .._metrics.base import Metric
+from .._runtime.blocks import BLOCK_WORK
 from .._runtime.interrupts import interruptibly
-from .._solvers.settings import QUICK_WORK, SolverSettings, check_solver, solve_by_krylov
+from .._solvers.settings import SolverSettings, check_solver, solve_by_krylov
 from .._stores.base import Store
 from .base import Estimator, State, draw_sample
 from .options import Options
@@ -71,7 +72,7 @@ class Projection(Estimator):
             require(self.eigen_solver.basis.shape[1] == rows.shape[0], "basis")
             solve = partial(_solve_among_rows, self.eigen_solver, rows)
             work = 2 * rows.scan_work + 4 * self.eigen_solver.basis.scan_work
-        return CallsPython(partial(_embed_by_stages, rows, solve, work), work, 2 * rows.shape[0])
+        return CallsPython(partial(_embed_by_stages, rows, solve), work, 2 * rows.shape[0])
 
     def state(self) -> State:
         state: State = {"solver": self.solver}
@@ -106,12 +107,11 @@ class Projection(Estimator):
 
 
 def _embed_by_stages(
-    rows: StoreKernel, solve: Solve, work: float, queries: Floats, reports: Reports, n_threads: int
+    rows: StoreKernel, solve: Solve, queries: Floats, reports: Reports, n_threads: int
 ) -> None:
     raw = np.empty((len(queries), rows.shape[0]), rows.scan_dtype)
     rows.score(queries, MASKED_COSINES, raw, n_threads)
-    targets = raw.astype(np.float64, copy=False)
-    x = interruptibly(len(queries) * work > QUICK_WORK, solve, targets, reports, n_threads)
+    x = solve(raw.astype(np.float64, copy=False), reports, n_threads)
     lengths = np.sqrt(np.einsum("ij,ij->i", x, x))
     np.multiply(x, 1 / np.maximum(1, lengths)[:, None], out=queries)
 
@@ -120,5 +120,6 @@ def _solve_among_rows(
     solver: EigenSolver, rows: StoreKernel, raw: Floats, reports: Reports, n_threads: int
 ) -> Floats:
     """With an eigenbasis of P P', which gives the weights y of x = P'y."""
-    solver.solve(raw, reports, n_threads, as_weights=True)
+    is_long = len(raw) * solver.basis.scan_work > BLOCK_WORK
+    interruptibly(is_long, partial(solver.solve, as_weights=True), raw, reports, n_threads)
     return rows.combine(raw, GIVEN, n_threads)

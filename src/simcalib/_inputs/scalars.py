@@ -67,5 +67,6 @@ def check_random_state(value: Any) -> np.random.Generator:
 
 def check_seed(random_state: Any) -> int:
     """A seed that can be saved: the integer given, or one drawn from the generator."""
-    rng = check_random_state(random_state)
-    return int(random_state if isinstance(random_state, int | np.integer) else rng.integers(2**63))
+    if isinstance(random_state, int | np.integer) and random_state >= 0:
+        return int(random_state)
+    return int(check_random_state(random_state).integers(2**63))

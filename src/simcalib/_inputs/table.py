@@ -151,9 +151,9 @@ def read_table(data: Any, name: str, *, vector_ok: bool = True) -> Table:
 
 def pair_result(result: Any, left: Table, right: Table, is_labelled: bool = True) -> Any:
     """A matrix of the rows of `left` by those of `right`, as 1-D and as labelled as they were."""
-    axes = tuple(0 if table.is_vector else slice(None) for table in (left, right))
+    axes = 0 if left.is_vector else slice(None), 0 if right.is_vector else slice(None)
     if not is_labelled or (left.row_labels is None and right.row_labels is None):
-        return result[axes] if 0 in axes else result
+        return result[axes] if left.is_vector or right.is_vector else result
     import pandas
 
     return pandas.DataFrame(result, left.row_labels, right.row_labels, copy=False).iloc[axes]

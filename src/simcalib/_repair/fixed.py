@@ -2,7 +2,7 @@
 
 import numpy as np
 import scipy.linalg
-import scipy.sparse.csgraph
+import scipy.sparse
 
 from .._kernels import Floats, Ids, Mask
 from .._kernels.lapack import eigh_in_place, eigvalsh, gram, matmul, mirror_lower

@@ -1,7 +1,6 @@
 """The result of `evaluate`, as text, as a DataFrame and as a figure."""
 
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Any, NamedTuple
 
 from .._estimators import ESTIMATORS
@@ -41,8 +40,8 @@ class Evaluation:
         return max(
             (method for method in methods if method in ESTIMATORS),
             key=lambda method: (
-                fmean(score.recall for score in methods[method]),
-                -fmean(score.error for score in methods[method]),
+                sum(score.recall for score in methods[method]),
+                -sum(score.error for score in methods[method]),
             ),
         )
 

@@ -9,6 +9,7 @@ from .._inputs.table import Table
 from .._io.container import Arrays, saved_panels
 from .._kernels import Array, DType, Floats, Ids
 from .._kernels.panels import Panels
+from .._kernels.reports import count_status
 from .._kernels.store import PRODUCTS
 from .._metrics.base import Metric
 from .._runtime.blocks import row_blocks
@@ -32,7 +33,8 @@ class DenseStore(MemoryStore):
         has_gaps = False
         for rows in row_blocks(n, d):
             block, reports = metric.encode(table, rows)
-            has_gaps |= bool((reports["n_observed"] < d).any())
+            if count_status(reports, "complete") < len(block):
+                has_gaps |= bool((reports["n_observed"] < d).any())
             panels.write(rows.start, block)
         return cls(panels, table.eps, has_gaps)
 

@@ -59,10 +59,11 @@ class SparseStore(MemoryStore):
 
     def resolve_solver(self, settings: SolverSettings, n_threads: int) -> SolverSettings:
         def pilot(cg: SolverSettings) -> float:
+            rng = np.random.default_rng(0)
+            matrix = self._csr()
             held_out, kept = np.split(rng.permutation(self.shape[0]), [PILOT_QUERIES])
-            return mean_steps(cg, self._csr()[held_out], self.subset(kept).kernel, rng, n_threads)
+            return mean_steps(cg, matrix[held_out], _by_columns(matrix[kept]), rng, n_threads)
 
-        rng = np.random.default_rng(0)
         return resolve_sparse(settings, min(self.shape), self.kernel.n_items, pilot)
 
     def append(self, more: Self) -> Self:
