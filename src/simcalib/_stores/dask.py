@@ -13,6 +13,7 @@ from .._kernels import DType, Floats, Ids
 from .._kernels.panels import Panels
 from .._kernels.scattered import Scattered
 from .._metrics.base import Metric
+from .._runtime.extras import import_extra
 from .._solvers.settings import SolverSettings
 from .base import Store
 from .dense import DenseStore
@@ -106,9 +107,8 @@ class DaskStore(Store):
 
 
 def _dask() -> Any:
-    import dask.bag
-
-    return dask
+    import_extra("dask.bag", "dask")
+    return import_extra("dask", "dask")
 
 
 def _pack(block: Any, name: str, first_row: int, metric: Metric, dtype: DType) -> Panels:
