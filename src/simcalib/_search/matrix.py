@@ -8,7 +8,7 @@ from .._kernels import Array, Floats, Reports
 from .._kernels.lapack import gram, matmul, mirror_lower
 from .._kernels.panels import Panels
 from .._kernels.reports import STATUS_CODES, blank_reports
-from .._kernels.store import MASKED_COSINES
+from .._kernels.store import MASKED_COSINES, PRODUCTS
 from .._pairwise.masked_cosine import masked_cosine
 from .._repair.joint import JointProblem
 from .._runtime.blocks import row_blocks
@@ -55,7 +55,7 @@ def _estimate_jointly(
     store = snapshot.store
     queries, reports = snapshot.metric.encode(table, slice(None))
     solver = snapshot.estimator.decomposition or EXACT.eigen_solver(*store.eigenbasis())
-    factor = _factor(store, solver.basis)
+    factor = _factor(store, solver.basis, n_threads)
     rank = len(solver.eigenvalues)
     raw = np.empty((len(queries), store.shape[0]), store.dtype)
     store.kernel.score(queries, MASKED_COSINES, raw, n_threads)
@@ -76,11 +76,16 @@ def _estimate_jointly(
     return g[:, :rank] @ factor.T, g @ g.T, reports
 
 
-def _factor(store: Store, basis: Panels) -> Floats:
+def _factor(store: Store, basis: Panels, n_threads: int) -> Floats:
     """The F with P P' = F F' whose columns are orthogonal."""
     n, d = store.shape
     vectors = basis.take(np.arange(basis.shape[0]))
     if basis.shape[1] != d:
         return np.ascontiguousarray(vectors.T)
+    if store.kernel.scan_dtype == np.float64:
+        products = np.empty((len(vectors), n))
+        store.kernel.score(vectors, PRODUCTS, products, n_threads)
+        return np.ascontiguousarray(products.T)
+    # A float32 scan would round the columns out of orthogonality.
     blocks = (store.take(np.arange(rows.start, rows.stop)) for rows in row_blocks(n, d))
     return np.vstack([matmul(block, vectors, transpose_b=True) for block in blocks])
