@@ -7,7 +7,7 @@ SOURCES := setup.py $(shell find csrc src -name '*.[ch]' -o -name '*.pyx' -o -na
 .PHONY: bench bench-quick bench-beside bench-compare bench-publish bench-check papers
 
 demo: .venv/built .venv/group-demo
-	$(BIN)/python examples/1_choose_an_estimator.py
+	$(BIN)/python examples/1_find_neighbors.py
 
 test: .venv/built .venv/group-test
 	$(BIN)/pytest -q

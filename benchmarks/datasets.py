@@ -1,5 +1,6 @@
 """Real data from the folder named by SIMCALIB_DATA, synthetic data, and how both are split."""
 
+import gzip
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 from asv_runner.benchmarks.mark import SkipNotImplemented
+from sklearn.datasets import load_digits
 
 # The number of candidates that the accuracy protocol takes from each data set. No recipe was
 # tried on satimage before it was fixed.
@@ -18,6 +20,9 @@ SEARCH_SETS = {
     "word2vec": 4000,
     "satimage": 4000,
 }
+MORE_SEARCH_SETS = {"digits": 1500, "fashion": 20_000}
+# Where Debian's dataset-fashion-mnist puts it.
+FASHION = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
 MISSING_SHARES = [0.2, 0.5, 0.8]
 
 
@@ -35,8 +40,36 @@ def data_file(name: str) -> Path:
 
 def load(name: str) -> np.ndarray:
     """In float64, without its all-zero rows."""
-    rows = np.load(data_file(name))["X"].astype(np.float64)
+    if name == "digits":
+        rows = load_digits().data
+    elif name == "fashion":
+        rows = _fashion()
+    else:
+        rows = np.load(data_file(name))["X"].astype(np.float64)
     return rows[rows.any(axis=1)]
+
+
+def _fashion() -> np.ndarray:
+    """The training images, pooled to 14 x 14."""
+    if not FASHION.exists():
+        raise SkipNotImplemented("dataset-fashion-mnist is not installed")
+    pixels = np.frombuffer(gzip.decompress(FASHION.read_bytes()), np.uint8, offset=16)
+    return pixels.reshape(-1, 14, 2, 14, 2).mean(axis=(2, 4)).reshape(-1, 196)
+
+
+def both_sides(name: str, missing: float) -> tuple[np.ndarray, np.ndarray]:
+    """At most 3,200 complete rows, and the same with gaps. The last 200 are the queries."""
+    rows = load(name)
+    rows = rows[~np.isnan(rows).any(axis=1)]
+    rows = rows[np.random.default_rng(0).permutation(len(rows))][:3200]
+    return rows, hide(rows, missing, np.random.default_rng(1))
+
+
+def sums_of_sift(n: int) -> np.ndarray:
+    """As many float32 rows as are wanted, which have near neighbours as real ones do."""
+    rows = load("sift").astype(np.float32)
+    first, second = np.random.default_rng(0).integers(len(rows), size=(2, n))
+    return rows[first] + rows[second]
 
 
 def load_rcv1() -> scipy.sparse.csr_array:
@@ -56,7 +89,7 @@ def split(rows: np.ndarray, n: int, missing: float, m: int = 200, seed: int = 0)
 
 
 def accuracy_split(name: str, missing: float) -> Split:
-    return split(load(name), SEARCH_SETS[name], missing)
+    return split(load(name), (SEARCH_SETS | MORE_SEARCH_SETS)[name], missing)
 
 
 def speed_split(name: str, m: int) -> Split:

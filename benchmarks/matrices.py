@@ -171,3 +171,6 @@ class GappyMatrix:
 
     def track_gaussian(self, *_: object) -> float:
         return self.error_of("gaussian")
+
+    def track_cosine_similarity(self, *_: object) -> float:
+        return relative_error(simcalib.cosine_similarity(self.rows), self.raw, self.truth)

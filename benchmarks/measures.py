@@ -20,6 +20,10 @@ def recall(estimate: np.ndarray, truth: np.ndarray) -> float:
     found, wanted = (
         np.argsort(-scores, axis=1, kind="stable")[:, :K] for scores in (estimate, truth)
     )
+    return recall_of_ids(found, wanted)
+
+
+def recall_of_ids(found: np.ndarray, wanted: np.ndarray) -> float:
     return float((found[:, :, None] == wanted[:, None, :]).sum() / wanted.size)
 
 

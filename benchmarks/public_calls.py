@@ -16,11 +16,13 @@ from scipy.sparse import csr_array
 import simcalib
 
 from .baselines.search import MaskedCosine, best, unit_rows
-from .datasets import split
-from .measures import K, peak_bytes, recall, relative_error
+from .datasets import hide, split
+from .measures import K, peak_bytes, recall, recall_of_ids, relative_error
 from .tables import hide_of_each_row, manifolds, rse
 
 ESTIMATORS = ["projection", "gaussian", "local"]
+METRICS = ["cosine", "correlation", "inner_product", "euclidean"]
+GAPPY_CALLS = ["neighbors", "distance", "fill", "vectors"]
 SOLVERS = ["newton", "quasi-newton", "bisection", "cg", "taylor"]
 METHODS = ["pmc-w", "pmc-s", "nlmc", "vmc", "kfmc", "lrmc"]
 
@@ -67,6 +69,34 @@ def search(estimator: str, solver: str = "auto", store: Callable = np.asarray) -
     rows = Rows()
     index = simcalib.Index(store(rows.candidates), estimator, solver)
     return Case(lambda: index.search(rows.queries, K)[1], rows.missed)
+
+
+def on_gappy_rows(call: str, metric: str = "cosine") -> Case:
+    """The candidates lose a fifth of their entries too."""
+    rows = Rows()
+    gappy = hide(rows.candidates, 0.2, np.random.default_rng(1))
+    true_ids = simcalib.knn(rows.candidates, metric=metric)[1]
+    index = simcalib.Index(gappy, metric=metric)
+
+    def missed(found: tuple[np.ndarray, np.ndarray]) -> float:
+        return 1 - recall_of_ids(found[1], true_ids)
+
+    def uncovered(found: tuple[np.ndarray, np.ndarray]) -> float:
+        """How far the intervals are from covering 90%."""
+        return abs(np.mean(np.abs(found[0] - rows.truth[:20]) <= 1.645 * found[1]) - 0.9)
+
+    return {
+        "knn": Case(partial(simcalib.knn, gappy, metric=metric), missed),
+        "neighbors": Case(index.neighbors, missed),
+        "distance": Case(
+            partial(index.distance, rows.queries), lambda found: rows.error(1 - found)
+        ),
+        "fill": Case(partial(index.fill, gappy), lambda found: rse(found, gappy, rows.candidates)),
+        "vectors": Case(index.vectors, lambda found: rows.error(rows.complete @ found.T)),
+        "return_std": Case(
+            partial(index.similarity, rows.queries[:20], return_std=True), uncovered
+        ),
+    }[call]
 
 
 def similarity() -> Case:
@@ -231,6 +261,9 @@ CASES: dict[str, Callable[[], Case]] = {
     **{f"Index.search: {name}": partial(search, "projection", name) for name in SOLVERS},
     "Index.search: sparse": partial(search, "projection", store=csr_array),
     "Index.similarity": similarity,
+    "Index.similarity: return_std": partial(on_gappy_rows, "return_std"),
+    **{f"knn: {metric}": partial(on_gappy_rows, "knn", metric) for metric in METRICS},
+    **{f"Index.{name}": partial(on_gappy_rows, name) for name in GAPPY_CALLS},
     "Index.embed": embed,
     "Index.embedder": embedder,
     "Index.matrix": partial(matrix, False),

@@ -27,19 +27,27 @@ typedef struct {
     int itemsize;         /* 4 or 8: the type in which P is stored and swept */
 } sc_panels;
 
-/* The value made of vector q and row p. The cosines need |p| <= 1, and |q| = 1 or 0 over the
- * observed features o; a cosine whose denominator is 0 is 0. */
+/* The value made of vector q and row p; the larger, the nearer.
+ *
+ * The MASKED and DISTANCES sources skip the features that are NaN in q, and the PAIRWISE ones those
+ * that are NaN in either. The rest are o. The cosines and correlations need |p| <= 1, and |q| = 1
+ * or 0, and are 0 where their denominator is. The last three PAIRWISE are -infinity if o is empty.
+ */
 typedef enum {
-    SC_PRODUCTS,         /* <p, q> */
-    SC_MASKED_COSINES,   /* <p_o, q_o> / |p_o|; NaN in q marks a feature as missing */
-    SC_PAIRWISE_COSINES, /* the cosine over the features that are NaN in neither p nor q */
-    SC_GIVEN             /* q has n entries, which are the values */
+    SC_PRODUCTS,              /* <p, q> */
+    SC_MASKED_COSINES,        /* <p_o, q_o> / |p_o| */
+    SC_DISTANCES,             /* -|p_o - q_o|^2 d / |o|, or 0 if o is empty */
+    SC_PAIRWISE_COSINES,      /* the cosine of p_o and q_o */
+    SC_PAIRWISE_PRODUCTS,     /* <p_o, q_o> d / |o| */
+    SC_PAIRWISE_DISTANCES,    /* -|p_o - q_o|^2 d / |o| */
+    SC_PAIRWISE_CORRELATIONS, /* the cosine of p_o and q_o, each less its mean */
+    SC_GIVEN                  /* q has n entries, which are the values */
 } sc_source;
 
 typedef enum {
     SC_STORE,            /* write them to `values` */
     SC_TOP_K,            /* keep the k largest in `hits`, one heap per vector. NaN counts as
-                            infinity, so that it cannot go unseen */
+                            infinity, so that it cannot go unseen; -infinity is never kept */
     SC_COMBINE,          /* write sum_i value_i p_i to `sums` */
     SC_COMBINE_PRECISELY /* the same in float64 throughout, whatever P's type; slower */
 } sc_sink;
@@ -54,7 +62,8 @@ typedef struct {
     ptrdiff_t values_stride; /* in items */
     sc_hit *hits;            /* n_vectors x k */
     ptrdiff_t k;
-    double *sums; /* n_vectors x d */
+    double *sums;          /* n_vectors x d */
+    const uint8_t *hidden; /* NULL, or SC_TOP_K passes over row i if bit i % 8 of byte i / 8 is set */
 } sc_sweep;
 
 /* Bytes of workspace that suffice for any sweep of at most n_vectors. A multiple of

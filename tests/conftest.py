@@ -3,6 +3,7 @@ import pytest
 
 from simcalib._estimators import ESTIMATORS
 from simcalib._kernels import native
+from simcalib._metrics import METRICS
 
 
 @pytest.fixture
@@ -22,6 +23,21 @@ def estimator(request):
 
 @pytest.fixture(params=[name for name in ESTIMATORS if name != "masked"])
 def valid_estimator(request):
+    return request.param
+
+
+@pytest.fixture(params=[name for name, kind in ESTIMATORS.items() if kind.takes_gaps])
+def gappy_estimator(request):
+    return request.param
+
+
+@pytest.fixture(params=["gaussian", "local"])
+def learned(request):
+    return request.param
+
+
+@pytest.fixture(params=METRICS)
+def metric(request):
     return request.param
 
 

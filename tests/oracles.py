@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.optimize import brentq
+from scipy.spatial.distance import cdist
 
 
 def unit(rows):
@@ -67,13 +68,90 @@ def expected_direction(query, moment, shrinkage):
     return filled / np.sqrt(filled @ filled + shrinkage * trace * scale)
 
 
+def leads(misfits):
+    """Of rows by rising misfit, over the last of them."""
+    return np.maximum((misfits[-1] - misfits) / (1e-6 * (misfits[-1] ** 0.5 + 1e-6)) - 0.01, 0)
+
+
 def learned(queries, candidates, ridge, shrinkage, neighbor_weight=0.0, sample=slice(None)):
     rows = unit(candidates)
-    moment = rows.T @ rows / len(rows) + ridge / rows.shape[1] * np.eye(rows.shape[1])
+    moment = rows.T @ rows / len(rows)
+    minor = np.linalg.eigvalsh(moment)[:-1].sum()
+    close = 0.02 * (minor if minor > 1e-14 else 1)
+    moment += ridge / rows.shape[1] * np.eye(rows.shape[1])
     embedded = []
     cosines, best = top_k(masked_cosine(queries, rows[sample]), 32)
-    for query, leads, ids in zip(queries, cosines - cosines[:, -1:], best, strict=True):
-        near = rows[sample][ids]
-        local = near.T * leads**2 @ near / (leads @ leads + 1e-8)
+    for query, misfits, ids in zip(queries, (1 - cosines).clip(0), best, strict=True):
+        weights = leads(misfits) ** 2
+        weights[-1] = 1
+        weights /= weights.sum()
+        near = rows[sample][ids[:-1]]
+        local = near.T * weights[:-1] @ near / np.clip(weights @ misfits / close, 1e-3, 1)
         embedded.append(expected_direction(query, moment + neighbor_weight * local, shrinkage))
     return np.array(embedded)
+
+
+def scores(metric, X, Y):
+    return {
+        "cosine": lambda: 1 - cdist(X, Y, "cosine"),
+        "correlation": lambda: 1 - cdist(X, Y, "correlation"),
+        "inner_product": lambda: np.float64(X) @ np.float64(Y).T,
+        "euclidean": lambda: cdist(X, Y),
+    }[metric]()
+
+
+def masked_scores(metric, X, Y):
+    """Pair by pair, over the shared features. Sums are scaled up to all the features."""
+    result = np.full((len(X), len(Y)), 0 if metric == "cosine" else np.nan, float)
+    for i, j in np.ndindex(result.shape):
+        shared = ~np.isnan(X[i] + Y[j])
+        x, y = np.float64(X[i, shared]), np.float64(Y[j, shared])
+        if len(x) == 0:
+            continue
+        if metric == "correlation":
+            x, y = (row - row.mean() if np.ptp(row) else 0 * row for row in (x, y))
+        if metric == "inner_product":
+            result[i, j] = x @ y / shared.mean()
+        elif metric == "euclidean":
+            result[i, j] = np.linalg.norm(x - y) / shared.mean() ** 0.5
+        else:
+            result[i, j] = unit(x) @ unit(y)
+    return result
+
+
+def condition(row, mean, covariance):
+    """The row filled, the covariance of its errors, and its squared Mahalanobis distance."""
+    m, o = np.isnan(row), ~np.isnan(row)
+    inverse = np.linalg.inv(covariance[o][:, o])
+    filled, errors = row.copy(), np.zeros(covariance.shape)
+    filled[m] = mean[m] + covariance[m][:, o] @ inverse @ (row - mean)[o]
+    errors[np.ix_(m, m)] = covariance[m][:, m] - covariance[m][:, o] @ inverse @ covariance[o][:, m]
+    return filled, errors, (row - mean)[o] @ inverse @ (row - mean)[o]
+
+
+def em_step(rows, mean, covariance):
+    """For a Student-t of 8 degrees of freedom."""
+    filled, errors, squares = map(
+        np.array, zip(*(condition(r, mean, covariance) for r in rows), strict=True)
+    )
+    weights = (8 + np.isfinite(rows).sum(axis=1)) / (8 + squares)
+    scatter = np.cov(filled.T, aweights=weights, bias=True)
+    return np.average(filled, 0, weights), scatter + errors.sum(axis=0) / weights.sum()
+
+
+def near_mixture(row, mean, covariance, pool, pool_gaps, weight):
+    """The mean and the covariance of the model mixed with the row's neighbours."""
+    misfits = np.nanmean((pool - row) ** 2, axis=1)
+    ids = np.argsort(misfits, kind="stable")[:32]
+    weights = leads(misfits[ids]) * (~pool_gaps[ids])[:, np.isnan(row)].mean(axis=1)
+    if not weights.any():
+        return mean, covariance
+    weight *= weights.sum() / (weights.sum() + 1)
+    share, offset = weight / (1 + weight), np.average(pool[ids], 0, weights) - mean
+    near = np.cov(pool[ids].T, aweights=weights, bias=True)
+    mixed = (1 - share) * covariance + share * near + share * (1 - share) * np.outer(offset, offset)
+    return mean + share * offset, mixed
+
+
+def recall(ids, true_ids):
+    return (ids[:, :, None] == true_ids[:, None]).sum() / true_ids.size

@@ -4,6 +4,9 @@ import numpy as np
 import scipy.sparse
 
 import simcalib
+from simcalib._inputs.table import read_table
+from simcalib._search.judge import split
+from simcalib._search.scenarios import read_scenarios
 
 
 def hide(rows, share, rng):
@@ -50,6 +53,28 @@ def random_problem(seed):
     rank = rng.integers(1, d + 1)
     rows = with_spectrum(rng, n + m, d, rng.random(rank) + 0.01) + rng.choice([0, 0.3, 3])
     return rows[:n], hide(rows[n:], rng.uniform(0.05, 0.95), rng), rows[n:]
+
+
+def table(rng, n=260, d=10):
+    """Three clusters near planes, in columns of different origins and units."""
+    planes = rng.normal(size=(3, 3, d))[rng.integers(3, size=n)]
+    weights = np.c_[rng.normal(size=(n, 2)), np.full(n, 2)]
+    rows = np.einsum("ik,ikj->ij", weights, planes) + 0.1 * rng.normal(size=(n, d))
+    return rows * rng.uniform(1, 3, d) + rng.uniform(-5, 20, d)
+
+
+def scores_of(index, queries, **options):
+    """Those that `search` ranks."""
+    return (index.distance if index.metric == "euclidean" else index.similarity)(queries, **options)
+
+
+def trial_of(data, missing, k):
+    """The candidates, the queries and the first masks that `evaluate` draws."""
+    rng = np.random.default_rng(0)
+    rows = split(read_table(data, "data"), 200, k, False, rng)
+    rng.integers(2**31)
+    first = read_scenarios(missing, np.ones(data.shape[1], bool), None)[0]
+    return rows.candidates, rows.queries, first.draw(len(rows.queries), rng)
 
 
 def curve(rng, n=80):

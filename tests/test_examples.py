@@ -14,13 +14,14 @@ def example(number):
     return runpy.run_path(path)
 
 
+def test_finding_neighbors():
+    ours, *others = example(1)["recalls"].values()
+    assert ours > max(others) + 0.03
+
+
 def test_choosing_an_estimator(capsys):
-    example(1)
+    example(2)
     assert 'best recall: estimator="local"' in capsys.readouterr().out
-
-
-def test_completing_and_then_searching():
-    assert example(2)["accuracy"] > 0.75
 
 
 @pytest.mark.filterwarnings("ignore:builtin type:DeprecationWarning")  # from importing FAISS

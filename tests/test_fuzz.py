@@ -15,10 +15,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import simcalib
 from simcalib._completion.model import METHODS
-from simcalib._estimators.tuning import hide_features
 from simcalib._io import container
 from simcalib._kernels import native
-from simcalib._search.evaluate import _split
+from simcalib._metrics import METRICS
 from simcalib.numba import prepare, search
 from simcalib.sklearn import (
     CalibratedNeighborsTransformer,
@@ -27,7 +26,7 @@ from simcalib.sklearn import (
 )
 
 from . import oracles
-from .problems import INDEX_KINDS, index_of_kind
+from .problems import INDEX_KINDS, index_of_kind, scores_of, trial_of
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:estimator .* ignores"),
@@ -118,6 +117,34 @@ def test_index(case):
         assert np.linalg.norm(embedded, axis=1).max() < 1 + case.atol
         expected = embedded @ oracles.unit(case.candidates).T
     assert_allclose(found[:, :n], expected, atol=case.atol)
+
+
+@fuzz(0.15)
+@pytest.mark.filterwarnings("ignore:column .* spreads")
+def test_gaps_on_both_sides(case):
+    rng = case.rng
+    metric, name = str(rng.choice(list(METRICS))), str(rng.choice(["masked", "gaussian", "local"]))
+    rows = np.where(rng.random(case.candidates.shape) < rng.random(), np.nan, case.candidates)
+    rows[0, 0] = 1
+    dtype = np.float32 if case.atol > 1e-4 else np.float64
+    standardize = bool(name != "masked" and rng.random() < 0.5)
+    index = simcalib.Index(rows.astype(dtype), name, metric=metric, standardize=standardize)
+    if rng.random() < 0.3:
+        index.add(rows)
+    found, k = scores_of(index, case.queries), rng.integers(1, len(rows) + 1)
+    best, ids = index.search(case.queries, k)
+    assert_array_equal(best[ids >= 0], np.take_along_axis(found, ids, 1)[ids >= 0])
+    assert not np.isnan(rows[ids[ids >= 0] % len(rows)]).all(axis=1).any()
+    if name == "masked":
+        expected = oracles.masked_scores(metric, case.queries, rows)
+        assert_allclose(found[:, : len(rows)], expected, case.atol, case.atol * 30)
+    else:
+        filled, std = index.fill(case.queries, return_std=True)
+        assert np.isfinite(filled).all()
+        assert_array_equal(np.where(np.isnan(case.queries), np.nan, filled), case.queries)
+        assert (std >= 0).all()
+        std = scores_of(index, case.queries[:3], return_std=True)[1]
+        assert (std[np.nan_to_num(found[:3]) != 0] >= 0).all()
 
 
 @fuzz(0.05)
@@ -212,18 +239,16 @@ def test_complete(case):
 @fuzz(0.001)
 def test_evaluate(case):
     rows = case.rng.random((len(case.candidates) + 9, case.candidates.shape[1] + 1))
-    share, rng = case.rng.uniform(0.01, 0.99), np.random.default_rng(0)
+    share = case.rng.uniform(0.01, 0.99)
     result = simcalib.evaluate(rows, share, 2, progress=False)
-    candidates, complete = _split(rows, 200, 2, rng)
-    hidden = hide_features(np.full(len(complete), share), rows.shape[1], rng)
+    candidates, complete, hidden = trial_of(rows, share, 2)
     truth = oracles.cosine(complete, candidates)
     raw = oracles.masked_cosine(np.where(hidden, np.nan, complete), candidates)
     filled = oracles.cosine(np.where(hidden, 0, complete), candidates)
-    found, true = (oracles.top_k(scores, 2)[1] for scores in (filled, truth))
+    recall = oracles.recall(*(oracles.top_k(scores, 2)[1] for scores in (filled, truth)))
     error = np.sum((filled - truth) ** 2) / np.sum((raw - truth) ** 2)
-    recall = (found[:, :, None] == true[:, None]).sum() / true.size
     assert result.scores[0][:4] == ("zero fill", share, pytest.approx(error), pytest.approx(recall))
-    assert len(result.scores) == 6
+    assert len(result.scores) == 7
 
 
 @pytest.fixture(scope="module")

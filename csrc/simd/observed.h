@@ -52,6 +52,14 @@ INLINE const entry *end_entry(const observed_lists *lists, ptrdiff_t run, ptrdif
     return first_entry(lists, run, q + 1);
 }
 
+INLINE ptrdiff_t count_entries(const observed_lists *lists, ptrdiff_t q)
+{
+    ptrdiff_t count = 0;
+    for (ptrdiff_t run = 0; run < lists->n_runs; run++)
+        count += end_entry(lists, run, q) - first_entry(lists, run, q);
+    return count;
+}
+
 /* The cosine of vector q and one row of a panel over the features that both have, each side
  * scaled by its largest entry there. Scalar: for the rare pair whose squares underflow. */
 OUTLINE real rescaled_cosine(const observed_lists *lists, ptrdiff_t q, const real *row)

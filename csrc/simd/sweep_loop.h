@@ -3,9 +3,11 @@
 #define SC_SWEEP_LOOP_H
 
 #include "combine.h"
+#include "distances.h"
 #include "masked_cosines.h"
 #include "pairwise_cosines.h"
 #include "products.h"
+#include "shared_features.h"
 
 typedef struct {
     real *tile, *partial;
@@ -58,6 +60,11 @@ INLINE void store(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_lanes,
                n_lanes * sizeof(real));
 }
 
+INLINE int is_hidden(const sc_sweep *sweep, size_t row)
+{
+    return sweep->hidden && sweep->hidden[row / 8] >> row % 8 & 1;
+}
+
 INLINE void keep_best(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_lanes,
                       const real *tile)
 {
@@ -69,8 +76,8 @@ INLINE void keep_best(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_la
         if (!any(contends))
             continue;
         for (ptrdiff_t lane = 0; lane < n_lanes; lane++)
-            if (!(line[lane] < worst)) {
-                const real value = isfinite(line[lane]) ? line[lane] : INFINITY;
+            if (!(line[lane] < worst) && !is_hidden(sweep, first_row + lane)) {
+                const real value = isnan(line[lane]) ? INFINITY : line[lane];
                 sc_offer_hit(heap, sweep->k, (sc_hit){value, first_row + lane});
             }
     }
@@ -109,8 +116,16 @@ OUTLINE void run_sweep(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, vo
         case SC_MASKED_COSINES:
             n_prefetched = make_masked_cosines(panel, next_panel, &parts.lists, parts.tile);
             break;
+        case SC_DISTANCES:
+            make_distances(panel, next_panel, d, &parts.lists, parts.tile);
+            break;
         case SC_PAIRWISE_COSINES:
             make_pairwise_cosines(panel, &parts.lists, parts.tile);
+            break;
+        case SC_PAIRWISE_PRODUCTS:
+        case SC_PAIRWISE_DISTANCES:
+        case SC_PAIRWISE_CORRELATIONS:
+            make_shared_sums(sweep->source, panel, d, &parts.lists, parts.tile);
             break;
         case SC_GIVEN:
             copy_given(sweep, first_row, n_lanes, parts.tile);

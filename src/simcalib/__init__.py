@@ -1,4 +1,4 @@
-"""Cosine similarity and top-k search for queries with missing features.
+"""Neighbours and similarities of rows with missing values.
 
 Rows are samples, and NaN means missing.
 """
@@ -12,6 +12,7 @@ from ._runtime.config import show_config
 from ._runtime.diagnostics import ConvergenceWarning, EmptyQueryWarning
 from ._search.evaluate import evaluate
 from ._search.index import Index
+from ._search.knn import knn
 from ._version import __version__
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "complete",
     "cosine_similarity",
     "evaluate",
+    "knn",
     "masked_cosine",
     "nearest_correlation",
     "show_config",

@@ -167,7 +167,7 @@ def embed(kernel: Kernel, query: Any, workspace: Any, out: Any) -> int:
     kernel, query, workspace
         As for `search`.
     out : float32 or float64 array of shape (d,)
-        Overwritten with the embedding.
+        Overwritten with the embedding. For a Euclidean index, its shape is (d + 1,).
 
     Returns
     -------

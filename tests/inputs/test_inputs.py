@@ -292,7 +292,7 @@ def test_a_bad_position_counts_from_the_first_block():
     candidates = np.ones((300_000, 2), np.float32)
     candidates[299_998, 1] = nan
     with pytest.raises(ValueError, match=r"candidates\[299998, 1\] is missing"):
-        simcalib.Index(candidates)
+        simcalib.Index(candidates, "projection")
 
 
 def test_wrong_width(estimator, candidates):
@@ -316,9 +316,9 @@ def test_no_candidates(nothing, estimator):
 
 
 @pytest.mark.parametrize("row", [[1, nan], [0, nan]])
-def test_a_gap_among_the_candidates(row, estimator):
-    with pytest.raises(ValueError, match=r"candidates\[1, 1\].*complete.*cosine_similarity"):
-        simcalib.Index([[1, 2], row], estimator)
+def test_a_gap_among_candidates_that_must_be_complete(row):
+    with pytest.raises(ValueError, match=r'candidates\[1, 1\] is missing.*estimator="local"'):
+        simcalib.Index([[1, 2], row], "projection")
 
 
 @pytest.mark.parametrize(

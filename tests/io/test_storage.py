@@ -244,7 +244,7 @@ def test_a_kill_in_mid_write_leaves_the_previous_index(path):
         (lambda data: data[:10], "truncated"),
         (lambda data: data[:100], "truncated"),
         (lambda data: data[:-1], "truncated"),
-        (lambda data: data[:8] + b"\2" + data[9:], "format version 2.*upgrade simcalib"),
+        (lambda data: data[:8] + b"\3" + data[9:], "format version 3.*upgrade simcalib"),
         (lambda data: data.replace(b"projection", b"protection"), "header is damaged"),
         (lambda data: data[:-1] + b"\1", "array 'basis' is damaged"),
     ],
@@ -275,7 +275,7 @@ def test_shapes_that_disagree_never_reach_a_kernel(kind, path):
 def test_the_file_is_what_the_manual_says(path):
     Index(sp.eye_array(3), "masked").save(path)
     data = path.read_bytes()
-    assert data[:12] == b"\x89SIMCAL\n\1\0\0\0"
+    assert data[:12] == b"\x89SIMCAL\n\2\0\0\0"
     text = data[24 : 24 + int.from_bytes(data[16:24], "little")]
     assert zlib.crc32(text) == int.from_bytes(data[12:16], "little")
     assert json.loads(text)["arrays"][-1]["name"] == "candidates.values"

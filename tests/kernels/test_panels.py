@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import simcalib
 from simcalib._kernels import native
 from simcalib._kernels.panels import Panels
-from simcalib._kernels.store import MASKED_COSINES, PAIRWISE_COSINES, PRODUCTS
+from simcalib._kernels.store import DISTANCES, MASKED_COSINES, PAIRWISE_COSINES, PRODUCTS
+from simcalib._metrics import METRICS
 
 from .. import oracles
 from ..problems import hide
@@ -65,6 +66,39 @@ def test_scores_and_top_k(n, d, m, source, dtype, rng):
     assert_allclose(scores, oracles.masked_cosine(vectors, rows), atol=tolerance(dtype))
     for k in {1, min(n, 10), n}:
         assert_array_equal(panels.top_k(vectors, source, k, 1), oracles.top_k(scores, k))
+
+
+@pytest.mark.parametrize(("n", "d", "m"), SHAPES[:9])
+@pytest.mark.parametrize("metric", ["correlation", "inner_product", "euclidean", None])
+def test_the_sources_of_the_other_metrics(n, d, m, metric, dtype, rng):
+    rows, vectors = (rng.integers(-3, 4, (count, d)) / 4.0 for count in (n, m))
+    rows = rows if metric is None else hide(rows, 0.5, rng)
+    vectors = hide(vectors, 0.5, rng)
+    expected = oracles.masked_scores(metric or "euclidean", vectors, rows)
+    expected = -(expected**2) if metric in ("euclidean", None) else expected
+    expected[np.isnan(expected)] = -np.inf
+    source = DISTANCES if metric is None else METRICS[metric].pairwise_source
+    panels = Panels.of(rows, dtype)
+
+    scores = scores_of(panels, vectors, source)
+    assert_allclose(scores, expected, tolerance(dtype), tolerance(dtype))
+    best, ids = oracles.top_k(scores, n)
+    assert_array_equal(
+        panels.top_k(vectors, source, n, 1), (best, np.where(best > -np.inf, ids, -1))
+    )
+
+
+@pytest.mark.parametrize("n_threads", [1, 2])
+def test_a_hidden_row_is_never_among_the_best(n_threads, dtype, rng):
+    rows, vectors, hidden = (
+        rng.normal(size=(5003, 9)),
+        rng.normal(size=(40, 9)),
+        rng.random(5003) < 0.5,
+    )
+    panels = Panels(Panels.of(rows, dtype).data, 5003, np.packbits(hidden, bitorder="little"))
+    expected = oracles.top_k(np.where(hidden, -np.inf, scores_of(panels, vectors, PRODUCTS)), 10)
+    copy = pickle.loads(pickle.dumps(panels))
+    assert_array_equal(copy.top_k(vectors, PRODUCTS, 10, n_threads), expected)
 
 
 @pytest.mark.parametrize(("n", "d", "m"), SHAPES[2:])
@@ -141,11 +175,12 @@ def test_rows_come_back_and_survive_pickling(dtype, rng):
         lambda p: p.top_k(np.ones((2, 6))[:, ::2], PRODUCTS, 1, 1),
         lambda p: p.top_k(None, PRODUCTS, 1, 1),
         lambda p: p.top_k(np.ones((1, 3)), PRODUCTS, 6, 1),
-        lambda p: p.top_k(np.ones((1, 3)), 3, 1, 1),
+        lambda p: p.top_k(np.ones((1, 3)), 99, 1, 1),
         lambda p: p.score(np.ones((1, 3)), PRODUCTS, np.empty((1, 4)), 1),
         lambda p: p.write(4, np.ones((2, 3))),
         lambda p: p.take(np.array([5])),
         lambda p: Panels(p.data, 17),
+        lambda p: Panels(p.data, 9, np.zeros(1, np.uint8)),
     ],
 )
 def test_a_kernel_refuses_arrays_that_do_not_fit(misuse):

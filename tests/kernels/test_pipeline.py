@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from simcalib._kernels.cosine import CosineKernel
 from simcalib._kernels.estimator import EstimatorKernel, KeepsGaps
 from simcalib._kernels.krylov import KrylovSolver
-from simcalib._kernels.metric import MetricKernel
+from simcalib._kernels.metric import CosineKernel
 from simcalib._kernels.panels import Panels
 from simcalib._kernels.pipeline import Pipeline
 from simcalib._kernels.scattered import Scattered
@@ -19,7 +18,6 @@ MASKED = KeepsGaps(MASKED_COSINES)
 @pytest.mark.parametrize(
     "call",
     [
-        lambda query: Pipeline(MetricKernel(), MASKED, ROWS).run(query, 1),
         lambda query: Pipeline(CosineKernel(), EstimatorKernel(), ROWS).run(query, 1),
         lambda query: StoreKernel().combine(query[:, :0].copy(), PRODUCTS, 1),
         lambda _: KrylovSolver(Scattered(ROWS), None, 0.1, 1, 1, 0),

@@ -69,6 +69,32 @@ def test_gaps_on_both_sides_give_a_block_of_one_valid_matrix(n_complete, convert
     )
 
 
+def test_many_gappy_rows_teach_a_model_that_needs_no_repair(rng, monkeypatch):
+    monkeypatch.delattr("simcalib._pairwise.gappy_cosines.nearest_correlation")
+    truth = with_spectrum(rng, 10_050, 12, 1 / np.arange(1, 13))
+    rows = hide(truth, 0.4, rng)
+    found, true = cosine_similarity(rows[:3], rows[3:]), oracles.cosine(truth[:3], truth[3:])
+    raw = oracles.masked_cosine(rows[:3], rows[3:])
+    assert np.linalg.norm(found - true) < 0.7 * np.linalg.norm(raw - true)
+
+    S = cosine_similarity(rows[:300])
+    assert np.linalg.eigvalsh(S)[0] > -1e-12
+    assert_allclose(
+        cosine_similarity(rows[:300] * 10 ** rng.uniform(-9, 9, (300, 1))), S, atol=1e-7
+    )
+    assert_allclose(
+        cosine_similarity(sp.csr_array(rows[:25]), rows[25:300]), S[:25, 25:], atol=1e-12
+    )
+
+
+def test_too_many_wide_sparse_rows_to_repair(rng, monkeypatch):
+    monkeypatch.setattr("simcalib._pairwise.gappy_cosines.MAX_REPAIRED_ROWS", 10)
+    rows = hide(rng.random((20, 2100)) * (rng.random((20, 2100)) < 0.1), 0.02, rng)
+    vectors = oracles.unit(np.nan_to_num(rows)) * np.isfinite(rows).mean(1, keepdims=True) ** 0.5
+    found = cosine_similarity(sp.csr_array(rows[:5]), sp.csr_array(rows[5:]))
+    assert_allclose(found, vectors[:5] @ vectors[5:].T)
+
+
 def test_an_empty_row_scores_zero():
     X = np.float32([[np.nan, np.nan], [3, 4], [1, np.nan]])
     with pytest.warns(simcalib.EmptyQueryWarning, match="row 0 of X"):
@@ -87,8 +113,6 @@ def test_bad_input():
         cosine_similarity([[1, 2]], [[np.nan, np.inf]])
     with pytest.raises(ValueError, match="X has 2 columns, but Y has 3"):
         cosine_similarity([[1, 2]], [[1, 2, 3]])
-    with pytest.raises(ValueError, match=r"10,001 rows are too many to repair.*simcalib\.complete"):
-        cosine_similarity(np.tile([1, np.nan], (10_001, 1)))
 
 
 @pytest.mark.parametrize("gappy_sides", ["X", "Y", "XY"])

@@ -82,7 +82,7 @@ def test_added_rows_take_the_form_of_the_index(old, new):
 
 @pytest.mark.parametrize(
     ("rows", "message"),
-    [([[1, 2], [1, np.nan]], r"rows\[1, 1\] is missing"), ([1, 2, 3], "rows has 3 columns")],
+    [([[1, np.nan], [1, np.inf]], r"rows\[1, 1\] is infinite"), ([1, 2, 3], "rows has 3 columns")],
 )
 def test_a_refused_add_changes_nothing(rows, message, estimator):
     index = Index([[1, 2], [2, 1], [1, 1]], estimator)

@@ -54,7 +54,10 @@ def test_errors_give_the_position_or_the_remedy(tmp_path):
         Index(da.from_array(rows, chunks=10), solver="cg")
     rows[25, 1] = np.nan
     with pytest.raises(ValueError, match=r"candidates\[25, 1\] is missing"):
-        Index(da.from_array(rows, chunks=10))
+        Index(da.from_array(rows, chunks=10), "projection")
+    rows[26, 0] = np.inf
+    with pytest.raises(ValueError, match=r"candidates\[26, 0\] is infinite"):
+        Index(da.from_array(rows, chunks=10), metric="euclidean")
 
 
 def test_a_pickle_outlives_its_index(estimator):

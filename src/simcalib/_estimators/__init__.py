@@ -1,7 +1,7 @@
 """The estimators, by name."""
 
 from .base import Estimator
-from .learned import Gaussian, Local
+from .directions import Gaussian, Local
 from .masked import Masked
 from .projection import Projection
 

@@ -1,48 +1,84 @@
 """An estimator turns a gappy query into a vector, from what it learned of a store."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from .._inputs.table import Table
 from .._kernels import Floats, Reports
 from .._kernels.eigen_solver import EigenSolver
 from .._kernels.estimator import CallsPython, EstimatorKernel
 from .._kernels.pipeline import Pipeline
 from .._metrics.base import Metric
 from .._stores.base import MemoryStore, Store
+from .candidates import Candidates
 from .options import Options
 
 # Arrays, and values that JSON can hold, under names that docs/serving.md does not list as taken.
 State = dict[str, Any]
+Built = tuple[Metric, Store, "Estimator"]
 
 
 @dataclass(frozen=True)
-class Estimator(ABC):
+class Estimator:
     """The fields are what it learned, and never change. They leave out the store."""
 
     name: ClassVar[str]
     takes: ClassVar[tuple[str, ...]] = ()  # of the options of `Index`
     needs_dense: ClassVar[bool] = False
+    needs_raw_cosine: ClassVar[bool] = False
+    takes_gaps: ClassVar[bool] = False  # among dense candidates
 
     options: Options
     # The rows that it consults in place of the store, if those are fewer.
     sample: MemoryStore | None = field(default=None, kw_only=True)
 
     @classmethod
-    def check(cls, options: Options, kind: type[Store], shape: tuple[int, int]) -> None:
+    def check(cls, options: Options, candidates: Candidates) -> None:
         """Refuse candidates before any work is done on them."""
-        if cls.needs_dense and not kind.is_dense:
+        if cls.needs_dense and not candidates.store_kind.is_dense:
             raise ValueError(
                 f"estimator {cls.name!r} needs dense candidates; for sparse ones, "
                 'choose estimator="projection" or "masked"'
             )
+        if cls.needs_raw_cosine and not candidates.is_raw_cosine:
+            others = '"local" or "masked"' if candidates.store_kind.is_dense else '"masked"'
+            raise ValueError(
+                f'estimator {cls.name!r} needs metric="cosine" and standardize=False; '
+                f"for these, choose estimator={others}"
+            )
 
     @classmethod
-    @abstractmethod
-    def fit(cls, store: Store, options: Options, n_threads: int) -> Self: ...
+    def check_gaps(cls, store: Store, table: Table) -> None:
+        if store.has_gaps and not store.is_dense:
+            raise ValueError(
+                f"{table.first(np.isnan)} is missing, and a sparse index needs complete "
+                'candidates; build it from dense ones, with estimator="local" or "masked"'
+            )
+        if store.has_gaps and not cls.takes_gaps:
+            raise ValueError(
+                f"{table.first(np.isnan)} is missing, and estimator {cls.name!r} needs complete "
+                'candidates; build the index with estimator="local"'
+            )
+
+    @classmethod
+    def build(cls, candidates: Candidates, options: Options, n_threads: int) -> Built:
+        """Store the candidates, and `fit` to them."""
+        cls.check_gaps(candidates.store, candidates.table)
+        return candidates.metric, candidates.store, cls.fit(candidates.store, options, n_threads)
+
+    @classmethod
+    def fit(cls, store: Store, options: Options, n_threads: int) -> Self:
+        return cls(options)
+
+    def with_rows(self, old: MemoryStore, metric: Metric, table: Table, n_threads: int) -> Built:
+        """Store more rows, and `update`."""
+        added = old.of(table, metric, old.dtype)
+        self.check_gaps(added, table)
+        store = old.append(added)
+        return metric, store, self.update(store, added, n_threads)
 
     def update(self, store: Store, added: Store, n_threads: int) -> Self:
         """For a store that now ends with the rows of `added`."""
@@ -64,17 +100,17 @@ class Estimator(ABC):
         return {}
 
     @classmethod
-    def restore(cls, state: State, store: Store, options: Options) -> Self:
+    def restore(cls, state: State, store: Store, options: Options) -> "Estimator":
         return cls(options)
 
-    def rows_for_embedding(self, store: Store) -> Store:
-        """A small store that can stand in for this one, where nothing is searched."""
+    def for_embedding(self, store: Store) -> tuple[Store, Self]:
+        """A small store and estimator that can stand in for these, where nothing is searched."""
         if self.options.sample is None:
             raise ValueError(
                 f"estimator {self.name!r} reads all the candidates to embed a query; "
                 'build the index with `sample`, or with estimator="gaussian"'
             )
-        return self.sample or store.subset(np.arange(store.shape[0]))
+        return self.sample or store.subset(np.arange(store.shape[0])), self
 
     @property
     def solver(self) -> str | None:

@@ -7,8 +7,12 @@ import numpy as np
 from .._inputs.table import Table
 from .._kernels import Array, Floats, Ids, Reports
 from .._kernels.pipeline import Pipeline
-from .._kernels.reports import blank_reports, count_status
+from .._kernels.reports import STATUS_CODES, blank_reports, count_status
+from .._kernels.store import PAIRWISE_CORRELATIONS, PAIRWISE_DISTANCES, PAIRWISE_PRODUCTS
 from .._runtime.blocks import block_size, slices
+
+# These give an infinity for a pair of rows that share no feature.
+MAY_SHARE_NOTHING = PAIRWISE_PRODUCTS, PAIRWISE_DISTANCES, PAIRWISE_CORRELATIONS
 
 
 def answer(
@@ -34,9 +38,16 @@ def answer(
         results = (None if result is None else result[rows] for result in (scores, ids))
         reports[rows] = found = pipeline.run(vectors, n_threads, *results)
         if count_status(found, "infinite"):
-            table.reject_infinity()
+            table.reject_large(
+                rows.start + int(np.argmax(found["status"] == STATUS_CODES["infinite"]))
+            )
         is_damaged = count_status(found, "damaged") > 0
-        if scores is not None and ids is None:  # one product with a row shows a NaN anywhere in it
+        if (
+            scores is not None
+            and ids is None
+            and pipeline.estimator.source not in MAY_SHARE_NOTHING
+        ):
+            # One product with a row shows a NaN anywhere in it.
             is_damaged |= not np.isfinite(scores[rows][: 1 if pipeline.embeds else None]).all()
         if is_damaged:
             raise ValueError(

@@ -1,84 +1,48 @@
-"""The estimators "gaussian" and "local": the query's expected direction, given what is observed."""
+"""What "gaussian" and "local" share, whichever model they hold: they can fill a row."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
-from .._kernels import Floats, Reports
-from .._kernels.estimator import CallsPython, EstimatorKernel
-from .._kernels.gaussian import GaussianModel
-from .._kernels.store import MASKED_COSINES
-from .._metrics.base import Metric
+from .._inputs.table import Table
+from .._metrics.base import Encoded, Metric
 from .._stores.base import Store
-from .._stores.moments import Moment, restore_moment
-from .base import Estimator, State, draw_sample
-from .options import Options, check_weights
-from .tuning import N_NEIGHBORS, Weights, choose_weights
+from .base import Estimator
+from .calibration import Calibration
+from .filler import Filler
 
 
 @dataclass(frozen=True)
-class Learned(Estimator):
+class Learned(Estimator, ABC):
     needs_dense = True
+    takes_gaps = True
 
-    moment: Moment  # of the whole store
-    chosen: Weights
-    most_neighbors: int = N_NEIGHBORS
+    @abstractmethod
+    def filler(self, store: Store, metric: Metric, n_threads: int) -> Filler: ...
 
-    @classmethod
-    def fit(cls, store: Store, options: Options, n_threads: int) -> Self:
-        rng = np.random.default_rng(options.seed)
-        sample = draw_sample(store, options.sample, rng)
-        moment = store.moment(rng)
-        fixed = {name: 0.0 for name in Weights._fields if name not in cls.takes} | options.weights
-        chosen = choose_weights(moment, sample or store, fixed, rng, n_threads)
-        return cls(options, moment, chosen, sample=sample)
+    @abstractmethod
+    def calibration(self, store: Store, metric: Metric, n_threads: int) -> Calibration: ...
 
-    def update(self, store: Store, added: Store, n_threads: int) -> Self:
-        rng = np.random.default_rng(self.options.seed)
-        sample = draw_sample(store, self.options.sample, rng)
-        moment = self.moment.plus(added.kernel, store.kernel, rng)
-        return replace(self, moment=moment, sample=sample)
-
-    def kernel(self, store: Store, metric: Metric) -> EstimatorKernel:
-        pool = self.sample or store
-        ridge, neighbor_weight, shrinkage = self.chosen
-        n_neighbors = min(self.most_neighbors, pool.shape[0] - 1) if neighbor_weight else 0
-        arguments = *self.moment.parts(ridge), n_neighbors, neighbor_weight, shrinkage
-        if n_neighbors == 0:
-            return GaussianModel(*arguments)
-        if not pool.kernel.calls_python:
-            return GaussianModel(*arguments, pool.kernel)
-        model = GaussianModel(*arguments)
-
-        def embed_near_gathered(queries: Floats, reports: Reports, n_threads: int) -> None:
-            cosines, ids = pool.kernel.top_k(queries, MASKED_COSINES, n_neighbors + 1, n_threads)
-            model.embed_near(queries, reports, (cosines, *pool.gather(ids)), n_threads)
-
-        return CallsPython(embed_near_gathered, model.work_per_query + pool.kernel.scan_work)
-
-    def state(self) -> State:
-        choices = {"weights": self.chosen._asdict(), "most_neighbors": self.most_neighbors}
-        return choices | self.moment.state()
-
-    @classmethod
-    def restore(cls, state: State, store: Store, options: Options) -> Self:
-        chosen = Weights(**check_weights(state["weights"]))
-        return cls(options, restore_moment(state, *store.shape), chosen, state["most_neighbors"])
-
-    @property
-    def weights(self) -> dict[str, float]:
-        return {name: value for name, value in self.chosen._asdict().items() if name in self.takes}
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what it has cached."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
-class Gaussian(Learned):
-    name = "gaussian"
-    takes = ("ridge", "shrinkage")
+@dataclass(frozen=True)
+class FillingEncoder:
+    """Fills each row as a query would be filled, so that it is stored where a search looks."""
 
-    def rows_for_embedding(self, store: Store) -> Store:
-        return store.subset(np.arange(0))
+    estimator: Learned
+    metric: Metric
+    store: Store  # that the estimator consults
 
-
-class Local(Learned):
-    name = "local"
-    takes = ("ridge", "neighbor_weight", "shrinkage", "sample")
+    def for_store(self, table: Table, rows: slice, n_threads: int) -> Encoded:
+        block = self.metric.place(table, rows)
+        gaps = np.isnan(block)
+        n_observed = gaps.shape[1] - np.count_nonzero(gaps, axis=1)
+        deviations = self.estimator.filler(self.store, self.metric, n_threads).fill(block)
+        block[n_observed == 0] = 0
+        deviations *= self.metric.kernel.normalize(block)[:, None]
+        return Encoded(block, n_observed, gaps, np.einsum("ij,ij->i", deviations, deviations))

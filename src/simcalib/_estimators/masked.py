@@ -1,20 +1,21 @@
-"""The estimator "masked": the raw score over the query's observed features."""
-
-from typing import Self
+"""The estimator "masked": the raw score over the features that both rows have."""
 
 from .._kernels.estimator import KeepsGaps
 from .._metrics.base import Metric
 from .._stores.base import Store
 from .base import Estimator
-from .options import Options
 
 
 class Masked(Estimator):
     name = "masked"
-
-    @classmethod
-    def fit(cls, store: Store, options: Options, n_threads: int) -> Self:
-        return cls(options)
+    takes_gaps = True
 
     def kernel(self, store: Store, metric: Metric) -> KeepsGaps:
-        return KeepsGaps(metric.masked_source)
+        return KeepsGaps(metric.pairwise_source if store.has_gaps else metric.masked_source)
+
+
+class Exact(Masked):
+    """For queries that are known to be complete. No index is built with it."""
+
+    def kernel(self, store: Store, metric: Metric) -> KeepsGaps:
+        return KeepsGaps(metric.pairwise_source if store.has_gaps else metric.source)

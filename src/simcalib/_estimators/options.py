@@ -12,7 +12,7 @@ Named = dict[str, Any]
 
 DEFAULTS: Named = {"solver": "auto", "tol": None, "max_iter": None, "sample": None}
 # Of the weights. Outside these, the factorisations would lose most of their digits.
-LIMITS = {"ridge": (1e-8, 1e8), "neighbor_weight": (0.0, 1e4), "shrinkage": (0.0, 1e8)}
+LIMITS = {"ridge": (1e-14, 1e8), "neighbor_weight": (0.0, 1e4), "shrinkage": (0.0, 1e8)}
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Options:
     sample: int | None = None
     seed: int = 0
     weights: dict[str, float] = field(default_factory=dict)  # those not left to tuning
+    calibrates: bool = True  # false where nobody can ask for `return_std`
 
 
 def check_options(

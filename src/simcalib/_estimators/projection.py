@@ -19,6 +19,7 @@ from .._runtime.interrupts import interruptibly
 from .._solvers.settings import SolverSettings, check_solver, solve_by_krylov
 from .._stores.base import Store
 from .base import Estimator, State, draw_sample
+from .candidates import Candidates
 from .options import Options
 
 # Gives each x from the masked cosines, which it may overwrite.
@@ -29,20 +30,22 @@ Solve = Callable[[Floats, Reports, int], Floats]
 class Projection(Estimator):
     name = "projection"
     takes = ("solver", "tol", "max_iter", "sample")
+    needs_raw_cosine = True
 
     settings: SolverSettings  # with "auto" resolved
     eigen_solver: EigenSolver | None = None
     gram: Floats | None = None  # P'P of the whole store, if that is the smaller, for `update`
 
     @classmethod
-    def check(cls, options: Options, kind: type[Store], shape: tuple[int, int]) -> None:
-        options.settings.check_size(min(options.sample or shape[0], *shape), "candidates")
+    def check(cls, options: Options, candidates: Candidates) -> None:
+        super().check(options, candidates)
+        _check_size(options, candidates.table.values.shape)
 
     @classmethod
     def fit(
         cls, store: Store, options: Options, n_threads: int, gram: Floats | None = None
     ) -> Self:
-        cls.check(options, type(store), store.shape)
+        _check_size(options, store.shape)
         sample = draw_sample(store, options.sample, np.random.default_rng(options.seed))
         rows = sample or store
         settings = rows.resolve_solver(options.settings, n_threads)
@@ -104,6 +107,10 @@ class Projection(Estimator):
     @property
     def decomposition(self) -> EigenSolver | None:
         return None if self.sample else self.eigen_solver
+
+
+def _check_size(options: Options, shape: tuple[int, int]) -> None:
+    options.settings.check_size(min(options.sample or shape[0], *shape), "candidates")
 
 
 def _embed_by_stages(

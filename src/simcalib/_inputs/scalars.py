@@ -17,6 +17,12 @@ def check_choice(value: Any, name: str, choices: Collection[str]) -> str:
     return value
 
 
+def check_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} is {value!r}; pass True or False")
+    return bool(value)
+
+
 def check_count(value: Any, name: str) -> int:
     try:
         count = operator.index(value)

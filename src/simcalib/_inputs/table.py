@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import scipy.sparse
@@ -48,6 +48,11 @@ class Table:
             np.copyto(block, np.nan, where=gaps[:, self.column_order or slice(None)])
         return block
 
+    def total(self, function: Callable[..., Floats], *arguments: Any) -> Floats:
+        """The sum of function(block, *arguments) over blocks that hold every row once."""
+        blocks = map(self.block, row_blocks(*self.values.shape))
+        return np.asarray(sum(function(block, *arguments) for block in blocks))
+
     def float64_csr(self) -> Csr:
         """A copy."""
         return scipy.sparse.csr_array(self.block(slice(None)))
@@ -72,6 +77,15 @@ class Table:
                 "replace it with a finite value, or with NaN if it is missing"
             )
 
+    def reject_large(self, row: int) -> NoReturn:
+        """For a row that a metric could not encode."""
+        self.reject_infinity()
+        where = self.name if self.is_vector else f"row {self.first_row + row} of {self.name}"
+        raise ValueError(
+            f"{where} has an entry too large to square in the index's type; replace it with NaN "
+            "if it marks a missing value, or pass dtype=float64"
+        )
+
     def match(self, width: int, columns: Columns | None, other: str) -> None:
         """Give the table the columns of `other`: by name if both have names, else by position."""
         if columns is not None and self.columns is not None and columns != self.columns:
@@ -87,6 +101,15 @@ class Table:
                 f"{self.name} has {self.values.shape[1]} columns, but {other} has {width}; "
                 "pass every column, with NaN for a missing value"
             )
+
+    def like(self, values: Floats) -> Any:
+        """Other values for our entries: as ordered, typed, 1-D and labelled as the argument was."""
+        columns: Any = self.columns
+        if self.column_order is not None:
+            places = np.argsort(self.column_order)
+            values, columns = values[:, places], [columns[place] for place in places]
+        labels = None if self.row_labels is None else list(columns)
+        return self.like_rows(values.astype(self.float_dtype, copy=False), labels)
 
     def like_rows(self, result: Array, column_labels: Any) -> Any:
         """A result with a row for each of ours, as 1-D and as labelled as the argument was."""

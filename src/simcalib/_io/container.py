@@ -15,7 +15,7 @@ from .._kernels.panels import Panels
 from .replacing import replacing
 
 MAGIC = b"\x89SIMCAL\n"
-VERSION = 1
+VERSION = 2
 PREFIX = struct.Struct("<8sIIQ")  # magic, version, the header's CRC-32 and its length
 ALIGNMENT = 128
 
@@ -58,8 +58,8 @@ def read(
         if len(prefix) < PREFIX.size:
             raise ValueError("it is truncated")
         _, version, checksum, length = PREFIX.unpack(prefix)
-        if version != VERSION:
-            raise ValueError(f"it has format version {version}, not {VERSION}; upgrade simcalib")
+        if not 1 <= version <= VERSION:
+            raise ValueError(f"it has format version {version}, past {VERSION}; upgrade simcalib")
         if PREFIX.size + length > size:
             raise ValueError("it is truncated")
         file.seek(0)

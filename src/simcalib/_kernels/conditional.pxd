@@ -1,27 +1,56 @@
-from .native cimport sc_hit, sc_matrix, sc_panels
+from .native cimport sc_item, sc_matrix
 
 
-# The second moment is A + F'F + sum_k w_k p_k p_k', over the query's neighbours p_k.
+# The second moment is A + N'N. N's rows are the factors, and then the query's weighted neighbours.
 cdef struct Model:
     Py_ssize_t n_features
     const double *diagonal  # A's, which is all of A unless it is dense
     sc_matrix moment  # A, if dense; else its data is NULL
     sc_matrix precision  # its inverse
-    const double *factors  # F, row by row
+    const double *factors  # row by row
     Py_ssize_t n_factors
     Py_ssize_t n_neighbors
-    double neighbor_weight  # the most that the w_k add up to
-    double shrinkage  # the weight of the gaps' variance in the query's expected length
 
 
-# A query's n_neighbors + 1 best rows by masked cosine, best first.
-cdef struct Neighbors:
-    const sc_hit *hits
-    const sc_panels *rows
+# What is known of the last mask. It heads the workspace.
+cdef struct Mask:
+    Py_ssize_t n_observed  # -1 before the first query
+    Py_ssize_t n_missing
+    Py_ssize_t *observed
+    Py_ssize_t *missing
+    # Either U'U = A_oo and Z = U'^-1 A_om, or, using the precision, U'U = (A^-1)_mm and Z = U'^-1.
+    bint uses_precision
+    sc_matrix u
+    sc_matrix z
+    double trace  # of the covariance of the gaps under A
+    double *scratch  # the rest of the workspace
+
+
+# The distribution of a query's gaps.
+cdef struct Posterior:
+    const Mask *mask
+    # The last row is -mean / distance. The others are factors of the covariance that N adds.
+    sc_matrix residuals
+    double distance  # Mahalanobis', of the observed entries from 0
+
+
+cdef inline double gap_mean(Posterior posterior, Py_ssize_t gap) noexcept nogil:
+    cdef Py_ssize_t last = posterior.residuals.n_rows - 1
+    return -posterior.distance * sc_item(posterior.residuals, last, gap)[0]
 
 
 cdef size_t conditional_workspace(const Model *model) noexcept nogil
 cdef void clear_conditional_workspace(void *workspace) noexcept nogil
-cdef void embed_query(
-    const Model *model, double *query, Neighbors neighbors, void *workspace
+cdef bint has_mask(const double *query, Py_ssize_t d, const Mask *mask) noexcept nogil
+cdef const Mask *mask_of(const Model *model, const double *query, void *workspace) noexcept nogil
+cdef sc_matrix take_vectors(const Model *model, double **cursor) noexcept nogil
+cdef Posterior condition(
+    const Model *model, const Mask *mask, sc_matrix vectors, double *cursor
+) noexcept nogil
+cdef double total_variance(Posterior posterior) noexcept nogil
+cdef void add_variances(
+    const Model *model, Posterior posterior, double scale, double *out
+) noexcept nogil
+cdef void add_covariance(
+    const Model *model, Posterior posterior, double scale, bint is_packed, double *out
 ) noexcept nogil

@@ -1,9 +1,5 @@
-"""The expected direction of one query, under a zero-mean Gaussian of second moment A + N'N.
-
-With o observed and m missing, the gaps have a conditional mean f_m and a covariance of trace t.
-The query's squared scale is r = q_o' (A + N'N)_oo^-1 q_o / |o|, and the result is
-
-    x = f / sqrt(|f|^2 + shrinkage t r).
+"""The gaps m of one query, given its observed entries o, under a Gaussian of mean 0 and second
+moment A + N'N.
 
 It takes two eliminations. The first conditions each row u of N, and the query, on A alone: it
 finds the residual u_m - A_mo A_oo^-1 u_o and the products u_o' A_oo^-1 v_o. Its factor depends
@@ -15,27 +11,8 @@ from libc.math cimport isnan, sqrt
 from libc.string cimport memcpy, memset
 
 from .native cimport (
-    SC_COLUMNS, SC_LINE_BYTES, add_cross_product, factor, sc_item, sc_matrix_items,
-    solve_transposed,
+    SC_COLUMNS, SC_LINE_BYTES, add_cross_product, factor, sc_matrix_items, solve_transposed,
 )
-from .panels cimport copy_row
-
-# Neighbours that lead by less than this fade out: rounding in float32 could have picked them.
-cdef double LEAST_LEAD = 1e-4
-
-
-# What is known of the last mask. It heads the workspace.
-cdef struct Mask:
-    Py_ssize_t n_observed  # -1 before the first query
-    Py_ssize_t n_missing
-    Py_ssize_t *observed
-    Py_ssize_t *missing
-    # Either U'U = A_oo and Z = U'^-1 A_om, or, using the precision, U'U = (A^-1)_mm and Z = U'^-1.
-    bint uses_precision
-    sc_matrix u
-    sc_matrix z
-    double trace  # of the covariance of the gaps under A
-    double *scratch  # the rest of the workspace
 
 
 cdef inline Py_ssize_t count_vectors(const Model *model) noexcept nogil:
@@ -43,9 +20,9 @@ cdef inline Py_ssize_t count_vectors(const Model *model) noexcept nogil:
 
 
 cdef size_t conditional_workspace(const Model *model) noexcept nogil:
-    """Bytes for one thread: an upper bound on what the calls of `take` ask for."""
+    """Bytes for one thread: a bound on what the calls of `take` ask for, and two rows more."""
     cdef Py_ssize_t d = model.n_features, v = count_vectors(model), padded = d + 2 * SC_COLUMNS
-    cdef Py_ssize_t items = 3 * d + (v + SC_COLUMNS) * (6 * padded + v)
+    cdef Py_ssize_t items = 4 * d + (v + SC_COLUMNS) * (6 * padded + v)
     if model.moment.data != NULL:
         # [U Z] is at most 0.44 d x d from the observed side and 0.57 d x 1.14 d from the other.
         items += 2 * padded * padded // 3
@@ -65,43 +42,110 @@ cdef inline sc_matrix take(double **cursor, Py_ssize_t n_rows, Py_ssize_t n_colu
     return sc_matrix(data, n_rows, n_columns)
 
 
-cdef void embed_query(
-    const Model *model, double *query, Neighbors neighbors, void *workspace
-) noexcept nogil:
-    """Overwrite a unit query, which has a gap and a non-zero entry, with x."""
+cdef const Mask *mask_of(const Model *model, const double *query, void *workspace) noexcept nogil:
     cdef Mask *mask = <Mask *>workspace
     if not has_mask(query, model.n_features, mask):
         list_features(query, model.n_features, mask)
         factor_mask(model, mask)
+    return mask
 
-    cdef Py_ssize_t last = count_vectors(model) - 1, i, j
-    cdef double *cursor = mask.scratch
-    cdef sc_matrix vectors = take(&cursor, model.n_features, last + 1)
+
+cdef sc_matrix take_vectors(const Model *model, double **cursor) noexcept nogil:
+    """As columns: the factors, and then zeros for the neighbours and for the query."""
+    cdef sc_matrix vectors = take(cursor, model.n_features, count_vectors(model))
+    cdef Py_ssize_t i, j
+    for i in range(model.n_factors):
+        for j in range(model.n_features):
+            sc_item(vectors, j, i)[0] = model.factors[i * model.n_features + j]
+    return vectors
+
+
+cdef Posterior condition(
+    const Model *model, const Mask *mask, sc_matrix vectors, double *cursor
+) noexcept nogil:
+    """The query's column has zeros in its gaps."""
+    cdef Py_ssize_t last = vectors.n_columns - 1, i
     cdef sc_matrix products = take(&cursor, last + 1, last + 1)
     cdef sc_matrix residuals = take(&cursor, last + 1, mask.n_missing)
-    gather_vectors(model, query, neighbors, cursor, vectors)
     if mask.uses_precision:
         condition_by_precision(model, mask, vectors, cursor, products, residuals)
     else:
         condition_by_moment(model, mask, vectors, cursor, products, residuals)
-
-    # With the query last, the last pivot is sqrt(r |o|) and the last row is -f_m / pivot.
-    # The squares of the other rows are the variance that N adds to the gaps.
     for i in range(last):
         sc_item(products, i, i)[0] += 1
     factor(products)
     solve_transposed(products, residuals, False)
-    cdef double pivot = sc_item(products, last, last)[0]
-    cdef double trace = mask.trace + sum_of_squares(residuals, last)
-    cdef double square = 1 + model.shrinkage * trace * pivot * pivot / mask.n_observed
-    cdef double fill
+    return Posterior(mask, residuals, sc_item(products, last, last)[0])
+
+
+cdef double total_variance(Posterior posterior) noexcept nogil:
+    cdef sc_matrix residuals = posterior.residuals
+    return posterior.mask.trace + sum_of_squares(residuals, residuals.n_rows - 1)
+
+
+cdef void add_variances(
+    const Model *model, Posterior posterior, double scale, double *out
+) noexcept nogil:
+    """Add each gap's, times `scale`, to its place in a row."""
+    cdef const Mask *mask = posterior.mask
+    cdef Py_ssize_t j
+    cdef double variance
     for j in range(mask.n_missing):
-        fill = -pivot * sc_item(residuals, last, j)[0]
-        query[mask.missing[j]] = fill
-        square += fill * fill
-    cdef double shrink = 1 / sqrt(square)
-    for j in range(model.n_features):
-        query[j] *= shrink
+        variance = column_square(mask.z, j, mask.z.n_rows)
+        if not mask.uses_precision:
+            variance = max(0.0, model.diagonal[mask.missing[j]] - variance)
+        variance += column_square(posterior.residuals, j, posterior.residuals.n_rows - 1)
+        out[mask.missing[j]] += scale * variance
+
+
+cdef void add_covariance(
+    const Model *model, Posterior posterior, double scale, bint is_packed, double *out
+) noexcept nogil:
+    """Add `scale` times the gaps' covariance to the lower triangle of `out`, which has a row and a
+    column for each feature or, if it is packed, for each gap."""
+    cdef const Mask *mask = posterior.mask
+    cdef Py_ssize_t m = mask.n_missing, n_panels = (m + SC_COLUMNS - 1) // SC_COLUMNS, a, b, i, j
+    cdef const Py_ssize_t *gaps = mask.missing
+    cdef double[SC_COLUMNS * SC_COLUMNS] items
+    cdef double item
+    for a in range(n_panels):
+        for b in range(a + 1):
+            covariance_tile(posterior, a * SC_COLUMNS, b * SC_COLUMNS, items)
+            for i in range(a * SC_COLUMNS, min(m, (a + 1) * SC_COLUMNS)):
+                for j in range(b * SC_COLUMNS, min(i + 1, (b + 1) * SC_COLUMNS)):
+                    item = items[(i - a * SC_COLUMNS) * SC_COLUMNS + j - b * SC_COLUMNS]
+                    if model.moment.data == NULL:
+                        item += model.diagonal[gaps[i]] if i == j else 0
+                    elif not mask.uses_precision:
+                        item += sc_item(model.moment, gaps[i], gaps[j])[0]
+                    out[i * m + j if is_packed else gaps[i] * model.n_features + gaps[j]] += (
+                        scale * item
+                    )
+
+
+cdef void covariance_tile(
+    Posterior posterior, Py_ssize_t row, Py_ssize_t column, double *items
+) noexcept nogil:
+    """Of R'R + Z'Z using the precision, and otherwise of R'R - Z'Z, for the residuals R."""
+    cdef sc_matrix z = posterior.mask.z, r = posterior.residuals
+    cdef sc_matrix tile = sc_matrix(items, SC_COLUMNS, SC_COLUMNS)
+    cdef Py_ssize_t top = row if posterior.mask.uses_precision else 0  # that Z is triangular
+    memset(items, 0, SC_COLUMNS * SC_LINE_BYTES)
+    if z.n_rows:
+        add_cross_product(
+            1 if posterior.mask.uses_precision else -1, panel_of(z, row, top, z.n_rows),
+            panel_of(z, column, top, z.n_rows), tile,
+        )
+    add_cross_product(
+        1, panel_of(r, row, 0, r.n_rows - 1), panel_of(r, column, 0, r.n_rows - 1), tile
+    )
+
+
+cdef inline sc_matrix panel_of(
+    sc_matrix a, Py_ssize_t column, Py_ssize_t top, Py_ssize_t end
+) noexcept nogil:
+    cdef Py_ssize_t width = min(<Py_ssize_t>SC_COLUMNS, a.n_columns - column)
+    return sc_matrix(sc_item(a, top, column), end - top, width)
 
 
 cdef bint has_mask(const double *query, Py_ssize_t d, const Mask *mask) noexcept nogil:
@@ -144,6 +188,7 @@ cdef void factor_mask(const Model *model, Mask *mask) noexcept nogil:
         mask.trace = sum_of_squares(mask.z, n_missing)
         return
 
+    mask.z = sc_matrix(NULL, 0, n_missing)
     mask.trace = 0
     for j in range(n_missing):
         mask.trace += model.diagonal[mask.missing[j]]
@@ -173,31 +218,6 @@ cdef void gather_block(
             for lane in range(width):
                 line[lane] = tops[lane][rows[i] * SC_COLUMNS]
         first += width
-
-
-cdef void gather_vectors(
-    const Model *model, const double *query, Neighbors neighbors, double *row, sc_matrix out
-) noexcept nogil:
-    """As columns: the factors, the weighted neighbours, and the query with zeros in its gaps."""
-    cdef Py_ssize_t d = model.n_features, i, j
-    for i in range(model.n_factors):
-        set_column(out, i, model.factors + i * d, 1)
-
-    # w_k grows with the square of the lead over the first row left out. Unlike weights by rank,
-    # that is continuous, so the rounding that decides a tie cannot change the result.
-    cdef Py_ssize_t k = model.n_neighbors
-    cdef double lead, total = LEAST_LEAD * LEAST_LEAD
-    for i in range(k):
-        lead = neighbors.hits[i].score - neighbors.hits[k].score
-        total += lead * lead
-    for i in range(k):
-        lead = neighbors.hits[i].score - neighbors.hits[k].score
-        copy_row(neighbors.rows, neighbors.hits[i].id, row)
-        set_column(out, model.n_factors + i, row, lead * sqrt(model.neighbor_weight / total))
-
-    for j in range(d):
-        row[j] = 0 if isnan(query[j]) else query[j]
-    set_column(out, out.n_columns - 1, row, 1)
 
 
 cdef void condition_by_moment(
@@ -242,21 +262,20 @@ cdef void condition_by_precision(
     add_cross_product(1, y, mask.z, residuals)
 
 
-cdef inline void set_column(
-    sc_matrix out, Py_ssize_t column, const double *items, double scale
-) noexcept nogil:
-    cdef double *top = sc_item(out, 0, column)
-    cdef Py_ssize_t i
-    for i in range(out.n_rows):
-        top[i * SC_COLUMNS] = scale * items[i]
-
-
 cdef void gather_rows(sc_matrix source, const Py_ssize_t *rows, sc_matrix out) noexcept nogil:
     cdef Py_ssize_t first = 0, i
     while first < out.n_columns:
         for i in range(out.n_rows):
             memcpy(sc_item(out, i, first), sc_item(source, rows[i], first), SC_LINE_BYTES)
         first += SC_COLUMNS
+
+
+cdef double column_square(sc_matrix a, Py_ssize_t column, Py_ssize_t n_rows) noexcept nogil:
+    cdef double total = 0
+    cdef Py_ssize_t i
+    for i in range(n_rows):
+        total += sc_item(a, i, column)[0] * sc_item(a, i, column)[0]
+    return total
 
 
 cdef double sum_of_squares(sc_matrix a, Py_ssize_t n_rows) noexcept nogil:

@@ -20,6 +20,8 @@ cdef class EstimatorKernel:
     cdef readonly Py_ssize_t items_per_query  # of the memory that it allocates in step with n
     cdef readonly double work_per_query  # about how many float32 multiply-adds it takes as long as
     cdef readonly bint calls_python
+    cdef bint keeps_gaps
+    cdef bint fills  # it takes placed rows and fills them, and the metric then normalises those
 
     cdef size_t workspace_bytes(self) noexcept nogil
     cdef int embed(self, Block block) except -1 nogil

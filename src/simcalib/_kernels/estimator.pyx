@@ -26,6 +26,7 @@ cdef class KeepsGaps(EstimatorKernel):
 
     def __cinit__(self, sc_source source):
         self.source = source
+        self.keeps_gaps = True
 
     cdef int embed(self, Block block) except -1 nogil:
         return 0

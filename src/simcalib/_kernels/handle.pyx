@@ -82,7 +82,8 @@ cdef Py_ssize_t run_query(
         return refuse(STRIDED)
     cdef Py_ssize_t d = (<Pipeline>handle.pipeline).store.rows.n_features
     cdef Py_ssize_t n_items = count_query_items(<Pipeline>handle.pipeline, handle.max_k)
-    if query_length != d or out_length != (d if n_ids == -1 else n_ids):
+    cdef Py_ssize_t width = d + (<Pipeline>handle.pipeline).metric.n_lifted
+    if query_length != d or out_length != (width if n_ids == -1 else n_ids):
         return refuse(WRONG_LENGTH)
     if workspace_items < n_items + count_team_items(<Pipeline>handle.pipeline):
         return refuse(SMALL_WORKSPACE)

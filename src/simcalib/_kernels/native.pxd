@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 
 cdef extern from "top_k.h" nogil:
@@ -24,7 +24,11 @@ cdef extern from "sweep.h" nogil:
     ctypedef enum sc_source:
         SC_PRODUCTS
         SC_MASKED_COSINES
+        SC_DISTANCES
         SC_PAIRWISE_COSINES
+        SC_PAIRWISE_PRODUCTS
+        SC_PAIRWISE_DISTANCES
+        SC_PAIRWISE_CORRELATIONS
         SC_GIVEN
 
     ctypedef enum sc_sink:
@@ -44,6 +48,7 @@ cdef extern from "sweep.h" nogil:
         sc_hit *hits
         Py_ssize_t k
         double *sums
+        const uint8_t *hidden
 
 
 cdef extern from "cholesky.h" nogil:
@@ -96,4 +101,4 @@ cdef void (*run_sweep)(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *) noexcep
 cdef inline sc_sweep sweep_of(
     const sc_panels *rows, sc_source source, const double *vectors, Py_ssize_t n_vectors
 ) noexcept nogil:
-    return sc_sweep(rows[0], source, SC_STORE, vectors, n_vectors, NULL, 0, NULL, 0, NULL)
+    return sc_sweep(rows[0], source, SC_STORE, vectors, n_vectors, NULL, 0, NULL, 0, NULL, NULL)

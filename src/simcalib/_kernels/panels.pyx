@@ -5,7 +5,7 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 from cython cimport floating
-from libc.stdint cimport UINT32_MAX, int64_t
+from libc.stdint cimport UINT32_MAX, int64_t, uint8_t
 
 from .arrays cimport matrix_data, new_matrix
 from .native cimport SC_LINE_BYTES, sc_sweep
@@ -18,9 +18,12 @@ cnp.import_array()
 
 @cython.final
 cdef class Panels(StoreKernel):
-    """data[p, j, lane] is feature j of row p * lanes + lane. Rows past n_rows are zero."""
+    """data[p, j, lane] is feature j of row p * lanes + lane. Rows past n_rows are zero.
 
-    def __cinit__(self, cnp.ndarray data not None, Py_ssize_t n_rows):
+    `hidden` has a bit for each row, which is set if no search may return it.
+    """
+
+    def __cinit__(self, cnp.ndarray data not None, Py_ssize_t n_rows, hidden=None):
         if not (
             cnp.PyArray_NDIM(data) == 3
             and cnp.PyArray_TYPE(data) in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE)
@@ -30,6 +33,11 @@ cdef class Panels(StoreKernel):
             and 0 <= n_rows <= data.shape[0] * data.shape[2]
         ):
             raise ValueError("panels of the wrong type, layout or shape")
+        if hidden is not None:
+            self.hidden = np.require(hidden, np.uint8, "C")
+            if np.shape(hidden) != ((n_rows + 7) // 8,):
+                raise ValueError("the hidden rows do not match the panels")
+            self.hidden_bits = <uint8_t *>cnp.PyArray_DATA(self.hidden)
         self.data = data
         self.rows = sc_panels(
             cnp.PyArray_DATA(data), n_rows, data.shape[1], cnp.PyArray_ITEMSIZE(data)
@@ -61,7 +69,7 @@ cdef class Panels(StoreKernel):
         return panels
 
     def __reduce__(self):
-        return _aligned_copy, (self.data, self.rows.n_rows)
+        return _aligned_copy, (self.data, self.rows.n_rows, self.hidden)
 
     def narrowed(self):
         """A float32 copy of float64 panels, two of which make one."""
@@ -97,10 +105,10 @@ cdef class Panels(StoreKernel):
         return rows
 
 
-def _aligned_copy(data, n_rows):
+def _aligned_copy(data, n_rows, hidden):
     panels = Panels.zeros(n_rows, data.shape[1], data.dtype)
     panels.data[...] = data
-    return panels
+    return Panels(panels.data, n_rows, hidden)
 
 
 cdef void transpose_in(

@@ -17,7 +17,7 @@ cdef struct Results:
 
 @cython.final
 cdef class Pipeline:
-    cdef MetricKernel metric
+    cdef readonly MetricKernel metric
     cdef readonly EstimatorKernel estimator
     cdef readonly StoreKernel store
     cdef readonly bint calls_python, embeds
@@ -27,4 +27,5 @@ cdef class Pipeline:
     cdef int answer_one(
         self, const void *query, int itemsize, double *memory, Results results, Team team
     ) except -1 nogil
+    cdef int encode_and_embed(self, Block block) except -1 nogil
     cdef int embed_gappy(self, Block block) except -1 nogil

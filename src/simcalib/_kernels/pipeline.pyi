@@ -4,6 +4,7 @@ from .metric import MetricKernel
 from .store import StoreKernel
 
 class Pipeline:
+    metric: MetricKernel
     estimator: EstimatorKernel
     store: StoreKernel
     calls_python: bool

@@ -4,13 +4,13 @@ from .reports import blank_reports
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY, NAN, isfinite
+from libc.math cimport INFINITY, NAN, fabs
+from libc.string cimport memset
 
 from .arrays cimport new_matrix, output_data
 from .estimator cimport block_of
-from .native cimport SC_GIVEN, SC_PRODUCTS, sc_hit, sc_sweep
+from .native cimport SC_GIVEN, sc_hit, sc_sweep
 from .reports cimport DAMAGED, EMPTY, INFINITE, MAX_ITER, RAW, Report
-from .vectors cimport dot
 
 cnp.import_array()
 
@@ -21,7 +21,7 @@ cdef class Pipeline:
         self, MetricKernel metric not None, EstimatorKernel estimator not None,
         StoreKernel store not None,
     ):
-        if estimator.n_features not in (0, store.rows.n_features):
+        if {metric.n_features, estimator.n_features} - {0, store.rows.n_features}:
             raise ValueError("the parts of an index do not match")
         if not 0 <= <int>estimator.source < SC_GIVEN:
             raise ValueError("unknown kind of score")
@@ -29,17 +29,14 @@ cdef class Pipeline:
         self.estimator = estimator
         self.store = store
         self.calls_python = estimator.calls_python or store.calls_python
-        self.embeds = estimator.source == SC_PRODUCTS
+        self.embeds = not estimator.keeps_gaps
 
     cdef Py_ssize_t scratch_items(self, Py_ssize_t k) noexcept nogil:
         """For each query: its place and the estimator's scratch, and then in their stead k hits."""
         return max(1 + self.estimator.scratch_items, 2 * k)
 
     cdef int answer(self, Block block, Results results) except -1 nogil:
-        cdef Py_ssize_t d = self.store.rows.n_features, q
-        for q in range(block.count):
-            self.metric.encode_row(block.vectors + q * d, d, block.reports + q)
-        self.embed_gappy(block)
+        self.encode_and_embed(block)
         if results.k == 0:
             return 0
         cdef sc_sweep sweep = self.store.sweep(self.estimator.source, block.vectors, block.count)
@@ -47,12 +44,25 @@ cdef class Pipeline:
             self.store.store_values(sweep, results.scores, block.team)
         else:
             self.store.find_best(sweep, <sc_hit *>block.scratch, results.k, block.team)
-            write_hits(block, results)
+            write_hits(block, results, 0 if self.metric.is_scale_free else -INFINITY)
+        self.metric.to_scores(results.scores, block.count * results.k, results.itemsize)
+        return 0
+
+    cdef int encode_and_embed(self, Block block) except -1 nogil:
+        cdef Py_ssize_t d = self.store.rows.n_features, q
+        cdef bint is_zero
+        if not self.estimator.fills:
+            for q in range(block.count):
+                self.metric.encode_row(block.vectors + q * d, d, block.reports + q)
+            return self.embed_gappy(block)
         for q in range(block.count):
-            self.metric.to_scores(
-                block.vectors + q * d, <char *>results.scores + q * results.k * results.itemsize,
-                results.k, results.itemsize,
-            )
+            is_zero = not self.metric.place_row(block.vectors + q * d, d, block.reports + q)
+            if is_zero and self.metric.is_scale_free:
+                block.reports[q].status = EMPTY
+                memset(block.vectors + q * d, 0, d * sizeof(double))
+        self.embed_gappy(block)
+        for q in range(block.count):
+            self.metric.normalize_row(block.vectors + q * d, d)
         return 0
 
     cdef int embed_gappy(self, Block block) except -1 nogil:
@@ -69,7 +79,7 @@ cdef class Pipeline:
         if block.count:
             self.estimator.embed(block)
         for q in range(block.count - 1, -1, -1):
-            if self.embeds and not isfinite(dot(block.vectors + q * d, block.vectors + q * d, d)):
+            if self.embeds and not is_finite(block.vectors + q * d, d):
                 block.reports[q].status = DAMAGED
             swap_queries(block, d, q, places[q])
         return 0
@@ -84,8 +94,8 @@ cdef class Pipeline:
             memory[j] = (<const float *>query)[j] if itemsize == 4 else (<const double *>query)[j]
         cdef Block block = Block(memory, &report, memory + d, 1, team, NULL)
         self.answer(block, results)
-        for j in range(0 if results.k else d):
-            set_score(results, j, memory[j], report.status)
+        for j in range(0 if results.k else d + self.metric.n_lifted):
+            set_score(results, j, memory[j] if j < d else 1, report.status)
         return report.status
 
     def run(self, cnp.ndarray queries not None, int n_threads, scores=None, ids=None):
@@ -123,7 +133,7 @@ cdef class Pipeline:
             and 0 <= k <= self.store.rows.n_rows
         ):
             return None
-        cdef cnp.npy_intp[2] shape = [1, k or d]
+        cdef cnp.npy_intp[2] shape = [1, k or d + self.metric.n_lifted]
         cdef int score_type = cnp.NPY_FLOAT if itemsize == 4 else cnp.NPY_DOUBLE
         cdef cnp.ndarray scores = cnp.PyArray_EMPTY(ndim, &shape[2 - ndim], score_type, 0)
         cdef cnp.ndarray ids = cnp.PyArray_EMPTY(ndim, &shape[2 - ndim], cnp.NPY_INT64, 0)
@@ -137,8 +147,15 @@ cdef class Pipeline:
         return None if status in (EMPTY, MAX_ITER, INFINITE, DAMAGED) else (scores, ids)
 
 
-cdef void write_hits(Block block, Results results) noexcept nogil:
-    """The sink ranks a value that is not finite first, as an infinity."""
+cdef bint is_finite(const double *items, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t n_finite = 0, j
+    for j in range(count):
+        n_finite += fabs(items[j]) < INFINITY
+    return n_finite == count
+
+
+cdef void write_hits(Block block, Results results, double empty_score) noexcept nogil:
+    """The sink ranks NaN first, as an infinity."""
     cdef const sc_hit *hits = <sc_hit *>block.scratch
     cdef Py_ssize_t q, i
     cdef int status
@@ -147,7 +164,7 @@ cdef void write_hits(Block block, Results results) noexcept nogil:
             block.reports[q].status = DAMAGED
         status = block.reports[q].status
         for i in range(q * results.k, (q + 1) * results.k):
-            set_score(results, i, hits[i].score, status)
+            set_score(results, i, empty_score if status == EMPTY else hits[i].score, status)
             results.ids[i] = -1 if status in (EMPTY, INFINITE, DAMAGED) else hits[i].id
 
 

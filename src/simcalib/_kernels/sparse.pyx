@@ -8,12 +8,13 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
 from .native cimport (
     SC_COMBINE, SC_COMBINE_PRECISELY, SC_GIVEN, SC_LINE_BYTES, SC_MASKED_COSINES,
-    SC_PAIRWISE_COSINES, SC_PRODUCTS, SC_SPARSE_COMBINE, SC_SPARSE_COSINES, SC_SPARSE_LANES,
-    SC_SPARSE_PRODUCTS, run_sparse, run_sweep, sc_panels, sc_sparse, sc_sparse_job,
-    sc_sparse_workspace, sc_sweep, sweep_workspace,
+    SC_PAIRWISE_COSINES, SC_PAIRWISE_DISTANCES, SC_PRODUCTS, SC_SPARSE_COMBINE, SC_SPARSE_COSINES,
+    SC_SPARSE_LANES, SC_SPARSE_PRODUCTS, run_sparse, run_sweep, sc_panels, sc_sparse,
+    sc_sparse_job, sc_sparse_workspace, sc_sweep, sweep_workspace,
 )
 from .operators cimport SPARSE_ROWS, Operator
 from .parallel cimport Team, allocate, release, run_tasks, threads_worth_using
+from .sparse_sums cimport make_values
 from .store cimport StoreKernel
 from .sweeps cimport some_vectors
 
@@ -77,7 +78,7 @@ cdef class SparseRows(StoreKernel):
         return Operator(SPARSE_ROWS, self.rows.n_rows, self.rows.n_rows, self.rows, &self.matrix, 0)
 
     cdef int scan(self, sc_sweep sweep, Team team) except -1 nogil:
-        if sweep.source not in (SC_PRODUCTS, SC_MASKED_COSINES, SC_PAIRWISE_COSINES, SC_GIVEN):
+        if sweep.source == SC_PAIRWISE_DISTANCES:
             raise NotImplementedError("sparse rows have no such source")
         cdef sc_panels no_features = sc_panels(NULL, 0, 0, sweep.rows.itemsize)
         cdef Py_ssize_t n_tasks = (sweep.n_vectors + SC_SPARSE_LANES - 1) // SC_SPARSE_LANES
@@ -99,9 +100,18 @@ cdef void run_task(void *context, Py_ssize_t index, int thread) noexcept nogil:
     cdef Py_ssize_t n = part.rows.n_rows, lanes = SC_LINE_BYTES // part.rows.itemsize
     cdef double *values = <double *>(batch.workspaces + thread * batch.workspace_bytes)
     cdef void *workspace = values + SC_SPARSE_LANES * n
-    cdef sc_sparse_job job = SC_SPARSE_PRODUCTS if part.source == SC_PRODUCTS else SC_SPARSE_COSINES
+    cdef Py_ssize_t q
+    if part.source == SC_PRODUCTS:
+        run_job(batch.matrix, SC_SPARSE_PRODUCTS, &part, values, workspace)
+    elif part.source in (SC_MASKED_COSINES, SC_PAIRWISE_COSINES):
+        run_job(batch.matrix, SC_SPARSE_COSINES, &part, values, workspace)
+    elif part.source != SC_GIVEN:
+        for q in range(part.n_vectors):
+            make_values(
+                batch.matrix, part.source, part.vectors + q * part.rows.n_features,
+                <double *>workspace, values + q * n,
+            )
     if part.source != SC_GIVEN:
-        run_job(batch.matrix, job, &part, values, workspace)
         part.source = SC_GIVEN
         part.vectors = values
     if part.sink in (SC_COMBINE, SC_COMBINE_PRECISELY):

@@ -1,4 +1,5 @@
 cimport numpy as cnp
+from libc.stdint cimport uint8_t
 
 from .native cimport sc_hit, sc_panels, sc_source, sc_sweep
 from .operators cimport Operator
@@ -11,6 +12,8 @@ cdef class StoreKernel:
     cdef readonly double scan_work  # for each vector, in float32 multiply-adds
     cdef readonly object scan_dtype  # the widest type that it can score in
     cdef readonly bint calls_python
+    cdef readonly cnp.ndarray hidden  # None, or a bit for each row: see sc_sweep
+    cdef const uint8_t *hidden_bits
     cdef bint allocates  # even if its Team has a workspace
 
     cdef int scan(self, sc_sweep sweep, Team team) except -1 nogil

@@ -5,7 +5,11 @@ from . import Array, DType, Floats, Ids
 
 PRODUCTS: int
 MASKED_COSINES: int
+DISTANCES: int
 PAIRWISE_COSINES: int
+PAIRWISE_PRODUCTS: int
+PAIRWISE_DISTANCES: int
+PAIRWISE_CORRELATIONS: int
 GIVEN: int
 
 class StoreKernel:
@@ -15,6 +19,7 @@ class StoreKernel:
     n_items: int
     scan_work: float
     calls_python: bool
+    hidden: Array | None
     def score(
         self, vectors: Floats, source: int, out: Array, n_threads: int, n_rows: int | None = None
     ) -> None: ...

@@ -10,7 +10,11 @@ cnp.import_array()
 # What a scan makes of a vector and a row: see sc_source in csrc/sweep.h.
 PRODUCTS = sc_source.SC_PRODUCTS
 MASKED_COSINES = sc_source.SC_MASKED_COSINES
+DISTANCES = sc_source.SC_DISTANCES
 PAIRWISE_COSINES = sc_source.SC_PAIRWISE_COSINES
+PAIRWISE_PRODUCTS = sc_source.SC_PAIRWISE_PRODUCTS
+PAIRWISE_DISTANCES = sc_source.SC_PAIRWISE_DISTANCES
+PAIRWISE_CORRELATIONS = sc_source.SC_PAIRWISE_CORRELATIONS
 GIVEN = sc_source.SC_GIVEN
 
 
@@ -48,11 +52,12 @@ cdef class StoreKernel:
         return self.scan(sweep, team)
 
     cdef int find_best(self, sc_sweep sweep, sc_hit *hits, Py_ssize_t k, Team team) except -1 nogil:
-        """Each vector's k hits, best first. Requires 1 <= k <= the number of rows."""
+        """Each vector's k hits, best first, with the id -1 where rows ran out. k >= 1."""
         cdef Py_ssize_t q
         sweep.sink = SC_TOP_K
         sweep.hits = hits
         sweep.k = k
+        sweep.hidden = self.hidden_bits
         self.scan(sweep, team)
         for q in range(sweep.n_vectors):
             sc_sort_hits(hits + q * k, k)

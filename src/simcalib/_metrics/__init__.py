@@ -1,6 +1,11 @@
 """The metrics, by name."""
 
 from .base import Metric
-from .cosine import COSINE
+from .correlation import Correlation
+from .cosine import Cosine
+from .euclidean import Euclidean
+from .inner_product import InnerProduct
 
-METRICS: dict[str, Metric] = {metric.name: metric for metric in (COSINE,)}
+METRICS: dict[str, type[Metric]] = {
+    kind.name: kind for kind in (Cosine, Correlation, InnerProduct, Euclidean)
+}

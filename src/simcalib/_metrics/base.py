@@ -1,23 +1,167 @@
-"""A metric turns a user's row into a stored row, and a product into a score."""
+"""A metric turns a user's row into a stored row, and a scan's value into a score."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
+
+from .._inputs.scalars import check_real
+from .._inputs.sparse import Csr
+from .._inputs.survey import Survey
 from .._inputs.table import Table
-from .._kernels import Floats, Reports
+from .._io.container import require
+from .._kernels import Array, DType, Floats, Ids, Mask, Reports
 from .._kernels.metric import MetricKernel
-from .._kernels.reports import count_status
+from .._kernels.reports import STATUS_CODES, count_status
+from .._kernels.store import PRODUCTS
+
+UNLIMITED = float(np.finfo(float).max)
+# By item size: a sum of squares of such entries cannot overflow.
+LARGEST = {4: 1e15, 8: 1e145}
 
 
-@dataclass(frozen=True)
-class Metric:
-    name: str
-    kernel: MetricKernel
-    masked_source: int  # what scores a query over its observed features alone
+class Encoded(NamedTuple):
+    """Rows on their way into a store."""
 
-    def encode(self, table: Table, rows: slice) -> tuple[Floats, Reports]:
+    rows: Floats  # with NaN for the gaps, unless they were filled
+    n_observed: Array
+    filled: Mask | None = None
+    doubts: Floats | None = None  # each row's expected squared error
+
+
+@dataclass(frozen=True, eq=False)
+class Metric(ABC):
+    """It *places* a row, as (row - centres) factors, and may then *normalise* it."""
+
+    name: ClassVar[str]
+    kernel_type: ClassVar[type[MetricKernel]]
+    # What scores complete rows; a gappy query against complete rows; gappy rows on both sides.
+    source: ClassVar[int] = PRODUCTS
+    masked_source: ClassVar[int]
+    pairwise_source: ClassVar[int]
+    normalizes: ClassVar[bool] = False  # to unit length
+    is_distance: ClassVar[bool] = False  # the lower the score, the nearer
+
+    columns: Floats | None = None  # the centres over the factors; a factor of 0 drops its column
+    largest: float = UNLIMITED  # of a placed entry
+    unit: float = 1.0  # of a length between placed rows
+
+    @classmethod
+    def fit(cls, found: Survey, standardize: bool, dtype: DType, is_dense: bool) -> Self:
+        largest = UNLIMITED if cls.normalizes else LARGEST[dtype.itemsize]
+        if not standardize:
+            return cls(None, largest)
+        if not is_dense:
+            raise ValueError(
+                f"standardize=True with metric {cls.name!r} would centre the sparse candidates; "
+                'pass them dense, or choose metric="euclidean", which needs no centring'
+            )
+        return cls(np.array([found.means, standard_factors(found)]), largest)
+
+    @cached_property
+    def kernel(self) -> MetricKernel:
+        return self.kernel_type(self.columns, self.largest, self.unit)
+
+    def dropping(self, columns: Mask) -> Self:
+        if not columns.any() or self.kernel.is_scale_free:
+            return self
+        return replace(self, columns=self._columns_or_identity(len(columns)) * ~columns)
+
+    def dropped(self, d: int) -> Mask:
+        return np.asarray(self._columns_or_identity(d)[1] == 0)
+
+    def for_stored_rows(self) -> Self:
+        """One that takes rows which are already placed."""
+        if self.columns is None:
+            return self
+        identity = np.array([np.zeros(self.columns.shape[1]), self.columns[1] != 0])
+        return replace(self, columns=identity, largest=UNLIMITED)
+
+    def _columns_or_identity(self, d: int) -> Floats:
+        return np.array([np.zeros(d), np.ones(d)]) if self.columns is None else self.columns
+
+    def encode(
+        self, table: Table, rows: slice | Ids, normalize: bool = True
+    ) -> tuple[Floats, Reports]:
         """These rows as they are stored, with NaN for their gaps, and a report on each."""
         block = table.block(rows)
-        reports = self.kernel.encode(block)
+        reports = self.kernel.encode(block, normalize)
         if count_status(reports, "infinite"):
-            table.reject_infinity()
+            first = np.argmax(reports["status"] == STATUS_CODES["infinite"])
+            table.reject_large(np.arange(table.n_rows)[rows][first])
         return block, reports
+
+    def place(self, table: Table, rows: slice | Ids) -> Floats:
+        """With NaN for every gap."""
+        block, reports = self.encode(table, rows, normalize=False)
+        block[reports["n_observed"] == 0] = np.nan
+        return block
+
+    def restore_units(self, placed: Floats, are_differences: bool = False) -> Floats:
+        """The inverse of placing. A dropped column gives 0."""
+        centres, factors = self._columns_or_identity(placed.shape[1])
+        rows = placed / np.where(factors == 0, np.inf, factors)
+        return rows if are_differences else rows + centres
+
+    def for_store(self, table: Table, rows: slice, n_threads: int) -> Encoded:
+        block, reports = self.encode(table, rows)
+        return Encoded(block, reports["n_observed"])
+
+    def encode_sparse(self, table: Table) -> Csr:
+        """Rows that have the same values in a scan as encoded ones. The centres must be 0."""
+        matrix = table.float64_csr()
+        if self.columns is not None:
+            with np.errstate(over="ignore"):
+                matrix.data *= self.columns[1, matrix.indices]
+        if len(large := np.flatnonzero(np.abs(matrix.data) > self.largest)):
+            table.reject_large(int(np.searchsorted(matrix.indptr, large[0], "right")) - 1)
+        return matrix
+
+    def lift(self, rows: Floats) -> Floats:
+        """Stored rows as vectors whose products with an embedding rank as the metric does."""
+        return rows
+
+    @staticmethod
+    def measure(vector: Floats, rows: Floats) -> Floats:
+        """The scores of encoded rows, in placed units."""
+        return rows @ vector
+
+    @staticmethod
+    @abstractmethod
+    def slopes(own: Floats, other: Floats, scores: Floats) -> Floats:
+        """The h for which an error e in one's own row enters the score as <h, e>."""
+
+    @staticmethod
+    @abstractmethod
+    def truth_given(
+        scores: Floats, along: Floats, square: Floats, square_variance: Floats
+    ) -> tuple[Floats, Floats]:
+        """The mean and the variance of the true scores. Those of <h, e> are 0 and `along`, and
+        those of |e|^2 are the last two."""
+
+    def state(self) -> dict[str, Any]:
+        state: dict[str, Any] = {"largest": self.largest, "unit": self.unit}
+        return state if self.columns is None else state | {"placing": self.columns}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], d: int) -> Self:
+        columns = state.get("placing")
+        require(
+            columns is None or (columns.shape == (2, d) and np.isfinite(columns).all()), "placing"
+        )
+        largest = check_real(state["largest"], "largest", 0, np.inf)
+        return cls(columns, largest, check_real(state["unit"], "unit", 0, np.inf))
+
+
+def standard_factors(found: Survey) -> Floats:
+    """A constant column keeps its units, as in scikit-learn."""
+    with np.errstate(over="ignore"):
+        factors = 1 / np.where(found.deviations == 0, 1, found.deviations)
+    if len(bad := np.flatnonzero(~np.isfinite(factors) | (factors == 0))):
+        raise ValueError(
+            f"the variance of column {bad[0]} is out of float64's range; rescale it, or replace "
+            "an entry that marks a missing value with NaN"
+        )
+    return factors

@@ -7,28 +7,16 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 
 from .._estimators.batches import answer
-from .._estimators.learned import Gaussian
 from .._estimators.options import Options
 from .._estimators.projection import Projection
 from .._inputs.table import SparseTable, Table, pair_result, read_table
 from .._kernels import Array, DType, Reports
-from .._kernels.lapack import mirror_lower
-from .._kernels.reports import STATUS_CODES
 from .._metrics.cosine import COSINE
-from .._repair.nearest_correlation import nearest_correlation
 from .._runtime.blocks import row_blocks
 from .._runtime.diagnostics import warn_of
 from .._runtime.threads import default_threads
 from .._stores import store_for
-from .._stores.dense import DenseStore
-from .._stores.sparse import encode_csr
-from .masked_cosine import masked_cosine
-
-# With gaps on both sides, this many complete rows are enough to calibrate against: see
-# GappyMatrix in benchmarks/matrices.py.
-ENOUGH_COMPLETE_ROWS = 50
-# Repair holds several matrices of this order, and takes minutes.
-MAX_REPAIRED_ROWS = 10_000
+from .gappy_cosines import gappy_cosines
 
 
 def cosine_similarity(X: ArrayLike, Y: ArrayLike | None = None, dense_output: bool = True) -> Any:
@@ -38,9 +26,8 @@ def cosine_similarity(X: ArrayLike, Y: ArrayLike | None = None, dense_output: bo
 
     - Without gaps, it is scikit-learn's.
     - With gaps on one side, that side is calibrated against the other, as by `Index`.
-    - With gaps on both sides, or in `X` alone, the rows with gaps are embedded by a
-      ``"gaussian"`` index of the complete rows, if those are enough. Otherwise the masked cosine
-      of all the rows is repaired by `nearest_correlation`, for up to 10,000 rows.
+    - With gaps on both sides, or in `X` alone, a ``"gaussian"`` model of the rows embeds them.
+      If they are too few to learn from, their masked cosine is repaired by `nearest_correlation`.
 
     Parameters
     ----------
@@ -85,7 +72,7 @@ def cosine_similarity(X: ArrayLike, Y: ArrayLike | None = None, dense_output: bo
         result = transposed.T
         warn_of(reports, right.name)
     else:
-        result, reports = _gappy_cosines(left, right, dtype)
+        result, reports = gappy_cosines(left, right, dtype)
         warn_of(reports, "X" if right is left else "X followed by Y")
     return pair_result(result, left, right, is_labelled=False)
 
@@ -97,7 +84,7 @@ Scaled = tuple[Any, Array | None]
 def _complete_rows(table: Table, dtype: DType) -> Scaled | None:
     """None if the table has a gap."""
     if isinstance(table, SparseTable):
-        unit = encode_csr(table, COSINE, dtype)
+        unit = COSINE.encode_sparse(table).astype(dtype, copy=False)
         return None if np.isnan(table.values.data).any() else (unit, None)
     if table.values.dtype.itemsize <= 8:
         rows = table.values.astype(dtype, copy=False)
@@ -140,45 +127,3 @@ def _projected_cosines(gappy: Table, complete: Table, dtype: DType) -> tuple[Arr
     store = store_for(complete.values).of(complete, COSINE, dtype)
     pipeline = Projection.fit(store, Options(), default_threads()).pipeline(store, COSINE)
     return result, answer(pipeline, gappy, default_threads(), result)
-
-
-def _gappy_cosines(left: Table, right: Table, dtype: DType) -> tuple[Array, Reports]:
-    result = np.zeros((left.n_rows, right.n_rows), dtype)
-    tables = [left] if right is left else [left, right]
-    reports = np.concatenate(
-        [
-            COSINE.encode(table, rows)[1]
-            for table in tables
-            for rows in row_blocks(*table.values.shape)
-        ]
-    )
-    is_sparse = any(isinstance(table, SparseTable) for table in tables)
-    rows: Any = (
-        scipy.sparse.vstack([scipy.sparse.csr_array(table.values) for table in tables], "csr")
-        if is_sparse
-        else np.vstack([table.values for table in tables])
-    )
-    is_complete = reports["status"] == STATUS_CODES["complete"]
-    used = np.flatnonzero(reports["status"] != STATUS_CODES["empty"])
-    first_of_y = 0 if right is left else left.n_rows
-
-    if is_complete.sum() >= ENOUGH_COMPLETE_ROWS and not is_sparse:
-        store = DenseStore.of(read_table(rows[is_complete], "X"), COSINE, dtype)
-        pipeline = Gaussian.fit(store, Options(), default_threads()).pipeline(store, COSINE)
-        vectors = np.empty(rows.shape, dtype)
-        answer(pipeline, read_table(rows, "X"), default_threads(), use_vectors=vectors.__setitem__)
-        np.matmul(vectors[: left.n_rows], vectors[first_of_y:].T, out=result)
-    elif len(used) <= MAX_REPAIRED_ROWS:
-        repaired = nearest_correlation(masked_cosine(rows[used].astype(np.float64)))
-        in_x, in_y = used < left.n_rows, used >= first_of_y
-        result[np.ix_(used[in_x], used[in_y] - first_of_y)] = repaired[np.ix_(in_x, in_y)]
-    else:
-        raise ValueError(
-            f"X and Y have too few complete dense rows to calibrate against, and {len(used):,} "
-            f"rows are too many to repair (at most {MAX_REPAIRED_ROWS:,}); fill the gaps with "
-            "simcalib.complete, or search the complete rows with simcalib.Index"
-        )
-    if right is left:
-        mirror_lower(result)
-        result[used, used] = 1
-    return result, reports

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import Floats, Reports
+from .._kernels import Floats, Ids, Reports
 from .._kernels.reports import STATUS_CODES, STATUS_NAMES, count_status
 
 Diagnosis = np.recarray[Any, np.dtype[Any]]
 
 
 class EmptyQueryWarning(UserWarning):
-    """A query had nothing observed, or only zeros. Its scores are 0 and its ids are -1."""
+    """A query or a candidate had nothing observed; or under the raw cosine, a query only zeros."""
 
 
 class ConvergenceWarning(UserWarning):
@@ -22,7 +22,7 @@ class ConvergenceWarning(UserWarning):
 _WARNINGS = {
     "empty": (
         EmptyQueryWarning,
-        "nothing observed, or only zeros; such a query scores 0 and has ids of -1",
+        "nothing observed, or only zeros under the raw cosine; it has no neighbours (ids of -1)",
     ),
     "max_iter": (
         ConvergenceWarning,
@@ -36,8 +36,18 @@ def warn_of(reports: Reports, name: str) -> None:
     for status, (category, text) in _WARNINGS.items():
         if count := count_status(reports, status):
             row = np.argmax(reports["status"] == STATUS_CODES[status])
-            others = f" and {count - 1} more" if count > 1 else ""
-            warnings.warn(f"row {row} of {name}{others}: {text}", category, stacklevel=3)
+            warnings.warn(f"{_naming(row, count, name)}: {text}", category, stacklevel=3)
+
+
+def warn_of_empty_rows(rows: Ids, name: str) -> None:
+    """Among candidates. Call this from a public function."""
+    if len(rows):
+        text = "nothing observed; such a row has no neighbours, and is never one"
+        warnings.warn(f"{_naming(rows[0], len(rows), name)}: {text}", EmptyQueryWarning, 3)
+
+
+def _naming(first: Any, count: int, name: str) -> str:
+    return f"row {first} of {name}" + (f" and {count - 1} more" if count > 1 else "")
 
 
 def diagnosis(reports: Reports, moved: Floats) -> Diagnosis:

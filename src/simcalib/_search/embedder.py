@@ -28,16 +28,19 @@ class Embeds:
         Returns
         -------
         ndarray of shape (m, d) or (d,)
-            Vectors of length at most 1, whose products with the unit-length candidates are
-            the similarities.
+            Vectors whose products with `Index.vectors` rank the candidates as a search does. For
+            the cosine and the correlation, their length is at most 1 and the products are the
+            similarities. A Euclidean index has d + 1 coordinates.
         """
         snapshot = self._snapshot
         snapshot.require_embedding()
         if missing is None and (found := snapshot.pipeline.run_plain(queries, 0, self._threads())):
             return found[0]
         table = snapshot.read_queries(queries, missing)
-        result = np.empty(table.values.shape, snapshot.store.dtype)
-        reports = answer(snapshot.pipeline, table, self._threads(), use_vectors=result.__setitem__)
+        m, d = table.values.shape
+        result = np.ones((m, d + snapshot.metric.kernel.n_lifted), snapshot.store.dtype)
+        use_vectors = result[:, :d].__setitem__
+        reports = answer(snapshot.pipeline, table, self._threads(), use_vectors=use_vectors)
         warn_of(reports, table.name)
         return result[0] if table.is_vector else result
 

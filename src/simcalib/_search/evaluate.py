@@ -1,50 +1,68 @@
 """`evaluate`: which estimator suits this data?"""
 
-import time
-import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._estimators import ESTIMATORS
-from .._estimators.tuning import hide_features
-from .._inputs.scalars import check_choice, check_count, check_random_state, check_real
+from .._estimators.base import Estimator
+from .._estimators.candidates import Candidates
+from .._estimators.masked import Exact, Masked
+from .._estimators.options import Options
+from .._inputs.scalars import check_choice, check_count, check_random_state
+from .._inputs.survey import warn_of_spreads
 from .._inputs.table import read_table
 from .._kernels import Floats
-from .._kernels.reports import STATUS_CODES
-from .._metrics.cosine import COSINE
-from .._runtime.blocks import row_blocks
-from .._runtime.diagnostics import EmptyQueryWarning
 from .._runtime.progress import progress_bar
-from .._stores import store_for
-from .index import Index
+from .._runtime.threads import default_threads
+from .baselines import BASELINES, filled, mean_fill
+from .fill import fill
+from .judge import Judge, Method, Split, columns_that_count, split
+from .scenarios import read_scenarios
 from .scoreboard import Evaluation, Score
+from .snapshot import Snapshot
+
+WITH_OWN_GAPS = "the whole rows; the candidates were given the gaps of random rows of the table"
+WITHOUT_WHOLE_ROWS = (
+    "masked scores of the rows as they are, since too few are whole. Each method fills only the "
+    "entries that were hidden, so what it gains by filling the candidates is not counted"
+)
 
 
 def evaluate(
     data: ArrayLike,
-    missing: float | Sequence[float] = (0.2, 0.5, 0.8),
+    missing: Any = (0.2, 0.5, 0.8),
     k: int = 10,
     *,
+    metric: str = "cosine",
+    standardize: bool = False,
     estimators: Sequence[str] | None = None,
     n_queries: int = 200,
     random_state: int | np.random.Generator | None = 0,
     progress: bool | None = None,
 ) -> Evaluation:
-    """Compare the estimators on your own data, beside filling with zeros or means.
+    """Compare the estimators on your own data, beside filling with zeros, means or neighbours.
 
-    Some complete rows become queries and lose features at random. The rest are the candidates.
+    Some rows become queries and lose entries. The rest are the candidates.
 
     Parameters
     ----------
     data : array_like or sparse matrix of shape (n, d)
-        Rows that have gaps are left out.
-    missing : float or sequence of floats
-        The shares of features to hide, each between 0 and 1.
+        If it has gaps, its whole rows are the truth, and the candidates get gaps like the table's.
+        If under a quarter and under 1,000 are whole, the truth is the masked score of the rows as
+        they are. The result says which. Of sparse data, the rows with gaps are left out,
+        and so are the columns of zeros, unless the metric is the correlation.
+    missing : float, "blocks", column names, boolean masks, or a list of these
+        What the queries lose: a share between 0 and 1, at random; a run of half of the columns;
+        the columns named or numbered; or for each query one of the example masks, of shape (d,) or
+        (r, d), such as ``frame.isna()``.
     k : int
         The number of neighbours that recall counts.
+    metric, standardize
+        As for `Index`.
     estimators : sequence of str
         Those to compare; by default, all that take such data.
     n_queries : int
@@ -59,83 +77,87 @@ def evaluate(
     Evaluation
         Prints as a table, and has ``best``, ``scores``, ``to_frame()`` and ``plot()``.
     """
-    shares = [check_real(share, "missing", 0, 1) for share in np.ravel(missing).tolist()]
-    if estimators is None:
-        is_dense = store_for(data).is_dense
-        estimators = [name for name, kind in ESTIMATORS.items() if is_dense or not kind.needs_dense]
+    table = read_table(data, "data", vector_ok=False)
+    kept = columns_that_count(table, metric)
+    scenarios = read_scenarios(missing, kept, table.columns)
+    names_of_kept = table.columns or tuple(np.flatnonzero(kept).tolist())
+    if not kept.all():
+        table.values = table.values[:, np.flatnonzero(kept)]
     names = [estimators] if isinstance(estimators, str) else estimators
-    names = [check_choice(name, "estimators", ESTIMATORS) for name in dict.fromkeys(names)]
-    if not shares or not names:
-        raise ValueError(f"{'estimators' if shares else 'missing'} is empty; pass at least one")
+    kinds = [ESTIMATORS[check_choice(name, "estimators", ESTIMATORS)] for name in names or ()]
+    if names is not None and not kinds:
+        raise ValueError("estimators is empty; pass at least one")
     k = check_count(k, "k")
     rng = check_random_state(random_state)
-    candidates, complete = _split(data, check_count(n_queries, "n_queries"), k, rng)
-    n = candidates.shape[0]
-    m, d = complete.shape
-    gappy = {
-        share: np.where(hide_features(np.full(m, share), d, rng), np.nan, complete)
-        for share in sorted(shares)
-    }
-    seed = int(rng.integers(2**31))
-    means = (candidates / np.float64(n)).sum(axis=0)
+    needs_whole = not all(kind.takes_gaps for kind in kinds)
+    rows = split(table, check_count(n_queries, "n_queries"), k, needs_whole, rng)
+    contest = _Contest(rows, metric, standardize, int(rng.integers(2**31)))
+    for kind in kinds:
+        kind.check(contest.options, contest.truth)
+    kinds = list(dict.fromkeys(kinds)) or list(filter(contest.admits, ESTIMATORS.values()))
+    if not (contest.truth.standardize or (contest.truth.is_raw_cosine and not rows.has_gaps)):
+        warn_of_spreads(contest.truth.survey, replace(table, columns=names_of_kept))
 
     scores = []
-    with (
-        progress_bar(progress, "evaluate", (len(names) + 2) * len(gappy)) as count_step,
-        warnings.catch_warnings(action="ignore", category=EmptyQueryWarning),
-    ):
-        judge = _Judge(Index(candidates, "masked"), complete, k)
-        raw_errors = {share: judge.squared_error(judge.plain, gappy[share]) for share in gappy}
-        for name, fill in [("zero fill", 0), ("mean fill", means), *((n, None) for n in names)]:
-            index = judge.plain if fill is not None else Index(candidates, name, random_state=seed)
-            for share, queries in gappy.items():
-                if fill is not None:
-                    queries = np.where(np.isnan(queries), fill, queries)
-                error = judge.squared_error(index, queries)
-                error = error / raw_errors[share] if raw_errors[share] else np.nan
-                scores.append(Score(name, share, error, *judge.recall_and_seconds(index, queries)))
+    methods = [*BASELINES, *(kind.name for kind in kinds)]
+    with progress_bar(progress, "evaluate", len(methods) * len(scenarios)) as count_step:
+        judge = Judge(contest.true_search, rows.queries, k, default_threads())
+        masks = [judge.masks(scenario, rng) for scenario in scenarios]
+        masked = contest.method(Masked.name)
+        raw = [judge.measure(masked, hidden) for hidden in masks]
+        del masked
+        for name in methods:
+            method = None if name == Masked.name else contest.method(name)
+            for scenario, hidden, of_masked in zip(scenarios, masks, raw, strict=True):
+                error, *rest = of_masked if method is None else judge.measure(method, hidden)
+                error = error / of_masked[0] if of_masked[0] else np.nan
+                scores.append(Score(name, scenario.label, error, *rest))
                 count_step()
-    return Evaluation(tuple(scores), k, n, m)
+            del method
+    truth = WITHOUT_WHOLE_ROWS if not rows.is_whole else WITH_OWN_GAPS if rows.has_gaps else None
+    return Evaluation(tuple(scores), k, rows.candidates.shape[0], rows.queries.shape[0], truth)
 
 
-class _Judge:
-    """Knows the true cosines of the queries."""
+class _Contest:
+    """Builds each method on the same candidates."""
 
-    def __init__(self, plain: Index, complete: Floats, k: int) -> None:
-        self.plain = plain
-        self._complete = complete
-        self._k = k
-        self._true_ids = plain.search(complete, k)[1]
+    def __init__(self, rows: Split, metric: str, standardize: bool, seed: int) -> None:
+        self._rows = rows
+        self._how = metric, standardize
+        self.options = Options(seed=seed, calibrates=False)
+        self.truth = self._read(rows.true_candidates)
+        self.true_search = Snapshot.build(self.truth, Exact, self.options, default_threads())
 
-    def squared_error(self, index: Index, queries: Floats) -> float:
-        total = 0.0
-        for rows in row_blocks(len(queries), len(index)):
-            errors = index.similarity(queries[rows]) - self.plain.similarity(self._complete[rows])
-            total += np.sum(errors**2, dtype=np.float64)
-        return float(total)
+    def admits(self, kind: type[Estimator]) -> bool:
+        try:
+            kind.check(self.options, self.truth)
+        except ValueError:
+            return False
+        return kind.takes_gaps or self._rows.is_whole
 
-    def recall_and_seconds(self, index: Index, queries: Floats) -> tuple[float, float]:
-        start = time.perf_counter()
-        ids = index.search(queries, self._k)[1]
-        seconds = (time.perf_counter() - start) / len(queries)
-        found = [np.isin(true, row) for true, row in zip(self._true_ids, ids, strict=True)]
-        return float(np.mean(found)), seconds
+    def method(self, name: str) -> Method:
+        rows, n_threads = self._rows, default_threads()
+        if name in BASELINES:
+            baseline = BASELINES[name](rows.candidates, self._how[1], n_threads)
+            if rows.is_whole and rows.has_gaps:
+                return Method(self._build(filled(rows.candidates, baseline), Exact), baseline)
+            return Method(self.true_search, baseline)
+        kind = ESTIMATORS[name]
+        if rows.has_gaps and not kind.takes_gaps:
+            means = mean_fill(rows.candidates, self._how[1], n_threads)
+            return Method(self._build(filled(rows.candidates, means), kind))
+        snapshot = self._build(rows.candidates, kind)
+        if rows.is_whole or kind is Masked:
+            return Method(snapshot)
 
+        def fill_by_model(queries: Floats) -> None:
+            queries[:] = fill(snapshot, read_table(queries, "data"), False, n_threads)[0]
 
-def _split(data: ArrayLike, n_queries: int, k: int, rng: np.random.Generator) -> tuple[Any, Floats]:
-    table = read_table(data, "data", vector_ok=False)
-    values = table.values
-    if values.shape[1] < 2:
-        raise ValueError("data has under two columns, so none can be hidden; pass more features")
-    is_usable = [
-        COSINE.encode(table, rows)[1]["status"] == STATUS_CODES["complete"]
-        for rows in row_blocks(*values.shape)
-    ]
-    usable = rng.permutation(np.flatnonzero(np.concatenate([[], *is_usable])))
-    m = min(n_queries, max(1, len(usable) // 5))
-    if len(usable) - m <= k:
-        raise ValueError(
-            f"data has {len(usable)} complete non-zero rows, too few to rank k = {k} candidates; "
-            "pass more rows or a smaller k"
-        )
-    return values[usable[m:]], table.block(usable[:m])
+        return Method(self.true_search, fill_by_model)
+
+    def _read(self, rows: Any) -> Candidates:
+        return Candidates.read(rows, "data", None, *self._how)
+
+    def _build(self, rows: Any, kind: type[Estimator]) -> Snapshot:
+        candidates = self.truth if rows is self._rows.true_candidates else self._read(rows)
+        return Snapshot.build(candidates, kind, self.options, default_threads())

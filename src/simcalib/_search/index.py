@@ -2,43 +2,46 @@
 
 import os
 import threading
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .._estimators import ESTIMATORS
-from .._estimators.batches import answer
+from .._estimators.candidates import Candidates
 from .._estimators.options import check_options
-from .._inputs.out import check_out
-from .._inputs.scalars import check_choice, check_count, check_float_dtype, check_threads
-from .._kernels import Array, DType, Floats, Ids
-from .._kernels.reports import STATUS_CODES
-from .._metrics.cosine import COSINE
-from .._runtime.diagnostics import Diagnosis, diagnosis, warn_of
-from .._stores import store_for
+from .._estimators.projection import Projection
+from .._inputs.ids import check_ids
+from .._inputs.scalars import check_choice, check_count, check_flag, check_threads
+from .._inputs.survey import warn_of_spreads
+from .._kernels import Array, DType, Ids
+from .._runtime.diagnostics import Diagnosis, diagnosis, warn_of, warn_of_empty_rows
 from . import saving
+from .diagnose import distances_moved
 from .embedder import Embedder, Embeds
+from .fill import fill
 from .labels import RowLabels
 from .matrix import whole_matrix
-from .snapshot import Snapshot
+from .scores import score_all
+from .snapshot import Snapshot, check_k, default_estimator
 
 
 class Index(Embeds):
-    """Cosine search of complete candidates, for queries that may have missing features.
+    """Rows to search, for queries with missing values. The rows may have gaps too.
 
     Parameters
     ----------
     candidates : array_like or sparse matrix of shape (n, d)
-        One candidate a row, without gaps. The index keeps its own copy. A Dask array stays in
-        its blocks, which are searched where they lie.
-    estimator : {"projection", "gaussian", "local", "masked"}
-        ``"masked"`` is the cosine over the query's observed features; the others are valid.
-        ``"projection"`` is the nearest valid result, never farther from the truth.
+        One candidate a row. NaN marks a missing value; sparse rows must have none. The index keeps
+        its own copy. A Dask array stays in its blocks, which are searched where they lie.
+    estimator : {"local", "gaussian", "projection", "masked"}, optional
         ``"gaussian"`` infers the gaps from how the candidates' features vary together.
-        ``"local"`` also draws on the query's neighbours, and usually has the best recall.
-        A warning names any option below that was given, and that it ignores.
+        ``"local"`` also draws on a row's neighbours, and usually has the best recall.
+        ``"masked"`` compares the features that both rows have; its scores need not be valid.
+        ``"projection"`` is the valid result nearest to that, never farther from the truth. It
+        needs complete candidates and the *raw cosine*, that is, without `standardize`, and is
+        the default for those. Otherwise the default is ``"local"``, or for sparse rows
+        ``"masked"``. A warning names any option below that was given, and that it ignores.
     solver : {"auto", "newton", "quasi-newton", "bisection", "cg", "taylor"}
         How ``"projection"`` is solved. The first three share an eigendecomposition and are
         exact. ``"cg"`` needs none, and ``"auto"`` chooses between it and ``"newton"``.
@@ -57,19 +60,27 @@ class Index(Embeds):
     sample : int, optional
         ``"projection"`` calibrates against this many random candidates, and ``"local"`` finds
         its neighbours among them, so that `embed` does not depend on n. All candidates are
-        still searched, and results stay valid.
+        still searched, and results stay valid. With gappy candidates, or any metric but the raw
+        cosine, ``"local"`` takes 8,192 to 32,768 unless told.
     random_state : int, numpy.random.Generator or None
         Seeds the choice of the sample, and of the candidates held out to choose the weights.
+    metric : {"cosine", "correlation", "inner_product", "euclidean"}
+        Under the raw cosine with complete candidates, a query may have any scale. Every other
+        index needs its queries in the candidates' units.
+    standardize : bool
+        Give each column a mean of 0 and a standard deviation of 1, as learned from the observed
+        entries of `candidates`, in every row and query.
     ridge, neighbor_weight, shrinkage : float, optional
         Weights of ``"gaussian"`` and ``"local"``, which fitting chooses unless they are given:
-        what is added to the diagonal of the candidates' second moment, as a share of its mean;
-        the weight of the neighbours' second moment beside it (``"local"`` only); and how much
-        the uncertainty of the gaps shortens the embedding, where 1 is what the model implies.
+        what is added to the diagonal of the model's second moment, as a share of its mean; the
+        weight of the neighbours beside that moment (``"local"`` only); and how much the
+        uncertainty of the gaps shortens the embedding, where 1 is what the model implies (only
+        under the raw cosine with complete candidates).
 
     See Also
     --------
+    knn : Builds an index and searches it, in one call.
     evaluate : Compares the estimators on your data.
-    complete : Fills the gaps of would-be candidates.
 
     Examples
     --------
@@ -82,7 +93,7 @@ class Index(Embeds):
     def __init__(
         self,
         candidates: ArrayLike,
-        estimator: str = "projection",
+        estimator: str | None = None,
         solver: str = "auto",
         tol: float | None = None,
         max_iter: int | None = None,
@@ -91,26 +102,28 @@ class Index(Embeds):
         sample: int | None = None,
         random_state: int | np.random.Generator | None = 0,
         *,
+        metric: str = "cosine",
+        standardize: bool = False,
         ridge: float | None = None,
         neighbor_weight: float | None = None,
         shrinkage: float | None = None,
     ) -> None:
-        kind = ESTIMATORS[check_choice(estimator, "estimator", ESTIMATORS)]
-        given = {"solver": solver, "tol": tol, "max_iter": max_iter, "sample": sample}
-        weights = {"ridge": ridge, "neighbor_weight": neighbor_weight, "shrinkage": shrinkage}
-        options = check_options(estimator, kind.takes, random_state, given, weights)
         self._n_threads = check_threads(n_threads)
         self._write_locks: dict[int, threading.Lock] = {}
-
-        store_kind = store_for(candidates)
-        table = store_kind.read(candidates, "candidates")
-        dtype = table.float_dtype if dtype is None else check_float_dtype(dtype)
-        if 0 in table.values.shape:
-            raise ValueError("candidates is empty; pass at least one row and one column")
-        kind.check(options, store_kind, table.values.shape)
-        store = store_kind.of_complete(table, COSINE, dtype)
-        fitted = kind.fit(store, options, self._threads())
-        self._snapshot = Snapshot(COSINE, store, fitted, table.columns, RowLabels(table.row_labels))
+        given = {"solver": solver, "tol": tol, "max_iter": max_iter, "sample": sample}
+        weights = {"ridge": ridge, "neighbor_weight": neighbor_weight, "shrinkage": shrinkage}
+        rows = Candidates.read(candidates, "candidates", dtype, metric, standardize)
+        if estimator is None:
+            if rows.is_raw_cosine:  # the choice reads every row, so refuse what we can before it
+                Projection.check(check_options("projection", Projection.takes, 0, given, {}), rows)
+            estimator = default_estimator(rows)
+        kind = ESTIMATORS[check_choice(estimator, "estimator", ESTIMATORS)]
+        options = check_options(estimator, kind.takes, random_state, given, weights)
+        kind.check(options, rows)
+        self._snapshot = Snapshot.build(rows, kind, options, self._threads())
+        if not (rows.standardize or rows.is_scale_free):
+            warn_of_spreads(rows.survey, rows.table)
+        warn_of_empty_rows(self._snapshot.store.empty_rows(), "candidates")
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -128,6 +141,11 @@ class Index(Embeds):
         return self._snapshot.estimator.name
 
     @property
+    def metric(self) -> str:
+        """The name of the metric."""
+        return self._snapshot.metric.name
+
+    @property
     def solver(self) -> str | None:
         """The solver in use, with ``"auto"`` resolved; None if the estimator has none."""
         return self._snapshot.estimator.solver
@@ -142,10 +160,11 @@ class Index(Embeds):
 
     def __repr__(self) -> str:
         n, d = self.shape
-        return f"<simcalib.Index of {n} x {d} {self.dtype}, estimator={self.estimator!r}>"
+        metric = "" if self.metric == "cosine" else f", metric={self.metric!r}"
+        return f"<simcalib.Index of {n} x {d} {self.dtype}, estimator={self.estimator!r}{metric}>"
 
     def search(self, queries: ArrayLike, k: int = 10, *, missing: Any = None) -> tuple[Array, Ids]:
-        """Find each query's k most similar candidates.
+        """Find each query's k nearest candidates.
 
         Parameters
         ----------
@@ -160,14 +179,15 @@ class Index(Embeds):
         Returns
         -------
         scores : ndarray of shape (m, k)
-            Best first, with ties broken by the lower id.
+            Best first, with ties broken by the lower id: falling similarities, or rising
+            Euclidean distances.
         ids : int64 ndarray of shape (m, k)
-            Row numbers of the candidates; -1 for an empty query.
+            Row numbers of the candidates. Where none is left to compare, as for an empty query,
+            the id is -1 and the score an infinity; under the raw cosine, an empty query scores 0.
         """
         snapshot = self._snapshot
         n_threads = self._threads()
-        if (k := check_count(k, "k")) > (n := snapshot.store.shape[0]):
-            raise ValueError(f"k is {k}, but there are only {n} candidates; pass k <= {n}")
+        k = check_k(check_count(k, "k"), snapshot.store.shape[0])
         if missing is None and (found := snapshot.pipeline.run_plain(queries, k, n_threads)):
             return found
         table = snapshot.read_queries(queries, missing)
@@ -175,10 +195,34 @@ class Index(Embeds):
         warn_of(reports, table.name)
         return (scores[0], ids[0]) if table.is_vector else (scores, ids)
 
+    def neighbors(self, k: int = 10) -> tuple[Array, Ids]:
+        """Find each candidate's k nearest among the others.
+
+        Parameters
+        ----------
+        k : int
+            Less than the number of candidates.
+
+        Returns
+        -------
+        scores, ids : ndarray of shape (n, k)
+            As from `search`.
+        """
+        snapshot = self._snapshot
+        k = check_k(check_count(k, "k"), snapshot.store.shape[0], is_among_others=True)
+        scores, ids, reports = snapshot.neighbors(k, self._threads())
+        warn_of(reports, "candidates")
+        return scores, ids
+
     def similarity(
-        self, queries: ArrayLike, out: Array | None = None, *, missing: Any = None
+        self,
+        queries: ArrayLike,
+        out: Array | None = None,
+        *,
+        missing: Any = None,
+        return_std: bool = False,
     ) -> Any:
-        """Estimate the cosine of each query with every candidate.
+        """Estimate each query's cosine, correlation or inner product with every candidate.
 
         Parameters
         ----------
@@ -186,28 +230,102 @@ class Index(Embeds):
             As for `search`.
         out : ndarray, optional
             A C-contiguous array of the result's shape and the index's dtype, to fill and return.
+        return_std : bool
+            Also say how far each score may be off, for the gaps on both sides. About 90% of the
+            true scores lie within 1.645 `std`. It needs ``"gaussian"`` or ``"local"``.
 
         Returns
         -------
-        ndarray of shape (m, n) or (n,)
-            Labelled, as a DataFrame or Series, if `queries` is one and there is no `out`.
+        scores : ndarray of shape (m, n) or (n,)
+            Labelled, as a DataFrame or Series, if `queries` is one and there is no `out`. NaN for
+            a pair with nothing to compare, except that the raw cosine gives 0.
+        std : of the same shape and kind, if asked for
+        """
+        snapshot = self._snapshot
+        if snapshot.metric.is_distance:
+            raise ValueError(f"metric {self.metric!r} has no similarity; call `distance`")
+        table = snapshot.read_queries(queries, missing)
+        result, reports = score_all(snapshot, table, out, False, return_std, self._threads())
+        warn_of(reports, table.name)
+        return result
+
+    def distance(
+        self,
+        queries: ArrayLike,
+        out: Array | None = None,
+        *,
+        missing: Any = None,
+        return_std: bool = False,
+    ) -> Any:
+        """Estimate each query's distance from every candidate: Euclidean, or 1 - `similarity`.
+
+        Parameters
+        ----------
+        queries, out, missing, return_std
+            As for `similarity`.
+
+        Returns
+        -------
+        distances : ndarray of shape (m, n) or (n,)
+            As from `similarity`. With ``"masked"``, the Euclidean ones are those of
+            scikit-learn's ``nan_euclidean_distances``.
+        std : of the same shape and kind, if asked for
+        """
+        snapshot = self._snapshot
+        if not (snapshot.metric.is_distance or snapshot.metric.normalizes):
+            raise ValueError(f"metric {self.metric!r} has no distance; call `similarity`")
+        table = snapshot.read_queries(queries, missing)
+        flips = snapshot.metric.normalizes
+        result, reports = score_all(snapshot, table, out, flips, return_std, self._threads())
+        warn_of(reports, table.name)
+        return result
+
+    def fill(self, queries: ArrayLike, *, missing: Any = None, return_std: bool = False) -> Any:
+        """Fill the gaps of rows, as ``"gaussian"`` or ``"local"`` does before it compares them.
+
+        Parameters
+        ----------
+        queries, missing
+            As for `search`.
+        return_std : bool
+            Also say how far each fill may be off. About 90% of the true values lie within
+            1.645 `std`.
+
+        Returns
+        -------
+        filled : ndarray of shape (m, d) or (d,)
+            In the rows' own units and column order, with the observed entries unchanged. float32
+            if `queries` is. Labelled if `queries` is a pandas DataFrame or Series.
+        std : of the same shape and kind, if asked for
+            0 for an observed entry.
         """
         snapshot = self._snapshot
         table = snapshot.read_queries(queries, missing)
+        filled, std = fill(snapshot, table, check_flag(return_std, "return_std"), self._threads())
+        return table.like(filled) if std is None else (table.like(filled), table.like(std))
+
+    def vectors(self, ids: ArrayLike | None = None) -> Any:
+        """The candidates as they are stored, to put into an inner-product index that `embed` feeds.
+
+        Parameters
+        ----------
+        ids : array_like of int, optional
+            Row numbers, in any shape. By default, all.
+
+        Returns
+        -------
+        ndarray of shape ids.shape + (d,)
+            A Euclidean index has d + 1 coordinates. Sparse candidates give a CSR array, and
+            ``"masked"`` keeps NaN for the gaps. An empty row is all zeros.
+        """
+        snapshot = self._snapshot
         n = snapshot.store.shape[0]
-        dtype = snapshot.store.dtype
-        result = (
-            np.empty((table.n_rows, n), dtype) if out is None else check_out(out, n, dtype, table)
-        )
-        warn_of(answer(snapshot.pipeline, table, self._threads(), result), table.name)
-        if out is not None:
-            return out
-        return table.like_rows(
-            result, None if table.row_labels is None else snapshot.labels.for_rows(n)
-        )
+        ids = np.arange(n) if ids is None else check_ids(ids, n)
+        vectors = snapshot.store.vectors(ids.ravel(), snapshot.metric)
+        return vectors if ids.ndim == 1 else vectors.reshape(*ids.shape, vectors.shape[1])
 
     def matrix(self, queries: ArrayLike, joint: bool = False, *, missing: Any = None) -> Any:
-        """One valid similarity matrix, of the candidates and then the queries.
+        """One valid matrix of cosines or correlations, of the candidates and then the queries.
 
         Parameters
         ----------
@@ -252,8 +370,8 @@ class Index(Embeds):
             Read a field as ``info.status`` or ``info["status"]``.
 
             status
-                ``"complete"``: no gaps, so the plain cosine. ``"empty"``: nothing observed, or
-                only zeros. ``"raw"``: left as the masked cosine. ``"interior"`` or
+                ``"complete"``: no gaps, so the plain score. ``"empty"``: nothing observed, or
+                only zeros. ``"raw"``: left as the masked score. ``"interior"`` or
                 ``"boundary"``: the embedding is inside or on the unit sphere. ``"max_iter"``:
                 valid, but not converged. ``"estimated"``: from a learned estimator.
                 ``"taylor"``: Algorithm 2 gave a valid result. ``"handed_over"``: it did not,
@@ -263,30 +381,14 @@ class Index(Embeds):
             iterations
                 The solver's steps.
             moved
-                The Euclidean distance from the masked cosines to the result.
+                The Euclidean distance from the masked scores to the result.
             n_observed
                 The number of features that are not missing.
         """
         snapshot = self._snapshot
         table = snapshot.read_queries(queries, missing)
-        store = snapshot.store.kernel
-        n_threads = self._threads()
-        moved = np.zeros(table.n_rows)
-
-        def measure(rows: slice, vectors: Floats) -> None:
-            before, after = np.empty((2, len(vectors), store.shape[0]), store.dtype)
-            store.score(
-                snapshot.metric.encode(table, rows)[0],
-                snapshot.metric.masked_source,
-                before,
-                n_threads,
-            )
-            store.score(vectors, snapshot.pipeline.estimator.source, after, n_threads)
-            moved[rows] = np.linalg.norm(after - before, axis=1)
-
-        reports = answer(snapshot.pipeline, table, n_threads, None, None, measure, store.shape[0])
+        reports, moved = distances_moved(snapshot, table, self._threads())
         warn_of(reports, table.name)
-        moved[reports["status"] == STATUS_CODES["complete"]] = 0
         info = diagnosis(reports, moved)
         return info[0] if table.is_vector else info
 
@@ -300,16 +402,21 @@ class Index(Embeds):
         Parameters
         ----------
         rows : array_like or sparse matrix of shape (m, d) or (d,)
-            Without gaps.
+            With gaps, unless the index is sparse or its estimator is ``"projection"``.
         """
         # A forked child gets a lock of its own, as its copy of the parent's may be held for good.
         with self._write_locks.setdefault(os.getpid(), threading.Lock()):
-            self._snapshot = self._snapshot.with_rows(rows, self._threads())
+            n = len(self)
+            snapshot = self._snapshot.with_rows(rows, self._threads())
+            empty_rows = snapshot.store.empty_rows()
+            warn_of_empty_rows(empty_rows[empty_rows >= n] - n, "rows")
+            self._snapshot = snapshot
 
     def embedder(self) -> Embedder:
         """An object with this index's `embed` that does not keep all the candidates.
 
         ``"gaussian"`` needs none of them. ``"projection"`` and ``"local"`` keep their `sample`.
+        Without one, ``"projection"`` refuses, and ``"local"`` embeds as ``"gaussian"`` does.
 
         Returns
         -------
@@ -318,8 +425,9 @@ class Index(Embeds):
         """
         snapshot = self._snapshot
         snapshot.require_embedding()
-        store = snapshot.estimator.rows_for_embedding(snapshot.store)
-        return Embedder(replace(snapshot, store=store, labels=RowLabels()), self._n_threads)
+        store, estimator = snapshot.estimator.for_embedding(snapshot.store)
+        small = Snapshot(snapshot.metric, store, estimator, snapshot.columns, RowLabels())
+        return Embedder(small, self._n_threads)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the index to one file. A failure leaves any previous file whole.

@@ -24,6 +24,13 @@ def whole_matrix(
     snapshot: Snapshot, table: Table, joint: bool, n_threads: int
 ) -> tuple[Array, Reports]:
     store = snapshot.intact_store("matrix")
+    if not snapshot.metric.normalizes:
+        raise ValueError(
+            f"matrix has a unit diagonal, which metric {snapshot.metric.name!r} has not; "
+            'use `similarity` or `distance`, or build the index with metric="cosine"'
+        )
+    if joint and snapshot.metric.masked_source != MASKED_COSINES:
+        raise ValueError('joint=True needs metric="cosine"; pass joint=False')
     n = store.shape[0]
     m = table.n_rows
     if joint and m:

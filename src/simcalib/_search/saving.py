@@ -13,15 +13,22 @@ from .._io import container
 from .._io.container import Arrays, require
 from .._io.labels import SavedLabels, from_json, to_json
 from .._metrics import METRICS
+from .._metrics.cosine import COSINE
 from .._stores import STORES
 from .._stores.base import MemoryStore
 from .labels import RowLabels
 from .snapshot import Snapshot
 
 # Checking these would read all that a memory map is meant to leave on disk.
-GROWS_WITH_N = "candidates", "row_labels"
-# What the first release left out of the header, besides the store.
-ONCE_IMPLIED = {"metric": "cosine", "given_weights": {}, "most_neighbors": 31}
+GROWS_WITH_N = "candidates", "candidates.gaps", "candidates.doubts", "row_labels"
+# What format 1 leaves out of the header, besides the store.
+ONCE_IMPLIED = {
+    "metric": "cosine",
+    **COSINE.state(),
+    "given_weights": {},
+    "most_neighbors": 31,
+    "minor_variance": 0.0,
+}
 
 
 def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
@@ -46,7 +53,7 @@ def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
         arrays["row_labels"] = labels.values
     if estimator.sample is not None:
         arrays |= estimator.sample.state("sample")
-    learned = estimator.state()
+    learned = dict(**snapshot.metric.state(), **estimator.state())
     more = {
         name: learned.pop(name) for name in list(learned) if isinstance(learned[name], np.ndarray)
     }
@@ -67,10 +74,11 @@ def load(path: str | os.PathLike[str], mmap: bool) -> Snapshot:
 
 
 def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
-    metric = METRICS[check_choice(header["metric"], "metric", METRICS)]
+    metric_kind = METRICS[check_choice(header["metric"], "metric", METRICS)]
     store_kind = STORES[check_choice(header["store"], "store", STORES)]
     kind = ESTIMATORS[check_choice(header["estimator"], "estimator", ESTIMATORS)]
     n, d = (check_count(length, "shape") for length in header["shape"])
+    metric = metric_kind.restore(header | arrays, d)
     eps = check_real(header["data_eps"], "data_eps", 0, 1)
     saved = {
         "solver": header["settings"]["method"],
@@ -83,6 +91,8 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
     if not issubclass(store_kind, MemoryStore):
         raise ValueError(f"a {store_kind.name} store is never saved")
     store = store_kind.restore(arrays, "candidates", (n, d), eps)
+    require(kind.takes_gaps or not store.has_gaps, "estimator")
+    require(metric.kernel.is_scale_free or not kind.needs_raw_cosine, "metric")
     estimator = kind.restore(header | arrays, store, options)
     if any(name.partition(".")[0] == "sample" for name in arrays):
         sample = store_kind.restore(arrays, "sample", (header["sample"], d), eps)

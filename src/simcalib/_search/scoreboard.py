@@ -1,5 +1,6 @@
 """The result of `evaluate`, as text, as a DataFrame and as a figure."""
 
+import textwrap
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from .._runtime.extras import import_extra
 
 class Score(NamedTuple):
     method: str
-    missing: float
+    missing: float | str
     error: float
     recall: float
     seconds_per_query: float
@@ -22,23 +23,28 @@ class Evaluation:
     Attributes
     ----------
     scores : tuple of named tuples
-        One for each ``method`` and share ``missing``. ``error`` is the squared error of the
-        cosines as a share of the masked cosine's, or NaN if that is 0. ``recall`` is the share
-        of the true k neighbours found. ``seconds_per_query`` is that of one batch.
+        One for each ``method`` and kind of gap: ``missing`` is a share, or else a label. ``error``
+        is the squared error of the scores as a share of the masked ones', or NaN if that is 0.
+        ``recall`` is the share of the true k neighbours found. ``seconds_per_query`` is that of
+        a batch, with any filling.
     k, n_candidates, n_queries : int
+    truth : str or None
+        What was measured against, if the data has gaps.
     """
 
     scores: tuple[Score, ...]
     k: int
     n_candidates: int
     n_queries: int
+    truth: str | None = None
 
     @property
     def best(self) -> str:
         """The estimator with the highest mean recall; of equals, the one with the least error."""
         methods = self._by_method()
+        names = [method for method in methods if method in ESTIMATORS]
         return max(
-            (method for method in methods if method in ESTIMATORS),
+            [name for name in names if self.truth is None or ESTIMATORS[name].takes_gaps] or names,
             key=lambda method: (
                 sum(score.recall for score in methods[method]),
                 -sum(score.error for score in methods[method]),
@@ -50,41 +56,58 @@ class Evaluation:
         return import_extra("pandas", "pandas").DataFrame(list(self.scores))
 
     def plot(self) -> Any:
-        """Draw error, recall and time against the share missing; return the Matplotlib figure."""
+        """Draw error, recall and time against what is missing; return the Matplotlib figure."""
         pyplot = import_extra("matplotlib.pyplot", "plot")
         figure, axes = pyplot.subplots(1, 3, figsize=(11, 3.3), layout="constrained")
+        has_labels = any(isinstance(score.missing, str) for score in self.scores)
         for method, scores in self._by_method().items():
             _, missing, *measures = zip(*scores, strict=True)
             for panel, values in zip(axes, measures, strict=True):
-                panel.plot(missing, values, "o-" if method in ESTIMATORS else "o:", label=method)
+                panel.plot(
+                    list(map(_heading, missing)) if has_labels else missing,
+                    values,
+                    "o-" if method in ESTIMATORS else "o:",
+                    label=method,
+                )
         labels = "squared error (masked = 1)", f"recall@{self.k}", "seconds per query"
         for panel, label, scale in zip(axes, labels, ("log", "linear", "log"), strict=True):
-            panel.set(xlabel="share of features missing", ylabel=label, yscale=scale)
+            panel.set(xlabel="missing", ylabel=label, yscale=scale)
         figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center")
         return figure
 
     def __repr__(self) -> str:
+        order = list(dict.fromkeys(score.missing for score in self.scores))
+        width = max(7, *(len(_heading(missing)) for missing in order))
+        measures = f"{'error':>9}{f'recall@{self.k}':>11}{'us/query':>10}"
         lines = [
             f"{self.n_queries} queries against {self.n_candidates} candidates",
             "",
-            f"missing  method     {'error':>9}{f'recall@{self.k}':>11}{'us/query':>10}",
+            f"{'missing':>{width}}  method     {measures}",
         ]
-        last_share = None
-        for method, share, error, recall, seconds in sorted(self.scores, key=lambda s: s.missing):
-            heading = "" if share == last_share else f"{100 * share:g}%"
-            last_share = share
-            lines.append(
-                f"{heading:>7}  {method:11}{error:9.3f}{recall:11.3f}{1e6 * seconds:10.1f}"
-            )
-        lines += [
-            "",
-            "error: squared error of the cosines, as a share of the masked cosine's",
-            f'best recall: estimator="{self.best}"',
-        ]
-        return "\n".join(lines)
+        for missing in order:
+            heading = _heading(missing)
+            for method, _, error, recall, seconds in (
+                s for s in self.scores if s.missing == missing
+            ):
+                figures = f"{error:9.3f}{recall:11.3f}{1e6 * seconds:10.1f}"
+                lines.append(f"{heading:>{width}}  {method:11}{figures}")
+                heading = ""
+        lines += ["", "error: squared error of the scores, as a share of the masked ones'"]
+        if self.truth is not None:
+            lines += textwrap.wrap(f"measured against: {self.truth}", 90)
+            lines += [
+                f'"{name}" takes no gaps, so its candidates were filled with means'
+                for name in self._by_method()
+                if name in ESTIMATORS and not ESTIMATORS[name].takes_gaps
+            ]
+        return "\n".join([*lines, f'best recall: estimator="{self.best}"'])
 
     def _by_method(self) -> dict[str, list[Score]]:
         methods: dict[str, list[Score]] = {}
         for score in self.scores:
             methods.setdefault(score.method, []).append(score)
         return methods
+
+
+def _heading(missing: float | str) -> str:
+    return missing if isinstance(missing, str) else f"{100 * missing:g}%"

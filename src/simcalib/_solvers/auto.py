@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from .._inputs.sparse import Csr
-from .._kernels.cosine import CosineKernel
 from .._kernels.lapack import MAX_EIGH_ORDER
+from .._kernels.metric import CosineKernel
 from .._kernels.store import MASKED_COSINES, StoreKernel
 from .._runtime.blocks import row_blocks
 from .settings import CG_MAX_ITER, SolverSettings, solve_by_krylov

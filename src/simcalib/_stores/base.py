@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -11,11 +11,19 @@ from .._io.container import Arrays
 from .._kernels import Array, DType, Floats, Ids
 from .._kernels.panels import Panels
 from .._kernels.store import StoreKernel
-from .._metrics.base import Metric
+from .._metrics.base import Encoded, Metric
+from .._runtime.blocks import row_blocks
 from .._solvers.auto import resolve_dense
 from .._solvers.eigenbasis import Eigenbasis, decompose
 from .._solvers.settings import SolverSettings
+from .fills import unpack
 from .moments import Moment, gram_of, moment_of
+
+
+class Encoder(Protocol):
+    """A metric, or a model that first fills the gaps."""
+
+    def for_store(self, table: Table, rows: slice, n_threads: int) -> Encoded: ...
 
 
 class Store(ABC):
@@ -23,7 +31,8 @@ class Store(ABC):
     is_dense: ClassVar[bool] = True  # whether dense copies of its rows and moments are affordable
 
     def __init__(self, kernel: Any, eps: float, has_gaps: bool = False) -> None:
-        """`eps` is the rounding unit of the narrowest type that the rows have been in."""
+        """`eps` is the rounding unit of the narrowest type that the rows have been in.
+        `has_gaps` says that some gaps were not filled."""
         self.kernel: StoreKernel = kernel
         self.shape: tuple[int, int] = self.kernel.shape
         self.dtype: DType = self.kernel.dtype
@@ -43,14 +52,24 @@ class Store(ABC):
     def of(cls, table: Table, metric: Metric, dtype: DType) -> Self: ...
 
     @classmethod
-    def of_complete(cls, table: Table, metric: Metric, dtype: DType) -> Self:
-        store = cls.of(table, metric, dtype)
-        if store.has_gaps:
-            raise ValueError(
-                f"{table.first(np.isnan)} is missing, and an index needs complete candidates; "
-                "fill them with simcalib.complete, or use simcalib.cosine_similarity"
-            )
-        return store
+    def of_filled(cls, table: Table, encoder: Encoder, dtype: DType, n_threads: int) -> Self:
+        raise NotImplementedError(f"a {cls.name} store cannot hold filled rows")
+
+    def empty_rows(self) -> Ids:
+        """Those with nothing observed, which no search returns."""
+        hidden = self.kernel.hidden
+        return np.arange(0) if hidden is None else np.flatnonzero(unpack(hidden, self.shape[0]))
+
+    def doubts(self, ids: Ids) -> Floats | None:
+        """As `Fills.take`; None if no row was filled."""
+        return None
+
+    def vectors(self, ids: Ids, metric: Metric) -> Any:
+        n_lifted = metric.kernel.n_lifted
+        result = np.empty((len(ids), self.shape[1] + n_lifted), self.dtype)
+        for rows in row_blocks(*result.shape):
+            result[rows] = metric.lift(self.take(ids[rows]))
+        return result
 
     @abstractmethod
     def take(self, ids: Ids) -> Floats: ...
@@ -63,9 +82,9 @@ class Store(ABC):
         """Itself, or an error that says why `call` cannot work."""
 
     def gather(self, ids: Ids) -> tuple[Ids, Panels]:
-        """Panels that hold these rows, and where in them each lies."""
-        used, positions = np.unique(ids, return_inverse=True)
-        return positions.reshape(ids.shape), Panels.of(self.take(used))
+        """Panels that hold these rows, and where in them each lies. An id of -1 stays."""
+        used, positions = np.unique(np.maximum(ids, 0), return_inverse=True)
+        return np.where(ids < 0, -1, positions.reshape(ids.shape)), Panels.of(self.take(used))
 
     def gram(self) -> Floats:
         """P'P, for the rows P."""

@@ -3,34 +3,57 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from operator import attrgetter
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, cast
 
 import numpy as np
 
 from .._inputs.table import Table, read_table
 from .._kernels import DType, Floats, Ids
-from .._kernels.panels import Panels
 from .._kernels.scattered import Scattered
 from .._metrics.base import Metric
 from .._runtime.extras import import_extra
 from .._solvers.settings import SolverSettings
-from .base import Store
+from .base import Encoder, Store
 from .dense import DenseStore
 
 
+class DaskTable(Table):
+    """`values` is a Dask array, whose entries are checked block by block as they are read."""
+
+    def block(self, rows: slice | Ids) -> Floats:
+        return read_table(self.values[rows].compute(), self.name).block(slice(None))
+
+    def total(self, function: Callable[..., Floats], *arguments: Any) -> Floats:
+        return np.asarray(sum(_dask().compute(*self.calls(Table.total, function, *arguments))))
+
+    def calls(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """The delayed function(table, *arguments) for each block of whole rows."""
+        edges = np.unique(np.cumsum((0, *self.values.chunks[0]))).tolist()
+        shared = [_dask().delayed(argument, traverse=False) for argument in arguments]
+        read = _dask().delayed(_read)
+        tables = (read(self.values[a:b], self.name, a) for a, b in pairwise(edges))
+        return [_dask().delayed(function)(table, *shared) for table in tables]
+
+
 class Blocks:
-    """Panels on the workers, which drop them with this object."""
+    """Dense stores on the workers, which drop them with this object."""
 
     def __init__(self, blocks: Sequence[Any]) -> None:
-        """Each is `Panels`, or a delayed call that makes them."""
+        """Each is a `DenseStore`, or a delayed call that makes one."""
         self._blocks = _dask().persist(*map(_dask().delayed, blocks))
-        shapes, dtypes = zip(*self.map(attrgetter("shape", "dtype")), strict=True)
+        shapes, dtypes, gaps, fills, empty = zip(*self.map_stores(_describe), strict=True)
         *self.starts, n_rows = np.cumsum([0, *(n for n, _ in shapes)]).tolist()
         self.shape = n_rows, shapes[0][1]
         self.dtype = dtypes[0]
+        self.has_gaps = any(gaps)
+        self.has_fills = any(fills)
+        self.empty_rows = np.concatenate(list(map(np.add, self.starts, empty)))
+
+    def map_stores(self, function: Callable[[DenseStore], Any]) -> Any:
+        return _dask().compute(*map(_dask().delayed(function), self._blocks))
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """function(panels, *arguments) for each block."""
         return _dask().compute(*self._calls(function, *arguments))
 
     def total(self, function: Callable[..., Floats], *arguments: Any) -> Floats:
@@ -40,12 +63,13 @@ class Blocks:
 
     def _calls(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         shared = list(map(_dask().delayed, arguments))
-        return [_dask().delayed(function)(block, *shared) for block in self._blocks]
+        return [_dask().delayed(function)(block.kernel, *shared) for block in self._blocks]
 
-    def take(self, ids: Ids) -> Floats:
+    def rows(self, function: Callable[[DenseStore, Ids], Floats], ids: Ids) -> Floats:
+        """function(store, ids) for each block and its share of the ids."""
         owners = np.searchsorted(self.starts, ids, side="right") - 1
         calls = {
-            i: _dask().delayed(_take)(self._blocks[i], ids[owners == i] - self.starts[i])
+            i: _dask().delayed(function)(self._blocks[i], ids[owners == i] - self.starts[i])
             for i in np.unique(owners).tolist()
         }
         rows = np.empty((len(ids), self.shape[1]))
@@ -59,11 +83,11 @@ class DaskStore(Store):
 
     def __init__(self, blocks: Sequence[Any], eps: float) -> None:
         self._blocks = Blocks(blocks)
-        super().__init__(Scattered(self._blocks), eps)
+        super().__init__(Scattered(self._blocks), eps, self._blocks.has_gaps)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the rows, as the workers' copies may not outlast it."""
-        return DaskStore, (self._blocks.map(lambda block: block), self.eps)
+        return DaskStore, (self._blocks.map_stores(lambda block: block), self.eps)
 
     @staticmethod
     def accepts(rows: Any) -> bool:
@@ -75,17 +99,26 @@ class DaskStore(Store):
         if np.isnan(rows.shape).any():
             raise ValueError(f"{name} has unknown chunk sizes; call compute_chunk_sizes() on it")
         stand_in = np.broadcast_to(np.zeros((), rows.dtype), rows.shape)
-        return replace(Store.read(stand_in, name), values=rows)
+        return DaskTable(name, rows, Store.read(stand_in, name).is_vector)
 
     @classmethod
     def of(cls, table: Table, metric: Metric, dtype: DType) -> Self:
-        edges = np.unique(np.cumsum((0, *table.values.chunks[0]))).tolist()
-        pack = _dask().delayed(_pack)
-        blocks = [pack(table.values[a:b], table.name, a, metric, dtype) for a, b in pairwise(edges)]
+        return cls.of_filled(table, metric, dtype, 1)
+
+    @classmethod
+    def of_filled(cls, table: Table, encoder: Encoder, dtype: DType, n_threads: int) -> Self:
+        """A block runs on one thread, as its host has its own."""
+        blocks = cast(DaskTable, table).calls(DenseStore.of_filled, encoder, dtype, 1)
         return cls(blocks, table.eps)
 
     def take(self, ids: Ids) -> Floats:
-        return self._blocks.take(ids)
+        return self._blocks.rows(_take, ids)
+
+    def empty_rows(self) -> Ids:
+        return self._blocks.empty_rows
+
+    def doubts(self, ids: Ids) -> Floats | None:
+        return self._blocks.rows(_doubts, ids) if self._blocks.has_fills else None
 
     def subset(self, ids: Ids) -> DenseStore:
         return DenseStore.of_some(self, ids)
@@ -111,10 +144,18 @@ def _dask() -> Any:
     return import_extra("dask", "dask")
 
 
-def _pack(block: Any, name: str, first_row: int, metric: Metric, dtype: DType) -> Panels:
-    table = replace(read_table(block, name), first_row=first_row)
-    return DenseStore.of_complete(table, metric, dtype).kernel
+def _read(block: Any, name: str, first_row: int) -> Table:
+    return replace(read_table(block, name), first_row=first_row)
 
 
-def _take(block: Panels, ids: Ids) -> Floats:
-    return block.take(np.array(ids, np.int64))
+def _describe(store: DenseStore) -> tuple[Any, ...]:
+    return store.shape, store.dtype, store.has_gaps, store.fills is not None, store.empty_rows()
+
+
+def _take(store: DenseStore, ids: Ids) -> Floats:
+    return store.take(np.array(ids, np.int64))
+
+
+def _doubts(store: DenseStore, ids: Ids) -> Floats:
+    doubts = store.doubts(ids)
+    return np.zeros((len(ids), store.shape[1])) if doubts is None else doubts

@@ -9,7 +9,7 @@ import scipy.linalg
 
 from .._io.container import Arrays, require
 from .._kernels import Floats
-from .._kernels.lapack import add_gram, mirror_lower
+from .._kernels.lapack import add_gram, eigvalsh, mirror_lower
 from .._kernels.panels import Panels
 from .._kernels.store import StoreKernel
 from .._runtime.blocks import row_blocks
@@ -22,7 +22,10 @@ SKETCH_PASSES = 3
 # Each time the rows grow by this factor, they are all sketched again.
 RESKETCH_GROWTH = 1.25
 
-# C + ridge as GaussianModel takes it: diagonal, moment, precision, factors.
+# As a share of C's trace. Rounding could leave C + ridge indefinite below it.
+LEAST_RIDGE = 1e-14
+
+# C + ridge as a Conditioner takes it: diagonal, moment, precision, factors.
 Parts = tuple[Floats, Panels | None, Panels | None, Floats]
 
 
@@ -58,6 +61,14 @@ class DenseMoment:
     gram: Floats
     n_rows: int
 
+    @property
+    def n_features(self) -> int:
+        return len(self.gram)
+
+    def split(self) -> tuple[Floats, Floats]:
+        """The F and the R of C = F'F + R."""
+        return np.empty((0, self.n_features)), self.gram / self.n_rows
+
     def state(self) -> Arrays:
         return {"gram": self.gram}
 
@@ -71,10 +82,15 @@ class DenseMoment:
         """v'Cv for each row v."""
         return np.asarray(np.sum(vectors @ self.gram * vectors, axis=1) / self.n_rows)
 
+    def minor_variance(self) -> float:
+        """The trace of C less its largest eigenvalue."""
+        return float(eigvalsh(self.gram)[:-1].sum() / self.n_rows)
+
     def parts(self, ridge: float) -> Parts:
+        """With `ridge` added to the diagonal."""
         d = len(self.gram)
         moment = self.gram / self.n_rows
-        moment.flat[:: d + 1] += ridge / d
+        moment.flat[:: d + 1] += max(ridge, LEAST_RIDGE * moment.trace())
         factor = scipy.linalg.cholesky(moment, check_finite=False)
         precision = np.ascontiguousarray(scipy.linalg.lapack.dpotri(factor)[0].T)
         mirror_lower(precision)
@@ -97,6 +113,11 @@ class SketchedMoment:
         kept = values > 1e-10 * n_rows
         self.factors: Floats = (vectors[:, kept] / np.sqrt(values[kept] * n_rows)).T @ image.T
         self.rest = np.maximum(squares / n_rows - np.sum(self.factors**2, axis=0), 0)
+        self.n_features = len(squares)
+
+    def split(self) -> tuple[Floats, Floats]:
+        """The F and the diagonal of the R of C = F'F + R."""
+        return self.factors, self.rest
 
     def state(self) -> Arrays:
         return {"probes": self.probes, "image": self.image, "squares": self.squares}
@@ -113,8 +134,13 @@ class SketchedMoment:
     def mean_square_product(self, vectors: Floats) -> Floats:
         return np.asarray(np.sum((vectors @ self.factors.T) ** 2, axis=1) + vectors**2 @ self.rest)
 
+    def minor_variance(self) -> float:
+        values = np.linalg.eigvalsh(self.factors @ self.factors.T)
+        return float(values[:-1].sum() + self.rest.sum())
+
     def parts(self, ridge: float) -> Parts:
-        return self.rest[None] + ridge / len(self.rest), None, None, self.factors
+        least = LEAST_RIDGE * self.squares.sum() / self.n_rows
+        return self.rest[None] + max(ridge, least), None, None, self.factors
 
 
 Moment = DenseMoment | SketchedMoment

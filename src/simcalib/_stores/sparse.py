@@ -21,13 +21,6 @@ from .base import MemoryStore
 SAVED_PARTS = "features", "starts", "rows", "values"
 
 
-def encode_csr(table: Table, metric: Metric, dtype: DType) -> Csr:
-    table.reject_infinity()
-    csr = table.float64_csr()
-    metric.kernel.encode_segments(csr.data, csr.indptr.astype(np.int64))
-    return csr.astype(dtype, copy=False)
-
-
 class SparseStore(MemoryStore):
     name = "sparse"
     is_dense = False
@@ -39,11 +32,20 @@ class SparseStore(MemoryStore):
 
     @classmethod
     def of(cls, table: Table, metric: Metric, dtype: DType) -> Self:
-        matrix = encode_csr(table, metric, dtype)
+        matrix = metric.encode_sparse(table).astype(dtype, copy=False)
         return cls(_by_columns(matrix), table.eps, table.first(np.isnan) is not None)
 
     def take(self, ids: Ids) -> Floats:
         return np.asarray(self._csr()[ids].toarray(), np.float64)
+
+    def vectors(self, ids: Ids, metric: Metric) -> Any:
+        """They stay sparse."""
+        rows = self._csr()[ids]
+        if metric.kernel.n_lifted == 0:
+            return rows
+        lengths = np.sqrt(rows.astype(np.float64).power(2).sum(axis=1))
+        lifted = scipy.sparse.csr_array(metric.lift(lengths[:, None])[:, 1:])
+        return scipy.sparse.hstack([rows, lifted], "csr", self.dtype)
 
     def subset(self, ids: Ids) -> Self:
         return type(self)(_by_columns(self._csr()[ids]), self.eps)

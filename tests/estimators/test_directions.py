@@ -1,4 +1,4 @@
-"""The estimators "gaussian" and "local". test_index.py and test_inputs.py cover them too."""
+"""The scale-free model of "gaussian" and "local". test_index.py covers it too."""
 
 import numpy as np
 import pytest
@@ -16,11 +16,6 @@ WEIGHTS = {
     "gaussian": {"ridge": 0.02, "shrinkage": 1.3},
     "local": {"ridge": 0.02, "shrinkage": 0.7, "neighbor_weight": 0.4},
 }
-
-
-@pytest.fixture(params=WEIGHTS)
-def learned(request):
-    return request.param
 
 
 @pytest.fixture(scope="module")
@@ -107,14 +102,14 @@ def test_the_sketch_keeps_the_diagonal_and_the_leading_directions(rng, monkeypat
     monkeypatch.setattr("simcalib._stores.moments.SKETCH_RANK", 12)
     rows = oracles.unit(with_spectrum(rng, 300, 50, np.r_[np.ones(5), np.full(45, 0.05)]))
     moment = rows.T @ rows / 300
-    rest, _, _, factors = moment_of(Panels.of(rows), rng).parts(0.5)
+    rest, _, _, factors = moment_of(Panels.of(rows), rng).parts(0.5 / 50)
     sketch = factors.T @ factors + np.diag(rest[0])
     assert_allclose(sketch.diagonal(), moment.diagonal() + 0.5 / 50)
     assert np.linalg.norm(factors.T @ factors - moment, 2) < 2 * np.linalg.eigvalsh(moment)[-6]
 
     queries = hide(rows[:5], 0.5, rng)
     index = simcalib.Index(rows, "gaussian", ridge=0.5, shrinkage=1, random_state=1)
-    rest, _, _, factors = moment_of(Panels.of(rows), np.random.default_rng(1)).parts(0.5)
+    rest, _, _, factors = moment_of(Panels.of(rows), np.random.default_rng(1)).parts(0.5 / 50)
     sketch = factors.T @ factors + np.diag(rest[0])
     expected = [oracles.expected_direction(query, sketch, 1) for query in queries]
     assert_allclose(index.embed(queries), expected, atol=1e-9)
@@ -147,6 +142,33 @@ def test_the_neighbours_weight_follows_the_clusters(rng):
     clusters = np.tile(rng.normal(size=(100, 20)), (20, 1)) + 0.1 * noise
     with_clusters, without = (simcalib.Index(rows, "local").weights for rows in (clusters, noise))
     assert with_clusters["neighbor_weight"] > 1 > 0.1 > without["neighbor_weight"]
+
+
+@pytest.mark.parametrize("offset", [1e3, 1e5])
+@pytest.mark.parametrize("gaps", ["random", "block"])
+def test_crowded_rows_need_no_help(offset, gaps, learned, rng):
+    rows = rng.normal(size=(1100, 8)) @ rng.normal(size=(8, 32)) + rng.normal(0, 0.1, (1100, 32))
+    candidates, complete = np.split(rows + offset, [1000])
+    hidden = rng.random(complete.shape) < 0.5 if gaps == "random" else np.arange(32) >= 16
+    _, ids = simcalib.Index(candidates, learned).search(np.where(hidden, np.nan, complete))
+    chords = oracles.scores("euclidean", oracles.unit(complete), oracles.unit(candidates))
+    assert oracles.recall(ids, oracles.top_k(-chords, 10)[1]) > 0.9
+
+
+@pytest.mark.parametrize("offset", [0, 30_000])
+def test_local_beats_masked_when_half_of_each_image_is_missing(offset, digits):
+    candidates, complete = (rows + offset for rows in digits)
+    queries = np.where(np.arange(64) >= 32, np.nan, complete)
+    true_ids = oracles.top_k(oracles.cosine(complete, candidates), 10)[1]
+    local, masked = (
+        oracles.recall(simcalib.Index(candidates, name).search(queries)[1], true_ids)
+        for name in ("local", "masked")
+    )
+    assert local > masked + 0.05
+
+
+def test_one_row_is_no_reason_for_a_tiny_ridge(learned):
+    assert simcalib.Index([[1, 2, 3]], learned).weights["ridge"] == 0.01
 
 
 def test_the_choice_is_reproducible_and_a_keyword_overrides_it(learned):

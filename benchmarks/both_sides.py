@@ -1,0 +1,146 @@
+"""Search with gaps in the candidates too: recall, the intervals' coverage, time and memory."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn.impute import KNNImputer
+from sklearn.neighbors import NearestNeighbors
+
+import simcalib
+
+from .datasets import (
+    MORE_SEARCH_SETS,
+    SEARCH_SETS,
+    accuracy_split,
+    both_sides,
+    hide,
+    load,
+    sums_of_sift,
+)
+from .measures import K, cycle_through, peak_bytes, recall, relative_time
+from .tiers import always_and_slow, slow
+
+SETS = ["digits", "satimage", "mice_protein", "sift"]
+# No constant was chosen on these.
+UNSEEN_SETS = ["stocks"]
+LEARNED = ["gaussian", "local"]
+METRICS = ["cosine", "euclidean"]
+N_QUERIES = 200
+
+
+def covered(estimate: np.ndarray, std: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    return np.abs(estimate - truth) <= 1.645 * std
+
+
+class Recall:
+    """Target: "local" is above "masked" and kNN fill, and no more than 0.01 below a prototype."""
+
+    params = (
+        always_and_slow(["digits"], SETS + UNSEEN_SETS),
+        [0.2, 0.5],
+        METRICS,
+        ["masked", "kNN fill", *LEARNED],
+    )
+    param_names = ("data", "missing", "metric", "method")
+    unit = "ratio"
+
+    def track_recall(self, data: str, missing: float, metric: str, method: str) -> float:
+        truth, rows = both_sides(data, missing)
+        if method == "kNN fill":
+            rows, method = (
+                KNNImputer(n_neighbors=10).fit(rows[:-N_QUERIES]).transform(rows),
+                "masked",
+            )
+        index = simcalib.Index(rows[:-N_QUERIES], method, metric=metric)
+        true_distances = cdist(truth[-N_QUERIES:], truth[:-N_QUERIES], metric)
+        return recall(-index.distance(rows[-N_QUERIES:]), -true_distances)
+
+
+class Coverage:
+    """Of the 90% intervals. Target: 0.85 to 0.95."""
+
+    params = (always_and_slow(["digits"], SETS + UNSEEN_SETS), [0.2, 0.5], METRICS, LEARNED)
+    param_names = ("data", "missing", "metric", "estimator")
+    unit = "ratio"
+
+    def setup(self, data: str, missing: float, metric: str, estimator: str) -> None:
+        truth, rows = both_sides(data, missing)
+        self.true_candidates, self.truth = np.split(truth, [-N_QUERIES])
+        self.queries = rows[-N_QUERIES:]
+        self.index = simcalib.Index(rows[:-N_QUERIES], estimator, metric=metric)
+
+    def track_fills(self, *_: object) -> float:
+        filled, std = self.index.fill(self.queries, return_std=True)
+        return float(covered(filled, std, self.truth)[np.isnan(self.queries)].mean())
+
+    def track_scores(self, *_: object) -> float:
+        truth = cdist(self.truth, self.true_candidates, self.index.metric)
+        return float(covered(*self.index.distance(self.queries, return_std=True), truth).mean())
+
+
+@slow
+class CoverageWithCompleteCandidates(Coverage):
+    params = ([*SEARCH_SETS, *MORE_SEARCH_SETS], [0.2, 0.5], ["cosine"], LEARNED)
+
+    def setup(self, data: str, missing: float, metric: str, estimator: str) -> None:
+        self.true_candidates, self.queries, self.truth = accuracy_split(data, missing)
+        self.index = simcalib.Index(self.true_candidates, estimator, metric=metric)
+
+
+@slow
+class Speed:
+    """100,000 x 128 in float32 with 20% gaps, on one thread."""
+
+    params = (LEARNED,)
+    param_names = ("estimator",)
+    unit = "ratio"
+    timeout = 1800
+
+    def setup(self, estimator: str) -> None:
+        rng = np.random.default_rng(1)
+        self.complete, queries = np.split(sums_of_sift(100_050), [100_000])
+        self.gappy, self.queries = hide(self.complete, 0.2, rng), hide(queries, 0.5, rng)
+        self.fit = lambda rows: simcalib.Index(rows, estimator, n_threads=1)
+
+    def track_fit_in_projection_fits(self, _: str) -> float:
+        """Target: at most 30 for "gaussian", and 150 for "local"."""
+        return relative_time(
+            lambda: self.fit(self.gappy), lambda: simcalib.Index(self.complete, n_threads=1)
+        )
+
+    def track_fit_peak_in_copies(self, _: str) -> float:
+        """Besides the argument. Target: under 2.5."""
+        return peak_bytes(lambda: self.fit(self.gappy)) / self.gappy.nbytes
+
+    def track_fit_growth_from_a_tenth_of_the_rows(self, _: str) -> float:
+        """Target: at most 12."""
+        return relative_time(lambda: self.fit(self.gappy), lambda: self.fit(self.gappy[:10_000]))
+
+    def _query_ratio(self, n: int) -> float:
+        indexes = (self.fit(rows[:n]) for rows in (self.gappy, self.complete))
+        return relative_time(*(cycle_through(index.search, self.queries) for index in indexes))
+
+    def track_query_against_a_complete_index(self, _: str) -> float:
+        """Target: at most 1.1."""
+        return self._query_ratio(100_000)
+
+    def track_query_against_a_complete_index_of_5000(self, _: str) -> float:
+        return self._query_ratio(5000)
+
+
+@slow
+class Knn:
+    """20,000 x 36 with 20% gaps, on one thread: rows of satimage, each with noise of its own."""
+
+    unit = "ratio"
+    timeout = 1800
+
+    def track_speedup_over_knn_fill(self) -> float:
+        """Target: at least 10."""
+        rng = np.random.default_rng(0)
+        rows = hide(rng.normal(rng.choice(load("satimage"), 20_000), 2), 0.2, rng)
+
+        def peer() -> None:
+            filled = KNNImputer(n_neighbors=10).fit_transform(rows)
+            NearestNeighbors(n_neighbors=K, metric="cosine").fit(filled).kneighbors()
+
+        return relative_time(peer, lambda: simcalib.knn(rows, k=K, n_threads=1), min_rounds=1)

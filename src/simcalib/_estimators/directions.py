@@ -1,0 +1,139 @@
+""" "gaussian" and "local" where only directions count: complete candidates, and the raw cosine.
+
+For any other candidates, each hands over to its twin in in_units.py.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+
+from .._inputs.scalars import check_real
+from .._inputs.table import Table
+from .._kernels import Floats, Reports
+from .._kernels.estimator import CallsPython, EstimatorKernel
+from .._metrics.base import Metric
+from .._stores.base import MemoryStore, Store
+from .._stores.moments import Moment, Parts, restore_moment
+from .base import Built, Estimator, State, draw_sample
+from .calibration import Calibration, calibrate
+from .candidates import Candidates
+from .direction_model import N_NEIGHBORS, DirectionFiller, Weights
+from .direction_tuning import Trials, choose_weights
+from .in_units import GaussianInUnits, InUnits, LocalInUnits
+from .learned import FillingEncoder, Learned
+from .options import Options, check_weights
+from .uncertainty import N_REFERENCES
+
+# Below this, the minor variance is what rounding left of rows that are all alike.
+LEAST_VARIANCE = 1e-14
+
+
+@dataclass(frozen=True)
+class Directions(Learned):
+    twin: ClassVar[type[InUnits]]
+
+    moment: Moment  # of the whole store
+    chosen: Weights
+    variance: float  # the moment's minor one; 0 to give all neighbours the same total weight
+    most_neighbors: int = N_NEIGHBORS
+
+    @classmethod
+    def build(cls, candidates: Candidates, options: Options, n_threads: int) -> Built:
+        if candidates.is_scale_free:
+            return super().build(candidates, options, n_threads)
+        return cls.twin.build(candidates, options, n_threads)
+
+    @classmethod
+    def fit(cls, store: Store, options: Options, n_threads: int) -> Self:
+        rng = np.random.default_rng(options.seed)
+        sample = draw_sample(store, options.sample, rng)
+        moment = store.moment(rng)
+        variance = _minor_variance(moment)
+        fixed = {name: 0.0 for name in Weights._fields if name not in cls.takes} | options.weights
+        chosen = choose_weights(moment, variance, sample or store, fixed, rng, n_threads)
+        return cls(options, moment, chosen, variance, sample=sample)
+
+    def with_rows(self, old: MemoryStore, metric: Metric, table: Table, n_threads: int) -> Built:
+        added = old.of(table, metric, old.dtype)
+        if added.has_gaps:
+            added = old.of_filled(table, FillingEncoder(self, metric, old), old.dtype, n_threads)
+        store = old.append(added)
+        rng = np.random.default_rng(self.options.seed)
+        sample = draw_sample(store, self.options.sample, rng)
+        moment = self.moment.plus(added.kernel, store.kernel, rng)
+        variance = self.variance and _minor_variance(moment)
+        return metric, store, replace(self, moment=moment, variance=variance, sample=sample)
+
+    @cached_property
+    def _parts(self) -> Parts:
+        return self.moment.parts(self.chosen.ridge / self.moment.n_features)
+
+    def filler(self, store: Store, metric: Metric, n_threads: int) -> DirectionFiller:
+        pool = self.sample or store
+        near = pool, min(self.most_neighbors, pool.shape[0] - 1), n_threads
+        return DirectionFiller.of(self._parts, self.chosen, self.variance, *near)
+
+    def kernel(self, store: Store, metric: Metric) -> EstimatorKernel:
+        filler = self.filler(store, metric, 1)
+        if filler.n_neighbors == 0 or not filler.pool.kernel.calls_python:
+            return filler.kernel
+
+        def embed_near_gathered(queries: Floats, reports: Reports, n_threads: int) -> None:
+            filler.kernel.run(queries, filler.neighbors(queries), n_threads)
+
+        work = filler.kernel.work_per_query + filler.pool.kernel.scan_work
+        return CallsPython(embed_near_gathered, work)
+
+    def calibration(self, store: Store, metric: Metric, n_threads: int) -> Calibration:
+        """Made on demand, as the store is all that it needs."""
+        pool = self.sample or store
+        if min(pool.shape) < 2:
+            return Calibration()
+        rng = np.random.default_rng(self.options.seed)
+        is_local = self.chosen.neighbor_weight > 0
+        trials = Trials(self.moment, self.variance, pool, is_local, rng, n_threads)
+        references = pool.take(rng.integers(pool.shape[0], size=N_REFERENCES))
+        filler = trials.filler(self.chosen)
+        return calibrate(filler, metric, trials.truth, trials.hidden, trials.neighbors, references)
+
+    def for_embedding(self, store: Store) -> tuple[Store, Self]:
+        if self.options.sample is None:
+            return store.subset(np.arange(0)), self
+        return super().for_embedding(store)
+
+    def state(self) -> State:
+        choices = {"weights": self.chosen._asdict(), "most_neighbors": self.most_neighbors}
+        return choices | {"minor_variance": self.variance} | self.moment.state()
+
+    @classmethod
+    def restore(cls, state: State, store: Store, options: Options) -> Estimator:
+        if "frame" in state:
+            return cls.twin.restore(state, store, options)
+        chosen = Weights(**check_weights(state["weights"]))
+        variance = check_real(state["minor_variance"], "minor_variance", 0, 2, closed=True)
+        moment = restore_moment(state, *store.shape)
+        return cls(options, moment, chosen, variance, state["most_neighbors"])
+
+    @property
+    def weights(self) -> dict[str, float]:
+        return {name: value for name, value in self.chosen._asdict().items() if name in self.takes}
+
+
+def _minor_variance(moment: Moment) -> float:
+    """Rows that are all alike say nothing of it, so it is then that of rows in all directions."""
+    variance = moment.minor_variance()
+    return variance if variance > LEAST_VARIANCE else 1.0
+
+
+class Gaussian(Directions):
+    name = "gaussian"
+    takes = ("ridge", "shrinkage")
+    twin = GaussianInUnits
+
+
+class Local(Directions):
+    name = "local"
+    takes = ("ridge", "neighbor_weight", "shrinkage", "sample")
+    twin = LocalInUnits

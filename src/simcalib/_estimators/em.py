@@ -1,0 +1,100 @@
+"""A mean and a covariance of rows with gaps, by EM with Student-t weights.
+
+The rows are in the model's units, where each column has a spread of about 1.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .._kernels import Floats
+from .._kernels.filling import DEGREES_OF_FREEDOM, FARTHEST, FillKernel
+from .._kernels.lapack import eigh_in_place, gram, matmul, mirror_lower
+from .._kernels.panels import Panels
+from .._kernels.store import PRODUCTS
+from .._stores import moments
+from .._stores.fills import pack
+from .._stores.moments import DenseMoment, Moment, Parts, SketchedMoment, sketch_of
+
+# The first estimate has no weights, so it takes no entry as farther out than this.
+FIRST_REACH = 6.0
+
+
+@dataclass(frozen=True)
+class Fit:
+    mean: Floats
+    moment: Moment  # about the mean. Its rows count by their weights
+
+    @classmethod
+    def start(cls, rows: Floats, rng: np.random.Generator) -> Self:
+        """From each pair of columns' shared rows. That estimate is indefinite by its noise, so its
+        eigenvalues are raised to the size of the most negative."""
+        is_observed = ~np.isnan(rows)
+        centred = np.nan_to_num(rows).clip(-FIRST_REACH, FIRST_REACH)
+        mean = centred.sum(axis=0) / np.maximum(is_observed.sum(axis=0), 1)
+        centred -= mean * is_observed
+        if rows.shape[1] > moments.MAX_DENSE_FEATURES:
+            return cls(mean, sketch_of(Panels.of(centred), rng))
+        vectors = gram(centred) / np.maximum(gram(is_observed.astype(float)), 1)
+        is_varying = vectors.diagonal() > 0
+        values = eigh_in_place(vectors)
+        vectors *= np.sqrt(np.maximum(values, max(0, -values[0])))[:, None] * is_varying
+        return cls(mean, DenseMoment(gram(vectors), 1))
+
+    def kernel(self, parts: Parts) -> FillKernel:
+        """Without neighbours, for rows in the model's units."""
+        d = len(self.mean)
+        frame = np.vstack([np.outer([0, 1, -FARTHEST, FARTHEST], np.ones(d)), self.mean])
+        return FillKernel(parts, 0, 0, 0, None, pack(np.zeros((0, d), bool)), frame, PRODUCTS)
+
+    def step(
+        self,
+        rows: Floats,
+        ridge: float,
+        rng: np.random.Generator,
+        n_threads: int,
+        earlier: tuple[Self, float] | None = None,
+    ) -> Self:
+        """The next fit. `earlier` is that of other rows, and how many they count for."""
+        filled, weights, unseen = self._expect(rows, self.moment.parts(ridge), n_threads)
+        total = weights.sum()
+        sums = weights @ filled
+        if earlier is not None:
+            total += earlier[1]
+            sums += earlier[1] * earlier[0].mean
+        mean = sums / total
+        # Dividing by the weights' sum, not the count, has the same fixed point and nears it sooner.
+        filled -= mean
+        filled *= np.sqrt(weights / total)[:, None]
+        unseen /= total
+        if earlier is not None:
+            share = earlier[1] / total
+            factors, rest = earlier[0].moment.split()
+            filled = np.vstack([filled, np.vstack([factors, earlier[0].mean - mean]) * share**0.5])
+            unseen += share * rest
+        if unseen.ndim == 2:
+            return type(self)(mean, DenseMoment(gram(filled) + unseen, 1))
+        sketch = sketch_of(Panels.of(filled), rng)
+        return type(self)(
+            mean, SketchedMoment(sketch.probes, sketch.image, sketch.squares + unseen, 1)
+        )
+
+    def _expect(self, rows: Floats, parts: Parts, n_threads: int) -> tuple[Floats, Floats, Floats]:
+        """The rows filled; their weights; the sum of their gaps' covariances, or its diagonal."""
+        n, d = rows.shape
+        n_observed = d - np.count_nonzero(np.isnan(rows), axis=1)
+        precision = parts[2]
+        is_plain = (n_observed == d) & (precision is not None)
+        filled = rows.copy()
+        squares = np.empty(n)
+        gappy = filled[~is_plain]
+        distances, unseen = self.kernel(parts).expect(gappy, n_threads)
+        filled[~is_plain], squares[~is_plain] = gappy, distances**2
+        if precision is not None:
+            centred = rows[is_plain] - self.mean
+            products = matmul(centred, precision.take(np.arange(d)))
+            squares[is_plain] = np.einsum("ij,ij->i", products, centred).clip(0)
+            mirror_lower(unseen)
+        weights = (DEGREES_OF_FREEDOM + n_observed) / (DEGREES_OF_FREEDOM + squares)
+        return filled, weights, unseen

@@ -1,3 +1,0 @@
-from .metric import MetricKernel
-
-class CosineKernel(MetricKernel): ...

@@ -1,0 +1,17 @@
+from . import Floats
+from .conditioner import Conditioner
+from .panels import Panels
+from .store import StoreKernel
+
+class DirectionKernel(Conditioner):
+    def __init__(
+        self,
+        parts: tuple[Floats, Panels | None, Panels | None, Floats],
+        n_neighbors: int,
+        neighbor_weight: float,
+        eps: float,
+        pool: StoreKernel | None,
+        shrinkage: float,
+        close_misfit: float,
+        /,
+    ) -> None: ...

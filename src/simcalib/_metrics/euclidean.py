@@ -1,0 +1,55 @@
+"""The Euclidean distance. Rows are stored about their medians, in a unit near their spread."""
+
+from typing import Self
+
+import numpy as np
+
+from .._inputs.survey import Survey
+from .._kernels import DType, Floats
+from .._kernels.metric import EuclideanKernel
+from .._kernels.store import DISTANCES, PAIRWISE_DISTANCES
+from .base import LARGEST, Metric, standard_factors
+
+# Past this, a unit or its inverse leaves float64's range.
+MOST_EXPONENT = 1000
+
+
+class Euclidean(Metric):
+    name = "euclidean"
+    kernel_type = EuclideanKernel
+    source = masked_source = DISTANCES
+    pairwise_source = PAIRWISE_DISTANCES
+    is_distance = True
+
+    @classmethod
+    def fit(cls, found: Survey, standardize: bool, dtype: DType, is_dense: bool) -> Self:
+        largest = LARGEST[dtype.itemsize]
+        if standardize:
+            return cls(np.array([found.medians, standard_factors(found)]), largest)
+        # A power of two rounds nothing.
+        varying = found.spreads[found.spreads > 0]
+        exponent = np.median(np.frexp(varying)[1]) if len(varying) else 0
+        unit = 2.0 ** int(np.clip(exponent, -MOST_EXPONENT, MOST_EXPONENT))
+        return cls(np.array([found.medians, np.full(len(found.medians), 1 / unit)]), largest, unit)
+
+    def lift(self, rows: Floats) -> Floats:
+        """<[q, 1], [p, -|p|^2 / 2]> = (|q|^2 - |q - p|^2) / 2."""
+        return np.column_stack([rows, np.einsum("ij,ij->i", rows, rows) / -2])
+
+    @staticmethod
+    def measure(vector: Floats, rows: Floats) -> Floats:
+        differences = rows - vector
+        return np.asarray(np.sqrt(np.einsum("ij,ij->i", differences, differences)))
+
+    @staticmethod
+    def slopes(own: Floats, other: Floats, scores: Floats) -> Floats:
+        return own - other
+
+    @staticmethod
+    def truth_given(
+        scores: Floats, along: Floats, square: Floats, square_variance: Floats
+    ) -> tuple[Floats, Floats]:
+        """The true score is sqrt(score^2 + 2 <h, e> + |e|^2)."""
+        mean_square = scores**2 + square
+        variance = (along + square_variance / 4) / np.where(mean_square > 0, mean_square, 1)
+        return np.sqrt(mean_square), variance

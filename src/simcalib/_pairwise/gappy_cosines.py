@@ -1,0 +1,96 @@
+"""`cosine_similarity` with gaps on both sides: a block of one valid matrix of all the rows."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from .._estimators.batches import answer
+from .._estimators.candidates import Candidates
+from .._estimators.directions import Gaussian
+from .._estimators.in_units import GaussianInUnits
+from .._estimators.options import Options
+from .._inputs.table import SparseTable, Table, read_table
+from .._kernels import Array, DType, Floats, Mask, Reports
+from .._kernels.lapack import mirror_lower
+from .._kernels.reports import STATUS_CODES
+from .._metrics.cosine import COSINE
+from .._repair.nearest_correlation import nearest_correlation
+from .._runtime.blocks import row_blocks
+from .._runtime.threads import default_threads
+from .._stores.dense import DenseStore
+from .._stores.moments import MAX_DENSE_FEATURES
+from .masked_cosine import masked_cosine
+
+# A model of the gappy rows needs this many of them, and as many as columns. One of the complete
+# rows alone needs fewer, and is as good if they are a fair share: see the benchmark GappyMatrix.
+ENOUGH_ROWS = 100
+ENOUGH_COMPLETE_ROWS = 50
+ENOUGH_COMPLETE_SHARE = 0.25
+# Repair holds several matrices of this order, and takes minutes.
+MAX_REPAIRED_ROWS = 10_000
+
+
+def gappy_cosines(left: Table, right: Table, dtype: DType) -> tuple[Array, Reports]:
+    result = np.zeros((left.n_rows, right.n_rows), dtype)
+    tables = [left] if right is left else [left, right]
+    d = left.values.shape[1]
+    reports = np.concatenate(
+        [COSINE.encode(table, rows)[1] for table in tables for rows in row_blocks(table.n_rows, d)]
+    )
+    is_complete = reports["status"] == STATUS_CODES["complete"]
+    used = np.flatnonzero(reports["status"] != STATUS_CODES["empty"])
+    first_of_y = 0 if right is left else left.n_rows
+    is_wide = d > MAX_DENSE_FEATURES and any(isinstance(table, SparseTable) for table in tables)
+    rows: Any
+    if is_wide:
+        rows = scipy.sparse.vstack([COSINE.encode_sparse(table) for table in tables], "csr")
+    else:
+        rows = np.vstack([COSINE.encode(table, slice(None))[0] for table in tables])
+
+    are_few = len(used) < max(ENOUGH_ROWS, d)
+    n_needed = 0 if are_few else ENOUGH_COMPLETE_SHARE * len(used)
+    vectors = None
+    if not is_wide and is_complete.sum() >= max(ENOUGH_COMPLETE_ROWS, n_needed):
+        vectors = _by_complete_rows(rows, is_complete, dtype)
+    elif (are_few or is_wide) and len(used) <= MAX_REPAIRED_ROWS:
+        repaired = nearest_correlation(masked_cosine(rows[used]))
+        in_x, in_y = used < left.n_rows, used >= first_of_y
+        result[np.ix_(used[in_x], used[in_y] - first_of_y)] = repaired[np.ix_(in_x, in_y)]
+    elif is_wide:
+        _by_no_model(rows, reports["n_observed"] / d, first_of_y, result)
+    else:
+        vectors = np.zeros(rows.shape, dtype)
+        vectors[used] = _by_all_rows(rows[used] * np.sqrt(reports["n_observed"][used, None]))
+    if vectors is not None:
+        np.matmul(vectors[: left.n_rows], vectors[first_of_y:].T, out=result)
+    if right is left:
+        mirror_lower(result)
+        result[used, used] = 1
+    return result, reports
+
+
+def _by_complete_rows(rows: Floats, is_complete: Mask, dtype: DType) -> Array:
+    store = DenseStore.of(read_table(rows[is_complete], "X"), COSINE, dtype)
+    pipeline = Gaussian.fit(store, Options(), default_threads()).pipeline(store, COSINE)
+    vectors = np.empty(rows.shape, dtype)
+    answer(pipeline, read_table(rows, "X"), default_threads(), use_vectors=vectors.__setitem__)
+    return vectors
+
+
+def _by_all_rows(rows: Floats) -> Floats:
+    """The rows' observed entries have a mean square of 1, so that no row's scale matters. Each
+    filled row is shortened by its doubt, which gives the expected direction."""
+    candidates = Candidates.read(rows, "X", None, "cosine", False)
+    _, store, _ = GaussianInUnits.build(candidates, Options(calibrates=False), default_threads())
+    ids = np.arange(len(rows))
+    doubts = store.doubts(ids)
+    return store.take(ids) / (1 if doubts is None else np.sqrt(1 + doubts.max(axis=1))[:, None])
+
+
+def _by_no_model(rows: Any, shares: Floats, first_of_y: int, out: Array) -> None:
+    """The expected directions of sparse unit rows, if the columns were unrelated and alike."""
+    rows.data = np.nan_to_num(rows.data) * np.repeat(np.sqrt(shares), np.diff(rows.indptr))
+    columns = rows[first_of_y:].T.tocsr()
+    for block in row_blocks(*out.shape):
+        out[block] = (rows[block] @ columns).toarray()

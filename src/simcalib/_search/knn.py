@@ -1,0 +1,88 @@
+"""`knn`: the nearest rows of a table, in one call."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._estimators import ESTIMATORS
+from .._estimators.base import Estimator
+from .._estimators.candidates import Candidates
+from .._estimators.masked import Exact
+from .._estimators.options import Options
+from .._inputs.scalars import check_count, check_seed, check_threads
+from .._inputs.survey import warn_of_spreads
+from .._inputs.table import read_table
+from .._kernels import Array, Ids
+from .._runtime.diagnostics import warn_of, warn_of_empty_rows
+from .._runtime.threads import default_threads
+from .snapshot import Snapshot, check_k, default_estimator
+
+
+def knn(
+    X: ArrayLike,
+    Y: ArrayLike | None = None,
+    k: int = 10,
+    metric: str = "cosine",
+    standardize: bool = False,
+    *,
+    n_threads: int | None = None,
+    random_state: int | np.random.Generator | None = 0,
+) -> tuple[Array, Ids]:
+    """Find the k nearest rows for each row of a table. Both sides may have gaps.
+
+    Dense rows teach the estimator ``"local"``, which fills the gaps before the rows are compared.
+    Without any gap, the result is that of an exact search. To search the same rows again, or for
+    other options, build an `Index`.
+
+    Parameters
+    ----------
+    X : array_like or sparse matrix of shape (m, d), or (d,) with `Y`
+        NaN marks a missing value.
+    Y : array_like or sparse matrix of shape (n, d), optional
+        The rows to search. By default, the other rows of `X`. Sparse ones must be complete.
+    k : int
+    metric : {"cosine", "correlation", "inner_product", "euclidean"}
+    standardize : bool
+        Give each column a mean of 0 and a standard deviation of 1 first. Pass it whenever the
+        columns are in different units.
+    n_threads, random_state
+        As for `Index`.
+
+    Returns
+    -------
+    scores, ids : ndarray of shape (m, k)
+        As from `Index.search`: nearest first, with Euclidean distances rising.
+
+    Examples
+    --------
+    >>> nan = float("nan")
+    >>> X = [[150, 50, 36], [152, nan, 36], [190, 95, nan], [nan, 92, 46], [171, 70, 41]]
+    >>> distances, ids = knn(X, k=1, metric="euclidean", standardize=True)
+    >>> ids[:4, 0]
+    array([1, 0, 3, 2])
+    """
+    n_threads = check_threads(n_threads) or default_threads()
+    options = Options(seed=check_seed(random_state), calibrates=False)
+    rows, name = (X, "X") if Y is None else (Y, "Y")
+    candidates = Candidates.read(rows, name, None, metric, standardize)
+    n, d = candidates.table.values.shape
+    k = check_k(check_count(k, "k"), n, Y is None)
+    queries = None if Y is None else read_table(X, "X")
+    if queries is not None:
+        queries.match(d, candidates.table.columns, "Y")
+
+    is_dense = candidates.store_kind.is_dense
+    kind: type[Estimator] = ESTIMATORS["local" if is_dense else default_estimator(candidates)]
+    if not candidates.survey.has_gaps and (queries is None or queries.first(np.isnan) is None):
+        kind = Exact
+    kind.check(options, candidates)
+    snapshot = Snapshot.build(candidates, kind, options, n_threads)
+    if not candidates.standardize:
+        warn_of_spreads(candidates.survey, candidates.table)
+    warn_of_empty_rows(snapshot.store.empty_rows(), name)
+
+    if queries is None:
+        scores, ids, reports = snapshot.neighbors(k, n_threads)
+    else:
+        scores, ids, reports = snapshot.top_k(queries, k, n_threads)
+    warn_of(reports, "X")
+    return (scores[0], ids[0]) if queries is not None and queries.is_vector else (scores, ids)

@@ -1,0 +1,70 @@
+"""Every query's score for every candidate, for `Index.similarity` and `Index.distance`."""
+
+from typing import Any
+
+import numpy as np
+
+from .._estimators.batches import MAY_SHARE_NOTHING, answer
+from .._estimators.filler import some_of
+from .._estimators.uncertainty import N_REFERENCES, StoredRows, score_deviations, share_out
+from .._inputs.out import check_out
+from .._inputs.scalars import check_flag
+from .._inputs.table import Table
+from .._kernels import Array, Reports
+from .._kernels.reports import STATUS_CODES
+from .._runtime.blocks import row_blocks
+from .snapshot import Snapshot
+
+
+def score_all(
+    snapshot: Snapshot, table: Table, out: Any, flips: bool, return_std: Any, n_threads: int
+) -> tuple[Any, Reports]:
+    """What those calls return. `flips` turns each score into 1 - score."""
+    store = snapshot.store
+    n = store.shape[0]
+    shape = table.n_rows, n
+    scores = np.empty(shape, store.dtype) if out is None else check_out(out, n, store.dtype, table)
+    std = _deviations(snapshot, table, n_threads) if check_flag(return_std, "return_std") else None
+    reports = answer(snapshot.pipeline, table, n_threads, scores)
+    if snapshot.pipeline.estimator.source in MAY_SHARE_NOTHING:
+        for rows in row_blocks(*shape):
+            np.copyto(scores[rows], np.nan, where=np.isinf(scores[rows]))
+    for result in None if snapshot.metric.kernel.is_scale_free else scores, std:
+        if result is not None:
+            result[reports["status"] == STATUS_CODES["empty"]] = np.nan
+            result[:, store.empty_rows()] = np.nan
+    if flips:
+        np.subtract(1, scores, out=scores).clip(0, 2, out=scores)
+
+    labels = None if table.row_labels is None else snapshot.labels.for_rows(n)
+    first = table.like_rows(scores, labels) if out is None else out
+    return first if std is None else (first, table.like_rows(std, labels)), reports
+
+
+def _deviations(snapshot: Snapshot, table: Table, n_threads: int) -> Array:
+    metric, store = snapshot.metric, snapshot.store
+    filler = snapshot.learned("return_std").filler(store, metric, n_threads)
+    calibration = snapshot.calibration(n_threads)
+    n, d = store.shape
+    references = store.take(np.linspace(0, n - 1, min(n, N_REFERENCES)).astype(np.int64))
+    result = np.empty((table.n_rows, n), store.dtype)
+    for rows in row_blocks(table.n_rows, d * d // 8):  # a covariance for each
+        placed = metric.place(table, rows)
+        near = filler.neighbors(placed)
+        guesses = [
+            filler.guess(row, some_of(near, slice(i, i + 1)), metric)
+            for i, row in enumerate(placed)
+        ]
+        factors = calibration.of_scores(np.isnan(placed).mean(axis=1))
+        for block in row_blocks(n, d):
+            ids = np.arange(block.start, block.stop)
+            stored = StoredRows(store.take(ids))
+            if (doubts := store.doubts(ids)) is not None:
+                shares = (doubts > 0).mean(axis=1)
+                variances = share_out(doubts * calibration.of_scores(shares)[:, None], references)
+                stored = StoredRows(stored.rows, variances, calibration.of_dependence(shares))
+            result[rows, block] = [
+                metric.unit * score_deviations(metric, guess, factor, stored)
+                for guess, factor in zip(guesses, factors, strict=True)
+            ]
+    return result
