@@ -39,7 +39,7 @@ def test_calibrating_a_kernel():
     assert names["after"] < names["before"] / 2
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/serving.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/searching.md", "docs/serving.md"])
 def test_the_code_of_a_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}

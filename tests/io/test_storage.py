@@ -24,7 +24,7 @@ from simcalib._io import container
 from simcalib._stores import STORES
 
 from .. import oracles
-from ..problems import INDEX_KINDS, index_of_kind, regime
+from ..problems import INDEX_KINDS, hide, index_of_kind, regime
 from ..processes import run
 
 
@@ -268,6 +268,22 @@ def test_shapes_that_disagree_never_reach_a_kernel(kind, path):
             Index.load(path)
     for name in arrays:
         container.write(path, header, arrays | {name: arrays[name][:-1]})
+        with pytest.raises(ValueError, match="cannot load"):
+            Index.load(path)
+
+
+def test_a_gappy_index_whose_parts_disagree_is_refused(path, rng):
+    rows = hide(rng.random((50, 9)), 0.3, rng)
+    rows[7] = np.nan
+    with pytest.warns(UserWarning, match="row 7"):
+        Index(rows, metric="euclidean").save(path)
+    header, arrays = container.read(path, False, ())
+    broken = [(header | {"most_neighbors": 2.5}, arrays), (header | {"unit": 0}, arrays)]
+    broken += [(header, arrays | {name: arrays[name][..., :-1]}) for name in arrays]
+    for name in "gram", "pool", "frame", "placing", "calibration":
+        broken.append((header, arrays | {name: arrays[name] * np.nan}))
+    for parts in broken:
+        container.write(path, *parts)
         with pytest.raises(ValueError, match="cannot load"):
             Index.load(path)
 

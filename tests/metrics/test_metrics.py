@@ -84,6 +84,25 @@ def test_sparse_rows_give_what_dense_ones_do(standardize, metric, rng):
         assert_allclose(sparse.neighbors(3)[0], dense.neighbors(3)[0], atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:column 1 of candidates spreads")
+@pytest.mark.parametrize(("dtype", "offset"), [("f4", 1e4), ("f8", 1.7e9)])
+def test_sparse_rows_around_an_offset_keep_their_digits(dtype, offset, rng):
+    rows = (rng.normal(size=(60, 8)) + offset).astype(dtype)
+    rows[:5, 1] = 0
+    tolerance = 1e-6 if dtype == "f4" else 1e-9
+    for metric in "euclidean", "correlation":
+        found = Index(sp.csr_array(rows), metric=metric).distance(rows)
+        centred = rows - (metric == "correlation") * np.float64(offset)
+        assert_allclose(found, cdist(centred, centred, metric), tolerance, tolerance)
+
+
+def test_scores_out_of_the_types_range_are_refused(rng):
+    with pytest.raises(ValueError, match="underflow float32"):
+        knn(np.float32(table(rng) * 1e-25), metric="inner_product")
+    with pytest.raises(ValueError, match="too large"):
+        Index(table(rng) * 1e40, metric="euclidean", dtype="f4")
+
+
 def test_with_standardize_no_columns_unit_or_origin_matters(metric, gappy_estimator, rng):
     rows = hide(table(rng), 0.3, rng)
     other = rows * 10 ** rng.uniform(-6, 6, 10) + 10 ** rng.uniform(-6, -2, 10)

@@ -6,6 +6,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from simcalib import EmptyQueryWarning, Index, knn
@@ -72,6 +73,38 @@ def test_a_column_that_no_candidate_has_is_left_out(learned, metric, rows):
     assert_array_equal(*(scores_of(index, with_entries(rows, np.s_[:, 3], x)) for x in (1e9, 0)))
     with pytest.raises(ValueError, match=r"rows\[3\] is in a column that was empty"):
         index.add(np.ones(10))
+    only_that = with_entries(np.full(10, nan), 3, 5)
+    with pytest.warns(EmptyQueryWarning):
+        assert_array_equal(index.search(only_that)[1], -1)
+    assert index.fill(only_that)[3] == 5
+    assert np.isfinite(index.fill(only_that)).all()
+
+
+@pytest.mark.parametrize("convert", [np.array, sp.csr_array])
+def test_add_refuses_a_column_of_which_the_model_knows_nothing(convert, learned, rows):
+    X = with_entries(rows, np.s_[:, 3], nan)
+    index = Index(X, learned)
+    index.add(convert(X[:3]))
+    with pytest.raises(ValueError, match=r"rows\[1, 3\] is in a column that was empty"):
+        index.add(convert(with_entries(X[:3], (1, 3), 50)))
+
+
+@pytest.mark.parametrize("value", [0, nan])
+def test_news_in_a_constant_or_empty_column_changes_no_fill(value, learned, rows):
+    index = Index(with_entries(rows, np.s_[:, 3], value), learned)
+    found = [index.fill(with_entries(rows[:9], np.s_[:, 3], x), return_std=True) for x in (0, 100)]
+    assert_array_equal(*np.delete(found, 3, axis=-1))
+
+
+def test_a_column_too_rare_for_the_sample_is_still_learned(rng):
+    X = 100 + rng.normal(size=(40_000, 3))
+    X[np.argsort(np.random.default_rng(0).random(40_000))[:-3], 0] = nan  # all but the last drawn
+    assert_allclose(Index(X, "gaussian").fill(X[:50])[:, 0], 100, atol=5)
+
+
+def test_zeros_with_gaps_have_no_direction_as_a_candidate_either(learned, rows):
+    X = with_entries(rows, 0, 0 * rows[0])
+    assert_array_equal(Index(X, learned).vectors([0]), 0)
 
 
 def test_an_empty_row_is_never_returned(gappy_estimator, metric, rows):

@@ -50,7 +50,8 @@ class Calibration:
 
     @classmethod
     def restore(cls, table: Any) -> Self:
-        require(len(table) and table.shape[1:] == (4,) and (table >= 0).all(), "calibration")
+        require(len(table) and table.shape[1:] == (4,) and table.min() >= 0, "calibration")
+        require(np.isfinite(table).all(), "calibration")
         return cls(table)
 
 

@@ -13,8 +13,6 @@ from .._stores.base import Store
 from .._stores.moments import Parts
 from .filler import Filler, Neighbors
 
-# With the query, they fill two panels of columns.
-N_NEIGHBORS = 31
 # Neighbours count for more if their misfit is below this share of the minor variance.
 CLOSE_MISFIT = 0.02
 

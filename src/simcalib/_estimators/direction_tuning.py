@@ -11,7 +11,8 @@ from .._kernels.store import MASKED_COSINES
 from .._metrics.cosine import COSINE
 from .._stores.base import Store
 from .._stores.moments import Moment
-from .direction_model import N_NEIGHBORS, DirectionFiller, Weights
+from .direction_model import DirectionFiller, Weights
+from .filler import N_NEIGHBORS
 from .options import LIMITS
 from .trials import HOLD_OUT_EVERY, LEAST_GAIN, block_masks, descend, random_masks
 

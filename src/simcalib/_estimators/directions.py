@@ -11,18 +11,21 @@ import numpy as np
 
 from .._inputs.scalars import check_real
 from .._inputs.table import Table
+from .._io.container import require
 from .._kernels import Floats, Reports
 from .._kernels.estimator import CallsPython, EstimatorKernel
 from .._metrics.base import Metric
+from .._metrics.cosine import COSINE
 from .._stores.base import MemoryStore, Store
 from .._stores.moments import Moment, Parts, restore_moment
 from .base import Built, Estimator, State, draw_sample
 from .calibration import Calibration, calibrate
 from .candidates import Candidates
-from .direction_model import N_NEIGHBORS, DirectionFiller, Weights
+from .direction_model import DirectionFiller, Weights
 from .direction_tuning import Trials, choose_weights
+from .filler import N_NEIGHBORS
 from .in_units import GaussianInUnits, InUnits, LocalInUnits
-from .learned import FillingEncoder, Learned
+from .learned import FillingEncoder, Learned, saved_neighbors
 from .options import Options, check_weights
 from .uncertainty import N_REFERENCES
 
@@ -111,10 +114,11 @@ class Directions(Learned):
     def restore(cls, state: State, store: Store, options: Options) -> Estimator:
         if "frame" in state:
             return cls.twin.restore(state, store, options)
+        require(state["metric"] == COSINE.name and "placing" not in state, "metric")
         chosen = Weights(**check_weights(state["weights"]))
         variance = check_real(state["minor_variance"], "minor_variance", 0, 2, closed=True)
         moment = restore_moment(state, *store.shape)
-        return cls(options, moment, chosen, variance, state["most_neighbors"])
+        return cls(options, moment, chosen, variance, saved_neighbors(state))
 
     @property
     def weights(self) -> dict[str, float]:

@@ -11,6 +11,9 @@ from .._kernels.conditioner import Conditioner
 from .._kernels.panels import Panels
 from .._metrics.base import Metric
 
+# With the query, they fill two panels of columns.
+N_NEIGHBORS = 31
+
 # The ids of each row's nearest rows, and the panels that hold those; None if none count.
 Neighbors = tuple[Ids, Panels] | None
 

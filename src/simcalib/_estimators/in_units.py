@@ -9,10 +9,11 @@ import numpy as np
 
 from .._inputs.table import Table
 from .._io.container import require
-from .._kernels import Floats, Ids
+from .._kernels import Floats, Ids, Mask
 from .._kernels.estimator import EstimatorKernel
 from .._kernels.panels import Panels
 from .._metrics.base import Metric
+from .._runtime.blocks import row_blocks
 from .._stores.base import MemoryStore, Store
 from .._stores.dense import DenseStore
 from .._stores.moments import Parts, restore_moment
@@ -20,15 +21,19 @@ from .base import Built, State
 from .calibration import Calibration
 from .candidates import Candidates
 from .em import Fit
-from .learned import FillingEncoder, Learned
+from .filler import N_NEIGHBORS
+from .learned import FillingEncoder, Learned, saved_neighbors
 from .options import Options, check_weights
 from .table_fitting import EM_ROWS, count_steps, fit_table
-from .table_model import N_NEIGHBORS, Frame, Pool, TableFiller
+from .table_model import Frame, Pool, TableFiller
+from .trials import MOST_HELD_OUT
 
 # Without a `sample`, the pool has this many entries, within these numbers of rows. Bounding it
 # keeps fitting linear in the rows.
 POOL_ITEMS = 1 << 20
 POOL_ROWS = 8192, 32768
+# Of a column so rare that a random sample misses it, EM gets this many entries.
+RARE_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,10 @@ class InUnits(Learned):
         metric = candidates.metric.dropping(candidates.survey.counts == 0)
         fixed = options.weights | ({} if "neighbor_weight" in cls.takes else {"neighbor_weight": 0})
         n_pooled = _pool_size(options, d) if fixed.get("neighbor_weight", 1) else 0
-        ids, rows = _read(table, metric, _drawn(n, options.seed), max(n_pooled, EM_ROWS))
+        order = _drawn(n, options.seed)
+        ids, rows = _read(table, metric, order, max(n_pooled, EM_ROWS))
+        if (rare := np.isnan(rows[:EM_ROWS]).all(axis=0) & (candidates.survey.counts > 0)).any():
+            ids, rows = _read(table, metric, _with_columns(table, order, rare), len(ids))
         if len(ids) == 0:
             raise ValueError(f"{table.name} has no observed entry; pass at least one")
         settled = replace(options, weights=fixed)
@@ -63,6 +71,13 @@ class InUnits(Learned):
 
     def with_rows(self, old: MemoryStore, metric: Metric, table: Table, n_threads: int) -> Built:
         """EM runs on the new rows, beside the fit of the old ones. Those keep their fills."""
+        unknown = np.isnan(self.frame.lows)
+        # Table's own `first` gives whole rows, even of a sparse table.
+        if unknown.any() and (entry := Table.first(table, lambda rows: unknown & ~np.isnan(rows))):
+            raise ValueError(
+                f"{entry} is in a column that was empty when the index was built, so the model "
+                "knows nothing of it; build the index again from all the rows"
+            )
         n, d = old.shape
         order = _drawn(n + table.n_rows, self.options.seed)
         n_pooled = 0 if self.pool is None else _pool_size(self.options, d)
@@ -141,7 +156,7 @@ class InUnits(Learned):
             check_weights(state["weights"]),
             Calibration.restore(state["calibration"]),
             Pool.restore(state, d) if "pool" in state else None,
-            state["most_neighbors"],
+            saved_neighbors(state),
         )
 
     @property
@@ -166,6 +181,21 @@ def _pool_size(options: Options, d: int) -> int:
 def _drawn(n: int, seed: int) -> Ids:
     """The rows in a random order, which later rows join without disturbing it."""
     return np.argsort(np.random.default_rng(seed).random(n))
+
+
+def _with_columns(table: Table, order: Ids, columns: Mask) -> Ids:
+    """The same order, but with some rows that have each of these columns among EM's."""
+    found: list[Ids] = []
+    wanted = RARE_ROWS * columns
+    for rows in row_blocks(*table.values.shape):
+        has = ~np.isnan(table.block(rows))
+        found.append(
+            rows.start + np.flatnonzero((has & (has.cumsum(axis=0) <= wanted)).any(axis=1))
+        )
+        wanted -= has.sum(axis=0)
+    moved = np.concatenate(found)
+    rest = order[~np.isin(order, moved)]
+    return np.insert(rest, min(len(rest), MOST_HELD_OUT), moved)
 
 
 def _read(table: Table, metric: Metric, order: Ids, most: int) -> tuple[Ids, Floats]:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from .._inputs.table import Table
+from .._io.container import require
 from .._metrics.base import Encoded, Metric
 from .._stores.base import Store
-from .base import Estimator
+from .base import Estimator, State
 from .calibration import Calibration
 from .filler import Filler
 
@@ -30,6 +31,12 @@ class Learned(Estimator, ABC):
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
+def saved_neighbors(state: State) -> int:
+    count = state["most_neighbors"]
+    require(isinstance(count, int) and 0 <= count <= 255, "most_neighbors")
+    return int(count)
+
+
 @dataclass(frozen=True)
 class FillingEncoder:
     """Fills each row as a query would be filled, so that it is stored where a search looks."""
@@ -42,7 +49,10 @@ class FillingEncoder:
         block = self.metric.place(table, rows)
         gaps = np.isnan(block)
         n_observed = gaps.shape[1] - np.count_nonzero(gaps, axis=1)
+        is_void = n_observed == 0
+        if self.metric.kernel.is_scale_free:
+            is_void |= ~(np.abs(block) > 0).any(axis=1)
+        block[is_void] = 0
         deviations = self.estimator.filler(self.store, self.metric, n_threads).fill(block)
-        block[n_observed == 0] = 0
         deviations *= self.metric.kernel.normalize(block)[:, None]
         return Encoded(block, n_observed, gaps, np.einsum("ij,ij->i", deviations, deviations))

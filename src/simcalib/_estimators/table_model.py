@@ -13,10 +13,7 @@ from .._kernels.panels import Panels
 from .._kernels.store import DISTANCES, PRODUCTS
 from .._stores.fills import pack
 from .._stores.moments import Parts
-from .filler import Filler, Neighbors
-
-# With the query, they fill two panels of columns.
-N_NEIGHBORS = 31
+from .filler import N_NEIGHBORS, Filler, Neighbors
 
 
 class Frame(NamedTuple):
@@ -77,6 +74,7 @@ class Pool(NamedTuple):
     def restore(cls, arrays: Arrays, d: int) -> Self:
         ids, gaps = arrays["pool.ids"], arrays["pool.gaps"]
         require(ids.ndim == 1 and ids.dtype == np.int64 and len(gaps) == len(ids), "pool")
+        require(np.isfinite(arrays["pool"]).all(), "pool")
         return cls(ids, saved_panels(arrays, "pool", (len(ids), d)), gaps)
 
 
@@ -115,7 +113,9 @@ class TableFiller(Filler):
             return None
         k = self.n_neighbors + 1
         most = min(k + (without is not None), len(self.pool.ids))
-        _, ids = self.pool.rows.top_k(self.frame.see(rows), DISTANCES, most, self.n_threads)
+        lows, highs = np.nan_to_num(self.frame[2:])
+        seen = np.where((lows == highs) & ~np.isnan(rows), lows, self.frame.see(rows))
+        _, ids = self.pool.rows.top_k(seen, DISTANCES, most, self.n_threads)
         if without is not None:
             # Moved to the end, it is cut off, or else it is the one that has no weight.
             order = np.argsort(ids == without[:, None], axis=1, kind="stable")

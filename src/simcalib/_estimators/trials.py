@@ -13,6 +13,7 @@ TRIALS_PER_MASK = 8
 # A trial costs about d^2, so wide data gets fewer masks of each kind; so do few rows.
 MASKS_BUDGET = 1 << 22
 LEAST_MASKS, MOST_MASKS = 4, 24
+MOST_HELD_OUT = (len(RANDOM_SHARES) + 1) * MOST_MASKS * TRIALS_PER_MASK
 # One row in this many may be held out.
 HOLD_OUT_EVERY = 8
 # A step must lower the loss, a mean of logarithms, by this much.

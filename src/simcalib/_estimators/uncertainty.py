@@ -63,11 +63,11 @@ def deviations_of(
 
 
 class StoredRows(NamedTuple):
-    """Some of them. The last two are None if none was filled."""
+    """Some of them. The variances are None if none was filled."""
 
     rows: Floats
     variances: Floats | None = None  # of each entry
-    dependence: Floats | None = None  # as in `Calibration`
+    dependence: Floats | float = 1.0  # as in `Calibration`
 
 
 def score_deviations(metric: Metric, guess: Guess, factor: float, stored: StoredRows) -> Floats:

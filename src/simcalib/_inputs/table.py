@@ -83,7 +83,7 @@ class Table:
         where = self.name if self.is_vector else f"row {self.first_row + row} of {self.name}"
         raise ValueError(
             f"{where} has an entry too large to square in the index's type; replace it with NaN "
-            "if it marks a missing value, or pass dtype=float64"
+            "if it marks a missing value, or rescale the rows"
         )
 
     def match(self, width: int, columns: Columns | None, other: str) -> None:

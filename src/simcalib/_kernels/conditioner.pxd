@@ -30,7 +30,7 @@ cdef class Conditioner(EstimatorKernel):
         self, const double *query, const Mask *mask, const sc_hit *hits, sc_matrix vectors,
         double *notes,
     ) noexcept nogil
-    cdef double finish(self, double *query, Posterior posterior, const double *notes) noexcept nogil
+    cdef double finish(self, double *query, Posterior posterior, double *notes) noexcept nogil
 
     cdef Posterior condition_one(
         self, double *query, Neighbors neighbors, void *workspace, double *scale

@@ -73,7 +73,7 @@ cdef class Conditioner(EstimatorKernel):
         """Weigh the neighbours' columns, and overwrite the last of them with the query's.
         `notes` has room for two rows, and goes on to `finish`."""
 
-    cdef double finish(self, double *query, Posterior posterior, const double *notes) noexcept nogil:
+    cdef double finish(self, double *query, Posterior posterior, double *notes) noexcept nogil:
         """Overwrite the query with its vector. Returns the factor for the gaps' covariance."""
 
     cdef void to_leads(self, const double *misfits, double *leads) noexcept nogil:

@@ -59,7 +59,7 @@ cdef class DirectionKernel(Conditioner):
         for j in range(self.n_features):
             top[j * SC_COLUMNS] = 0 if isnan(query[j]) else query[j]
 
-    cdef double finish(self, double *query, Posterior posterior, const double *notes) noexcept nogil:
+    cdef double finish(self, double *query, Posterior posterior, double *notes) noexcept nogil:
         cdef const Mask *mask = posterior.mask
         cdef double scale = posterior.distance * posterior.distance / max(1, mask.n_observed)
         cdef double square = 1 + self.shrinkage * total_variance(posterior) * scale, fill

@@ -1,8 +1,8 @@
 """Fills the gaps of placed rows, under a Student-t model of the table.
 
-The model sees z = (row - centre) factor, with a mean and a covariance S. With neighbours of weighted
-mean c and covariance L, and their weight w, it is the mixture of the two in the shares 1 : w. Its
-mean is then mean + t (c - mean) for t = w / (1 + w), and its covariance is in proportion to
+The model sees z = (row - centre) factor, with a mean and a covariance S. With neighbours of
+mean c, covariance L and weight w, it is the mixture of the two in the shares 1 : w. Its mean is
+then mean + t (c - mean) for t = w / (1 + w), and its covariance is in proportion to
 
     S + w L + t (c - mean) (c - mean)'.
 
@@ -61,7 +61,8 @@ cdef struct Step:
 @cython.final
 cdef class FillKernel(Conditioner):
     """`frame` holds the centres, the factors, the least and the most z seen, and the mean.
-    `source` scores the filled rows. `pool_gaps` has a bit for each entry of the neighbours, which is set if that was filled."""
+    `source` scores the filled rows. `pool_gaps` has a bit for each entry of the neighbours, which
+    is set if that was filled."""
 
     cdef object frame
     cdef const double *centres
@@ -90,6 +91,9 @@ cdef class FillKernel(Conditioner):
         self.scratch_items += self.n_features if n_neighbors else 0
 
     cdef inline double seen(self, double item, Py_ssize_t j) noexcept nogil:
+        """A column that was constant or empty says nothing of the others."""
+        if self.lows[j] == self.highs[j] and not isnan(item):
+            return self.lows[j]
         cdef double z = (item - self.centres[j]) * self.factors[j]
         return LIMIT if z > LIMIT else -LIMIT if z < -LIMIT else z
 
@@ -156,7 +160,7 @@ cdef class FillKernel(Conditioner):
             weights[i] /= total
         return self.neighbor_weight * total / (total + 1)
 
-    cdef double finish(self, double *query, Posterior posterior, const double *notes) noexcept nogil:
+    cdef double finish(self, double *query, Posterior posterior, double *notes) noexcept nogil:
         """A t model scales the covariance by how far out the observed entries lie."""
         cdef const Mask *mask = posterior.mask
         cdef Py_ssize_t i, j

@@ -41,17 +41,18 @@ cdef class MetricKernel:
     cdef bint place_row(self, double *row, Py_ssize_t d, Report *report) noexcept nogil:
         """Report the row as complete, raw (it has gaps, which stay NaN), empty, or infinite (or too
         large). The last two become all zeros. Returns whether an observed entry is not 0."""
-        cdef Py_ssize_t n_observed = 0, n_zeros = 0, n_large = 0, j
+        cdef Py_ssize_t n_observed = 0, n_zeros = 0, n_large = 0, n_dropped = 0, j
         if self.centres != NULL:
             for j in range(d):
                 n_large += fabs(row[j]) == INFINITY  # which a factor of 0 would make a gap
+                n_dropped += (self.factors[j] == 0) & (row[j] == row[j])
                 row[j] = (row[j] - self.centres[j]) * self.factors[j]
         for j in range(d):
             n_observed += row[j] == row[j]
             n_zeros += row[j] == 0
             n_large += fabs(row[j]) > self.largest
         report[0] = Report(0, n_observed, 0, COMPLETE if n_observed == d else RAW)
-        if n_large or n_observed == 0:
+        if n_large or n_observed == n_dropped:
             report.status = INFINITE if n_large else EMPTY
             memset(row, 0, d * sizeof(double))
         return n_zeros < n_observed

@@ -69,9 +69,6 @@ class Metric(ABC):
             return self
         return replace(self, columns=self._columns_or_identity(len(columns)) * ~columns)
 
-    def dropped(self, d: int) -> Mask:
-        return np.asarray(self._columns_or_identity(d)[1] == 0)
-
     def for_stored_rows(self) -> Self:
         """One that takes rows which are already placed."""
         if self.columns is None:
@@ -96,7 +93,7 @@ class Metric(ABC):
     def place(self, table: Table, rows: slice | Ids) -> Floats:
         """With NaN for every gap."""
         block, reports = self.encode(table, rows, normalize=False)
-        block[reports["n_observed"] == 0] = np.nan
+        block[reports["status"] == STATUS_CODES["empty"]] = np.nan
         return block
 
     def restore_units(self, placed: Floats, are_differences: bool = False) -> Floats:

@@ -4,12 +4,10 @@ import numpy as np
 
 from .._inputs.sparse import Csr
 from .._inputs.table import Table
-from .._kernels.metric import CorrelationKernel
+from .._kernels.metric import CorrelationKernel, segments_to_unit_length
 from .._kernels.store import PAIRWISE_CORRELATIONS
+from .base import Metric
 from .cosine import Cosine
-
-# What rounding leaves of a constant unit row, once it is centred.
-LEAST_LENGTH = 1e-13
 
 
 class Correlation(Cosine):
@@ -18,12 +16,16 @@ class Correlation(Cosine):
     masked_source = pairwise_source = PAIRWISE_CORRELATIONS
 
     def encode_sparse(self, table: Table) -> Csr:
-        """Scaled as the centred rows would be. A query is centred, so their means drop out."""
-        matrix = super().encode_sparse(table)
+        """Scaled as the centred rows would be. A query is centred, so their means drop out.
+        Only a row without zeros can have a mean that dwarfs its spread, and that one is shifted."""
+        matrix = Metric.encode_sparse(self, table)
         n, d = matrix.shape
         counts = np.diff(matrix.indptr)
         rows = np.repeat(np.arange(n), counts)
+        matrix.data /= 2  # so that no difference overflows
+        matrix.data -= matrix.data[matrix.indptr[rows]] * (counts == d)[rows]
+        segments_to_unit_length(matrix.data, matrix.indptr.astype(np.int64))
         means = np.bincount(rows, matrix.data, n) / d
         squares = np.bincount(rows, (matrix.data - means[rows]) ** 2, n) + (d - counts) * means**2
-        matrix.data /= np.where(squares > LEAST_LENGTH**2, np.sqrt(squares), np.inf)[rows]
+        matrix.data /= np.where(squares > 0, np.sqrt(squares), np.inf)[rows]
         return matrix

@@ -12,6 +12,8 @@ from .base import LARGEST, Metric, standard_factors
 
 # Past this, a unit or its inverse leaves float64's range.
 MOST_EXPONENT = 1000
+# A distance is at most this many times the largest entry, and must fit the index's type.
+ROOM_FOR_SUMS = 1e3
 
 
 class Euclidean(Metric):
@@ -30,6 +32,7 @@ class Euclidean(Metric):
         varying = found.spreads[found.spreads > 0]
         exponent = np.median(np.frexp(varying)[1]) if len(varying) else 0
         unit = 2.0 ** int(np.clip(exponent, -MOST_EXPONENT, MOST_EXPONENT))
+        largest = min(largest, float(np.finfo(dtype).max) / ROOM_FOR_SUMS / unit)
         return cls(np.array([found.medians, np.full(len(found.medians), 1 / unit)]), largest, unit)
 
     def lift(self, rows: Floats) -> Floats:

@@ -1,6 +1,9 @@
 """The inner product of the placed rows."""
 
-from .._kernels import Floats
+from typing import Self
+
+from .._inputs.survey import Survey
+from .._kernels import DType, Floats
 from .._kernels.metric import MetricKernel
 from .._kernels.store import PAIRWISE_PRODUCTS
 from .base import Metric
@@ -10,6 +13,16 @@ class InnerProduct(Metric):
     name = "inner_product"
     kernel_type = MetricKernel
     masked_source = pairwise_source = PAIRWISE_PRODUCTS
+
+    @classmethod
+    def fit(cls, found: Survey, standardize: bool, dtype: DType, is_dense: bool) -> Self:
+        metric = super().fit(found, standardize, dtype, is_dense)
+        size = (abs(found.means) + found.deviations).max()
+        if not standardize and 0 < size < 1 / metric.largest:
+            raise ValueError(
+                f"products of entries near {size:.0e} underflow {dtype}; rescale the rows"
+            )
+        return metric
 
     @staticmethod
     def slopes(own: Floats, other: Floats, scores: Floats) -> Floats:

@@ -30,7 +30,8 @@ class Embeds:
         ndarray of shape (m, d) or (d,)
             Vectors whose products with `Index.vectors` rank the candidates as a search does. For
             the cosine and the correlation, their length is at most 1 and the products are the
-            similarities. A Euclidean index has d + 1 coordinates.
+            similarities. A Euclidean index has d + 1 coordinates, and its products rank only
+            as well as its `dtype` can tell squared lengths apart.
         """
         snapshot = self._snapshot
         snapshot.require_embedding()

@@ -17,11 +17,12 @@ def fill(
     deviations = np.empty(filled.shape) if with_std else None
     for rows in row_blocks(*filled.shape):
         placed = metric.place(table, rows)
-        gaps = np.isnan(placed)
+        given = table.block(rows)
+        gaps = np.isnan(given)
         spreads = filler.fill(placed)
-        filled[rows] = np.where(gaps, metric.restore_units(placed), table.block(rows))
+        filled[rows] = np.where(gaps, metric.restore_units(placed), given)
         if deviations is not None:
             spreads *= snapshot.calibration(n_threads).of_fills(gaps.mean(axis=1))[:, None] ** 0.5
             spreads = metric.restore_units(spreads, are_differences=True)
-            deviations[rows] = np.where(gaps & filler.unknown(gaps), np.inf, spreads)
+            deviations[rows] = np.where(filler.unknown(gaps) & gaps, np.inf, spreads * gaps)
     return filled, deviations

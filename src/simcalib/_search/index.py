@@ -371,7 +371,8 @@ class Index(Embeds):
 
             status
                 ``"complete"``: no gaps, so the plain score. ``"empty"``: nothing observed, or
-                only zeros. ``"raw"``: left as the masked score. ``"interior"`` or
+                under the raw cosine only zeros.
+                ``"raw"``: left as the masked score. ``"interior"`` or
                 ``"boundary"``: the embedding is inside or on the unit sphere. ``"max_iter"``:
                 valid, but not converged. ``"estimated"``: from a learned estimator.
                 ``"taylor"``: Algorithm 2 gave a valid result. ``"handed_over"``: it did not,

@@ -125,12 +125,6 @@ class Snapshot:
         table.match(old.shape[1], self.columns, "the index")
         if table.n_rows == 0:
             return self
-        dropped = self.metric.dropped(old.shape[1])
-        if dropped.any() and (entry := table.first(lambda block: dropped & ~np.isnan(block))):
-            raise ValueError(
-                f"{entry} is in a column that was empty when the index was built, and that it "
-                "leaves out; build the index again from all the rows"
-            )
         parts = self.estimator.with_rows(old, self.metric, table, n_threads)
         is_unnamed = table.is_vector and table.row_labels == [None]
         labels = self.labels.followed_by(old.shape[0], None if is_unnamed else table.row_labels)

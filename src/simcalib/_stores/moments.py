@@ -170,6 +170,7 @@ def sketch_of(
 def restore_moment(arrays: Arrays, n: int, d: int) -> Moment:
     if "gram" in arrays:
         require(arrays["gram"].shape == (d, d) and arrays["gram"].dtype == np.float64, "gram")
+        require(np.isfinite(arrays["gram"]).all(), "gram")
         return DenseMoment(arrays["gram"], n)
     probes, image, squares = (arrays[part].astype(float) for part in ("probes", "image", "squares"))
     require(probes.shape == image.shape == (d, probes.shape[1]) and squares.shape == (d,), "sketch")
