@@ -53,6 +53,17 @@ def test_a_row_is_left_out_even_among_many_copies(estimator):
     )
 
 
+def test_crowded_float32_rows_are_ranked_in_float64(rng):
+    X = np.float32(table(rng) + 1e4)
+    assert_array_equal(knn(X), knn(np.float64(X)))
+    assert knn(X - 1e4)[0].dtype == knn(X, metric="euclidean")[0].dtype == np.float32
+
+
+def test_k_in_the_place_of_y():
+    with pytest.raises(TypeError, match="pass k=2"):
+        knn(np.eye(3), 2)
+
+
 def test_columns_are_matched_by_name(rng):
     frame = pd.DataFrame(hide(table(rng), 0.2, rng), columns=list("abcdefghij"))
     assert_array_equal(knn(frame.iloc[:9, ::-1], frame), knn(frame.to_numpy()[:9], frame))

@@ -33,7 +33,8 @@ class Index(Embeds):
     ----------
     candidates : array_like or sparse matrix of shape (n, d)
         One candidate a row. NaN marks a missing value; sparse rows must have none. The index keeps
-        its own copy. A Dask array stays in its blocks, which are searched where they lie.
+        its own copy. A Dask array stays in its blocks, which are searched where they lie;
+        such an index has no `add`, `save` or `matrix`.
     estimator : {"local", "gaussian", "projection", "masked"}, optional
         ``"gaussian"`` infers the gaps from how the candidates' features vary together.
         ``"local"`` also draws on a row's neighbours, and usually has the best recall.
@@ -316,7 +317,8 @@ class Index(Embeds):
         -------
         ndarray of shape ids.shape + (d,)
             A Euclidean index has d + 1 coordinates. Sparse candidates give a CSR array, and
-            ``"masked"`` keeps NaN for the gaps. An empty row is all zeros.
+            ``"masked"`` keeps NaN for the gaps. An empty row is all zeros: leave it out of the
+            other index, which could return it.
         """
         snapshot = self._snapshot
         n = snapshot.store.shape[0]
@@ -403,7 +405,8 @@ class Index(Embeds):
         Parameters
         ----------
         rows : array_like or sparse matrix of shape (m, d) or (d,)
-            With gaps, unless the index is sparse or its estimator is ``"projection"``.
+            With gaps, unless the index is sparse or its estimator is ``"projection"``. A learned
+            estimator refuses a value in a column that was empty when the index was built.
         """
         # A forked child gets a lock of its own, as its copy of the parent's may be held for good.
         with self._write_locks.setdefault(os.getpid(), threading.Lock()):

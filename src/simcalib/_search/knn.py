@@ -16,6 +16,10 @@ from .._runtime.diagnostics import warn_of, warn_of_empty_rows
 from .._runtime.threads import default_threads
 from .snapshot import Snapshot, check_k, default_estimator
 
+# Rows that spread less than this share of their offset have cosines within 1e-4 of 1, which
+# float32 cannot rank.
+CROWDED = 1e-2
+
 
 def knn(
     X: ArrayLike,
@@ -50,7 +54,8 @@ def knn(
     Returns
     -------
     scores, ids : ndarray of shape (m, k)
-        As from `Index.search`: nearest first, with Euclidean distances rising.
+        As from `Index.search`: nearest first, with Euclidean distances rising. The scores are
+        float32 if the rows searched are, unless their cosines crowd too near 1 for that.
 
     Examples
     --------
@@ -62,6 +67,8 @@ def knn(
     """
     n_threads = check_threads(n_threads) or default_threads()
     options = Options(seed=check_seed(random_state), calibrates=False)
+    if isinstance(Y, int):
+        raise TypeError(f"Y is {Y}, but it is the rows to search; for neighbours, pass k={Y}")
     rows, name = (X, "X") if Y is None else (Y, "Y")
     candidates = Candidates.read(rows, name, None, metric, standardize)
     n, d = candidates.table.values.shape
@@ -70,6 +77,10 @@ def knn(
     if queries is not None:
         queries.match(d, candidates.table.columns, "Y")
 
+    if candidates.metric_kind.normalizes and not candidates.standardize:
+        found = candidates.survey
+        if found.spreads.max() < CROWDED * np.abs(found.medians).max():
+            candidates.dtype = np.dtype(np.float64)
     is_dense = candidates.store_kind.is_dense
     kind: type[Estimator] = ESTIMATORS["local" if is_dense else default_estimator(candidates)]
     if not candidates.survey.has_gaps and (queries is None or queries.first(np.isnan) is None):

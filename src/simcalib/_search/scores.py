@@ -47,6 +47,7 @@ def _deviations(snapshot: Snapshot, table: Table, n_threads: int) -> Array:
     calibration = snapshot.calibration(n_threads)
     n, d = store.shape
     references = store.take(np.linspace(0, n - 1, min(n, N_REFERENCES)).astype(np.int64))
+    leverage = min(1, d / n)  # a row that helped to fit the model seems surer than it is
     result = np.empty((table.n_rows, n), store.dtype)
     for rows in row_blocks(table.n_rows, d * d // 8):  # a covariance for each
         placed = metric.place(table, rows)
@@ -61,7 +62,8 @@ def _deviations(snapshot: Snapshot, table: Table, n_threads: int) -> Array:
             stored = StoredRows(store.take(ids))
             if (doubts := store.doubts(ids)) is not None:
                 shares = (doubts > 0).mean(axis=1)
-                variances = share_out(doubts * calibration.of_scores(shares)[:, None], references)
+                doubts *= (1 + leverage) * calibration.of_scores(shares)[:, None]
+                variances = share_out(doubts, references)
                 stored = StoredRows(stored.rows, variances, calibration.of_dependence(shares))
             result[rows, block] = [
                 metric.unit * score_deviations(metric, guess, factor, stored)
