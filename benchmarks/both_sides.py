@@ -4,6 +4,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.impute import KNNImputer
 from sklearn.neighbors import NearestNeighbors
+from threadpoolctl import threadpool_limits
 
 import simcalib
 
@@ -16,7 +17,7 @@ from .datasets import (
     load,
     sums_of_sift,
 )
-from .measures import K, cycle_through, peak_bytes, recall, relative_time
+from .measures import K, cycle_through, peak_bytes, recall, relative_time, seconds
 from .tiers import always_and_slow, slow
 
 SETS = ["digits", "satimage", "mice_protein", "sift"]
@@ -143,4 +144,5 @@ class Knn:
             filled = KNNImputer(n_neighbors=10).fit_transform(rows)
             NearestNeighbors(n_neighbors=K, metric="cosine").fit(filled).kneighbors()
 
-        return relative_time(peer, lambda: simcalib.knn(rows, k=K, n_threads=1), min_rounds=1)
+        with threadpool_limits(1):  # once each, as the peer takes minutes
+            return seconds(peer) / seconds(lambda: simcalib.knn(rows, k=K, n_threads=1))
