@@ -21,7 +21,7 @@ from .measures import K, cycle_through, peak_bytes, recall, relative_time, secon
 from .tiers import always_and_slow, slow
 
 SETS = ["digits", "satimage", "mice_protein", "sift"]
-# No constant was chosen on these.
+# No constant of the model was chosen on these.
 UNSEEN_SETS = ["stocks"]
 LEARNED = ["gaussian", "local"]
 METRICS = ["cosine", "euclidean"]

@@ -10,8 +10,7 @@ import scipy.sparse
 from asv_runner.benchmarks.mark import SkipNotImplemented
 from sklearn.datasets import load_digits
 
-# The number of candidates that the accuracy protocol takes from each data set. No recipe was
-# tried on satimage before it was fixed.
+# The number of candidates that the accuracy protocol takes from each data set.
 SEARCH_SETS = {
     "mnist": 4000,
     "sift": 4000,
