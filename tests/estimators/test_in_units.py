@@ -146,6 +146,13 @@ def test_the_seed_fixes_the_result_and_the_threads_do_not(learned, rng):
     assert_array_equal(one, two)
 
 
+def test_the_blocks_that_let_ctrl_c_through_change_nothing(learned, rng, monkeypatch):
+    rows = hide(table(rng), 0.3, rng)
+    expected = Index(rows, learned).vectors()
+    monkeypatch.setattr("simcalib._runtime.blocks.BLOCK_WORK", 1)
+    assert_allclose(Index(rows, learned).vectors(), expected, atol=1e-9)
+
+
 def test_added_rows_teach_the_model(learned, rng):
     truth = table(rng, 700)
     rows = hide(truth, 0.3, rng)

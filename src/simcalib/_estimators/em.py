@@ -13,6 +13,7 @@ from .._kernels.filling import DEGREES_OF_FREEDOM, FARTHEST, FillKernel
 from .._kernels.lapack import eigh_in_place, gram, matmul, mirror_lower
 from .._kernels.panels import Panels
 from .._kernels.store import PRODUCTS
+from .._runtime.blocks import fitting_blocks
 from .._stores import moments
 from .._stores.fills import pack
 from .._stores.moments import DenseMoment, Moment, Parts, SketchedMoment, sketch_of
@@ -89,7 +90,12 @@ class Fit:
         filled = rows.copy()
         squares = np.empty(n)
         gappy = filled[~is_plain]
-        distances, unseen = self.kernel(parts).expect(gappy, n_threads)
+        kernel = self.kernel(parts)
+        distances = np.empty(len(gappy))
+        unseen = np.zeros(d if precision is None else (d, d))
+        for block in fitting_blocks(len(gappy), kernel.work_per_query):
+            distances[block], more = kernel.expect(gappy[block], n_threads)
+            unseen += more
         filled[~is_plain], squares[~is_plain] = gappy, distances**2
         if precision is not None:
             centred = rows[is_plain] - self.mean

@@ -10,6 +10,7 @@ from .._kernels import Floats, Ids, Mask
 from .._kernels.conditioner import Conditioner
 from .._kernels.panels import Panels
 from .._metrics.base import Metric
+from .._runtime.blocks import fitting_blocks
 
 # With the query, they fill two panels of columns.
 N_NEIGHBORS = 31
@@ -47,8 +48,9 @@ class Filler(ABC):
     def fill(self, rows: Floats, neighbors: Neighbors = None) -> Floats:
         """Fill the rows in place, and return each entry's standard deviation under the model."""
         deviations = np.zeros(rows.shape)
-        gappy = np.flatnonzero(np.isnan(rows).any(axis=1))
-        if len(gappy):
+        all_gappy = np.flatnonzero(np.isnan(rows).any(axis=1))
+        for some in fitting_blocks(len(all_gappy), self.kernel.work_per_query):
+            gappy = all_gappy[some]
             block = rows[gappy]
             variances = np.zeros(block.shape)
             near = some_of(neighbors, gappy) or self.neighbors(block)

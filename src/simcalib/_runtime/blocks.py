@@ -24,6 +24,11 @@ def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
     return slices(n_rows, max(1, BLOCK_ITEMS // max(1, width)))
 
 
+def fitting_blocks(n_rows: int, work: float) -> Iterator[slice]:
+    """For rows that each take that much work. The threads change no sum over such blocks."""
+    return slices(n_rows, max(FULL_BLOCK, int(2 * WORK_OVERDRAFT * BLOCK_WORK / work)))
+
+
 def block_size(items: int, work: float, n_threads: int, is_long: bool = False) -> int:
     """For queries that each take that many items of scratch and that much work."""
     by_scratch = BLOCK_ITEMS / items
