@@ -1,14 +1,21 @@
 #include "dispatch.h"
 
+#include <string.h>
+
 #include "variant.h"
 
 static const struct {
     const sc_variant *f32, *f64;
+    const sc_narrow_variant *narrow;
 } variants[] = {
-    [SC_PORTABLE] = {&sc_portable_f32, &sc_portable_f64},
+    [SC_PORTABLE] = {&sc_portable_f32, &sc_portable_f64, &sc_narrow_portable},
+#ifdef __aarch64__
+    [SC_NEON] = {&sc_portable_f32, &sc_portable_f64, &sc_narrow_neon},
+#endif
 #ifdef __x86_64__
-    [SC_AVX2] = {&sc_avx2_f32, &sc_avx2_f64},
-    [SC_AVX512] = {&sc_avx512_f32, &sc_avx512_f64},
+    [SC_AVX2] = {&sc_avx2_f32, &sc_avx2_f64, &sc_narrow_avx2},
+    [SC_AVX512] = {&sc_avx512_f32, &sc_avx512_f64, &sc_narrow_avx512},
+    [SC_AVX512_VNNI] = {&sc_avx512_f32, &sc_avx512_f64, &sc_narrow_avx512_vnni},
 #endif
 };
 
@@ -16,15 +23,24 @@ static sc_instruction_set in_use = SC_PORTABLE;
 
 int sc_can_run(sc_instruction_set set)
 {
+#ifdef __aarch64__
+    if (set == SC_NEON)
+        return 1;
+#endif
 #ifdef __x86_64__
     __builtin_cpu_init();
-#ifndef SC_EMULATE_AVX512
-    if (set == SC_AVX512)
-        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-               __builtin_cpu_supports("avx512vl");
-#endif
-    if (set != SC_PORTABLE)
+    if (set == SC_AVX2)
         return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+#ifdef SC_EMULATE_AVX512
+    if (set == SC_AVX512)
+        return sc_can_run(SC_AVX2);
+#else
+    if (set == SC_AVX512)
+        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+               __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    if (set == SC_AVX512_VNNI)
+        return sc_can_run(SC_AVX512) && __builtin_cpu_supports("avx512vnni");
+#endif
 #endif
     return set == SC_PORTABLE;
 }
@@ -33,19 +49,31 @@ void sc_use(sc_instruction_set set) { in_use = set; }
 
 sc_instruction_set sc_in_use(void) { return in_use; }
 
-static const sc_variant *variant_for(const sc_panels *rows)
+const sc_narrow_variant *sc_narrow_in_use(void) { return variants[in_use].narrow; }
+
+const sc_variant *sc_variant_for(const sc_panels *rows)
 {
     return rows->itemsize == 4 ? variants[in_use].f32 : variants[in_use].f64;
 }
 
 size_t sc_sweep_workspace(const sc_panels *rows, ptrdiff_t n_vectors)
 {
-    return variant_for(rows)->sweep_workspace(rows->n_features, n_vectors);
+    return sc_variant_for(rows)->sweep_workspace(rows->n_features, n_vectors);
 }
 
 void sc_run_sweep(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace)
 {
-    variant_for(&sweep->rows)->run_sweep(sweep, first, end, workspace);
+    if (sweep->sink == SC_TOP_K)
+        sc_clear_hits(sweep->hits, sweep->n_vectors * sweep->k);
+    else if (sweep->sink != SC_STORE)
+        memset(sweep->sums, 0, sweep->n_vectors * sweep->rows.n_features * sizeof(double));
+    sc_variant_for(&sweep->rows)->start_sweep(sweep, workspace);
+    sc_variant_for(&sweep->rows)->visit_panels(sweep, first, end, workspace);
+}
+
+void sc_quantize(const sc_panels *rows, const sc_narrow *narrow, ptrdiff_t first, ptrdiff_t end)
+{
+    sc_narrow_in_use()->quantize(rows, narrow, first, end);
 }
 
 void sc_add_cross_product(double scale, sc_matrix a, sc_matrix b, sc_matrix out)

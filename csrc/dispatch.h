@@ -2,7 +2,7 @@
 #ifndef SC_DISPATCH_H
 #define SC_DISPATCH_H
 
-typedef enum { SC_PORTABLE, SC_AVX2, SC_AVX512 } sc_instruction_set;
+typedef enum { SC_PORTABLE, SC_NEON, SC_AVX2, SC_AVX512, SC_AVX512_VNNI } sc_instruction_set;
 
 /* Whether this build has that version, and both the CPU and the system can run it. */
 int sc_can_run(sc_instruction_set set);

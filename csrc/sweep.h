@@ -19,6 +19,15 @@
 #include "top_k.h"
 
 #define SC_LINE_BYTES 128
+/* Features are summed in runs of this many. A run's lines stay in the L1 cache for all the
+ * vectors of a block, and rounding errors grow with SC_RUN + d / SC_RUN instead of d. */
+#define SC_RUN 128
+
+/* The most roundings that a term of a source's sums goes through, with room to spare. */
+static inline ptrdiff_t sc_count_roundings(ptrdiff_t d)
+{
+    return (d < SC_RUN ? d : SC_RUN) + 8 * (d / SC_RUN) + 24;
+}
 
 typedef struct {
     const void *data;
@@ -63,8 +72,14 @@ typedef struct {
     sc_hit *hits;            /* n_vectors x k */
     ptrdiff_t k;
     double *sums;          /* n_vectors x d */
-    const uint8_t *hidden; /* NULL, or SC_TOP_K passes over row i if bit i % 8 of byte i / 8 is set */
+    const uint8_t *hidden; /* NULL, or a bit for each row, which SC_TOP_K passes over if it is set */
+    const struct sc_narrow *narrow; /* NULL, or a copy of the rows: see narrow.h */
 } sc_sweep;
+
+static inline int sc_is_hidden(const uint8_t *hidden, size_t row)
+{
+    return hidden && hidden[row / 8] >> row % 8 & 1;
+}
 
 /* Bytes of workspace that suffice for any sweep of at most n_vectors. A multiple of
  * SC_LINE_BYTES; the workspace needs no alignment. */

@@ -27,10 +27,10 @@ static inline void sc_clear_hits(sc_hit *hits, ptrdiff_t count)
         hits[i] = (sc_hit){-INFINITY, -1};
 }
 
-static inline void sc_replace_worst(sc_hit *heap, ptrdiff_t k, sc_hit hit)
+/* Put the hit into a hole, below which the heap is in order. */
+static inline void sc_sift(sc_hit *heap, ptrdiff_t k, ptrdiff_t hole, sc_hit hit)
 {
-    ptrdiff_t hole = 0;
-    for (ptrdiff_t child = 1; child < k; child = 2 * hole + 1) {
+    for (ptrdiff_t child = 2 * hole + 1; child < k; child = 2 * hole + 1) {
         if (child + 1 < k)
             child += sc_is_worse(heap[child + 1], heap[child]);
         if (!sc_is_worse(heap[child], hit))
@@ -39,6 +39,17 @@ static inline void sc_replace_worst(sc_hit *heap, ptrdiff_t k, sc_hit hit)
         hole = child;
     }
     heap[hole] = hit;
+}
+
+static inline void sc_replace_worst(sc_hit *heap, ptrdiff_t k, sc_hit hit)
+{
+    sc_sift(heap, k, 0, hit);
+}
+
+static inline void sc_make_heap(sc_hit *hits, ptrdiff_t count)
+{
+    for (ptrdiff_t i = count / 2 - 1; i >= 0; i--)
+        sc_sift(hits, count, i, hits[i]);
 }
 
 static inline void sc_offer_hit(sc_hit *heap, ptrdiff_t k, sc_hit hit)

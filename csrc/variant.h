@@ -3,12 +3,15 @@
 #define SC_VARIANT_H
 
 #include "cholesky.h"
+#include "narrow/probe.h"
 #include "sparse.h"
 #include "sweep.h"
 
 typedef struct {
     size_t (*sweep_workspace)(ptrdiff_t n_features, ptrdiff_t n_vectors);
-    void (*run_sweep)(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace);
+    /* The first puts the vectors into the workspace. The second adds panels to the sink. */
+    void (*start_sweep)(const sc_sweep *sweep, void *workspace);
+    void (*visit_panels)(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace);
     /* In float64 only. */
     void (*add_cross_product)(double scale, sc_matrix a, sc_matrix b, sc_matrix out);
     void (*factor)(sc_matrix a);
@@ -20,6 +23,12 @@ typedef struct {
 extern const sc_variant sc_portable_f32, sc_portable_f64;
 extern const sc_variant sc_avx2_f32, sc_avx2_f64;
 extern const sc_variant sc_avx512_f32, sc_avx512_f64;
+extern const sc_narrow_variant sc_narrow_portable, sc_narrow_neon, sc_narrow_avx2;
+extern const sc_narrow_variant sc_narrow_avx512, sc_narrow_avx512_vnni;
+
+/* Those of the instruction set in use. */
+const sc_variant *sc_variant_for(const sc_panels *rows);
+const sc_narrow_variant *sc_narrow_in_use(void);
 
 #define SC_TARGET_AVX2 __attribute__((target("avx2,fma")))
 
@@ -28,7 +37,9 @@ extern const sc_variant sc_avx512_f32, sc_avx512_f64;
 #ifdef SC_EMULATE_AVX512
 #define SC_TARGET_AVX512 SC_TARGET_AVX2
 #else
-#define SC_TARGET_AVX512 __attribute__((target("avx512f,avx512dq,avx512vl,avx2,fma")))
+#define SC_TARGET_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx2,fma")))
 #endif
+#define SC_TARGET_AVX512_VNNI                                                                  \
+    __attribute__((target("avx512vnni,avx512f,avx512bw,avx512dq,avx512vl,avx2,fma")))
 
 #endif

@@ -43,7 +43,7 @@ OUTLINE void make_distances(const real *panel, const real *next_panel, ptrdiff_t
         for (ptrdiff_t q = 0; q < lists->n_vectors; q++) {
             const entry *first = first_entry(lists, run, q);
             const ptrdiff_t count = end_entry(lists, run, q) - first;
-            if (q == 0) {
+            if (q == 0 && next_panel) {
                 add_differences(panel, first, count, next_panel, tile);
                 next_panel += count * LANES;
             } else

@@ -91,7 +91,7 @@ INLINE void divide_by_norms(const real *panel, const observed_lists *lists, ptrd
 
 /* `tile` has room for 2 n_vectors lines; the second half holds the squares.
  *
- * Skipping lines defeats the hardware's prefetching, so the first vector prefetches the next
+ * Skipping lines defeats the hardware's prefetching, so the first vector prefetches any next
  * panel in order, at the pace at which it reads this one. Returns how many lines that covered.
  */
 OUTLINE ptrdiff_t make_masked_cosines(const real *panel, const real *next_panel,
@@ -105,7 +105,7 @@ OUTLINE ptrdiff_t make_masked_cosines(const real *panel, const real *next_panel,
         for (ptrdiff_t q = 0; q < n_vectors; q++)
             for (int lane = 0; lane < LANES; lane += COSINE_VECS * WIDTH) {
                 const ptrdiff_t at = q * LANES + lane;
-                if (at == 0) {
+                if (at == 0 && next_panel) {
                     add_run(panel, lists, run, 0, next_panel + n_prefetched * LANES, tile, squares);
                     n_prefetched += end_entry(lists, run, 0) - first_entry(lists, run, 0);
                 } else

@@ -14,21 +14,14 @@ OUTLINE void pack_weights(const double *vectors, ptrdiff_t n_vectors, ptrdiff_t 
 }
 
 /* One vector is bound by memory, so it reads whole lines in order, which the hardware
- * prefetches. CHAINS sums a lane hide the latency of the multiply-add. */
+ * prefetches. It adds up as `multiply` does, so a value does not depend on the other vectors. */
 INLINE void add_products_of_one(const real *lines, ptrdiff_t depth, const real *weights, real *tile)
 {
-    enum { CHAINS = 8 / LINE_VECS };
-    vec sums[CHAINS][LINE_VECS] = {0};
-    ptrdiff_t j = 0;
-    for (; j + CHAINS <= depth; j += CHAINS)
-        UNROLL for (int c = 0; c < CHAINS; c++)
-            UNROLL for (int v = 0; v < LINE_VECS; v++)
-                sums[c][v] += weights[j + c] * VEC_AT(lines + (j + c) * LANES, v);
-    for (; j < depth; j++)
+    vec sums[LINE_VECS] = {0};
+    for (ptrdiff_t j = 0; j < depth; j++)
         UNROLL for (int v = 0; v < LINE_VECS; v++)
-            sums[0][v] += weights[j] * VEC_AT(lines + j * LANES, v);
-    UNROLL for (int c = 0; c < CHAINS; c++)
-        UNROLL for (int v = 0; v < LINE_VECS; v++) VEC_AT(tile, v) += sums[c][v];
+            sums[v] += weights[j] * VEC_AT(lines + j * LANES, v);
+    UNROLL for (int v = 0; v < LINE_VECS; v++) VEC_AT(tile, v) += sums[v];
 }
 
 OUTLINE void make_products(const real *panel, ptrdiff_t d, const real *weights,

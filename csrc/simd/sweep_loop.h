@@ -60,11 +60,6 @@ INLINE void store(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_lanes,
                n_lanes * sizeof(real));
 }
 
-INLINE int is_hidden(const sc_sweep *sweep, size_t row)
-{
-    return sweep->hidden && sweep->hidden[row / 8] >> row % 8 & 1;
-}
-
 INLINE void keep_best(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_lanes,
                       const real *tile)
 {
@@ -76,37 +71,36 @@ INLINE void keep_best(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_la
         if (!any(contends))
             continue;
         for (ptrdiff_t lane = 0; lane < n_lanes; lane++)
-            if (!(line[lane] < worst) && !is_hidden(sweep, first_row + lane)) {
+            if (!(line[lane] < worst) && !sc_is_hidden(sweep->hidden, first_row + lane)) {
                 const real value = isnan(line[lane]) ? INFINITY : line[lane];
                 sc_offer_hit(heap, sweep->k, (sc_hit){value, first_row + lane});
             }
     }
 }
 
-OUTLINE void run_sweep(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace)
+OUTLINE void start_sweep(const sc_sweep *sweep, void *workspace)
+{
+    const ptrdiff_t d = sweep->rows.n_features;
+    uintptr_t cursor = (uintptr_t)workspace;
+    const scratch parts = lay_out(&cursor, d, sweep->n_vectors);
+    if (sweep->source == SC_PRODUCTS)
+        pack_weights(sweep->vectors, sweep->n_vectors, d, parts.weights);
+    else if (sweep->source != SC_GIVEN)
+        list_observed(sweep->vectors, d, &parts.lists);
+}
+
+OUTLINE void visit_panels(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace)
 {
     const ptrdiff_t d = sweep->rows.n_features, n_vectors = sweep->n_vectors;
     uintptr_t cursor = (uintptr_t)workspace;
     const scratch parts = lay_out(&cursor, d, n_vectors);
 
-    if (sweep->source == SC_PRODUCTS)
-        pack_weights(sweep->vectors, n_vectors, d, parts.weights);
-    else if (sweep->source != SC_GIVEN)
-        list_observed(sweep->vectors, d, &parts.lists);
-    if (sweep->sink == SC_TOP_K)
-        sc_clear_hits(sweep->hits, n_vectors * sweep->k);
-    else if (sweep->sink != SC_STORE)
-        memset(sweep->sums, 0, n_vectors * d * sizeof(double));
-
-    /* A sweep of products follows one of another source over the same rows. Running it
-     * backwards starts it on the panels that are still in cache. */
-    const ptrdiff_t step = sweep->source == SC_PRODUCTS ? -1 : 1, n_panels = end - first;
-    for (ptrdiff_t done = 0; done < n_panels; done++) {
-        const ptrdiff_t first_row = (step > 0 ? first + done : end - 1 - done) * LANES;
+    for (ptrdiff_t done = 0; done < end - first; done++) {
+        const ptrdiff_t first_row = (first + done) * LANES;
         const ptrdiff_t n_lanes = smaller(LANES, sweep->rows.n_rows - first_row);
-        const int is_last = done + 1 == n_panels;
+        const int is_last = first + done + 1 == end;
         const real *panel = (const real *)sweep->rows.data + first_row * d;
-        const real *next_panel = is_last ? panel : panel + step * LANES * d;
+        const real *next_panel = is_last ? NULL : panel + LANES * d;
         ptrdiff_t n_prefetched = 0;
 
         switch (sweep->source) {
@@ -141,7 +135,8 @@ OUTLINE void run_sweep(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, vo
         case SC_COMBINE:
             if (done % FLUSH_PANELS == 0)
                 memset(parts.partial, 0, count_partial_sums(d, n_vectors) * sizeof(real));
-            combine(panel, next_panel, n_prefetched, d, parts.tile, n_vectors, parts.partial);
+            combine(panel, is_last ? panel : next_panel, n_prefetched, d, parts.tile, n_vectors,
+                    parts.partial);
             if (is_last || (done + 1) % FLUSH_PANELS == 0)
                 flush_partial_sums(parts.partial, d, n_vectors, sweep->sums);
             break;

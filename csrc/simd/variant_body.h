@@ -10,7 +10,8 @@
 
 const sc_variant VARIANT = {
     .sweep_workspace = sweep_workspace,
-    .run_sweep = run_sweep,
+    .start_sweep = start_sweep,
+    .visit_panels = visit_panels,
 #if REAL_BYTES == 8
     .add_cross_product = add_cross_product,
     .factor = factor,

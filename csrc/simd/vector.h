@@ -29,9 +29,7 @@ enum {
     WIDTH = VECTOR_BYTES / REAL_BYTES,  /* items in a register */
     LANES = SC_LINE_BYTES / REAL_BYTES, /* items in a line: the rows of a panel */
     LINE_VECS = LANES / WIDTH,
-    /* Features are summed in runs of this many. A run's lines stay in the L1 cache for all the
-     * vectors of a block, and rounding errors grow with RUN + d / RUN instead of d. */
-    RUN = 128
+    RUN = SC_RUN
 };
 
 #define INLINE static inline __attribute__((always_inline)) TARGET

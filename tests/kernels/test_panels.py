@@ -113,9 +113,9 @@ def test_an_observed_zero_counts_towards_the_norm(n, d, m, source, zeros, dtype,
 
 
 @pytest.mark.parametrize("n", [1, 16, 17, 32, 33, 48, 49])
-def test_narrowing_rounds_the_rows_and_keeps_their_order(n, rng):
+def test_a_float32_copy_rounds_the_rows_and_keeps_their_order(n, rng):
     rows = rng.normal(size=(n, 5))
-    assert_array_equal(Panels.of(rows).narrowed().data, Panels.of(rows, np.float32).data)
+    assert_array_equal(Panels.of(rows).in_float32().data, Panels.of(rows, np.float32).data)
 
 
 @pytest.mark.parametrize(("n", "d", "m"), SHAPES[1:])

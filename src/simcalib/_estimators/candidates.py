@@ -24,10 +24,12 @@ class Candidates:
     standardize: bool
 
     @classmethod
-    def read(cls, rows: Any, name: str, dtype: Any, metric: Any, standardize: Any) -> Self:
+    def read(
+        cls, rows: Any, name: str, dtype: Any, metric: Any, standardize: Any, narrow: Any = True
+    ) -> Self:
         metric_kind = METRICS[check_choice(metric, "metric", METRICS)]
         standardize = check_flag(standardize, "standardize")
-        store_kind = store_for(rows)
+        store_kind = store_for(rows, check_flag(narrow, "narrow"))
         table = store_kind.read(rows, name)
         dtype = table.float_dtype if dtype is None else check_float_dtype(dtype)
         if 0 in table.values.shape:

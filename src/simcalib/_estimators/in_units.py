@@ -111,11 +111,14 @@ class InUnits(Learned):
         return self.fitted.moment.parts(self.chosen["ridge"])
 
     def filler(self, store: Store, metric: Metric, n_threads: int) -> TableFiller:
+        return self._filler(self.pool, metric, n_threads)
+
+    def _filler(self, pool: Pool | None, metric: Metric, n_threads: int) -> TableFiller:
         return TableFiller.of(
             self._parts,
             self.frame,
             self.fitted.mean,
-            self.pool,
+            pool,
             self.chosen["neighbor_weight"],
             n_threads,
             source=metric.source,
@@ -123,7 +126,8 @@ class InUnits(Learned):
         )
 
     def kernel(self, store: Store, metric: Metric) -> EstimatorKernel:
-        return self.filler(store, metric, 1).kernel
+        pool = self.pool and self.pool._replace(rows=store.for_search(self.pool.rows))
+        return self._filler(pool, metric, 1).kernel
 
     def calibration(self, store: Store, metric: Metric, n_threads: int) -> Calibration:
         return self.factors

@@ -3,7 +3,8 @@
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
-from .native cimport sc_panels, sweep_workspace
+from .conditioner cimport MAX_NEIGHBORS
+from .native cimport sc_panels, screen_workspace
 from .parallel cimport Team
 from .pipeline cimport Pipeline, Results
 from .reports cimport INFINITE, MISUSED
@@ -44,7 +45,7 @@ def handle_of(Pipeline pipeline not None, Py_ssize_t max_k):
     array = cnp.PyArray_SimpleNewFromData(1, &size, cnp.NPY_UINT8, handle)
     cnp.set_array_base(array, (memory, pipeline))
     array.flags.writeable = False
-    return array, count_query_items(pipeline, max_k) + count_team_items(pipeline)
+    return array, count_query_items(pipeline, max_k) + count_team_items(pipeline, max_k)
 
 
 def run_query_address():
@@ -55,11 +56,12 @@ cdef Py_ssize_t count_query_items(Pipeline pipeline, Py_ssize_t k) noexcept nogi
     return pipeline.store.rows.n_features + pipeline.scratch_items(k)
 
 
-cdef Py_ssize_t count_team_items(Pipeline pipeline) noexcept nogil:
-    """An estimator may sweep rows of this width in either type."""
+cdef Py_ssize_t count_team_items(Pipeline pipeline, Py_ssize_t k) noexcept nogil:
+    """An estimator may sweep rows of this width in either type, for its own neighbours."""
+    k = max(k, MAX_NEIGHBORS + 1)
     cdef sc_panels single = sc_panels(NULL, 0, pipeline.store.rows.n_features, 4)
     cdef sc_panels wide = sc_panels(NULL, 0, pipeline.store.rows.n_features, 8)
-    cdef size_t n_bytes = max(sweep_workspace(&single, 1), sweep_workspace(&wide, 1))
+    cdef size_t n_bytes = max(screen_workspace(&single, 1, k), screen_workspace(&wide, 1, k))
     return max(n_bytes, pipeline.estimator.workspace_bytes()) // sizeof(double) + 1
 
 
@@ -85,7 +87,7 @@ cdef Py_ssize_t run_query(
     cdef Py_ssize_t width = d + (<Pipeline>handle.pipeline).metric.n_lifted
     if query_length != d or out_length != (width if n_ids == -1 else n_ids):
         return refuse(WRONG_LENGTH)
-    if workspace_items < n_items + count_team_items(<Pipeline>handle.pipeline):
+    if workspace_items < n_items + count_team_items(<Pipeline>handle.pipeline, handle.max_k):
         return refuse(SMALL_WORKSPACE)
     if n_ids == 0 or n_ids > min(handle.max_k, (<Pipeline>handle.pipeline).store.rows.n_rows):
         return refuse(BAD_K)

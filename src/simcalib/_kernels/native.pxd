@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 
 cdef extern from "top_k.h" nogil:
@@ -9,6 +9,31 @@ cdef extern from "top_k.h" nogil:
     void sc_clear_hits(sc_hit *hits, Py_ssize_t count)
     void sc_offer_hit(sc_hit *heap, Py_ssize_t k, sc_hit hit)
     void sc_sort_hits(sc_hit *heap, Py_ssize_t k)
+
+
+cdef extern from "narrow.h" nogil:
+    enum:
+        SC_BLOCK_ROWS
+        SC_MOST_NARROW_FEATURES
+
+    ctypedef struct sc_narrow:
+        uint8_t *blocks
+        const double *centre
+        const double *direction
+        double unit
+        bint is_forced
+
+    Py_ssize_t sc_block_bytes(Py_ssize_t n_features)
+
+
+cdef extern from "ranking.h" nogil:
+    ctypedef struct sc_values:
+        const void *items
+        Py_ssize_t count
+        int itemsize
+        const uint8_t *hidden
+
+    void sc_rank(sc_values values, sc_hit *hits, Py_ssize_t k, uint64_t *scratch)
 
 
 cdef extern from "sweep.h" nogil:
@@ -49,6 +74,7 @@ cdef extern from "sweep.h" nogil:
         Py_ssize_t k
         double *sums
         const uint8_t *hidden
+        const sc_narrow *narrow
 
 
 cdef extern from "cholesky.h" nogil:
@@ -96,9 +122,14 @@ cdef void (*factor)(sc_matrix) noexcept nogil
 cdef void (*solve_transposed)(sc_matrix, sc_matrix, int) noexcept nogil
 cdef size_t (*sweep_workspace)(const sc_panels *, Py_ssize_t) noexcept nogil
 cdef void (*run_sweep)(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *) noexcept nogil
+cdef void (*quantize)(const sc_panels *, const sc_narrow *, Py_ssize_t, Py_ssize_t) noexcept nogil
+cdef size_t (*screen_workspace)(const sc_panels *, Py_ssize_t, Py_ssize_t) noexcept nogil
+cdef void (*run_screened)(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *) noexcept nogil
 
 
 cdef inline sc_sweep sweep_of(
     const sc_panels *rows, sc_source source, const double *vectors, Py_ssize_t n_vectors
 ) noexcept nogil:
-    return sc_sweep(rows[0], source, SC_STORE, vectors, n_vectors, NULL, 0, NULL, 0, NULL, NULL)
+    return sc_sweep(
+        rows[0], source, SC_STORE, vectors, n_vectors, NULL, 0, NULL, 0, NULL, NULL, NULL
+    )

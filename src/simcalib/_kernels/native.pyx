@@ -14,6 +14,12 @@ cdef extern from "sweep.h" nogil:
     void sc_run_sweep(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *)
 
 
+cdef extern from "narrow.h" nogil:
+    void sc_quantize(const sc_panels *, const sc_narrow *, Py_ssize_t, Py_ssize_t)
+    size_t sc_screen_workspace(const sc_panels *, Py_ssize_t, Py_ssize_t)
+    void sc_run_screened(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *)
+
+
 cdef extern from "cholesky.h" nogil:
     void sc_add_cross_product(double, sc_matrix, sc_matrix, sc_matrix)
     void sc_factor(sc_matrix)
@@ -28,13 +34,16 @@ cdef extern from "sparse.h" nogil:
 
 sweep_workspace = sc_sweep_workspace
 run_sweep = sc_run_sweep
+quantize = sc_quantize
+screen_workspace = sc_screen_workspace
+run_screened = sc_run_screened
 add_cross_product = sc_add_cross_product
 factor = sc_factor
 solve_transposed = sc_solve_transposed
 run_sparse = sc_run_sparse
 
 # In the order of sc_instruction_set.
-INSTRUCTION_SETS = ("portable", "avx2", "avx512")
+INSTRUCTION_SETS = ("portable", "neon", "avx2", "avx512", "avx512-vnni")
 
 
 def runnable_instruction_sets():

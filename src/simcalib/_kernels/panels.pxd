@@ -1,10 +1,8 @@
-cimport cython
 cimport numpy as cnp
 
 from .native cimport sc_panels
 from .store cimport StoreKernel
 
 
-@cython.final
 cdef class Panels(StoreKernel):
     cdef readonly cnp.ndarray data

@@ -1,11 +1,12 @@
 """A matrix in the layout of csrc/sweep.h."""
 
+import math
+
 import numpy as np
 
-cimport cython
 cimport numpy as cnp
 from cython cimport floating
-from libc.stdint cimport UINT32_MAX, int64_t, uint8_t
+from libc.stdint cimport UINT32_MAX, int64_t
 
 from .arrays cimport matrix_data, new_matrix
 from .native cimport SC_LINE_BYTES, sc_sweep
@@ -16,14 +17,13 @@ from .sweeps cimport sweep_panels
 cnp.import_array()
 
 
-@cython.final
 cdef class Panels(StoreKernel):
     """data[p, j, lane] is feature j of row p * lanes + lane. Rows past n_rows are zero.
 
     `hidden` has a bit for each row, which is set if no search may return it.
     """
 
-    def __cinit__(self, cnp.ndarray data not None, Py_ssize_t n_rows, hidden=None):
+    def __cinit__(self, cnp.ndarray data not None, Py_ssize_t n_rows, hidden=None, *more):
         if not (
             cnp.PyArray_NDIM(data) == 3
             and cnp.PyArray_TYPE(data) in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE)
@@ -33,17 +33,13 @@ cdef class Panels(StoreKernel):
             and 0 <= n_rows <= data.shape[0] * data.shape[2]
         ):
             raise ValueError("panels of the wrong type, layout or shape")
-        if hidden is not None:
-            self.hidden = np.require(hidden, np.uint8, "C")
-            if np.shape(hidden) != ((n_rows + 7) // 8,):
-                raise ValueError("the hidden rows do not match the panels")
-            self.hidden_bits = <uint8_t *>cnp.PyArray_DATA(self.hidden)
         self.data = data
         self.rows = sc_panels(
             cnp.PyArray_DATA(data), n_rows, data.shape[1], cnp.PyArray_ITEMSIZE(data)
         )
         self.scan_work = self.n_items = n_rows * data.shape[1]
         self.scan_dtype = data.dtype
+        self.hide(hidden)
 
     cdef int scan(self, sc_sweep sweep, Team team) except -1 nogil:
         return sweep_panels(&sweep, team)
@@ -53,14 +49,9 @@ cdef class Panels(StoreKernel):
 
     @staticmethod
     def zeros(n_rows, n_features, dtype):
-        """Aligned, so that no load of a register straddles two cache lines."""
         lanes = SC_LINE_BYTES // np.dtype(dtype).itemsize
         n_panels = (n_rows + lanes - 1) // lanes
-        n_bytes = n_panels * n_features * SC_LINE_BYTES
-        memory = np.zeros(n_bytes + SC_LINE_BYTES, np.uint8)
-        start = -<size_t>cnp.PyArray_DATA(memory) % SC_LINE_BYTES
-        data = memory[start:start + n_bytes].view(dtype).reshape(n_panels, n_features, lanes)
-        return Panels(data, n_rows)
+        return Panels(aligned_zeros((n_panels, n_features, lanes), dtype), n_rows)
 
     @staticmethod
     def of(rows, dtype=np.float64):
@@ -71,13 +62,13 @@ cdef class Panels(StoreKernel):
     def __reduce__(self):
         return _aligned_copy, (self.data, self.rows.n_rows, self.hidden)
 
-    def narrowed(self):
-        """A float32 copy of float64 panels, two of which make one."""
-        narrow = Panels.zeros(*self.shape, np.float32)
+    def in_float32(self):
+        """A copy of float64 panels, two of which make one."""
+        single = Panels.zeros(*self.shape, np.float32)
         lanes = self.data.shape[2]
-        narrow.data[:, :, :lanes] = self.data[::2]
-        narrow.data[:len(self.data) // 2, :, lanes:] = self.data[1::2]
-        return narrow
+        single.data[:, :, :lanes] = self.data[::2]
+        single.data[:len(self.data) // 2, :, lanes:] = self.data[1::2]
+        return single
 
     def write(self, Py_ssize_t first, cnp.ndarray rows):
         """Set the rows from `first` on, rounding them to the stored type."""
@@ -103,6 +94,14 @@ cdef class Panels(StoreKernel):
                 raise IndexError(f"the panels have no row {ids[i]}")
             copy_row(&self.rows, ids[i], items + i * self.rows.n_features)
         return rows
+
+
+def aligned_zeros(shape, dtype):
+    """So that no load of a register straddles two cache lines."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(n_bytes + SC_LINE_BYTES, np.uint8)
+    start = -<size_t>cnp.PyArray_DATA(memory) % SC_LINE_BYTES
+    return memory[start:start + n_bytes].view(dtype).reshape(shape)
 
 
 def _aligned_copy(data, n_rows, hidden):

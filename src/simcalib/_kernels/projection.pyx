@@ -41,7 +41,8 @@ cdef class FusedProjection(EstimatorKernel):
             raise ValueError("the rows do not match the basis")
         self.store = store
         self.solver = solver
-        self.basis = solver.basis.narrowed() if store.scan_dtype == np.float32 else solver.basis
+        is_single = store.scan_dtype == np.float32
+        self.basis = solver.basis.in_float32() if is_single else solver.basis
         self.leading = solver.basis.take(np.array([rank - 1], np.int64))[0]
         self.scratch_items = 2 * (rank + self.n_features)  # z, g, and twice that in float32
         self.work_per_query = 2 * (store.scan_work + self.basis.scan_work)

@@ -18,7 +18,8 @@ cnp.import_array()
 @cython.final
 cdef class Scattered(StoreKernel):
     """`blocks.map(function, *arguments)` gives function(kernel, *arguments) for each block, and
-    `blocks.total` their sum. `blocks.starts` numbers their first rows."""
+    `blocks.total` their sum. `blocks.starts` numbers their first rows, and `blocks.hidden` joins
+    their hidden rows."""
 
     cdef object blocks
 
@@ -29,6 +30,7 @@ cdef class Scattered(StoreKernel):
         self.scan_work = self.n_items = n_rows * n_features
         self.scan_dtype = np.dtype(np.float64)
         self.calls_python = True
+        self.hide(blocks.hidden)
 
     def total(self, function, *arguments):
         return self.blocks.total(function, *arguments)

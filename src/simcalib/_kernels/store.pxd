@@ -16,6 +16,7 @@ cdef class StoreKernel:
     cdef const uint8_t *hidden_bits
     cdef bint allocates  # even if its Team has a workspace
 
+    cdef hide(self, hidden)
     cdef int scan(self, sc_sweep sweep, Team team) except -1 nogil
     cdef Operator as_operator(self) except *
     cdef sc_sweep sweep(self, sc_source source, const double *vectors, Py_ssize_t m) noexcept nogil
@@ -25,3 +26,4 @@ cdef class StoreKernel:
         self, sc_sweep sweep, double *sums, bint precisely, Team team
     ) except -1 nogil
     cdef int find_best(self, sc_sweep sweep, sc_hit *hits, Py_ssize_t k, Team team) except -1 nogil
+    cdef int rank_all(self, sc_sweep sweep, sc_hit *hits, Py_ssize_t k, Team team) except -1 nogil

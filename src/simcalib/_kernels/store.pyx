@@ -2,8 +2,15 @@
 
 import numpy as np
 
+from libc.stdint cimport UINT32_MAX, uint64_t
+
 from .arrays cimport matrix_data, new_matrix, output_data
-from .native cimport SC_COMBINE, SC_COMBINE_PRECISELY, SC_STORE, SC_TOP_K, sc_sort_hits, sweep_of
+from .native cimport (
+    SC_COMBINE, SC_COMBINE_PRECISELY, SC_STORE, SC_TOP_K, sc_rank, sc_sort_hits, sc_values,
+    sweep_of,
+)
+from .parallel cimport allocate, release, run_tasks, threads_worth_using
+from .sweeps cimport some_vectors
 
 cnp.import_array()
 
@@ -17,8 +24,30 @@ PAIRWISE_DISTANCES = sc_source.SC_PAIRWISE_DISTANCES
 PAIRWISE_CORRELATIONS = sc_source.SC_PAIRWISE_CORRELATIONS
 GIVEN = sc_source.SC_GIVEN
 
+cdef enum:
+    # A heap is the faster up to this k, and while it keeps at most one in this many rows.
+    SMALL_K = 48
+    ROWS_PER_HIT = 32
+    # Otherwise a thread sorts the values of this many vectors at a time.
+    RANKED_VECTORS = 32
+    SORT_WORK = 200  # for each value, in multiply-adds
+
+
+cdef struct Ranking:
+    sc_values values  # of the first vector
+    sc_hit *hits
+    Py_ssize_t k
+    uint64_t *scratch
+
 
 cdef class StoreKernel:
+    cdef hide(self, hidden):
+        if hidden is not None:
+            self.hidden = np.require(hidden, np.uint8, "C")
+            if np.shape(hidden) != ((self.rows.n_rows + 7) // 8,):
+                raise ValueError("the hidden rows do not match the rows")
+            self.hidden_bits = <uint8_t *>cnp.PyArray_DATA(self.hidden)
+
     cdef int scan(self, sc_sweep sweep, Team team) except -1 nogil:
         """Send each vector's value for each row to the sweep's sink."""
         raise NotImplementedError("this store has no scan")
@@ -53,7 +82,10 @@ cdef class StoreKernel:
 
     cdef int find_best(self, sc_sweep sweep, sc_hit *hits, Py_ssize_t k, Team team) except -1 nogil:
         """Each vector's k hits, best first, with the id -1 where rows ran out. k >= 1."""
-        cdef Py_ssize_t q
+        cdef Py_ssize_t n = self.rows.n_rows, q
+        if k > max(<Py_ssize_t>SMALL_K, n // ROWS_PER_HIT) and 0 < n <= UINT32_MAX:
+            if team.workspace == NULL:
+                return self.rank_all(sweep, hits, k, team)
         sweep.sink = SC_TOP_K
         sweep.hits = hits
         sweep.k = k
@@ -61,6 +93,26 @@ cdef class StoreKernel:
         self.scan(sweep, team)
         for q in range(sweep.n_vectors):
             sc_sort_hits(hits + q * k, k)
+        return 0
+
+    cdef int rank_all(self, sc_sweep sweep, sc_hit *hits, Py_ssize_t k, Team team) except -1 nogil:
+        cdef Py_ssize_t n = self.rows.n_rows, m = sweep.n_vectors, first = 0
+        cdef int n_threads = threads_worth_using(min(team.n_threads, m), <double>SORT_WORK * m * n)
+        cdef Py_ssize_t size = min(m, RANKED_VECTORS * n_threads)
+        cdef uint64_t *scratch = <uint64_t *>allocate(
+            n * (2 * n_threads * sizeof(uint64_t) + size * sweep.rows.itemsize)
+        )
+        cdef void *items = scratch + 2 * n_threads * n
+        cdef sc_values values = sc_values(items, n, sweep.rows.itemsize, self.hidden_bits)
+        cdef Ranking ranking = Ranking(values, hits, k, scratch)
+        try:
+            while first < m:
+                self.store_values(some_vectors(sweep, first, size), items, team)
+                ranking.hits = hits + first * k
+                run_tasks(rank_one, &ranking, min(size, m - first), n_threads)
+                first += size
+        finally:
+            release(scratch)
         return 0
 
     cdef sc_sweep checked(self, cnp.ndarray vectors, sc_source source) except *:
@@ -102,3 +154,11 @@ cdef class StoreKernel:
     def total(self, function, *arguments):
         """function(kernel, *arguments) for a function that is a sum over the rows in memory."""
         return function(self, *arguments)
+
+
+cdef void rank_one(void *context, Py_ssize_t q, int thread) noexcept nogil:
+    cdef const Ranking *ranking = <const Ranking *>context
+    cdef sc_values values = ranking.values
+    values.items = <const char *>values.items + q * values.count * values.itemsize
+    cdef uint64_t *scratch = ranking.scratch + 2 * thread * values.count
+    sc_rank(values, ranking.hits + q * ranking.k, ranking.k, scratch)

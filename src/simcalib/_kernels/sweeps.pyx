@@ -1,8 +1,8 @@
 """Cuts a sweep into tasks for the threads: blocks of vectors times slices of the rows."""
 
 from .native cimport (
-    SC_COMBINE, SC_COMBINE_PRECISELY, SC_GIVEN, SC_LINE_BYTES, SC_STORE, SC_TOP_K, run_sweep,
-    sc_hit, sc_offer_hit, sweep_workspace,
+    SC_COMBINE, SC_COMBINE_PRECISELY, SC_GIVEN, SC_LINE_BYTES, SC_STORE, SC_TOP_K, run_screened,
+    run_sweep, sc_hit, sc_offer_hit, screen_workspace, sweep_workspace,
 )
 from .parallel cimport allocate, release, run_tasks, threads_worth_using
 
@@ -17,6 +17,7 @@ cdef enum:
 
 cdef struct Plan:
     sc_sweep sweep
+    void (*run)(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *) noexcept nogil
     Py_ssize_t block_size
     Py_ssize_t n_panels
     Py_ssize_t n_slices
@@ -61,7 +62,12 @@ cdef int sweep_panels(const sc_sweep *sweep, Team team) except -1 nogil:
     plan.n_slices = min(
         n_threads, plan.n_panels, count_parts(TASKS_PER_THREAD * n_threads, n_blocks)
     )
-    plan.workspace_bytes = sweep_workspace(&sweep.rows, plan.block_size)
+    if sweep.narrow == NULL:
+        plan.run = run_sweep
+        plan.workspace_bytes = sweep_workspace(&sweep.rows, plan.block_size)
+    else:
+        plan.run = run_screened
+        plan.workspace_bytes = screen_workspace(&sweep.rows, plan.block_size, sweep.k)
     plan.result_bytes = result_bytes
     plan.workspaces = <char *>team.workspace
     if team.workspace == NULL:
@@ -99,7 +105,7 @@ cdef void run_task(void *context, Py_ssize_t index, int thread) noexcept nogil:
         part.hits = <sc_hit *>(plan.later_results + (slice_number - 1) * plan.result_bytes)
         part.sums = <double *>part.hits
     part = some_vectors(part, index // plan.n_slices * plan.block_size, plan.block_size)
-    run_sweep(
+    plan.run(
         &part,
         plan.n_panels * slice_number // plan.n_slices,
         plan.n_panels * (slice_number + 1) // plan.n_slices,

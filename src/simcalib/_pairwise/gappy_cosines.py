@@ -81,7 +81,7 @@ def _by_complete_rows(rows: Floats, is_complete: Mask, dtype: DType) -> Array:
 def _by_all_rows(rows: Floats) -> Floats:
     """The rows' observed entries have a mean square of 1, so that no row's scale matters. Each
     filled row is shortened by its doubt, which gives the expected direction."""
-    candidates = Candidates.read(rows, "X", None, "cosine", False)
+    candidates = Candidates.read(rows, "X", None, "cosine", False, narrow=False)
     _, store, _ = GaussianInUnits.build(candidates, Options(calibrates=False), default_threads())
     ids = np.arange(len(rows))
     doubts = store.doubts(ids)

@@ -71,6 +71,10 @@ class Index(Embeds):
     standardize : bool
         Give each column a mean of 0 and a standard deviation of 1, as learned from the observed
         entries of `candidates`, in every row and query.
+    narrow : bool
+        Keep an 8-bit copy of dense candidates, where there are enough rows and columns for it to
+        pay. `search` then reads the copy and only a few of the rows, with the same results. It
+        takes at most 35% more memory.
     ridge, neighbor_weight, shrinkage : float, optional
         Weights of ``"gaussian"`` and ``"local"``, which fitting chooses unless they are given:
         what is added to the diagonal of the model's second moment, as a share of its mean; the
@@ -105,6 +109,7 @@ class Index(Embeds):
         *,
         metric: str = "cosine",
         standardize: bool = False,
+        narrow: bool = True,
         ridge: float | None = None,
         neighbor_weight: float | None = None,
         shrinkage: float | None = None,
@@ -113,7 +118,7 @@ class Index(Embeds):
         self._write_locks: dict[int, threading.Lock] = {}
         given = {"solver": solver, "tol": tol, "max_iter": max_iter, "sample": sample}
         weights = {"ridge": ridge, "neighbor_weight": neighbor_weight, "shrinkage": shrinkage}
-        rows = Candidates.read(candidates, "candidates", dtype, metric, standardize)
+        rows = Candidates.read(candidates, "candidates", dtype, metric, standardize, narrow)
         if estimator is None:
             if rows.is_raw_cosine:  # the choice reads every row, so refuse what we can before it
                 Projection.check(check_options("projection", Projection.takes, 0, given, {}), rows)

@@ -20,7 +20,7 @@ from .labels import RowLabels
 from .snapshot import Snapshot
 
 # Checking these would read all that a memory map is meant to leave on disk.
-GROWS_WITH_N = "candidates", "candidates.gaps", "candidates.doubts", "row_labels"
+GROWS_WITH_N = "row_labels", *(f"candidates{part}" for part in ("", ".narrow", ".gaps", ".doubts"))
 # What format 1 leaves out of the header, besides the store.
 ONCE_IMPLIED = {
     "metric": "cosine",
@@ -63,7 +63,8 @@ def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str], mmap: bool) -> Snapshot:
     try:
         header, arrays = container.read(path, mmap, GROWS_WITH_N if mmap else ())
-        store = "dense" if "candidates" in arrays else "sparse"
+        # For format 1. Making the 8-bit copy would read all of a map.
+        store = "sparse" if "candidates" not in arrays else "dense" if mmap else "narrow"
         return _restore(ONCE_IMPLIED | {"store": store} | header, arrays)
     except ValueError as error:
         raise ValueError(f"cannot load {os.fspath(path)}: {error}") from error

@@ -55,6 +55,11 @@ class Store(ABC):
     def of_filled(cls, table: Table, encoder: Encoder, dtype: DType, n_threads: int) -> Self:
         raise NotImplementedError(f"a {cls.name} store cannot hold filled rows")
 
+    @staticmethod
+    def for_search(panels: Panels) -> Panels:
+        """Complete rows that an estimator searches, as this store would hold them."""
+        return panels
+
     def empty_rows(self) -> Ids:
         """Those with nothing observed, which no search returns."""
         hidden = self.kernel.hidden

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, NoReturn, Self, cast
+from typing import Any, ClassVar, NoReturn, Self, cast
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from .._runtime.extras import import_extra
 from .._solvers.settings import SolverSettings
 from .base import Encoder, Store
 from .dense import DenseStore
+from .fills import pack
+from .narrow import NarrowStore
 
 
 class DaskTable(Table):
@@ -47,7 +49,9 @@ class Blocks:
         self.dtype = dtypes[0]
         self.has_gaps = any(gaps)
         self.has_fills = any(fills)
-        self.empty_rows = np.concatenate(list(map(np.add, self.starts, empty)))
+        is_empty = np.zeros(n_rows, bool)
+        is_empty[np.concatenate(list(map(np.add, self.starts, empty)))] = True
+        self.hidden = pack(is_empty) if is_empty.any() else None
 
     def map_stores(self, function: Callable[[DenseStore], Any]) -> Any:
         return _dask().compute(*map(_dask().delayed(function), self._blocks))
@@ -80,6 +84,7 @@ class Blocks:
 
 class DaskStore(Store):
     name = "dask"
+    block_kind: ClassVar[type[DenseStore]] = DenseStore
 
     def __init__(self, blocks: Sequence[Any], eps: float) -> None:
         self._blocks = Blocks(blocks)
@@ -87,7 +92,7 @@ class DaskStore(Store):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the rows, as the workers' copies may not outlast it."""
-        return DaskStore, (self._blocks.map_stores(lambda block: block), self.eps)
+        return type(self), (self._blocks.map_stores(lambda block: block), self.eps)
 
     @staticmethod
     def accepts(rows: Any) -> bool:
@@ -108,20 +113,17 @@ class DaskStore(Store):
     @classmethod
     def of_filled(cls, table: Table, encoder: Encoder, dtype: DType, n_threads: int) -> Self:
         """A block runs on one thread, as its host has its own."""
-        blocks = cast(DaskTable, table).calls(DenseStore.of_filled, encoder, dtype, 1)
+        blocks = cast(DaskTable, table).calls(cls.block_kind.of_filled, encoder, dtype, 1)
         return cls(blocks, table.eps)
 
     def take(self, ids: Ids) -> Floats:
         return self._blocks.rows(_take, ids)
 
-    def empty_rows(self) -> Ids:
-        return self._blocks.empty_rows
-
     def doubts(self, ids: Ids) -> Floats | None:
         return self._blocks.rows(_doubts, ids) if self._blocks.has_fills else None
 
     def subset(self, ids: Ids) -> DenseStore:
-        return DenseStore.of_some(self, ids)
+        return self.block_kind.of_some(self, ids)
 
     def in_memory(self, call: str) -> NoReturn:
         raise ValueError(
@@ -137,6 +139,12 @@ class DaskStore(Store):
         settings = replace(settings, method=settings.method.replace("auto", "newton"))
         settings.check_size(self.shape[1], "candidates")
         return settings
+
+
+class NarrowDaskStore(DaskStore):
+    name = "narrow dask"
+    block_kind = NarrowStore
+    for_search = staticmethod(NarrowStore.for_search)
 
 
 def _dask() -> Any:
