@@ -33,8 +33,7 @@ void sc_add_cross_product(double scale, sc_matrix a, sc_matrix b, sc_matrix out)
  * triangle, only the blocks on the diagonal are touched; they must be finite. */
 void sc_factor(sc_matrix a);
 
-/* Overwrite B with the solution X of U'X = B. If B is lower triangular, so is X, and saying so
- * saves two thirds of the work. */
-void sc_solve_transposed(sc_matrix u, sc_matrix b, int is_lower);
+/* Overwrite B with the solution X of U'X = B. */
+void sc_solve_transposed(sc_matrix u, sc_matrix b);
 
 #endif

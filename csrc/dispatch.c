@@ -83,9 +83,17 @@ void sc_add_cross_product(double scale, sc_matrix a, sc_matrix b, sc_matrix out)
 
 void sc_factor(sc_matrix a) { variants[in_use].f64->factor(a); }
 
-void sc_solve_transposed(sc_matrix u, sc_matrix b, int is_lower)
+void sc_solve_transposed(sc_matrix u, sc_matrix b) { variants[in_use].f64->solve_transposed(u, b); }
+
+double sc_factor_gaps(const sc_gaps *gaps)
 {
-    variants[in_use].f64->solve_transposed(u, b, is_lower);
+    return sc_variant_for(&gaps->precision)->factor_gaps(gaps);
+}
+
+void sc_eliminate_gaps(const sc_gaps *gaps, sc_matrix vectors, sc_matrix products,
+                       sc_matrix residuals, void *scratch)
+{
+    sc_variant_for(&gaps->precision)->eliminate_gaps(gaps, vectors, products, residuals, scratch);
 }
 
 void sc_run_sparse(const sc_sparse *p, sc_sparse_job job, const double *const *in,

@@ -23,6 +23,9 @@
  * vectors of a block, and rounding errors grow with SC_RUN + d / SC_RUN instead of d. */
 #define SC_RUN 128
 
+/* SC_COMBINE adds up this many panels in P's type. Such sums round independently of each other. */
+#define SC_COMBINED_PANELS 32
+
 /* The most roundings that a term of a source's sums goes through, with room to spare. */
 static inline ptrdiff_t sc_count_roundings(ptrdiff_t d)
 {

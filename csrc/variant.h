@@ -3,6 +3,7 @@
 #define SC_VARIANT_H
 
 #include "cholesky.h"
+#include "gaps.h"
 #include "narrow/probe.h"
 #include "sparse.h"
 #include "sweep.h"
@@ -12,10 +13,13 @@ typedef struct {
     /* The first puts the vectors into the workspace. The second adds panels to the sink. */
     void (*start_sweep)(const sc_sweep *sweep, void *workspace);
     void (*visit_panels)(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace);
+    double (*factor_gaps)(const sc_gaps *gaps);
+    void (*eliminate_gaps)(const sc_gaps *gaps, sc_matrix vectors, sc_matrix products,
+                           sc_matrix residuals, void *scratch);
     /* In float64 only. */
     void (*add_cross_product)(double scale, sc_matrix a, sc_matrix b, sc_matrix out);
     void (*factor)(sc_matrix a);
-    void (*solve_transposed)(sc_matrix u, sc_matrix b, int is_lower);
+    void (*solve_transposed)(sc_matrix u, sc_matrix b);
     void (*run_sparse)(const sc_sparse *p, sc_sparse_job job, const double *const *in,
                        double *const *out, int n_vectors, void *workspace);
 } sc_variant;

@@ -5,7 +5,7 @@
 #include "bounds.h"
 
 /* The sums of a tile cover a strip of two registers of rows. */
-enum { STRIP_VECS = 2, PREFETCH_BYTES = 4096 };
+enum { STRIP_VECS = 2, PREFETCH_BYTES = PREFETCH_LINES * SC_LINE_BYTES };
 
 typedef struct {
     const uint8_t *lines;

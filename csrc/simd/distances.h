@@ -25,7 +25,7 @@ INLINE void add_differences(const real *panel, const entry *entries, ptrdiff_t c
     for (; i + DISTANCE_CHAINS <= count; i += DISTANCE_CHAINS)
         UNROLL for (int c = 0; c < DISTANCE_CHAINS; c++) {
             if (upcoming)
-                prefetch_line(upcoming + (i + c) * LANES);
+                prefetch_twice(upcoming + (i + c) * LANES);
             add_difference(panel, entries[i + c], sums[c]);
         }
     for (; i < count; i++)

@@ -27,7 +27,7 @@ INLINE void add_entries(const real *strip, const entry *entries, ptrdiff_t count
     for (ptrdiff_t pair = 0; pair < count / 2; pair++)
         UNROLL for (int i = 0; i < 2; i++) {
             if (upcoming)
-                prefetch_line(upcoming + (2 * pair + i) * LANES);
+                prefetch_twice(upcoming + (2 * pair + i) * LANES);
             add_entry(strip, entries[2 * pair + i], dots[i % COSINE_CHAINS],
                       squares[i % COSINE_CHAINS]);
         }
@@ -56,7 +56,7 @@ INLINE void add_zeros(const real *strip, const entry *entries, ptrdiff_t count,
     for (ptrdiff_t pair = 0; pair < count / 2; pair++)
         UNROLL for (int i = 0; i < 2; i++) {
             if (upcoming)
-                prefetch_line(upcoming + (2 * pair + i) * LANES);
+                prefetch_twice(upcoming + (2 * pair + i) * LANES);
             add_square(strip, entries[2 * pair + i], squares[i]);
         }
     UNROLL for (int v = 0; v < COSINE_VECS; v++)

@@ -60,21 +60,31 @@ INLINE void store(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_lanes,
                n_lanes * sizeof(real));
 }
 
+/* A bit for each, and for NaN. */
+INLINE uint32_t lanes_not_below(const real *line, real bar)
+{
+    uint32_t bits = 0;
+    mask contends = {0};
+    UNROLL for (int v = 0; v < LINE_VECS; v++) contends |= ~(VEC_AT(line, v) < bar);
+    if (any(contends))
+        UNROLL for (int lane = 0; lane < LANES; lane++) bits |= (uint32_t)!(line[lane] < bar) << lane;
+    return bits;
+}
+
 INLINE void keep_best(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_lanes,
                       const real *tile)
 {
     for (ptrdiff_t q = 0; q < sweep->n_vectors; q++) {
         sc_hit *heap = sweep->hits + q * sweep->k;
         const real *line = tile + q * LANES, worst = (real)heap->score;
-        mask contends = {0};
-        UNROLL for (int v = 0; v < LINE_VECS; v++) contends |= ~(VEC_AT(line, v) < worst);
-        if (!any(contends))
-            continue;
-        for (ptrdiff_t lane = 0; lane < n_lanes; lane++)
-            if (!(line[lane] < worst) && !sc_is_hidden(sweep->hidden, first_row + lane)) {
+        uint32_t lanes = lanes_not_below(line, worst) & UINT32_MAX >> (32 - n_lanes);
+        for (; lanes; lanes &= lanes - 1) {
+            const int lane = __builtin_ctz(lanes);
+            if (!sc_is_hidden(sweep->hidden, first_row + lane)) {
                 const real value = isnan(line[lane]) ? INFINITY : line[lane];
                 sc_offer_hit(heap, sweep->k, (sc_hit){value, first_row + lane});
             }
+        }
     }
 }
 
@@ -132,14 +142,18 @@ OUTLINE void visit_panels(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end,
         case SC_TOP_K:
             keep_best(sweep, first_row, n_lanes, parts.tile);
             break;
-        case SC_COMBINE:
+        case SC_COMBINE: {
+            const real scale = scale_of_sum(first + done - done % FLUSH_PANELS);
             if (done % FLUSH_PANELS == 0)
                 memset(parts.partial, 0, count_partial_sums(d, n_vectors) * sizeof(real));
+            for (ptrdiff_t i = 0; i < n_vectors * LINE_VECS; i++)
+                VEC_AT(parts.tile, i) *= scale;
             combine(panel, is_last ? panel : next_panel, n_prefetched, d, parts.tile, n_vectors,
                     parts.partial);
             if (is_last || (done + 1) % FLUSH_PANELS == 0)
-                flush_partial_sums(parts.partial, d, n_vectors, sweep->sums);
+                flush_partial_sums(parts.partial, d, n_vectors, 1.0 / scale, sweep->sums);
             break;
+        }
         case SC_COMBINE_PRECISELY:
             combine_precisely(panel, d, parts.tile, n_vectors, sweep->sums);
             break;

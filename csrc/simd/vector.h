@@ -29,7 +29,8 @@ enum {
     WIDTH = VECTOR_BYTES / REAL_BYTES,  /* items in a register */
     LANES = SC_LINE_BYTES / REAL_BYTES, /* items in a line: the rows of a panel */
     LINE_VECS = LANES / WIDTH,
-    RUN = SC_RUN
+    RUN = SC_RUN,
+    PREFETCH_LINES = 32
 };
 
 #define INLINE static inline __attribute__((always_inline)) TARGET
@@ -62,6 +63,14 @@ INLINE void prefetch_line(const real *line)
 {
     __builtin_prefetch(line, 0, 2);
     __builtin_prefetch(line + LANES / 2, 0, 2);
+}
+
+/* For a loop that skips lines, and so is not held to the pace of memory. Some CPUs drop a prefetch
+ * while their queue is full, so each line is asked for early and then again. */
+INLINE void prefetch_twice(const real *line)
+{
+    prefetch_line(line + PREFETCH_LINES * LANES);
+    prefetch_line(line);
 }
 
 #endif

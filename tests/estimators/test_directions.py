@@ -102,14 +102,14 @@ def test_the_sketch_keeps_the_diagonal_and_the_leading_directions(rng, monkeypat
     monkeypatch.setattr("simcalib._stores.moments.SKETCH_RANK", 12)
     rows = oracles.unit(with_spectrum(rng, 300, 50, np.r_[np.ones(5), np.full(45, 0.05)]))
     moment = rows.T @ rows / 300
-    rest, _, _, factors = moment_of(Panels.of(rows), rng).parts(0.5 / 50)
+    rest, factors, _ = moment_of(Panels.of(rows), rng).parts(0.5 / 50)
     sketch = factors.T @ factors + np.diag(rest[0])
     assert_allclose(sketch.diagonal(), moment.diagonal() + 0.5 / 50)
     assert np.linalg.norm(factors.T @ factors - moment, 2) < 2 * np.linalg.eigvalsh(moment)[-6]
 
     queries = hide(rows[:5], 0.5, rng)
     index = simcalib.Index(rows, "gaussian", ridge=0.5, shrinkage=1, random_state=1)
-    rest, _, _, factors = moment_of(Panels.of(rows), np.random.default_rng(1)).parts(0.5 / 50)
+    rest, factors, _ = moment_of(Panels.of(rows), np.random.default_rng(1)).parts(0.5 / 50)
     sketch = factors.T @ factors + np.diag(rest[0])
     expected = [oracles.expected_direction(query, sketch, 1) for query in queries]
     assert_allclose(index.embed(queries), expected, atol=1e-9)

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._inputs.table import Table
 from .._kernels import Floats, Reports
+from .._kernels.conditioner import Conditioner
 from .._kernels.eigen_solver import EigenSolver
 from .._kernels.estimator import CallsPython, EstimatorKernel
 from .._kernels.pipeline import Pipeline
@@ -111,6 +112,13 @@ class Estimator:
                 'build the index with `sample`, or with estimator="gaussian"'
             )
         return self.sample or store.subset(np.arange(store.shape[0])), self
+
+    def refiner(self, store: Store, metric: Metric) -> Conditioner:
+        """Its kernel for neighbours that another index finds."""
+        raise ValueError(
+            f"estimator {self.name!r} draws on no neighbours, so it has nothing to refine; "
+            'build the index with estimator="local"'
+        )
 
     @property
     def solver(self) -> str | None:

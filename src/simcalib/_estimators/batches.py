@@ -23,10 +23,12 @@ def answer(
     ids: Ids | None = None,
     use_vectors: Callable[[slice, Floats], None] | None = None,
     items: int = 0,
+    pipeline_of: Callable[[slice], Pipeline] | None = None,
 ) -> Reports:
     """Fill `scores` with all the scores, or with those of the best rows, which go to `ids`.
 
     `use_vectors` gets each block's vectors. It, or the search, may spend `items` on each query.
+    `pipeline_of` gives each block a pipeline of its own, which is like the first.
     """
     m, d = table.values.shape
     work = d + pipeline.estimator.work_per_query
@@ -36,7 +38,8 @@ def answer(
     for rows in slices(m, block_size(items, work, n_threads, pipeline.calls_python)):
         vectors = table.block(rows)
         results = (None if result is None else result[rows] for result in (scores, ids))
-        reports[rows] = found = pipeline.run(vectors, n_threads, *results)
+        own = pipeline if pipeline_of is None else pipeline_of(rows)
+        reports[rows] = found = own.run(vectors, n_threads, *results)
         if count_status(found, "infinite"):
             table.reject_large(
                 rows.start + int(np.argmax(found["status"] == STATUS_CODES["infinite"]))

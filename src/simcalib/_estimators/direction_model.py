@@ -7,7 +7,7 @@ import numpy as np
 
 from .._kernels import Floats, Mask
 from .._kernels.direction import DirectionKernel
-from .._kernels.store import MASKED_COSINES
+from .._kernels.store import MASKED_COSINES, StoreKernel
 from .._metrics.cosine import COSINE
 from .._stores.base import Store
 from .._stores.moments import Parts
@@ -21,6 +21,18 @@ class Weights(NamedTuple):
     ridge: float  # as a share of the mean of C's diagonal, 1 / d
     neighbor_weight: float  # 0 for "gaussian"
     shrinkage: float
+
+
+def direction_kernel(
+    parts: Parts,
+    weights: Weights,
+    variance: float,
+    n_neighbors: int,
+    eps: float,
+    pool: StoreKernel | None = None,
+) -> DirectionKernel:
+    near = n_neighbors if weights.neighbor_weight else 0, weights.neighbor_weight, eps, pool
+    return DirectionKernel(parts, *near, weights.shrinkage, CLOSE_MISFIT * variance)
 
 
 @dataclass(frozen=True)
@@ -41,8 +53,7 @@ class DirectionFiller(Filler):
         """Its kernel seeks the neighbours itself if they are in this process."""
         n_neighbors = max(0, n_neighbors) if weights.neighbor_weight else 0
         rows = pool.kernel if n_neighbors and not pool.kernel.calls_python else None
-        near = n_neighbors, weights.neighbor_weight, pool.eps, rows
-        kernel = DirectionKernel(parts, *near, weights.shrinkage, CLOSE_MISFIT * variance)
+        kernel = direction_kernel(parts, weights, variance, n_neighbors, pool.eps, rows)
         return cls(kernel, n_threads, pool, n_neighbors)
 
     def neighbors(self, rows: Floats) -> Neighbors:

@@ -98,7 +98,7 @@ class Trials:
         self._rows = rows
         self._n_threads = n_threads
         others = moment.without(rows.take(held_out))
-        self._parts = lru_cache(2)(lambda ridge: others.parts(ridge / d))
+        self._parts = lru_cache(2)(lambda ridge: others.parts(ridge / d).for_results_in(rows.dtype))
         self._n_neighbors = min(N_NEIGHBORS, n - 2) if is_local else 0
         self.neighbors = self._find_neighbors() if self._n_neighbors else None
 

@@ -13,6 +13,7 @@ from .._inputs.scalars import check_real
 from .._inputs.table import Table
 from .._io.container import require
 from .._kernels import Floats, Reports
+from .._kernels.conditioner import Conditioner
 from .._kernels.estimator import CallsPython, EstimatorKernel
 from .._metrics.base import Metric
 from .._metrics.cosine import COSINE
@@ -21,7 +22,7 @@ from .._stores.moments import Moment, Parts, restore_moment
 from .base import Built, Estimator, State, draw_sample
 from .calibration import Calibration, calibrate
 from .candidates import Candidates
-from .direction_model import DirectionFiller, Weights
+from .direction_model import DirectionFiller, Weights, direction_kernel
 from .direction_tuning import Trials, choose_weights
 from .filler import N_NEIGHBORS
 from .in_units import GaussianInUnits, InUnits, LocalInUnits
@@ -74,12 +75,15 @@ class Directions(Learned):
         return self.moment.parts(self.chosen.ridge / self.moment.n_features)
 
     def filler(self, store: Store, metric: Metric, n_threads: int) -> DirectionFiller:
+        return self._filler(self._parts, store, n_threads)
+
+    def _filler(self, parts: Parts, store: Store, n_threads: int) -> DirectionFiller:
         pool = self.sample or store
         near = pool, min(self.most_neighbors, pool.shape[0] - 1), n_threads
-        return DirectionFiller.of(self._parts, self.chosen, self.variance, *near)
+        return DirectionFiller.of(parts, self.chosen, self.variance, *near)
 
     def kernel(self, store: Store, metric: Metric) -> EstimatorKernel:
-        filler = self.filler(store, metric, 1)
+        filler = self._filler(self._parts.for_results_in(store.dtype), store, 1)
         if filler.n_neighbors == 0 or not filler.pool.kernel.calls_python:
             return filler.kernel
 
@@ -141,3 +145,7 @@ class Local(Directions):
     name = "local"
     takes = ("ridge", "neighbor_weight", "shrinkage", "sample")
     twin = LocalInUnits
+
+    def refiner(self, store: Store, metric: Metric) -> Conditioner:
+        parts = self._parts.for_results_in(store.dtype)
+        return direction_kernel(parts, self.chosen, self.variance, self.most_neighbors, store.eps)

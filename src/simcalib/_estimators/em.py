@@ -85,7 +85,7 @@ class Fit:
         """The rows filled; their weights; the sum of their gaps' covariances, or its diagonal."""
         n, d = rows.shape
         n_observed = d - np.count_nonzero(np.isnan(rows), axis=1)
-        precision = parts[2]
+        precision = parts.dense.precision if parts.dense else None
         is_plain = (n_observed == d) & (precision is not None)
         filled = rows.copy()
         squares = np.empty(n)

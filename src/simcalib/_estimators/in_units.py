@@ -10,7 +10,9 @@ import numpy as np
 from .._inputs.table import Table
 from .._io.container import require
 from .._kernels import Floats, Ids, Mask
+from .._kernels.conditioner import Conditioner
 from .._kernels.estimator import EstimatorKernel
+from .._kernels.filling import FillKernel
 from .._kernels.panels import Panels
 from .._metrics.base import Metric
 from .._runtime.blocks import row_blocks
@@ -25,7 +27,7 @@ from .filler import N_NEIGHBORS
 from .learned import FillingEncoder, Learned, saved_neighbors
 from .options import Options, check_weights
 from .table_fitting import EM_ROWS, count_steps, fit_table
-from .table_model import Frame, Pool, TableFiller
+from .table_model import Frame, Pool, TableFiller, no_gaps
 from .trials import MOST_HELD_OUT
 
 # Without a `sample`, the pool has this many entries, within these numbers of rows. Bounding it
@@ -111,11 +113,11 @@ class InUnits(Learned):
         return self.fitted.moment.parts(self.chosen["ridge"])
 
     def filler(self, store: Store, metric: Metric, n_threads: int) -> TableFiller:
-        return self._filler(self.pool, metric, n_threads)
+        return self._filler(self._parts, self.pool, metric, n_threads)
 
-    def _filler(self, pool: Pool | None, metric: Metric, n_threads: int) -> TableFiller:
+    def _filler(self, parts: Parts, pool: Pool | None, metric: Metric, n_threads: int) -> TableFiller:
         return TableFiller.of(
-            self._parts,
+            parts,
             self.frame,
             self.fitted.mean,
             pool,
@@ -127,7 +129,7 @@ class InUnits(Learned):
 
     def kernel(self, store: Store, metric: Metric) -> EstimatorKernel:
         pool = self.pool and self.pool._replace(rows=store.for_search(self.pool.rows))
-        return self._filler(pool, metric, 1).kernel
+        return self._filler(self._parts.for_results_in(store.dtype), pool, metric, 1).kernel
 
     def calibration(self, store: Store, metric: Metric, n_threads: int) -> Calibration:
         return self.factors
@@ -176,6 +178,11 @@ class GaussianInUnits(InUnits):
 class LocalInUnits(InUnits):
     name = "local"
     takes = ("ridge", "neighbor_weight", "sample")
+
+    def refiner(self, store: Store, metric: Metric) -> Conditioner:
+        weight, parts = self.chosen["neighbor_weight"], self._parts.for_results_in(store.dtype)
+        near = self.most_neighbors if weight else 0, weight, store.eps, None, no_gaps(store.shape[1])
+        return FillKernel(parts, *near, self.frame.for_kernel(self.fitted.mean), metric.source)
 
 
 def _pool_size(options: Options, d: int) -> int:

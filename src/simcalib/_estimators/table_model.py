@@ -43,6 +43,9 @@ class Frame(NamedTuple):
         lows, highs = self.see(np.array([np.fmin.reduce(rows), np.fmax.reduce(rows)]))
         return self._replace(lows=np.fmin(self.lows, lows), highs=np.fmax(self.highs, highs))
 
+    def for_kernel(self, mean: Floats) -> Floats:
+        return np.nan_to_num([*self, mean])
+
     def for_seen_rows(self) -> Self:
         return self._replace(centres=0 * self.centres, factors=np.ones(len(self.factors)))
 
@@ -78,6 +81,10 @@ class Pool(NamedTuple):
         return cls(ids, saved_panels(arrays, "pool", (len(ids), d)), gaps)
 
 
+def no_gaps(d: int) -> Array:
+    return pack(np.zeros((0, d), bool))
+
+
 @dataclass(frozen=True)
 class TableFiller(Filler):
     frame: Frame
@@ -99,12 +106,12 @@ class TableFiller(Filler):
     ) -> Self:
         if pool is None or len(pool.ids) < 2 or neighbor_weight == 0:
             pool, n_neighbors, eps, rows = None, 0, 0.0, None
-            gaps = pack(np.zeros((0, len(mean)), bool))
+            gaps = no_gaps(len(mean))
         else:
             _, rows, gaps = pool
             n_neighbors, eps = min(most_neighbors, len(gaps) - 1), float(np.finfo(rows.dtype).eps)
         near = n_neighbors, neighbor_weight, eps, rows, gaps
-        kernel = FillKernel(parts, *near, np.nan_to_num([*frame, mean]), source)
+        kernel = FillKernel(parts, *near, frame.for_kernel(mean), source)
         return cls(kernel, n_threads, frame, pool, n_neighbors)
 
     def neighbors(self, rows: Floats, without: Ids | None = None) -> Neighbors:

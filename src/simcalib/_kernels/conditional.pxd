@@ -1,4 +1,4 @@
-from .native cimport sc_item, sc_matrix
+from .native cimport sc_gaps, sc_item, sc_matrix, sc_panels
 
 
 # The second moment is A + N'N. N's rows are the factors, and then the query's weighted neighbours.
@@ -6,7 +6,10 @@ cdef struct Model:
     Py_ssize_t n_features
     const double *diagonal  # A's, which is all of A unless it is dense
     sc_matrix moment  # A, if dense; else its data is NULL
-    sc_matrix precision  # its inverse
+    sc_panels precision  # its inverse
+    sc_panels rounded  # the same in float32, if that may serve; else its data is NULL
+    const double *precision_diagonal
+    double inflation  # the sum of the products of both diagonals
     const double *factors  # row by row
     Py_ssize_t n_factors
     Py_ssize_t n_neighbors
@@ -18,11 +21,14 @@ cdef struct Mask:
     Py_ssize_t n_missing
     Py_ssize_t *observed
     Py_ssize_t *missing
-    # Either U'U = A_oo and Z = U'^-1 A_om, or, using the precision, U'U = (A^-1)_mm and Z = U'^-1.
+    # Either U'U = A_oo and Z = U'^-1 A_om, or, using the precision, those of `gaps`.
     bint uses_precision
+    int itemsize  # of those; 0 until they are made
+    sc_gaps gaps
     sc_matrix u
-    sc_matrix z
+    sc_matrix z  # which only float64 items may be read through
     double trace  # of the covariance of the gaps under A
+    double *factors  # the room for U and Z
     double *scratch  # the rest of the workspace
 
 
@@ -42,10 +48,10 @@ cdef inline double gap_mean(Posterior posterior, Py_ssize_t gap) noexcept nogil:
 cdef size_t conditional_workspace(const Model *model) noexcept nogil
 cdef void clear_conditional_workspace(void *workspace) noexcept nogil
 cdef bint has_mask(const double *query, Py_ssize_t d, const Mask *mask) noexcept nogil
-cdef const Mask *mask_of(const Model *model, const double *query, void *workspace) noexcept nogil
+cdef Mask *mask_of(const Model *model, const double *query, void *workspace) noexcept nogil
 cdef sc_matrix take_vectors(const Model *model, double **cursor) noexcept nogil
 cdef Posterior condition(
-    const Model *model, const Mask *mask, sc_matrix vectors, double *cursor
+    const Model *model, Mask *mask, sc_matrix vectors, double *cursor, bint in_float64
 ) noexcept nogil
 cdef double total_variance(Posterior posterior) noexcept nogil
 cdef void add_variances(

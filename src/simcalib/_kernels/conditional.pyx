@@ -7,25 +7,37 @@ only on the mask, and stays in the workspace for the next query. The second, Woo
 brings in N: it factors those products, plus 1 on the diagonal for each row of N.
 """
 
+from libc.float cimport FLT_EPSILON
 from libc.math cimport isnan, sqrt
 from libc.string cimport memcpy, memset
 
 from .native cimport (
-    SC_COLUMNS, SC_LINE_BYTES, add_cross_product, factor, sc_matrix_items, solve_transposed,
+    SC_COLUMNS, SC_LINE_BYTES, add_cross_product, eliminate_gaps, factor, factor_gaps,
+    sc_matrix_items, solve_transposed,
 )
+from .vectors cimport dot
+
+# With P = A^-1, float32 moves a result by a share of eps sqrt(inflation sum P_jj v_j^2), for the
+# observed entries v_j of all the vectors. That share was under 1/30 on the hardest models tried,
+# and mostly far less. So this keeps a similarity within about 1e-4, as for the projection.
+cdef double MOST_NOISE = 2e-3
 
 
 cdef inline Py_ssize_t count_vectors(const Model *model) noexcept nogil:
     return model.n_factors + model.n_neighbors + 1
 
 
+cdef inline Py_ssize_t count_factor_items(const Model *model) noexcept nogil:
+    """[U Z] is at most 0.44 d x d from the observed side. From the other it is 0.57 d x 1.14 d,
+    or in float32 0.66 d x 1.32 d."""
+    cdef Py_ssize_t padded = model.n_features + 2 * SC_COLUMNS
+    return 0 if model.moment.data == NULL else 2 * padded * padded // 3
+
+
 cdef size_t conditional_workspace(const Model *model) noexcept nogil:
     """Bytes for one thread: a bound on what the calls of `take` ask for, and two rows more."""
     cdef Py_ssize_t d = model.n_features, v = count_vectors(model), padded = d + 2 * SC_COLUMNS
-    cdef Py_ssize_t items = 4 * d + (v + SC_COLUMNS) * (6 * padded + v)
-    if model.moment.data != NULL:
-        # [U Z] is at most 0.44 d x d from the observed side and 0.57 d x 1.14 d from the other.
-        items += 2 * padded * padded // 3
+    cdef Py_ssize_t items = 4 * d + (v + SC_COLUMNS) * (6 * padded + v) + count_factor_items(model)
     return sizeof(Mask) + items * sizeof(double) + 16 * SC_LINE_BYTES
 
 
@@ -33,20 +45,27 @@ cdef void clear_conditional_workspace(void *workspace) noexcept nogil:
     (<Mask *>workspace).n_observed = -1
 
 
+cdef inline double *reserve(double **cursor, Py_ssize_t n_items) noexcept nogil:
+    cdef double *data = <double *>(<char *>cursor[0] + (-<size_t>cursor[0]) % SC_LINE_BYTES)
+    cursor[0] = data + n_items
+    return data
+
+
 cdef inline sc_matrix take(double **cursor, Py_ssize_t n_rows, Py_ssize_t n_columns) noexcept nogil:
     """An aligned matrix of zeros."""
-    cdef double *data = <double *>(<char *>cursor[0] + (-<size_t>cursor[0]) % SC_LINE_BYTES)
     cdef Py_ssize_t items = sc_matrix_items(n_rows, n_columns)
+    cdef double *data = reserve(cursor, items)
     memset(data, 0, items * sizeof(double))
-    cursor[0] = data + items
     return sc_matrix(data, n_rows, n_columns)
 
 
-cdef const Mask *mask_of(const Model *model, const double *query, void *workspace) noexcept nogil:
+cdef Mask *mask_of(const Model *model, const double *query, void *workspace) noexcept nogil:
     cdef Mask *mask = <Mask *>workspace
     if not has_mask(query, model.n_features, mask):
         list_features(query, model.n_features, mask)
-        factor_mask(model, mask)
+        mask.itemsize = 0
+        mask.factors = <double *>(mask.missing + model.n_features)
+        mask.scratch = mask.factors + count_factor_items(model)
     return mask
 
 
@@ -61,20 +80,23 @@ cdef sc_matrix take_vectors(const Model *model, double **cursor) noexcept nogil:
 
 
 cdef Posterior condition(
-    const Model *model, const Mask *mask, sc_matrix vectors, double *cursor
+    const Model *model, Mask *mask, sc_matrix vectors, double *cursor, bint in_float64
 ) noexcept nogil:
-    """The query's column has zeros in its gaps."""
+    """The query's column has zeros in its gaps. Variances need `in_float64`."""
+    cdef int itemsize = 4 if not in_float64 and suits_float32(model, mask, vectors) else 8
+    if mask.itemsize != itemsize:
+        factor_mask(model, mask, itemsize)
     cdef Py_ssize_t last = vectors.n_columns - 1, i
     cdef sc_matrix products = take(&cursor, last + 1, last + 1)
     cdef sc_matrix residuals = take(&cursor, last + 1, mask.n_missing)
     if mask.uses_precision:
-        condition_by_precision(model, mask, vectors, cursor, products, residuals)
+        eliminate_gaps(&mask.gaps, vectors, products, residuals, reserve(&cursor, 0))
     else:
         condition_by_moment(model, mask, vectors, cursor, products, residuals)
     for i in range(last):
         sc_item(products, i, i)[0] += 1
     factor(products)
-    solve_transposed(products, residuals, False)
+    solve_transposed(products, residuals)
     return Posterior(mask, residuals, sc_item(products, last, last)[0])
 
 
@@ -89,12 +111,14 @@ cdef void add_variances(
     """Add each gap's, times `scale`, to its place in a row."""
     cdef const Mask *mask = posterior.mask
     cdef Py_ssize_t j
+    cdef sc_matrix residuals = posterior.residuals
     cdef double variance
     for j in range(mask.n_missing):
-        variance = column_square(mask.z, j, mask.z.n_rows)
-        if not mask.uses_precision:
-            variance = max(0.0, model.diagonal[mask.missing[j]] - variance)
-        variance += column_square(posterior.residuals, j, posterior.residuals.n_rows - 1)
+        if mask.uses_precision:
+            variance = column_square(mask.z, j, j, mask.z.n_rows)
+        else:
+            variance = model.diagonal[mask.missing[j]] - column_square(mask.z, j, 0, mask.z.n_rows)
+        variance = max(0.0, variance) + column_square(residuals, j, 0, residuals.n_rows - 1)
         out[mask.missing[j]] += scale * variance
 
 
@@ -164,7 +188,6 @@ cdef void list_features(const double *query, Py_ssize_t d, Mask *mask) noexcept 
     cdef Py_ssize_t j
     mask.observed = <Py_ssize_t *>(mask + 1)
     mask.missing = mask.observed + d
-    mask.scratch = <double *>(mask.missing + d)
     mask.n_observed = 0
     for j in range(d):
         mask.observed[mask.n_observed] = mask.missing[j - mask.n_observed] = j
@@ -172,20 +195,42 @@ cdef void list_features(const double *query, Py_ssize_t d, Mask *mask) noexcept 
     mask.n_missing = d - mask.n_observed
 
 
-cdef void factor_mask(const Model *model, Mask *mask) noexcept nogil:
+cdef bint prefers_precision(const Mask *mask, int itemsize) noexcept nogil:
+    """Multiply-adds, times 6: a factor and its inverse, against a float64 factor and |m| solves."""
+    cdef double o = mask.n_observed, m = mask.n_missing
+    return itemsize / 4.0 * m * m * m < o * o * (o + 3 * m)
+
+
+cdef bint suits_float32(const Model *model, const Mask *mask, sc_matrix vectors) noexcept nogil:
+    cdef double total = 0
+    cdef const double *line
+    cdef Py_ssize_t first = 0, i, j
+    if model.rounded.data == NULL or not prefers_precision(mask, 4):
+        return False
+    while first < vectors.n_columns:
+        for i in range(mask.n_observed):
+            j = mask.observed[i]
+            line = sc_item(vectors, j, first)
+            total += model.precision_diagonal[j] * dot(line, line, SC_COLUMNS)
+        first += SC_COLUMNS
+    return FLT_EPSILON * sqrt(model.inflation * total) < MOST_NOISE
+
+
+cdef void factor_mask(const Model *model, Mask *mask, int itemsize) noexcept nogil:
     cdef Py_ssize_t n_observed = mask.n_observed, n_missing = mask.n_missing, j
-    cdef double o = n_observed, m = n_missing
-    # Multiply-adds, times 6: a factor and its inverse, against a factor and |m| solves.
-    mask.uses_precision = model.moment.data != NULL and 2 * m * m * m < o * o * (o + 3 * m)
+    cdef Py_ssize_t lanes = SC_LINE_BYTES // itemsize
+    cdef Py_ssize_t n_items = (n_missing + lanes - 1) // lanes * n_missing * SC_COLUMNS
+    cdef double *cursor = mask.factors
+    cdef const sc_panels *precision = &model.rounded if itemsize == 4 else &model.precision
+    mask.itemsize = itemsize
+    mask.uses_precision = model.moment.data != NULL and prefers_precision(mask, itemsize)
     if mask.uses_precision:
-        mask.u = take(&mask.scratch, n_missing, n_missing)
-        mask.z = take(&mask.scratch, n_missing, n_missing)
-        gather_block(model.precision, mask.missing, mask.missing, mask.u)
-        for j in range(n_missing):
-            sc_item(mask.z, j, j)[0] = 1
-        factor(mask.u)
-        solve_transposed(mask.u, mask.z, True)
-        mask.trace = sum_of_squares(mask.z, n_missing)
+        mask.z = sc_matrix(reserve(&cursor, n_items), n_missing, n_missing)
+        mask.gaps = sc_gaps(
+            precision[0], mask.observed, mask.missing, n_observed, n_missing,
+            reserve(&cursor, n_items), mask.z.data,
+        )
+        mask.trace = factor_gaps(&mask.gaps)
         return
 
     mask.z = sc_matrix(NULL, 0, n_missing)
@@ -193,12 +238,12 @@ cdef void factor_mask(const Model *model, Mask *mask) noexcept nogil:
     for j in range(n_missing):
         mask.trace += model.diagonal[mask.missing[j]]
     if model.moment.data != NULL:
-        mask.u = take(&mask.scratch, n_observed, n_observed)
-        mask.z = take(&mask.scratch, n_observed, n_missing)
+        mask.u = take(&cursor, n_observed, n_observed)
+        mask.z = take(&cursor, n_observed, n_missing)
         gather_block(model.moment, mask.observed, mask.observed, mask.u)
         gather_block(model.moment, mask.observed, mask.missing, mask.z)
         factor(mask.u)
-        solve_transposed(mask.u, mask.z, False)
+        solve_transposed(mask.u, mask.z)
         mask.trace = max(0.0, mask.trace - sum_of_squares(mask.z, n_observed))
 
 
@@ -233,7 +278,7 @@ cdef void condition_by_moment(
         for i in range(vectors.n_columns):
             sc_item(residuals, i, j)[0] = sc_item(vectors, mask.missing[j], i)[0]
     if model.moment.data != NULL:
-        solve_transposed(mask.u, y, False)
+        solve_transposed(mask.u, y)
         add_cross_product(-1, y, mask.z, residuals)
     else:  # U is diagonal and Z is 0
         for j in range(mask.n_observed):
@@ -241,25 +286,6 @@ cdef void condition_by_moment(
             for i in range(y.n_columns):
                 sc_item(y, j, i)[0] *= scale
     add_cross_product(1, y, y, products)
-
-
-cdef void condition_by_precision(
-    const Model *model, const Mask *mask, sc_matrix vectors, double *cursor, sc_matrix products,
-    sc_matrix residuals,
-) noexcept nogil:
-    """With W = A^-1 vectors and Y = U'^-1 W_m, they are vectors' W - Y'Y and Y'Z."""
-    cdef Py_ssize_t d = model.n_features, v = vectors.n_columns, i, j
-    cdef sc_matrix transposed = take(&cursor, v, d), w = take(&cursor, d, v)
-    cdef sc_matrix y = take(&cursor, mask.n_missing, v)
-    add_cross_product(1, vectors, model.precision, transposed)  # fills the lanes, even if v = 1
-    for j in range(d):
-        for i in range(v):
-            sc_item(w, j, i)[0] = sc_item(transposed, i, j)[0]
-    gather_rows(w, mask.missing, y)
-    solve_transposed(mask.u, y, False)
-    add_cross_product(1, vectors, w, products)
-    add_cross_product(-1, y, y, products)
-    add_cross_product(1, y, mask.z, residuals)
 
 
 cdef void gather_rows(sc_matrix source, const Py_ssize_t *rows, sc_matrix out) noexcept nogil:
@@ -270,10 +296,12 @@ cdef void gather_rows(sc_matrix source, const Py_ssize_t *rows, sc_matrix out) n
         first += SC_COLUMNS
 
 
-cdef double column_square(sc_matrix a, Py_ssize_t column, Py_ssize_t n_rows) noexcept nogil:
+cdef double column_square(
+    sc_matrix a, Py_ssize_t column, Py_ssize_t top, Py_ssize_t end
+) noexcept nogil:
     cdef double total = 0
     cdef Py_ssize_t i
-    for i in range(n_rows):
+    for i in range(top, end):
         total += sc_item(a, i, column)[0] * sc_item(a, i, column)[0]
     return total
 

@@ -25,6 +25,7 @@ cdef class Conditioner(EstimatorKernel):
     cdef sc_source pool_source
     cdef double neighbor_weight, rounding
 
+    cdef take_dense(self, Panels moment, Panels precision, Panels rounded, inverse_diagonal)
     cdef const double *pool_queries(self, Block block, double *scratch) noexcept nogil
     cdef void set_vectors(
         self, const double *query, const Mask *mask, const sc_hit *hits, sc_matrix vectors,
@@ -33,7 +34,7 @@ cdef class Conditioner(EstimatorKernel):
     cdef double finish(self, double *query, Posterior posterior, double *notes) noexcept nogil
 
     cdef Posterior condition_one(
-        self, double *query, Neighbors neighbors, void *workspace, double *scale
+        self, double *query, Neighbors neighbors, void *workspace, bint in_float64, double *scale
     ) noexcept nogil
     cdef int condition_all(self, Block block, Neighbors neighbors, Outputs outputs) except -1 nogil
     cdef void to_leads(self, const double *misfits, double *leads) noexcept nogil

@@ -17,6 +17,7 @@ from .estimator cimport block_of
 from .native cimport SC_LINE_BYTES, sc_clear_hits, sc_item, sc_offer_hit, sc_sort_hits, sc_sweep
 from .parallel cimport allocate, release, run_tasks, threads_worth_using
 from .reports cimport ESTIMATED
+from .vectors cimport dot
 
 cnp.import_array()
 
@@ -37,23 +38,23 @@ cdef struct Batch:
 cdef class Conditioner(EstimatorKernel):
     """The second moment A + F'F, and the weight with which each query's neighbours add to it.
 
-    `parts` is A's diagonal, A, its inverse and F. Without the middle two, A is diagonal. The
-    neighbours were rounded to within `eps`. `embed` seeks them in `pool`; `run` is given them.
+    `parts` is as in moments.py. The neighbours were rounded to within `eps`. `embed` seeks them in
+    `pool`; `run` is given them.
     """
 
     def __cinit__(
-        self, tuple parts not None, unsigned char n_neighbors, double neighbor_weight, double eps,
+        self, parts not None, unsigned char n_neighbors, double neighbor_weight, double eps,
         Panels pool, *more,
     ):
-        diagonal, moment, precision, factors = self.owned = parts
+        diagonal, factors, dense = self.owned = tuple(parts)
         cdef Py_ssize_t d = diagonal.size
         if pool is not None and not (pool.rows.n_features == d and pool.rows.n_rows):
             raise ValueError("the neighbours' rows do not match the model")
         self.pool = pool
         self.model.n_features = self.n_features = d
         self.model.diagonal = <double *>matrix_data(diagonal, cnp.NPY_DOUBLE, 1, d)
-        if moment is not None:
-            self.model.moment, self.model.precision = symmetric(moment, d), symmetric(precision, d)
+        if dense is not None:
+            self.take_dense(dense[0], dense[1], dense[2], dense[3])
         self.model.factors = <double *>matrix_data(factors, cnp.NPY_DOUBLE, -1, d)
         self.model.n_factors = factors.shape[0]
         self.model.n_neighbors = n_neighbors
@@ -62,8 +63,17 @@ cdef class Conditioner(EstimatorKernel):
         self.scratch_items = 2 * (n_neighbors + 2)  # the hits of the order and of the neighbours
         self.work_per_query = count_work(&self.model) + (pool.scan_work if pool else 0)
 
+    cdef take_dense(self, Panels moment, Panels precision, Panels rounded, inverse_diagonal):
+        cdef Py_ssize_t d = self.n_features
+        self.model.moment = sc_matrix(<double *>symmetric(moment, d, 8).data, d, d)
+        self.model.precision = symmetric(precision, d, 8)
+        if rounded is not None:
+            self.model.rounded = symmetric(rounded, d, 4)
+        self.model.precision_diagonal = <double *>matrix_data(inverse_diagonal, cnp.NPY_DOUBLE, 1, d)
+        self.model.inflation = dot(self.model.diagonal, self.model.precision_diagonal, d)
+
     cdef const double *pool_queries(self, Block block, double *scratch) noexcept nogil:
-        """The queries in the pool's units."""
+        """The queries in the pool's units. `scratch` may be the block's own vectors."""
         return block.vectors
 
     cdef void set_vectors(
@@ -144,9 +154,9 @@ cdef class Conditioner(EstimatorKernel):
         return 0
 
     cdef Posterior condition_one(
-        self, double *query, Neighbors neighbors, void *workspace, double *scale
+        self, double *query, Neighbors neighbors, void *workspace, bint in_float64, double *scale
     ) noexcept nogil:
-        cdef const Mask *mask = mask_of(&self.model, query, workspace)
+        cdef Mask *mask = mask_of(&self.model, query, workspace)
         cdef double *notes = mask.scratch
         cdef double *cursor = notes + 2 * self.n_features
         cdef sc_matrix vectors = take_vectors(&self.model, &cursor)
@@ -155,7 +165,7 @@ cdef class Conditioner(EstimatorKernel):
         elif self.model.n_neighbors:
             gather(<const double *>neighbors.rows.data, neighbors.hits, &self.model, vectors)
         self.set_vectors(query, mask, neighbors.hits, vectors, notes)
-        cdef Posterior posterior = condition(&self.model, mask, vectors, cursor)
+        cdef Posterior posterior = condition(&self.model, mask, vectors, cursor, in_float64)
         scale[0] = self.finish(query, posterior, notes)
         return posterior
 
@@ -224,11 +234,11 @@ cdef const sc_hit *order_by_mask(Block block, Py_ssize_t d) noexcept nogil:
     return order
 
 
-cdef sc_matrix symmetric(Panels matrix, Py_ssize_t order) except *:
+cdef sc_panels symmetric(Panels matrix, Py_ssize_t order, int itemsize) except *:
     """A symmetric matrix's panels of rows are also its panels of columns."""
-    if matrix is None or matrix.shape != (order, order) or matrix.rows.itemsize != sizeof(double):
+    if matrix is None or matrix.shape != (order, order) or matrix.rows.itemsize != itemsize:
         raise ValueError("a moment matrix has the wrong type or shape")
-    return sc_matrix(<double *>matrix.rows.data, order, order)
+    return matrix.rows
 
 
 cdef void condition_task(void *context, Py_ssize_t index, int thread) noexcept nogil:
@@ -240,7 +250,7 @@ cdef void condition_task(void *context, Py_ssize_t index, int thread) noexcept n
     neighbors.hits += q * (model.n_neighbors + 1)
     cdef Posterior posterior = (<Conditioner>batch.conditioner).condition_one(
         batch.block.vectors + q * d, neighbors, batch.workspaces + thread * batch.workspace_bytes,
-        &scale,
+        batch.outputs.variances != NULL or batch.outputs.covariance != NULL, &scale,
     )
     batch.block.reports[q].status = ESTIMATED
     if batch.outputs.variances != NULL:

@@ -6,7 +6,7 @@ from .store import StoreKernel
 class DirectionKernel(Conditioner):
     def __init__(
         self,
-        parts: tuple[Floats, Panels | None, Panels | None, Floats],
+        parts: tuple[Floats, Floats, tuple[Panels, Panels, Panels | None, Floats] | None],
         n_neighbors: int,
         neighbor_weight: float,
         eps: float,

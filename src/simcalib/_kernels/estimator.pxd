@@ -1,3 +1,5 @@
+from libc.stdint cimport int64_t
+
 from .native cimport sc_source
 from .parallel cimport Team
 from .reports cimport Report
@@ -11,6 +13,7 @@ cdef struct Block:
     Py_ssize_t count
     Team team
     void *arrays  # those three in a tuple, for Python to see; NULL if no kernel calls_python
+    const int64_t *places  # for `embed`: where each query stood in the pipeline's block
 
 
 cdef class EstimatorKernel:

@@ -62,7 +62,7 @@ cdef struct Step:
 cdef class FillKernel(Conditioner):
     """`frame` holds the centres, the factors, the least and the most z seen, and the mean.
     `source` scores the filled rows. `pool_gaps` has a bit for each entry of the neighbours, which
-    is set if that was filled."""
+    is set if that was filled. Neighbours past its end count as complete."""
 
     cdef object frame
     cdef const double *centres
@@ -101,7 +101,7 @@ cdef class FillKernel(Conditioner):
         """Of the query's gaps, in that row of the pool. So no row is its own neighbour."""
         cdef Py_ssize_t n_known = mask.n_missing, gap, j
         if not 0 <= row < self.pool_gaps.shape[0]:
-            return 0
+            return row >= 0
         for gap in range(mask.n_missing):
             j = mask.missing[gap]
             n_known -= self.pool_gaps[row, j >> 3] >> (j & 7) & 1
@@ -251,7 +251,7 @@ cdef void expect_part(void *context, Py_ssize_t part, int thread) noexcept nogil
     for i in range(step.block.count * part // N_PARTS, end):
         q = step.order[i].id
         posterior = (<FillKernel>step.kernel).condition_one(
-            step.block.vectors + q * d, Neighbors(NULL, NULL), workspace, &scale
+            step.block.vectors + q * d, Neighbors(NULL, NULL), workspace, True, &scale
         )
         step.distances[q] = posterior.distance
         n_alike += 1

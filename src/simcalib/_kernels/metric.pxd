@@ -12,5 +12,6 @@ cdef class MetricKernel:
 
     cdef bint place_row(self, double *row, Py_ssize_t d, Report *report) noexcept nogil
     cdef double normalize_row(self, double *row, Py_ssize_t d) noexcept nogil
+    cdef void match_row(self, double *row, const double *query, Py_ssize_t d) noexcept nogil
     cdef void encode_row(self, double *row, Py_ssize_t d, Report *report) noexcept nogil
     cdef void to_scores(self, void *values, Py_ssize_t count, int itemsize) noexcept nogil

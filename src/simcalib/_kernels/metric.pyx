@@ -61,6 +61,9 @@ cdef class MetricKernel:
         """Returns the factor by which it scaled the row."""
         return 1
 
+    cdef void match_row(self, double *row, const double *query, Py_ssize_t d) noexcept nogil:
+        """Give a normalised row what it lost, as a placed query has it on its observed features."""
+
     cdef void encode_row(self, double *row, Py_ssize_t d, Report *report) noexcept nogil:
         self.place_row(row, d, report)
         self.normalize_row(row, d)
@@ -120,6 +123,15 @@ cdef class CosineKernel(MetricKernel):
     cdef double normalize_row(self, double *row, Py_ssize_t d) noexcept nogil:
         return to_unit_length(row, d)
 
+    cdef void match_row(self, double *row, const double *query, Py_ssize_t d) noexcept nogil:
+        cdef double scale, length = scaled_norm(query, d, &scale), square = 0
+        cdef Py_ssize_t j
+        for j in range(d):
+            square += 0 if isnan(query[j]) else row[j] * row[j]
+        cdef double factor = ratio(length / scale, sqrt(square))
+        for j in range(d):
+            row[j] *= factor
+
     cdef void encode_row(self, double *row, Py_ssize_t d, Report *report) noexcept nogil:
         if not self.is_scale_free:
             MetricKernel.encode_row(self, row, d, report)
@@ -156,6 +168,30 @@ cdef class CorrelationKernel(MetricKernel):
         for j in range(d):
             row[j] -= row[j] if self.drops(j) else total / max(1, n_observed)
         return scale * to_unit_length(row, d)
+
+    cdef void match_row(self, double *row, const double *query, Py_ssize_t d) noexcept nogil:
+        cdef double scale, own_mean = 0, own_square = 0, mean = 0, square = 0, count = 0
+        cdef Py_ssize_t j
+        scaled_norm(query, d, &scale)
+        for j in range(d):
+            if not (isnan(query[j]) or self.drops(j)):
+                own_mean += row[j]
+                mean += query[j] * scale
+                count += 1
+        own_mean /= max(1.0, count)
+        mean /= max(1.0, count)
+        for j in range(d):
+            if not (isnan(query[j]) or self.drops(j)):
+                own_square += (row[j] - own_mean) * (row[j] - own_mean)
+                square += (query[j] * scale - mean) * (query[j] * scale - mean)
+        cdef double factor = ratio(sqrt(square) / scale, sqrt(own_square))
+        for j in range(d):
+            row[j] = mean / scale + factor * (row[j] - own_mean)
+
+
+cdef inline double ratio(double length, double own_length) noexcept nogil:
+    """Finite, so that its product with 0 is."""
+    return min(length / own_length, DBL_MAX) if own_length else 0
 
 
 cdef double to_unit_length(double *row, Py_ssize_t d) noexcept nogil:

@@ -39,6 +39,7 @@ cdef extern from "ranking.h" nogil:
 cdef extern from "sweep.h" nogil:
     enum:
         SC_LINE_BYTES
+        SC_COMBINED_PANELS
 
     ctypedef struct sc_panels:
         const void *data
@@ -90,6 +91,17 @@ cdef extern from "cholesky.h" nogil:
     double *sc_item(sc_matrix a, size_t row, size_t column)
 
 
+cdef extern from "gaps.h" nogil:
+    ctypedef struct sc_gaps:
+        sc_panels precision
+        const Py_ssize_t *observed
+        const Py_ssize_t *missing
+        Py_ssize_t n_observed
+        Py_ssize_t n_missing
+        void *u
+        void *z
+
+
 cdef extern from "sparse.h" nogil:
     enum:
         SC_SPARSE_LANES
@@ -119,7 +131,9 @@ cdef void (*run_sparse)(
 ) noexcept nogil
 cdef void (*add_cross_product)(double, sc_matrix, sc_matrix, sc_matrix) noexcept nogil
 cdef void (*factor)(sc_matrix) noexcept nogil
-cdef void (*solve_transposed)(sc_matrix, sc_matrix, int) noexcept nogil
+cdef void (*solve_transposed)(sc_matrix, sc_matrix) noexcept nogil
+cdef double (*factor_gaps)(const sc_gaps *) noexcept nogil
+cdef void (*eliminate_gaps)(const sc_gaps *, sc_matrix, sc_matrix, sc_matrix, void *) noexcept nogil
 cdef size_t (*sweep_workspace)(const sc_panels *, Py_ssize_t) noexcept nogil
 cdef void (*run_sweep)(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *) noexcept nogil
 cdef void (*quantize)(const sc_panels *, const sc_narrow *, Py_ssize_t, Py_ssize_t) noexcept nogil

@@ -23,7 +23,12 @@ cdef extern from "narrow.h" nogil:
 cdef extern from "cholesky.h" nogil:
     void sc_add_cross_product(double, sc_matrix, sc_matrix, sc_matrix)
     void sc_factor(sc_matrix)
-    void sc_solve_transposed(sc_matrix, sc_matrix, int)
+    void sc_solve_transposed(sc_matrix, sc_matrix)
+
+
+cdef extern from "gaps.h" nogil:
+    double sc_factor_gaps(const sc_gaps *)
+    void sc_eliminate_gaps(const sc_gaps *, sc_matrix, sc_matrix, sc_matrix, void *)
 
 
 cdef extern from "sparse.h" nogil:
@@ -40,6 +45,8 @@ run_screened = sc_run_screened
 add_cross_product = sc_add_cross_product
 factor = sc_factor
 solve_transposed = sc_solve_transposed
+factor_gaps = sc_factor_gaps
+eliminate_gaps = sc_eliminate_gaps
 run_sparse = sc_run_sparse
 
 # In the order of sc_instruction_set.

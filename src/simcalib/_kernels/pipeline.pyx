@@ -69,6 +69,7 @@ cdef class Pipeline:
         """The others are their own answers. The gappy ones move to the front, and then back."""
         cdef Py_ssize_t d = self.store.rows.n_features, m = block.count, q
         cdef int64_t *places = <int64_t *>block.scratch
+        block.places = places
         block.scratch += m
         block.count = 0
         for q in range(m):
@@ -92,7 +93,7 @@ cdef class Pipeline:
         cdef Report report
         for j in range(d):
             memory[j] = (<const float *>query)[j] if itemsize == 4 else (<const double *>query)[j]
-        cdef Block block = Block(memory, &report, memory + d, 1, team, NULL)
+        cdef Block block = Block(memory, &report, memory + d, 1, team, NULL, NULL)
         self.answer(block, results)
         for j in range(0 if results.k else d + self.metric.n_lifted):
             set_score(results, j, memory[j] if j < d else 1, report.status)

@@ -13,7 +13,9 @@ from libc.math cimport sqrt
 
 from .eigen_solver cimport EigenSolver
 from .estimator cimport Block, EstimatorKernel
-from .native cimport SC_GIVEN, SC_MASKED_COSINES, SC_PRODUCTS, sc_sweep
+from .native cimport (
+    SC_COMBINED_PANELS, SC_GIVEN, SC_LINE_BYTES, SC_MASKED_COSINES, SC_PRODUCTS, sc_sweep,
+)
 from .panels cimport Panels
 from .secular cimport solve_secular_batch
 from .store cimport StoreKernel
@@ -88,10 +90,13 @@ cdef class FusedProjection(EstimatorKernel):
     ) except -1 nogil:
         cdef Py_ssize_t d = self.n_features, rank = self.basis.rows.n_rows, q
         cdef double gain, sweep_error, basis_error
+        # g is a sum of parts that round independently, each no longer than its number of unit rows.
+        cdef double part_rows = SC_COMBINED_PANELS * SC_LINE_BYTES // sizeof(float)
+        cdef double most_square = part_rows * self.store.rows.n_rows
         cdef sc_sweep sweep
         for q in range(block.count):
             gain = error_gain(self.solver.problem.eigenvalues[0], block.reports[q].multiplier)
-            sweep_error = gain * SWEEP_NOISE * sqrt(dot(g + q * d, g + q * d, d) / d)
+            sweep_error = gain * SWEEP_NOISE * sqrt(min(most_square, dot(g + q * d, g + q * d, d)) / d)
             basis_error = gain * BASIS_NOISE * sqrt(dot(rest + q * d, rest + q * d, d) / d)
             if sweep_error > MOST_ERROR:
                 sweep = self.store.sweep(SC_MASKED_COSINES, block.vectors + q * d, 1)

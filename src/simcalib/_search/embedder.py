@@ -1,13 +1,20 @@
 """Turning queries into vectors, which `Index` and `Embedder` share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._estimators.batches import answer
-from .._kernels import Array
+from .._inputs.neighbors import check_neighbors, match_neighbors
+from .._inputs.table import Table
+from .._kernels import Array, Reports
+from .._kernels.conditioner import Conditioner
+from .._kernels.pipeline import Pipeline
+from .._kernels.refiner import Refiner
 from .._runtime.diagnostics import warn_of
 from .._runtime.threads import default_threads
 from .snapshot import Snapshot
@@ -38,12 +45,9 @@ class Embeds:
         if missing is None and (found := snapshot.pipeline.run_plain(queries, 0, self._threads())):
             return found[0]
         table = snapshot.read_queries(queries, missing)
-        m, d = table.values.shape
-        result = np.ones((m, d + snapshot.metric.kernel.n_lifted), snapshot.store.dtype)
-        use_vectors = result[:, :d].__setitem__
-        reports = answer(snapshot.pipeline, table, self._threads(), use_vectors=use_vectors)
+        result, reports = _embed(snapshot.pipeline, table, self._threads())
         warn_of(reports, table.name)
-        return result[0] if table.is_vector else result
+        return result
 
     def _threads(self) -> int:
         return self._n_threads or default_threads()
@@ -55,3 +59,59 @@ class Embedder(Embeds):
 
     _snapshot: Snapshot
     _n_threads: int | None
+
+    def refine(self, queries: ArrayLike, neighbors: ArrayLike, *, missing: Any = None) -> Array:
+        """Embed queries as ``"local"`` does, from the neighbours that another index found.
+
+        Search that index with `embed`, pass the rows that it finds, and search it again with the
+        result.
+
+        Parameters
+        ----------
+        queries, missing
+            As for `embed`: the queries themselves, with their gaps.
+        neighbors : array_like of shape (m, r, width), or (r, width) for a 1-D query
+            For each query, r rows of `Index.vectors`, in any order. The 32 that are nearest on its
+            observed features count, so pass 32 or more.
+
+        Returns
+        -------
+        ndarray of shape (m, width) or (width,)
+            As from `embed`.
+        """
+        metric, store = self._snapshot.metric.kernel, self._snapshot.store.kernel
+        conditioner = self._conditioner
+        given = check_neighbors(neighbors, store.shape[1], metric.n_lifted)
+
+        def pipeline_of(rows: slice) -> Pipeline:
+            return Pipeline(metric, Refiner(conditioner, metric, given[rows]), store)
+
+        pipeline, n_threads = pipeline_of(slice(1)), self._threads()
+        is_lone = missing is None and len(given) == 1
+        if is_lone and (found := pipeline.run_plain(queries, 0, n_threads)):
+            return found[0]
+        table = self._snapshot.read_queries(queries, missing)
+        match_neighbors(neighbors, table.n_rows)
+        result, reports = _embed(pipeline, table, n_threads, pipeline_of)
+        warn_of(reports, table.name)
+        return result
+
+    @cached_property
+    def _conditioner(self) -> Conditioner:
+        return self._snapshot.estimator.refiner(self._snapshot.store, self._snapshot.metric)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_snapshot": self._snapshot, "_n_threads": self._n_threads}
+
+
+def _embed(
+    pipeline: Pipeline,
+    table: Table,
+    n_threads: int,
+    pipeline_of: Callable[[slice], Pipeline] | None = None,
+) -> tuple[Array, Reports]:
+    m, d = table.values.shape
+    result = np.ones((m, d + pipeline.metric.n_lifted), pipeline.store.dtype)
+    use_vectors = result[:, :d].__setitem__
+    reports = answer(pipeline, table, n_threads, use_vectors=use_vectors, pipeline_of=pipeline_of)
+    return result[0] if table.is_vector else result, reports

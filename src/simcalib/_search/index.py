@@ -425,12 +425,13 @@ class Index(Embeds):
         """An object with this index's `embed` that does not keep all the candidates.
 
         ``"gaussian"`` needs none of them. ``"projection"`` and ``"local"`` keep their `sample`.
-        Without one, ``"projection"`` refuses, and ``"local"`` embeds as ``"gaussian"`` does.
+        Without one, ``"projection"`` refuses, and ``"local"`` embeds as ``"gaussian"`` does
+        until it refines.
 
         Returns
         -------
         Embedder
-            It has the one method `embed`, and can be pickled.
+            It has `embed` and, for ``"local"``, `refine`. It can be pickled.
         """
         snapshot = self._snapshot
         snapshot.require_embedding()

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
 from .._io.container import Arrays, require
-from .._kernels import Floats
+from .._kernels import DType, Floats
 from .._kernels.lapack import add_gram, eigvalsh, mirror_lower
 from .._kernels.panels import Panels
 from .._kernels.store import StoreKernel
@@ -25,8 +26,28 @@ RESKETCH_GROWTH = 1.25
 # As a share of C's trace. Rounding could leave C + ridge indefinite below it.
 LEAST_RIDGE = 1e-14
 
-# C + ridge as a Conditioner takes it: diagonal, moment, precision, factors.
-Parts = tuple[Floats, Panels | None, Panels | None, Floats]
+# With fewer features, a factor takes too little of a query's time for float32 to gain.
+LEAST_ROUNDED_FEATURES = 96
+
+
+class DenseParts(NamedTuple):
+    moment: Panels
+    precision: Panels  # its inverse
+    rounded: Panels | None  # that in float32, for the queries whose errors it keeps small enough
+    precision_diagonal: Floats
+
+
+class Parts(NamedTuple):
+    """C + ridge = A + F'F, as a Conditioner takes it."""
+
+    diagonal: Floats  # A's, which is all of A unless it is dense
+    factors: Floats
+    dense: DenseParts | None = None
+
+    def for_results_in(self, dtype: DType) -> "Parts":
+        if self.dense is None or dtype != np.float32 or self.diagonal.size < LEAST_ROUNDED_FEATURES:
+            return self
+        return self._replace(dense=self.dense._replace(rounded=self.dense.precision.in_float32()))
 
 
 def blocks_of(panels: Panels, spare_width: int = 0) -> Iterator[tuple[slice, Floats]]:
@@ -94,8 +115,9 @@ class DenseMoment:
         factor = scipy.linalg.cholesky(moment, check_finite=False)
         precision = np.ascontiguousarray(scipy.linalg.lapack.dpotri(factor)[0].T)
         mirror_lower(precision)
-        diagonal = np.array([moment.diagonal()])
-        return diagonal, Panels.of(moment), Panels.of(precision), np.empty((0, d))
+        diagonal = np.array([precision.diagonal()])
+        dense = DenseParts(Panels.of(moment), Panels.of(precision), None, diagonal)
+        return Parts(np.array([moment.diagonal()]), np.empty((0, d)), dense)
 
 
 class SketchedMoment:
@@ -140,7 +162,7 @@ class SketchedMoment:
 
     def parts(self, ridge: float) -> Parts:
         least = LEAST_RIDGE * self.squares.sum() / self.n_rows
-        return self.rest[None] + max(ridge, least), None, None, self.factors
+        return Parts(self.rest[None] + max(ridge, least), self.factors)
 
 
 Moment = DenseMoment | SketchedMoment
