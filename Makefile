@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := setup.py $(shell find csrc src -name '*.[ch]' -o -name '*.pyx' -o -name '*.pxd')
 
-.PHONY: demo test lint test-avx512-emulated test-sanitized test-package clean
+.PHONY: demo test lint test-avx512-emulated test-arm test-sanitized test-package clean
 .PHONY: bench bench-quick bench-beside bench-compare bench-publish bench-check papers
 
 demo: .venv/built .venv/group-demo
@@ -26,6 +26,13 @@ test-avx512-emulated: .venv/built .venv/group-test
 	CPPFLAGS="-DSC_EMULATE_AVX512 -Wno-psabi" $(BIN)/python setup.py -q build \
 		--build-base build/emulated --build-lib build/emulated/lib
 	PYTHONPATH=build/emulated/lib $(BIN)/pytest -q tests/kernels
+
+# The NEON version, under QEMU. The tools are Debian's, so installing them takes root.
+ARM_TOOLS := gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+test-arm: .venv/built .venv/group-test
+	dpkg -s $(ARM_TOOLS) >/dev/null 2>&1 || \
+		(apt-get update -qq && apt-get install -qq -y --no-install-recommends $(ARM_TOOLS))
+	$(BIN)/pytest -q tests/kernels/test_arm.py
 
 # Under AddressSanitizer and UBSan, with GCC. For example:
 # SIMCALIB_FUZZ_CASES=100000 make test-sanitized TESTS=tests/test_fuzz.py

@@ -92,7 +92,8 @@ def accuracy_split(name: str, missing: float) -> Split:
 
 
 def speed_split(name: str, m: int) -> Split:
-    """float32, with half of each query missing. `name` is a data set, or a shape "n x d".
+    """float32, with half of each query missing. `name` is a data set, a shape "n x d" of uniform
+    random rows, or "n sums", for sums of two rows of sift.
 
     A data set keeps all its rows as candidates, so its queries are rows of it, reused.
     """
@@ -100,6 +101,8 @@ def speed_split(name: str, m: int) -> Split:
     if " x " in name:
         n, d = map(int, name.split(" x "))
         candidates, truth = rng.random((n, d), np.float32), rng.random((m, d), np.float32)
+    elif name.endswith(" sums"):
+        truth, candidates = np.split(sums_of_sift(m + int(name.split()[0])), [m])
     else:
         candidates = load(name).astype(np.float32)
         truth = candidates[rng.choice(len(candidates), m, replace=False)]

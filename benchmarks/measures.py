@@ -49,20 +49,25 @@ def relative_time(
 ) -> float:
     """The subject's time over that of the fastest peer, with BLAS and FAISS on one thread.
 
-    They take turns, and the result is the median of the rounds' ratios, so that a slow spell
-    of the machine cancels. A short call is repeated within its turn and gives its median, so
-    that it runs on a cache that it filled itself.
+    The result is the median of the rounds' ratios, so that a slow spell of the machine cancels.
     """
-    calls = [subject, *peers]
     with threadpool_limits(1):
-        repeats = [int(np.clip(0.02 / seconds(call), 1, 100)) for call in calls]
-        rounds = []
-        end = time.perf_counter() + duration
-        while len(rounds) < min_rounds or time.perf_counter() < end:
-            turns = zip(calls, repeats, strict=True)
-            rounds.append([np.median([seconds(call) for _ in range(n)]) for call, n in turns])
-    times = np.array(rounds)
+        times = times_in_turn([subject, *peers], duration, min_rounds)
     return float(np.median(times[:, :1] / times[:, 1:], axis=0).max())
+
+
+def times_in_turn(
+    calls: list[Callable[[], object]], duration: float, min_rounds: int
+) -> np.ndarray:
+    """A row of seconds for each round. A short call is repeated within its turn and gives its
+    median, so that it runs on a cache that it filled itself."""
+    repeats = [int(np.clip(0.02 / seconds(call), 1, 100)) for call in calls]
+    rounds = []
+    end = time.perf_counter() + duration
+    while len(rounds) < min_rounds or time.perf_counter() < end:
+        turns = zip(calls, repeats, strict=True)
+        rounds.append([np.median([seconds(call) for _ in range(n)]) for call, n in turns])
+    return np.array(rounds)
 
 
 def peak_bytes(call: Callable[[], object]) -> int:
@@ -71,5 +76,15 @@ def peak_bytes(call: Callable[[], object]) -> int:
     try:
         call()
         return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def held_bytes(call: Callable[[], object]) -> int:
+    """What the call's result holds."""
+    tracemalloc.start()
+    try:
+        _result = call()
+        return tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()

@@ -115,6 +115,13 @@ def embedder() -> Case:
     return Case(lambda: index.embedder().embed(rows.queries), rows.error_of_vectors)
 
 
+def refine() -> Case:
+    rows = Rows()
+    index = simcalib.Index(rows.candidates, "local")
+    neighbors = index.vectors(index.search(rows.queries, 64)[1])
+    return Case(partial(index.embedder().refine, rows.queries, neighbors), rows.error_of_vectors)
+
+
 def matrix(joint: bool) -> Case:
     rows = Rows(1000)
     call = partial(simcalib.Index(rows.candidates).matrix, rows.queries, joint)
@@ -266,6 +273,7 @@ CASES: dict[str, Callable[[], Case]] = {
     **{f"Index.{name}": partial(on_gappy_rows, name) for name in GAPPY_CALLS},
     "Index.embed": embed,
     "Index.embedder": embedder,
+    "Index.embedder: refine": refine,
     "Index.matrix": partial(matrix, False),
     "Index.matrix: joint": partial(matrix, True),
     "Index.diagnose": partial(diagnose, False),

@@ -93,8 +93,8 @@ class Rcv1Scaling:
 class AutoSolver:
     """Fitting and 1,000 queries with half missing, on one thread.
 
-    The queries' time is that of 32, scaled. "rcv1 n" is that many rows; "sparse n x d" is random,
-    with 20 entries a row.
+    "rcv1 n" is that many rows; "sparse n x d" is random, with 20 entries a row. The queries' time
+    is that of 32, scaled; or for rcv1, where one in fifteen takes most of the time, of 256.
     """
 
     params = (
@@ -105,6 +105,7 @@ class AutoSolver:
             "2000 x 2000",
             "rcv1 1000",
             "rcv1 3000",
+            "rcv1 5000",
             "rcv1 6000",
             "sparse 20000 x 1000",
             "sparse 1000 x 20000",
@@ -117,7 +118,7 @@ class AutoSolver:
     def setup(self, data: str) -> None:
         kind, _, size = data.partition(" ")
         if kind == "rcv1":
-            self.candidates, self.queries, self.missing = rcv1_split(int(size), 0.5, m=32)
+            self.candidates, self.queries, self.missing = rcv1_split(int(size), 0.5, m=256)
         elif kind == "sparse":
             n, d = map(int, size.split(" x "))
             rng = np.random.default_rng(0)
@@ -135,7 +136,7 @@ class AutoSolver:
                 lambda: fitted.append(simcalib.Index(self.candidates, solver=solver, n_threads=1))
             )
         search = seconds(lambda: fitted[0].search(self.queries, K, missing=self.missing))
-        return fit + search * 1000 / 32
+        return fit + search * 1000 / self.queries.shape[0]
 
     def track_auto_over_best(self, _: str) -> float:
         """Target: at most 1.5."""

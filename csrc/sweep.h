@@ -75,7 +75,7 @@ typedef struct {
     sc_hit *hits;            /* n_vectors x k */
     ptrdiff_t k;
     double *sums;          /* n_vectors x d */
-    const uint8_t *hidden; /* NULL, or a bit for each row, which SC_TOP_K passes over if it is set */
+    const uint8_t *hidden; /* NULL, or a bit for each row that SC_TOP_K is to pass over */
     const struct sc_narrow *narrow; /* NULL, or a copy of the rows: see narrow.h */
 } sc_sweep;
 

@@ -29,6 +29,13 @@ def test_handing_off_to_faiss():
     assert example(3)["agreement"] > 0.97
 
 
+@pytest.mark.filterwarnings("ignore:builtin type:DeprecationWarning")
+def test_refining_over_hnsw():
+    first, refined, exact = example(6)["recalls"].values()
+    assert refined > first + 0.02
+    assert refined > 0.97 * exact
+
+
 def test_repairing_a_correlation_matrix():
     names = example(4)
     assert names["before"] < -0.1 < 0 < names["after"]

@@ -26,6 +26,23 @@ def plain_searches(candidates: np.ndarray, query: np.ndarray) -> dict[str, Calla
     return {"faiss": lambda: flat.search(batch, K), "numpy": lambda: best(rows @ query)}
 
 
+def bare_product(candidates: np.ndarray, queries: np.ndarray) -> Callable[[], object]:
+    """Into an array that exists. Faulting in a new one can take longer than the product."""
+    rows = unit_rows(candidates)
+    out = np.ones((len(queries), len(rows)), rows.dtype)
+    return lambda: np.matmul(queries, rows.T, out=out)
+
+
+def quantized_search(candidates: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """FAISS's 8-bit scalar quantiser, with its best 4 k refined in float32. Gives the ids."""
+    rows = unit_rows(candidates)
+    index = faiss.index_factory(rows.shape[1], "SQ8,RFlat", faiss.METRIC_INNER_PRODUCT)
+    index.k_factor = 4
+    index.train(rows)
+    index.add(rows)
+    return lambda queries: index.search(np.atleast_2d(queries), K)[1]
+
+
 class MaskedCosine:
     def __init__(self, candidates: np.ndarray) -> None:
         self.rows = unit_rows(candidates)

@@ -87,7 +87,10 @@ static ptrdiff_t write_mask(const request *asked, int word)
     return n_observed;
 }
 
-/* With q = size (along direction + y), the value is <q, centre> + size unit (along offset + <y, r>).
+/* With q = size (along direction + y), the value is
+ *
+ *     <q, centre> + size unit (along offset + <y, r>).
+ *
  * Taking out the direction leaves a short y where the rows crowd about it. */
 static void prepare_products(const request *asked, double *y)
 {

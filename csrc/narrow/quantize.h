@@ -56,12 +56,13 @@ INLINE void quantize_panel(int itemsize, const void *panel, ptrdiff_t d, const s
 
     float *measures = (float *)lines;
     for (int lane = 0; lane < n_lanes; lane++) {
+        const int fits = steps[lane] > 0;
         const double length = sqrt(squares[lane]);
         const double error = sqrt(errors[lane]) * (1 + SC_FLOAT_ERROR) + SC_FLOAT_ERROR * length;
         measures[SC_STEP * LANES + lane] = (float)steps[lane];
-        measures[SC_ERROR * LANES + lane] = steps[lane] > 0 ? (float)(error + SC_FAINTEST) : INFINITY;
+        measures[SC_ERROR * LANES + lane] = fits ? (float)(error + SC_FAINTEST) : INFINITY;
         measures[SC_LENGTH * LANES + lane] = (float)length;
-        measures[SC_OFFSET * LANES + lane] = steps[lane] > 0 ? (float)offsets[lane] : 0;
+        measures[SC_OFFSET * LANES + lane] = fits ? (float)offsets[lane] : 0;
     }
 }
 

@@ -111,11 +111,12 @@ INLINE uint32_t eligible_rows(const sc_sweep *sweep, ptrdiff_t first_row, ptrdif
 }
 
 /* Rows in random order give a vector about s (1 + ln(n / s)) contenders, where s is 2 k to 5 k.
- * Far more than that means that the bounds are too wide for these rows. */
+ * Far more than that, or nearly every row, means that the bounds are too wide for these rows. */
 INLINE int has_too_many(const sc_screen *screen, ptrdiff_t n_screened)
 {
-    const sc_sweep *sweep = screen->sweep;
-    return screen->n_contenders > sweep->n_vectors * (32 * sweep->k + 64 + n_screened / 16);
+    const ptrdiff_t k = screen->sweep->k;
+    const ptrdiff_t most = smaller(32 * k + 64 + n_screened / 16, 2 * k + n_screened * 7 / 8);
+    return screen->n_contenders > most * screen->sweep->n_vectors;
 }
 
 INLINE ptrdiff_t screen_blocks(sc_bound bound, sc_screen *screen, ptrdiff_t first, ptrdiff_t end)
@@ -123,7 +124,7 @@ INLINE ptrdiff_t screen_blocks(sc_bound bound, sc_screen *screen, ptrdiff_t firs
     const sc_sweep *sweep = screen->sweep;
     const ptrdiff_t d = sweep->rows.n_features;
     for (ptrdiff_t row = first - first % LANES; row < end; row += LANES) {
-        if (screen->is_full || has_too_many(screen, row - first + LANES))
+        if (row > first && (screen->is_full || has_too_many(screen, row - first)))
             return row;
         const block rows = {sweep->narrow->blocks + row / LANES * sc_block_bytes(d),
                             sc_count_groups(d), row, eligible_rows(sweep, row, first, end)};

@@ -10,7 +10,7 @@
 /* A panel that one vector visits takes this many times as long as in a full sweep. */
 #define VISIT_COST 2
 /* After a stretch in which screening did not pay, the full sweep goes this many times as far. */
-#define BACKOFF 8
+#define BACKOFF 32
 
 /* A list that is full still takes the rest of its block. */
 #define SPARE_ENTRIES 2
@@ -72,16 +72,17 @@ static sc_bound bound_for(const sc_sweep *sweep, ptrdiff_t n_observed)
 }
 
 /* Each sweep takes as long as its arithmetic or its fetching, whichever is the slower, and about
- * 2 k panels are left to visit. The full sweep skips the gaps, and the screen cannot. */
+ * 1.5 k panels are left to visit. Only the full sweep's arithmetic skips the gaps. */
 static int pays(const sc_sweep *sweep, sc_bound bound, ptrdiff_t n_observed, ptrdiff_t n_panels)
 {
     const double m = sweep->n_vectors, d = sweep->rows.n_features;
-    const double n_lines = n_observed / m * sweep->rows.itemsize / sizeof(float);
-    const double full = n_lines * fmax(bound == SC_BOUND_PRODUCTS ? 1 : 2, FETCH_COST / m);
-    const double products = sc_count_words(bound) * (d * sc_narrow_in_use()->unit_cost + BOUND_COST);
+    const double width = sweep->rows.itemsize / sizeof(float), used = n_observed / m;
+    const double per_item = bound == SC_BOUND_PRODUCTS ? 1 : 2;
+    const double full = width * fmax(per_item * used, FETCH_COST * d / m);
+    const double sums = sc_count_words(bound) * (d * sc_narrow_in_use()->unit_cost + BOUND_COST);
     const double fetching = FETCH_COST * sc_block_bytes(d) / SC_LINE_BYTES / m;
-    const double visits = FETCH_COST * n_lines * 2 * sweep->k / n_panels;
-    return fmax(products, fetching) + visits < full;
+    const double visits = FETCH_COST * width * used * 1.5 * sweep->k / n_panels;
+    return fmax(sums, fetching) + visits < full;
 }
 
 /* Best first, as each panel may raise the bar above the rest. */
@@ -127,7 +128,7 @@ static layout start_screen(const sc_sweep *sweep, sc_bound bound, void *workspac
     sc_clear_hits(sweep->hits, sweep->n_vectors * sweep->k);
     for (ptrdiff_t q = 0; q < sweep->n_vectors; q++) {
         sc_hit *own = parts.lists + q * (sweep->k + parts.screen.most_listed + SPARE_ENTRIES);
-        parts.screen.probes[q] = (sc_probe){.bar = -INFINITY, .lowers = own, .listed = own + sweep->k};
+        parts.screen.probes[q] = (sc_probe){-INFINITY, .lowers = own, .listed = own + sweep->k};
         sc_clear_hits(own, sweep->k);
         sc_prepare_probe(&parts.screen, q, variant->levels, parts.scratch);
     }
@@ -148,7 +149,8 @@ static void screen_stretches(layout *parts, ptrdiff_t first, ptrdiff_t end)
             sc_prune(screen->probes + q);
             n_listed += screen->probes[q].n_listed;
         }
-        if (VISIT_COST * n_listed > (stop - start) * sweep->n_vectors && !sweep->narrow->is_forced) {
+        const int is_most = VISIT_COST * n_listed > (stop - start) * sweep->n_vectors;
+        if (is_most && !sweep->narrow->is_forced) {
             stop = first + BACKOFF * (stop - first);
             visit_all(parts, start, stop < end ? stop : end);
         } else

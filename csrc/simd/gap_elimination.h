@@ -167,7 +167,8 @@ OUTLINE void eliminate_gaps(const sc_gaps *gaps, sc_matrix vectors, sc_matrix pr
     gather_observed(gaps, vectors, v);
     for (ptrdiff_t i = 0; i < n; i += LANES) {
         list_nonzero(gaps, item_at(v, 0, i), &used);
-        multiply_by_precision(gaps, used, smaller(LANES, n - i), item_at(w, 0, i), item_at(y, 0, i));
+        multiply_by_precision(gaps, used, smaller(LANES, n - i), item_at(w, 0, i),
+                              item_at(y, 0, i));
         if (n == 1)
             multiply_one_by_z(z, column, y);
         else
@@ -188,7 +189,7 @@ OUTLINE void eliminate_gaps(const sc_gaps *gaps, sc_matrix vectors, sc_matrix pr
             memset(tile, 0, height * SC_LINE_BYTES);
             for (ptrdiff_t lane = 0; lane < width; lane++)
                 for (ptrdiff_t r = 0; r < height; r++)
-                    tile[r * LANES + lane] = (real)*sc_item(vectors, gaps->missing[j + lane], i + r);
+                    tile[r * LANES + lane] = *sc_item(vectors, gaps->missing[j + lane], i + r);
             cross_panels(1, item_at(y, j, i), height, item_at(z, j, j), width, m - j, tile);
             widen_tile(tile, residuals, i, j);
         }

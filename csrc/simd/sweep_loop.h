@@ -67,7 +67,8 @@ INLINE uint32_t lanes_not_below(const real *line, real bar)
     mask contends = {0};
     UNROLL for (int v = 0; v < LINE_VECS; v++) contends |= ~(VEC_AT(line, v) < bar);
     if (any(contends))
-        UNROLL for (int lane = 0; lane < LANES; lane++) bits |= (uint32_t)!(line[lane] < bar) << lane;
+        UNROLL for (int lane = 0; lane < LANES; lane++)
+            bits |= (uint32_t)!(line[lane] < bar) << lane;
     return bits;
 }
 

@@ -115,7 +115,9 @@ class InUnits(Learned):
     def filler(self, store: Store, metric: Metric, n_threads: int) -> TableFiller:
         return self._filler(self._parts, self.pool, metric, n_threads)
 
-    def _filler(self, parts: Parts, pool: Pool | None, metric: Metric, n_threads: int) -> TableFiller:
+    def _filler(
+        self, parts: Parts, pool: Pool | None, metric: Metric, n_threads: int
+    ) -> TableFiller:
         return TableFiller.of(
             parts,
             self.frame,
@@ -181,7 +183,13 @@ class LocalInUnits(InUnits):
 
     def refiner(self, store: Store, metric: Metric) -> Conditioner:
         weight, parts = self.chosen["neighbor_weight"], self._parts.for_results_in(store.dtype)
-        near = self.most_neighbors if weight else 0, weight, store.eps, None, no_gaps(store.shape[1])
+        near = (
+            self.most_neighbors if weight else 0,
+            weight,
+            store.eps,
+            None,
+            no_gaps(store.shape[1]),
+        )
         return FillKernel(parts, *near, self.frame.for_kernel(self.fitted.mean), metric.source)
 
 

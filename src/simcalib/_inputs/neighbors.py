@@ -13,7 +13,9 @@ def check_neighbors(neighbors: Any, d: int, n_lifted: int) -> Array:
     """As floats of shape (m, r, d or more). A lifted coordinate may have been dropped."""
     given = np.asarray(neighbors)
     if given.dtype.kind != "f":
-        raise TypeError(f"neighbors has dtype {given.dtype}, but it is the rows as floats; {REMEDY}")
+        raise TypeError(
+            f"neighbors has dtype {given.dtype}, but it is the rows as floats; {REMEDY}"
+        )
     if given.ndim not in (2, 3) or given.shape[-1] not in (d, d + n_lifted) or not given.shape[-2]:
         raise ValueError(
             f"neighbors has shape {given.shape}, and needs (queries, at least 1, {d + n_lifted}); "

@@ -25,7 +25,7 @@ cdef class Conditioner(EstimatorKernel):
     cdef sc_source pool_source
     cdef double neighbor_weight, rounding
 
-    cdef take_dense(self, Panels moment, Panels precision, Panels rounded, inverse_diagonal)
+    cdef take_dense(self, Panels moment, Panels precision, Panels rounded, diagonal)
     cdef const double *pool_queries(self, Block block, double *scratch) noexcept nogil
     cdef void set_vectors(
         self, const double *query, const Mask *mask, const sc_hit *hits, sc_matrix vectors,

@@ -54,7 +54,7 @@ cdef class Conditioner(EstimatorKernel):
         self.model.n_features = self.n_features = d
         self.model.diagonal = <double *>matrix_data(diagonal, cnp.NPY_DOUBLE, 1, d)
         if dense is not None:
-            self.take_dense(dense[0], dense[1], dense[2], dense[3])
+            self.take_dense(dense.moment, dense.precision, dense.rounded, dense.precision_diagonal)
         self.model.factors = <double *>matrix_data(factors, cnp.NPY_DOUBLE, -1, d)
         self.model.n_factors = factors.shape[0]
         self.model.n_neighbors = n_neighbors
@@ -63,13 +63,13 @@ cdef class Conditioner(EstimatorKernel):
         self.scratch_items = 2 * (n_neighbors + 2)  # the hits of the order and of the neighbours
         self.work_per_query = count_work(&self.model) + (pool.scan_work if pool else 0)
 
-    cdef take_dense(self, Panels moment, Panels precision, Panels rounded, inverse_diagonal):
+    cdef take_dense(self, Panels moment, Panels precision, Panels rounded, diagonal):
         cdef Py_ssize_t d = self.n_features
         self.model.moment = sc_matrix(<double *>symmetric(moment, d, 8).data, d, d)
         self.model.precision = symmetric(precision, d, 8)
         if rounded is not None:
             self.model.rounded = symmetric(rounded, d, 4)
-        self.model.precision_diagonal = <double *>matrix_data(inverse_diagonal, cnp.NPY_DOUBLE, 1, d)
+        self.model.precision_diagonal = <double *>matrix_data(diagonal, cnp.NPY_DOUBLE, 1, d)
         self.model.inflation = dot(self.model.diagonal, self.model.precision_diagonal, d)
 
     cdef const double *pool_queries(self, Block block, double *scratch) noexcept nogil:

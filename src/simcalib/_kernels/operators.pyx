@@ -54,13 +54,12 @@ cdef void push_forward(
         run_sparse(op.columns, SC_SPARSE_GRAM, <const double **>vectors, out, count, workspace)
         return
 
-    # A lone vector goes twice, because the sweep for one sums in another order.
     cdef double *given = <double *>workspace
-    cdef sc_sweep sweep = sweep_of(&op.panels, SC_PRODUCTS, given, max(count, 2))
+    cdef sc_sweep sweep = sweep_of(&op.panels, SC_PRODUCTS, given, count)
     cdef Py_ssize_t q, i
-    for q in range(sweep.n_vectors):
-        memcpy(given + q * op.width, vectors[q % count], op.width * sizeof(double))
-    sweep.values = given + sweep.n_vectors * op.width
+    for q in range(count):
+        memcpy(given + q * op.width, vectors[q], op.width * sizeof(double))
+    sweep.values = given + count * op.width
     sweep.values_stride = op.n
     sweep_all(op, &sweep, workspace)
     for q in range(count):

@@ -89,14 +89,15 @@ cdef class FusedProjection(EstimatorKernel):
         self, Block block, double *g, double *z, const double *rest
     ) except -1 nogil:
         cdef Py_ssize_t d = self.n_features, rank = self.basis.rows.n_rows, q
-        cdef double gain, sweep_error, basis_error
+        cdef double gain, square, sweep_error, basis_error
         # g is a sum of parts that round independently, each no longer than its number of unit rows.
         cdef double part_rows = SC_COMBINED_PANELS * SC_LINE_BYTES // sizeof(float)
         cdef double most_square = part_rows * self.store.rows.n_rows
         cdef sc_sweep sweep
         for q in range(block.count):
             gain = error_gain(self.solver.problem.eigenvalues[0], block.reports[q].multiplier)
-            sweep_error = gain * SWEEP_NOISE * sqrt(min(most_square, dot(g + q * d, g + q * d, d)) / d)
+            square = min(most_square, dot(g + q * d, g + q * d, d))
+            sweep_error = gain * SWEEP_NOISE * sqrt(square / d)
             basis_error = gain * BASIS_NOISE * sqrt(dot(rest + q * d, rest + q * d, d) / d)
             if sweep_error > MOST_ERROR:
                 sweep = self.store.sweep(SC_MASKED_COSINES, block.vectors + q * d, 1)

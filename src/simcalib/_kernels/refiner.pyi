@@ -4,4 +4,6 @@ from .estimator import EstimatorKernel
 from .metric import MetricKernel
 
 class Refiner(EstimatorKernel):
-    def __init__(self, conditioner: Conditioner, metric: MetricKernel, neighbors: Array) -> None: ...
+    def __init__(
+        self, conditioner: Conditioner, metric: MetricKernel, neighbors: Array
+    ) -> None: ...

@@ -13,6 +13,9 @@ cdef enum:
     MAX_BLOCK = 96
     # With fewer tasks than this, threads would wait for the one that drew the last.
     TASKS_PER_THREAD = 8
+    # A screened sweep visits its k best panels in each slice, so this many vectors for each thread
+    # are shared out instead of the rows.
+    SCREENED_BLOCK = 12
 
 
 cdef struct Plan:
@@ -62,6 +65,10 @@ cdef int sweep_panels(const sc_sweep *sweep, Team team) except -1 nogil:
     plan.n_slices = min(
         n_threads, plan.n_panels, count_parts(TASKS_PER_THREAD * n_threads, n_blocks)
     )
+    if sweep.narrow != NULL and 1 < n_threads <= sweep.n_vectors // SCREENED_BLOCK:
+        plan.block_size = count_parts(sweep.n_vectors, n_threads * count_parts(n_blocks, n_threads))
+        n_blocks = count_parts(sweep.n_vectors, plan.block_size)
+        plan.n_slices = 1
     if sweep.narrow == NULL:
         plan.run = run_sweep
         plan.workspace_bytes = sweep_workspace(&sweep.rows, plan.block_size)

@@ -13,7 +13,7 @@ from .._kernels import Array, DType, Floats, Ids
 from .._kernels.sparse import MAX_SPARSE_ROWS, SparseRows
 from .._metrics.base import Metric
 from .._runtime.blocks import row_blocks
-from .._solvers.auto import PILOT_QUERIES, mean_steps, resolve_sparse
+from .._solvers.auto import PILOT_QUERIES, count_steps, resolve_sparse
 from .._solvers.eigenbasis import Eigenbasis, decompose_sparse_rows, dense_products
 from .._solvers.settings import SolverSettings
 from .base import MemoryStore
@@ -60,11 +60,11 @@ class SparseStore(MemoryStore):
         return decompose_sparse_rows(self._csr(), self.noise)
 
     def resolve_solver(self, settings: SolverSettings, n_threads: int) -> SolverSettings:
-        def pilot(cg: SolverSettings) -> float:
+        def pilot(cg: SolverSettings) -> Iterator[int]:
             rng = np.random.default_rng(0)
             matrix = self._csr()
             held_out, kept = np.split(rng.permutation(self.shape[0]), [PILOT_QUERIES])
-            return mean_steps(cg, matrix[held_out], _by_columns(matrix[kept]), rng, n_threads)
+            return count_steps(cg, matrix[held_out], _by_columns(matrix[kept]), rng, n_threads)
 
         return resolve_sparse(settings, min(self.shape), self.kernel.n_items, pilot)
 

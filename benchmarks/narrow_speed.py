@@ -1,0 +1,175 @@
+"""Search through the 8-bit copy, for each instruction set, measured as in search_speed."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import simcalib
+from simcalib._kernels import native
+
+from .baselines.search import bare_product, best, plain_searches, quantized_search, unit_rows
+from .datasets import speed_split
+from .measures import (
+    K,
+    cycle_through,
+    held_bytes,
+    peak_bytes,
+    recall_of_ids,
+    relative_time,
+    times_in_turn,
+)
+from .tiers import always_and_slow, slow
+
+SETS = native.runnable_instruction_sets()[::-1]
+KINDS = ["complete", "gaussian", "local", "projection"]
+
+
+class OnSet:
+    """Its first two parameters are the data and the kind of query, and any third a version."""
+
+    def prepare(self, data: str, kind: str, m: int, instruction_set: str = SETS[0]) -> None:
+        self.candidates, gappy, self.complete = speed_split(data, m)
+        self.queries = self.complete if kind == "complete" else gappy
+        self.build = partial(simcalib.Index, self.candidates, None if kind == "complete" else kind)
+        self.index = self.build(n_threads=1)
+        native.use_instruction_set(instruction_set)
+
+    def teardown(self, *_: str) -> None:
+        native.use_instruction_set(SETS[0])
+
+
+class OneQuery(OnSet):
+    params = (
+        always_and_slow(["100000 sums"], ["100000 sums", "1000000 sums"]),
+        always_and_slow(KINDS[1:3], KINDS),
+        always_and_slow(SETS[:1], SETS),
+    )
+    param_names = ("data", "query", "instruction set")
+
+    def setup(self, data: str, kind: str, instruction_set: str) -> None:
+        self.prepare(data, kind, 50, instruction_set)
+
+    def track_plain_searches(self, *_: str) -> float:
+        """Targets, at 1,000,000: 0.4 for "complete" and "gaussian", 0.8 for "local" and 1.8 for
+        "projection". At 100,000: 0.45 for "gaussian" and 1 for "local"."""
+        plain = plain_searches(self.candidates, self.complete[0]).values()
+        return relative_time(cycle_through(self.index.search, self.queries), *plain, min_rounds=9)
+
+
+@slow
+class Batch(OnSet):
+    """1,000 queries."""
+
+    params = (["100000 sums", "mnist"], KINDS[1:3], SETS)
+    param_names = ("data", "query", "instruction set")
+
+    def setup(self, data: str, kind: str, instruction_set: str) -> None:
+        self.prepare(data, kind, 1000, instruction_set)
+
+    def track_bare_products(self, *_: str) -> float:
+        """Targets for "gaussian" and "local": 0.9 and 1.8 on the sums, and 10 and 20 on mnist."""
+        bare = bare_product(self.candidates, self.complete)
+        return relative_time(lambda: self.index.search(self.queries, K), bare)
+
+
+@slow
+class TwoThreads(OnSet):
+    """1,000 queries."""
+
+    params = (["100000 sums", "mnist", "sift"], KINDS)
+    param_names = ("data", "query")
+
+    def setup(self, data: str, kind: str) -> None:
+        self.prepare(data, kind, 1000)
+
+    def track_share_of_the_bare_products_speedup(self, *_: str) -> float:
+        """Target: at least 0.9."""
+        threaded, product = self.build(n_threads=2), bare_product(self.candidates, self.complete)
+
+        def bare(n_threads: int) -> None:
+            with threadpool_limits(n_threads):
+                product()
+
+        def searches(index: simcalib.Index) -> Callable[[], object]:
+            return lambda: index.search(self.queries, K)
+
+        def rest() -> None:
+            time.sleep(0.3)  # until the last pool's threads have stopped spinning
+
+        calls = [searches(self.index), searches(threaded), partial(bare, 1), partial(bare, 2), rest]
+        one, two, bare_one, bare_two, _ = times_in_turn(calls, 5, 7).T
+        return float(np.median(one / two) / np.median(bare_one / bare_two))
+
+
+@slow
+class NothingToPrune:
+    """Rows that differ only where 8 bits cannot see it: each has one huge entry, of either sign,
+    in a column at which the queries are 0."""
+
+    params = ([5000, 100_000], [1, 1000])
+    param_names = ("n", "queries")
+
+    def track_over_full_sweep(self, n: int, m: int) -> float:
+        """Target: at most 1.15."""
+        rng = np.random.default_rng(0)
+        rows, queries = np.split(rng.standard_normal((n + m, 128), np.float32), [n])
+        rows[:, 0], queries[:, 0] = rng.choice([-1e4, 1e4], n), 0
+        narrow, full = (simcalib.Index(rows, n_threads=1, narrow=flag) for flag in (True, False))
+        return relative_time(
+            lambda: narrow.search(queries, K), lambda: full.search(queries, K), min_rounds=7
+        )
+
+
+class Memory:
+    params = (always_and_slow(["100000 sums"], ["100000 sums", "1000000 sums"]), KINDS[1:])
+    param_names = ("data", "estimator")
+
+    def track_copies_held(self, data: str, estimator: str) -> float:
+        """Target: at most 1.35."""
+        candidates = speed_split(data, 1).candidates
+        return held_bytes(lambda: simcalib.Index(candidates, estimator)) / candidates.nbytes
+
+    @slow
+    def track_copies_at_peak(self, data: str, estimator: str) -> float:
+        candidates = speed_split(data, 1).candidates
+        return peak_bytes(lambda: simcalib.Index(candidates, estimator)) / candidates.nbytes
+
+
+@slow
+class FaissQuantizer:
+    """Of complete queries."""
+
+    params = (["100000 sums", "1000000 sums"],)
+    param_names = ("data",)
+
+    def setup(self, data: str) -> None:
+        self.candidates, _, self.queries = speed_split(data, 100)
+        self.search = quantized_search(self.candidates)
+
+    def track_plain_searches(self, _: str) -> float:
+        plain = plain_searches(self.candidates, self.queries[0]).values()
+        return relative_time(cycle_through(self.search, self.queries), *plain, min_rounds=9)
+
+    def track_recall(self, _: str) -> float:
+        wanted = best(self.queries @ unit_rows(self.candidates).T)
+        return recall_of_ids(self.search(self.queries), wanted)
+
+
+class EveryRow:
+    """`search` with k = n."""
+
+    params = (always_and_slow([5000], [200, 5000, 100_000]), [1, 100], ["float32", "float64"])
+    param_names = ("n", "queries", "dtype")
+
+    def track_over_similarity_and_argsort(self, n: int, m: int, dtype: str) -> float:
+        """Target: at most 1."""
+        candidates, queries, _ = speed_split(f"{n} sums", m)
+        index = simcalib.Index(candidates, dtype=dtype, n_threads=1)
+        return relative_time(
+            lambda: index.search(queries, n),
+            lambda: np.argsort(-index.similarity(queries)),
+            duration=1,
+        )
