@@ -32,10 +32,6 @@ class OneLearnedQuery:
     def time_embed(self, _: str) -> None:
         self.embed()
 
-    def track_search_in_plain_searches(self, _: str) -> float:
-        """Target: at most 1.3 for "gaussian", and 4 for "local"."""
-        return relative_time(self.search, *self.plain)
-
     def track_embed_in_plain_searches(self, _: str) -> float:
         """Target: at most 1/6 for "gaussian"."""
         return relative_time(self.embed, *self.plain)

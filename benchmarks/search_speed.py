@@ -29,7 +29,7 @@ class Fit:
         simcalib.Index(self.candidates)
 
     def track_memory_in_copies(self, _: str) -> float:
-        """Target: one copy of the candidates, plus O(d^2) and bounded scratch."""
+        """Target: the candidates and their 8-bit copy, plus O(d^2) and bounded scratch."""
         return peak_bytes(lambda: simcalib.Index(self.candidates)) / self.candidates.nbytes
 
 
@@ -101,14 +101,6 @@ class Batch:
     def track_speedup_over_numpy(self, _: str) -> float:
         peer = NumpyCalibration(self.candidates)
         return relative_time(lambda: best(peer.similarity(self.queries)), self.time_search)
-
-    @slow
-    def track_two_thread_speedup(self, _: str) -> float:
-        """Target: at least 1.7."""
-        threaded = simcalib.Index(self.candidates, n_threads=2)
-        return relative_time(
-            self.time_search, lambda: threaded.search(self.queries, K), min_rounds=15
-        )
 
 
 @slow

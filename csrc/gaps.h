@@ -21,7 +21,8 @@ typedef struct {
 double sc_factor_gaps(const sc_gaps *gaps);
 
 /* For the columns V of `vectors`, write V_o' A_oo^-1 V_o and (V_m - A_mo A_oo^-1 V_o)'.
- * `scratch` is aligned, and has room for four float64 matrices of the shape of `vectors`. */
+ * `scratch` is aligned. It takes V_o twice and V_m once in P's type, a column, and a list of lines;
+ * four float64 matrices of the shape of `vectors` are room enough. */
 void sc_eliminate_gaps(const sc_gaps *gaps, sc_matrix vectors, sc_matrix products,
                        sc_matrix residuals, void *scratch);
 

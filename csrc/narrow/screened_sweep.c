@@ -3,10 +3,11 @@
 
 #include "../variant.h"
 
-/* In the time of a multiply-add on a line that is in cache: that of fetching the line, and of the
- * bounds on a block. */
+/* In the time of a multiply-add on a line that is in cache: that of fetching the line, of the
+ * bounds on a block, and for each hit and each level of its heaps, of keeping the lists. */
 #define FETCH_COST 4.0
 #define BOUND_COST 12.0
+#define LIST_COST 150.0
 /* A panel that one vector visits takes this many times as long as in a full sweep. */
 #define VISIT_COST 2
 /* After a stretch in which screening did not pay, the full sweep goes this many times as far. */
@@ -81,8 +82,8 @@ static int pays(const sc_sweep *sweep, sc_bound bound, ptrdiff_t n_observed, ptr
     const double full = width * fmax(per_item * used, FETCH_COST * d / m);
     const double sums = sc_count_words(bound) * (d * sc_narrow_in_use()->unit_cost + BOUND_COST);
     const double fetching = FETCH_COST * sc_block_bytes(d) / SC_LINE_BYTES / m;
-    const double visits = FETCH_COST * width * used * 1.5 * sweep->k / n_panels;
-    return fmax(sums, fetching) + visits < full;
+    const double per_hit = 1.5 * FETCH_COST * width * used + LIST_COST * log2(sweep->k + 1);
+    return fmax(sums, fetching) + per_hit * sweep->k / n_panels < full;
 }
 
 /* Best first, as each panel may raise the bar above the rest. */

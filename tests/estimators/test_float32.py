@@ -17,6 +17,10 @@ MODELS = {
     "nearly low rank": lambda rng: with_spectrum(rng, 400, D, np.r_[np.ones(9), [1e-3] * 60]),
     "smooth": lambda rng: 5 + rng.normal(size=(400, D)).cumsum(axis=1),
     "crowded": lambda rng: 30 + with_spectrum(rng, 400, D, 1 / np.arange(1, D + 1)),
+    "a pair of equal columns": lambda rng: rng.normal(size=(400, D))[:, np.r_[0, : D - 1]],
+    "collinear first columns": lambda rng: np.hstack(
+        [with_spectrum(rng, 400, 15, np.full(5, 3)), rng.normal(size=(400, D - 15))]
+    ),
     "mostly zero": lambda rng: rng.random((400, D)) * (rng.random((400, D)) < 0.2),
 }
 
@@ -29,7 +33,7 @@ def gappy(rows, rng):
     return np.vstack([runs, at_random])
 
 
-@pytest.mark.parametrize("ridge", [1, 1e-2, 1e-3, 1e-8])
+@pytest.mark.parametrize("ridge", [1, 1e-2, 1e-3, 1e-4, 1e-8])
 @pytest.mark.parametrize("weight", [0, 0.1, 20])
 @pytest.mark.parametrize("model", MODELS)
 def test_it_stays_near_float64(model, ridge, weight, rng, monkeypatch):
@@ -51,6 +55,14 @@ def test_both_types_match_the_oracle_at_every_number_of_gaps(weight, dtype, rng)
     index = Index(rows[20:], "local", dtype=dtype, ridge=0.1, shrinkage=1, neighbor_weight=weight)
     expected = oracles.learned(queries, rows[20:], 0.1, 1, weight)
     assert_allclose(index.embed(queries), expected, atol=2e-5 if dtype == np.float32 else 1e-7)
+
+
+def test_a_query_at_the_mean_does_not_hide_a_singular_model(rng):
+    rows = rng.normal(size=(400, D)).astype(np.float32)
+    rows[:, :30], rows[:, 60:] = rows[:, :1], 0
+    query = np.where(np.arange(D) < 60, np.nan, 0)
+    index = Index(rows, "gaussian", metric="euclidean", ridge=1e-8)
+    assert_allclose(index.embed(query), index.embed(index.fill(query)), atol=1e-5)
 
 
 def test_queries_that_share_a_mask_each_get_their_own_type(rng):

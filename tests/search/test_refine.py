@@ -76,7 +76,7 @@ def test_every_form_of_the_call_agrees(case, monkeypatch):
     filled, gaps = np.nan_to_num(queries), np.isnan(queries)
     assert_array_equal(embedder.refine(filled, neighbors, missing=gaps), expected)
     assert_allclose(
-        embedder.refine(queries, 7 * neighbors[:, ::-1].astype("f4")), expected, atol=1e-5
+        embedder.refine(queries, 1.2 * neighbors[:, ::-1].astype("f4")), expected, atol=1e-5
     )
     assert embedder.refine(queries[:0], neighbors[:0]).shape == (0, queries.shape[1])
     assert_array_equal(pickle.loads(pickle.dumps(embedder)).refine(queries, neighbors), expected)
@@ -84,12 +84,20 @@ def test_every_form_of_the_call_agrees(case, monkeypatch):
     assert_array_equal(embedder.refine(queries, neighbors), expected)
 
 
-def test_a_euclidean_neighbour_needs_no_last_coordinate(rng):
+def test_rows_of_nan_are_passed_over(case):
+    embedder, queries, neighbors, *_ = case
+    expected = embedder.refine(queries, neighbors[:, 1::2])
+    expected[2] = embedder.embed(queries[2])
+    neighbors[:, ::2] = neighbors[2] = np.nan
+    assert_allclose(embedder.refine(queries, neighbors), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation", "euclidean"])
+def test_the_candidates_as_they_were_given_are_refused(metric, rng):
     rows = table(rng)
-    index = Index(rows, "local", metric="euclidean", standardize=True)
-    query, vectors = hide(rows[:1], 0.5, rng)[0], index.vectors()
-    refine = index.embedder().refine
-    assert_array_equal(refine(query, vectors[:, :-1]), refine(query, vectors))
+    embedder = Index(rows, "local", metric=metric, standardize=True).embedder()
+    with pytest.raises(ValueError, match=r"pass rows of index.vectors\(\)"):
+        embedder.refine(hide(rows[:1], 0.5, rng)[0], rows)
 
 
 def test_an_empty_query_and_rows_of_zeros(case):
@@ -102,7 +110,7 @@ def test_an_empty_query_and_rows_of_zeros(case):
 
 def test_bad_neighbours_are_refused(case):
     embedder, queries, neighbors, _, ids = case
-    with pytest.raises(TypeError, match=r"dtype int64.*vectors\(\)\[ids\]"):
+    with pytest.raises(TypeError, match=r"floats, not int64.*vectors\(\)"):
         embedder.refine(queries, ids)
     for wrong in neighbors[:, :, 1:], neighbors[:, :0], neighbors[0, 0]:
         with pytest.raises(ValueError, match=r"needs \(queries, at least 1, 37\)"):
@@ -112,9 +120,10 @@ def test_bad_neighbours_are_refused(case):
             embedder.refine(queries, wrong)
     with pytest.raises(ValueError, match="there are 1 queries"):
         embedder.refine(queries[1], neighbors)
-    neighbors[3, 5, 0] = np.nan
-    with pytest.raises(ValueError, match="neighbour 5 of query 3"):
-        embedder.refine(queries, neighbors)
+    for wrong in np.nan, np.inf, 1e200:
+        neighbors[3, 5, 1] = wrong
+        with pytest.raises(ValueError, match="neighbour 5 of query 3"):
+            embedder.refine(queries, neighbors)
 
 
 @pytest.mark.parametrize(

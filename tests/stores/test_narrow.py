@@ -103,6 +103,15 @@ def test_a_map_uses_the_files_own_copy(rows, tmp_path):
     assert not Index.load(tmp_path / "index", True)._snapshot.store.kernel.blocks.flags.writeable
 
 
+def test_saving_a_map_mends_its_copy(rows, tmp_path):
+    index = Index(rows)
+    index._snapshot.store.kernel.blocks[50] = 0
+    index.save(tmp_path / "damaged")
+    Index.load(tmp_path / "damaged", True).save(tmp_path / "mended")
+    found = [Index.load(tmp_path / name).search(rows[1605], 1)[1] for name in ("damaged", "mended")]
+    assert found[0] != found[1] == 1605
+
+
 def test_a_format_1_file_gets_a_copy_unless_it_is_mapped(rows, queries, tmp_path, monkeypatch):
     full = Index(rows, narrow=False)
     full.save(tmp_path / "index")

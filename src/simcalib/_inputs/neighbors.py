@@ -6,29 +6,33 @@ import numpy as np
 
 from .._kernels import Array
 
-REMEDY = "pass index.vectors()[ids], for the ids that the other index found"
+REMEDY = "pass rows of index.vectors(), for the ids that the other index found"
+# Wide enough for the rows that a quantised index gives back.
+UNIT_SQUARES = 0.25, 2.25
 
 
-def check_neighbors(neighbors: Any, d: int, n_lifted: int) -> Array:
-    """As floats of shape (m, r, d or more). A lifted coordinate may have been dropped."""
+def check_neighbors(neighbors: Any, width: int, are_unit: bool) -> Array:
+    """As floats of shape (m, r, width). Each row is finite, or all NaN."""
     given = np.asarray(neighbors)
     if given.dtype.kind != "f":
-        raise TypeError(
-            f"neighbors has dtype {given.dtype}, but it is the rows as floats; {REMEDY}"
-        )
-    if given.ndim not in (2, 3) or given.shape[-1] not in (d, d + n_lifted) or not given.shape[-2]:
+        raise TypeError(f"neighbors must be rows of floats, not {given.dtype}; {REMEDY}")
+    if given.ndim not in (2, 3) or given.shape[-1] != width or given.shape[-2] == 0:
         raise ValueError(
-            f"neighbors has shape {given.shape}, and needs (queries, at least 1, {d + n_lifted}); "
-            + REMEDY
+            f"neighbors has shape {given.shape}, and needs (queries, at least 1, {width}); {REMEDY}"
         )
     dtype = np.float32 if given.itemsize <= 4 else np.float64
-    given = np.require(given if given.ndim == 3 else given[None], dtype, "CA")
-    if not np.isfinite(given).all():
-        query, place, _ = np.argwhere(~np.isfinite(given))[0]
-        raise ValueError(
-            f"neighbour {place} of query {query} holds NaN or infinity; where the other index "
-            "found too few, repeat one of those that it found"
-        )
+    given = np.require(given if given.ndim == 3 else given[None], dtype, ["C", "A"])
+    squares = np.einsum("qrj,qrj->qr", given, given)
+    least, most = UNIT_SQUARES if are_unit else (0, np.inf)
+    if not (is_plain := (least <= squares) & (squares < most)).all():
+        rows = given[~is_plain]
+        is_bad = rows.any(axis=1) & ~np.isnan(rows).all(axis=1)
+        if is_bad.any():
+            query, place = np.argwhere(~is_plain)[is_bad][0]
+            raise ValueError(
+                f"neighbour {place} of query {query} is not a stored row, as its length is "
+                f"{squares[query, place] ** 0.5:.3g}; {REMEDY}"
+            )
     return given
 
 

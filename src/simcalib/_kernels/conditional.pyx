@@ -17,10 +17,12 @@ from .native cimport (
 )
 from .vectors cimport dot
 
-# With P = A^-1, float32 moves a result by a share of eps sqrt(inflation sum P_jj v_j^2), for the
-# observed entries v_j of all the vectors. That share was under 1/30 on the hardest models tried,
-# and mostly far less. So this keeps a similarity within about 1e-4, as for the projection.
-cdef double MOST_NOISE = 2e-3
+# With P = A^-1, float32 has two errors, which these keep within about 1e-4 of a row's length.
+# Rounding P v gives a share of eps sqrt(inflation sum P_jj v_j^2), over the observed entries of all
+# the vectors; on the hardest models tried, that share was under 1/30.
+cdef double MOST_PRODUCT_NOISE = 2e-3
+# Factoring P_mm gives a share, up to 1/3, of eps |(P_jj A_jj) over the gaps|.
+cdef double MOST_FACTOR_NOISE = 2e-4
 
 
 cdef inline Py_ssize_t count_vectors(const Model *model) noexcept nogil:
@@ -202,10 +204,16 @@ cdef bint prefers_precision(const Mask *mask, int itemsize) noexcept nogil:
 
 
 cdef bint suits_float32(const Model *model, const Mask *mask, sc_matrix vectors) noexcept nogil:
-    cdef double total = 0
+    cdef double total = 0, square = 0, inflation
     cdef const double *line
     cdef Py_ssize_t first = 0, i, j
     if model.rounded.data == NULL or not prefers_precision(mask, 4):
+        return False
+    for i in range(mask.n_missing):
+        j = mask.missing[i]
+        inflation = model.diagonal[j] * model.precision_diagonal[j]
+        square += inflation * inflation
+    if not FLT_EPSILON * sqrt(square) < MOST_FACTOR_NOISE:
         return False
     while first < vectors.n_columns:
         for i in range(mask.n_observed):
@@ -213,7 +221,7 @@ cdef bint suits_float32(const Model *model, const Mask *mask, sc_matrix vectors)
             line = sc_item(vectors, j, first)
             total += model.precision_diagonal[j] * dot(line, line, SC_COLUMNS)
         first += SC_COLUMNS
-    return FLT_EPSILON * sqrt(model.inflation * total) < MOST_NOISE
+    return FLT_EPSILON * sqrt(model.inflation * total) < MOST_PRODUCT_NOISE
 
 
 cdef void factor_mask(const Model *model, Mask *mask, int itemsize) noexcept nogil:

@@ -2,6 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
+from libc.math cimport isnan
 from libc.string cimport memset
 
 from .conditioner cimport Conditioner, Neighbors, Outputs
@@ -28,7 +29,8 @@ cdef struct Batch:
 
 @cython.final
 cdef class Refiner(EstimatorKernel):
-    """neighbors[q] are stored rows, any lifted coordinates included, for the query in place q."""
+    """neighbors[q] are stored rows, any lifted coordinates included, for the query in place q.
+    A row of NaN is no row."""
 
     cdef Conditioner conditioner
     cdef MetricKernel metric
@@ -89,10 +91,10 @@ cdef class Refiner(EstimatorKernel):
         finally:
             release(memory)
 
-    cdef void read_neighbor(
+    cdef bint read_neighbor(
         self, Block block, Py_ssize_t q, Py_ssize_t i, double *row
     ) noexcept nogil:
-        """As the pool would hold it."""
+        """As the pool would hold it. Returns whether there is one."""
         cdef Py_ssize_t d = self.n_features, j
         cdef Py_ssize_t start = (block.places[q] * self.n_given + i) * self.neighbors.shape[2]
         if cnp.PyArray_TYPE(self.neighbors) == cnp.NPY_FLOAT:
@@ -101,12 +103,15 @@ cdef class Refiner(EstimatorKernel):
         else:
             for j in range(d):
                 row[j] = (<const double *>self.neighbors.data)[start + j]
+        if isnan(row[0]):
+            return False
         self.metric.normalize_row(row, d)
         if self.fills:
             self.metric.match_row(row, block.vectors + q * d, d)
         block.vectors = row
         block.count = 1
         self.conditioner.pool_queries(block, row)
+        return True
 
     cdef void choose(self, const Batch *batch, Py_ssize_t q, double *row) noexcept nogil:
         """The nearest on the query's observed features. If there are too few, the farthest takes
@@ -114,19 +119,21 @@ cdef class Refiner(EstimatorKernel):
         cdef Py_ssize_t d = self.n_features, k = self.conditioner.model.n_neighbors + 1, i, j
         cdef double *panels = <double *>batch.rows.data + q * self.items_per_query
         cdef double *top
-        memset(panels + (self.n_panels - 1) * SC_COLUMNS * d, 0, d * SC_LINE_BYTES)
+        cdef Py_ssize_t count = 0
+        memset(panels, 0, self.items_per_query * sizeof(double))
         for i in range(self.n_given):
-            self.read_neighbor(batch.block, q, i, row)
-            top = panels + (i - i % SC_COLUMNS) * d + i % SC_COLUMNS
-            for j in range(d):
-                top[j * SC_COLUMNS] = row[j]
+            if self.read_neighbor(batch.block, q, i, row):
+                top = panels + (count - count % SC_COLUMNS) * d + count % SC_COLUMNS
+                for j in range(d):
+                    top[j * SC_COLUMNS] = row[j]
+                count += 1
 
-        cdef sc_panels own = sc_panels(panels, self.n_given, d, sizeof(double))
+        cdef sc_panels own = sc_panels(panels, max(count, 1), d, sizeof(double))
         cdef sc_sweep sweep = sweep_of(&own, self.conditioner.pool_source, batch.queries + q * d, 1)
         sweep.sink = SC_TOP_K
         sweep.hits = batch.hits + q * k
-        sweep.k = min(k, self.n_given)
-        run_sweep(&sweep, 0, self.n_panels, row + d)
+        sweep.k = min(k, own.n_rows)
+        run_sweep(&sweep, 0, (own.n_rows + SC_COLUMNS - 1) // SC_COLUMNS, row + d)
         sc_sort_hits(sweep.hits, sweep.k)
         for i in range(k - 1, -1, -1):
             j = max(0, sweep.hits[min(i, sweep.k - 1)].id)

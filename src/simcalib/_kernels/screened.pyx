@@ -64,7 +64,7 @@ cdef class ScreenedPanels(Panels):
             quantize(&self.rows, &self.narrow, first, end)
 
     def __reduce__(self):
-        return _aligned_copy, (Panels.__reduce__(self), self.blocks, self.frame)
+        return _unpickled, (Panels.__reduce__(self), self.blocks, self.frame)
 
     cdef int scan(self, sc_sweep sweep, Team team) except -1 nogil:
         if sweep.sink == SC_TOP_K:
@@ -76,7 +76,7 @@ cdef Py_ssize_t count_blocks(Panels panels):
     return (panels.rows.n_rows + SC_BLOCK_ROWS - 1) // SC_BLOCK_ROWS
 
 
-def _aligned_copy(reduced, blocks, frame):
+def _unpickled(reduced, blocks, frame):
     restore, arguments = reduced
     screened = ScreenedPanels.blank(restore(*arguments), np.array(frame))
     screened.blocks[...] = blocks

@@ -64,15 +64,16 @@ class Embedder(Embeds):
         """Embed queries as ``"local"`` does, from the neighbours that another index found.
 
         Search that index with `embed`, pass the rows that it finds, and search it again with the
-        result.
+        result. The rows should be near the query, so under the inner product, find them by L2.
 
         Parameters
         ----------
         queries, missing
             As for `embed`: the queries themselves, with their gaps.
         neighbors : array_like of shape (m, r, width), or (r, width) for a 1-D query
-            For each query, r rows of `Index.vectors`, in any order. The 32 that are nearest on its
-            observed features count, so pass 32 or more.
+            For each query, r rows of `Index.vectors`, in any order; the candidates as you gave
+            them will not do. The 32 that are nearest on the query's observed features count, so
+            pass 32 or more. A row of NaN stands for one that was not found.
 
         Returns
         -------
@@ -81,7 +82,8 @@ class Embedder(Embeds):
         """
         metric, store = self._snapshot.metric.kernel, self._snapshot.store.kernel
         conditioner = self._conditioner
-        given = check_neighbors(neighbors, store.shape[1], metric.n_lifted)
+        width = store.shape[1] + metric.n_lifted
+        given = check_neighbors(neighbors, width, self._snapshot.metric.normalizes)
 
         def pipeline_of(rows: slice) -> Pipeline:
             return Pipeline(metric, Refiner(conditioner, metric, given[rows]), store)

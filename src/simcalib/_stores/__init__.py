@@ -9,7 +9,7 @@ from .narrow import NarrowStore
 from .sparse import SparseStore
 
 PLAIN_STORES: list[type[Store]] = [DaskStore, SparseStore, DenseStore]
-# These come first for an index, unless it says `narrow=False`.
+# Those of an index, unless it says `narrow=False`.
 NARROW_STORES: list[type[Store]] = [NarrowDaskStore, SparseStore, NarrowStore]
 STORES = {kind.name: kind for kind in PLAIN_STORES + NARROW_STORES}
 

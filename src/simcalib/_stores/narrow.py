@@ -42,7 +42,9 @@ class NarrowStore(DenseStore):
     def state(self, name: str) -> Arrays:
         state = super().state(name)
         if isinstance(self.kernel, ScreenedPanels):
-            state |= {f"{name}.narrow": self.kernel.blocks, f"{name}.frame": self.kernel.frame}
+            # A mapped copy was never checked, and must not get a new checksum as it is.
+            copy = self.kernel if self.kernel.blocks.flags.writeable else with_copy(self.kernel)
+            state |= {f"{name}.narrow": copy.blocks, f"{name}.frame": copy.frame}
         return state
 
     @classmethod
