@@ -8,6 +8,8 @@
 #define FETCH_COST 4.0
 #define BOUND_COST 12.0
 #define LIST_COST 150.0
+/* The same for an observed entry of a masked source: two multiply-adds, and finding its line. */
+#define ENTRY_COST 2.5
 /* A panel that one vector visits takes this many times as long as in a full sweep. */
 #define VISIT_COST 2
 /* After a stretch in which screening did not pay, the full sweep goes this many times as far. */
@@ -78,7 +80,7 @@ static int pays(const sc_sweep *sweep, sc_bound bound, ptrdiff_t n_observed, ptr
 {
     const double m = sweep->n_vectors, d = sweep->rows.n_features;
     const double width = sweep->rows.itemsize / sizeof(float), used = n_observed / m;
-    const double per_item = bound == SC_BOUND_PRODUCTS ? 1 : 2;
+    const double per_item = bound == SC_BOUND_PRODUCTS ? 1 : ENTRY_COST;
     const double full = width * fmax(per_item * used, FETCH_COST * d / m);
     const double sums = sc_count_words(bound) * (d * sc_narrow_in_use()->unit_cost + BOUND_COST);
     const double fetching = FETCH_COST * sc_block_bytes(d) / SC_LINE_BYTES / m;
