@@ -140,16 +140,43 @@ def diagnose(of_kernel: bool) -> Case:
     return Case(call, lambda info: float(np.abs(info.moved / moved - 1).max()))
 
 
-def add() -> Case:
+def write(name: str) -> Case:
+    """Each call leaves an index of exactly the candidates."""
     rows = Rows()
-    pickled = pickle.dumps(simcalib.Index(rows.candidates[:3000]))
+    right, wrong = rows.candidates, -rows.candidates[3000:]
+    start, arguments = {
+        "add": (right[:3000], (right[3000:],)),
+        "update": (np.r_[right[:3000], wrong], (range(3000, 4000), right[3000:])),
+        "remove": (np.r_[right, wrong], (range(4000, 5000),)),
+        "refit": (right, ()),
+    }[name]
+    pickled = pickle.dumps(simcalib.Index(start))
 
     def call() -> simcalib.Index:
-        index = pickle.loads(pickled)  # so that every call adds to the same index
-        index.add(rows.candidates[3000:])
+        index = pickle.loads(pickled)  # so that every call writes to the same index
+        getattr(index, name)(*arguments)
         return index
 
     return Case(call, rows.error_of_index)
+
+
+def filtered() -> Case:
+    rows = Rows()
+    index = simcalib.Index(np.r_[rows.candidates, rows.candidates], "gaussian")
+    return Case(
+        lambda: index.search(rows.queries, K, allow=index.prepare_filter(range(4000)))[1],
+        rows.missed,
+    )
+
+
+def reaching(are_pairs: bool) -> Case:
+    """The error is that of the number of results, as a share of it."""
+    rows = Rows()
+    index = simcalib.Index(rows.candidates, "gaussian")
+    truth = np.triu(rows.units @ rows.units.T, 1) if are_pairs else rows.truth
+    least = np.quantile(truth, 0.99)
+    call = partial(index.pairs, least) if are_pairs else partial(index.within, rows.queries, least)
+    return Case(call, lambda found: abs(len(found[1]) / np.sum(truth >= least) - 1))
 
 
 def save_or_load(mmap: bool | None) -> Case:
@@ -277,7 +304,10 @@ CASES: dict[str, Callable[[], Case]] = {
     "Index.matrix": partial(matrix, False),
     "Index.matrix: joint": partial(matrix, True),
     "Index.diagnose": partial(diagnose, False),
-    "Index.add": add,
+    **{f"Index.{name}": partial(write, name) for name in ("add", "update", "remove", "refit")},
+    "Index.prepare_filter Filter": filtered,
+    "Index.within": partial(reaching, False),
+    "Index.pairs": partial(reaching, True),
     "Index.save": partial(save_or_load, None),
     "Index.load": partial(save_or_load, False),
     "Index.load: mmap": partial(save_or_load, True),

@@ -1,7 +1,5 @@
 #include "dispatch.h"
 
-#include <string.h>
-
 #include "variant.h"
 
 static const struct {
@@ -63,10 +61,7 @@ size_t sc_sweep_workspace(const sc_panels *rows, ptrdiff_t n_vectors)
 
 void sc_run_sweep(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace)
 {
-    if (sweep->sink == SC_TOP_K)
-        sc_clear_hits(sweep->hits, sweep->n_vectors * sweep->k);
-    else if (sweep->sink != SC_STORE)
-        memset(sweep->sums, 0, sweep->n_vectors * sweep->rows.n_features * sizeof(double));
+    sc_start_sink(sweep);
     sc_variant_for(&sweep->rows)->start_sweep(sweep, workspace);
     sc_variant_for(&sweep->rows)->visit_panels(sweep, first, end, workspace);
 }

@@ -55,7 +55,8 @@ void sc_quantize(const sc_panels *rows, const sc_narrow *narrow, ptrdiff_t first
 /* As sc_sweep_workspace, for sweeps that may be screened and keep at most k hits. */
 size_t sc_screen_workspace(const sc_panels *rows, ptrdiff_t n_vectors, ptrdiff_t k);
 
-/* As sc_run_sweep, for SC_TOP_K. It screens where `sweep->narrow` should make that faster. */
+/* As sc_run_sweep, for a search. It screens where `sweep->narrow` should make that faster. For
+ * SC_WITHIN, k >= 1 is about how many matches to expect, and `floor` stands for the k-th best. */
 void sc_run_screened(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace);
 
 #endif

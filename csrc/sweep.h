@@ -15,7 +15,9 @@
 #define SC_SWEEP_H
 
 #include <stddef.h>
+#include <string.h>
 
+#include "filter.h"
 #include "top_k.h"
 
 #define SC_LINE_BYTES 128
@@ -56,13 +58,26 @@ typedef enum {
     SC_GIVEN                  /* q has n entries, which are the values */
 } sc_source;
 
+/* All but SC_STORE pass over the hidden rows, and the two searches over the excluded ones too. To a
+ * search, NaN counts as infinity, so that it cannot go unseen; -infinity is never found. */
 typedef enum {
     SC_STORE,            /* write them to `values` */
-    SC_TOP_K,            /* keep the k largest in `hits`, one heap per vector. NaN counts as
-                            infinity, so that it cannot go unseen; -infinity is never kept */
+    SC_TOP_K,            /* keep the k largest in `hits`, one heap per vector */
+    SC_WITHIN,           /* list those of at least `floor` in `matches`, in any order */
     SC_COMBINE,          /* write sum_i value_i p_i to `sums` */
     SC_COMBINE_PRECISELY /* the same in float64 throughout, whatever P's type; slower */
 } sc_sink;
+
+typedef struct {
+    double value;
+    int64_t vector, row;
+} sc_match;
+
+/* Threads may share one. Matches that find no room are still counted. */
+typedef struct {
+    sc_match *items;
+    int64_t room, count;
+} sc_matches;
 
 typedef struct {
     sc_panels rows;
@@ -74,14 +89,31 @@ typedef struct {
     ptrdiff_t values_stride; /* in items */
     sc_hit *hits;            /* n_vectors x k */
     ptrdiff_t k;
-    double *sums;          /* n_vectors x d */
-    const uint8_t *hidden; /* NULL, or a bit for each row that SC_TOP_K is to pass over */
-    const struct sc_narrow *narrow; /* NULL, or a copy of the rows: see narrow.h */
+    sc_matches *matches;
+    double floor;
+    double *sums; /* n_vectors x d */
+    int resumes;  /* whether the hits or sums are those of earlier rows, to add to */
+    sc_filter filter;
+    ptrdiff_t first_row, first_vector; /* their numbers in the filter, the hits and the matches */
+    const struct sc_narrow *narrow;    /* NULL, or a copy of the rows: see narrow.h */
 } sc_sweep;
 
-static inline int sc_is_hidden(const uint8_t *hidden, size_t row)
+static inline int sc_is_search(sc_sink sink) { return sink == SC_TOP_K || sink == SC_WITHIN; }
+
+/* A search has no use for a smaller value of vector q. */
+static inline double sc_least_wanted(const sc_sweep *sweep, ptrdiff_t q)
 {
-    return hidden && hidden[row / 8] >> row % 8 & 1;
+    return sweep->sink == SC_WITHIN ? sweep->floor : sweep->hits[q * sweep->k].score;
+}
+
+static inline void sc_start_sink(const sc_sweep *sweep)
+{
+    if (sweep->resumes)
+        return;
+    if (sweep->sink == SC_TOP_K)
+        sc_clear_hits(sweep->hits, sweep->n_vectors * sweep->k);
+    if (sweep->sink == SC_COMBINE || sweep->sink == SC_COMBINE_PRECISELY)
+        memset(sweep->sums, 0, sweep->n_vectors * sweep->rows.n_features * sizeof(double));
 }
 
 /* Bytes of workspace that suffice for any sweep of at most n_vectors. A multiple of

@@ -49,12 +49,15 @@ void sc_note_contenders(sc_screen *screen, sc_probe *probe, ptrdiff_t first, uin
     const sc_sweep *sweep = screen->sweep;
     /* The lanes of a register lie in one panel. */
     sc_hit entry = {-INFINITY, first * sweep->rows.itemsize / SC_LINE_BYTES};
+    const ptrdiff_t vector = sweep->first_vector + (probe - screen->probes);
     const double last_worst = probe->lowers->score;
     for (; lanes; lanes &= lanes - 1) {
         const int lane = __builtin_ctz(lanes);
+        if (sc_is_excluded(&sweep->filter, vector, sweep->first_row + first + lane))
+            continue;
         const float upper = isnan(uppers[lane]) ? INFINITY : uppers[lane];
         entry.score = upper > entry.score ? upper : entry.score;
-        if (lowers[lane] > probe->lowers->score)
+        if (sweep->sink == SC_TOP_K && lowers[lane] > probe->lowers->score)
             sc_replace_worst(probe->lowers, sweep->k, (sc_hit){lowers[lane], 0});
         screen->n_contenders++;
     }

@@ -101,13 +101,8 @@ INLINE uint32_t eligible_rows(const sc_sweep *sweep, ptrdiff_t first_row, ptrdif
                               ptrdiff_t end)
 {
     const ptrdiff_t n_lanes = smaller(LANES, end - first_row);
-    uint32_t bits = UINT32_MAX >> (LANES - n_lanes);
-    if (first > first_row)
-        bits &= UINT32_MAX << (first - first_row);
-    if (sweep->hidden)
-        for (ptrdiff_t lane = 0; lane < n_lanes; lane += 8)
-            bits &= ~((uint32_t)sweep->hidden[(first_row + lane) / 8] << lane);
-    return bits;
+    const uint32_t bits = sc_visible(sweep->filter.hidden, sweep->first_row + first_row, n_lanes);
+    return first > first_row ? bits & UINT32_MAX << (first - first_row) : bits;
 }
 
 /* Rows in random order give a vector about s (1 + ln(n / s)) contenders, where s is 2 k to 5 k.
@@ -128,6 +123,8 @@ INLINE ptrdiff_t screen_blocks(sc_bound bound, sc_screen *screen, ptrdiff_t firs
             return row;
         const block rows = {sweep->narrow->blocks + row / LANES * sc_block_bytes(d),
                             sc_count_groups(d), row, eligible_rows(sweep, row, first, end)};
+        if (!rows.eligible)
+            continue;
         const uint8_t *measures = rows.lines + rows.n_groups * SC_LINE_BYTES;
         for (int line = 0; line < SC_N_MEASURES; line++)
             prefetch_line((const float *)(measures + line * SC_LINE_BYTES + PREFETCH_BYTES));

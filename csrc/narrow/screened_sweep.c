@@ -95,7 +95,9 @@ static void visit_listed(const layout *parts, ptrdiff_t q)
     sc_sweep alone = *parts->screen.sweep;
     const sc_variant *full = sc_variant_for(&alone.rows);
     alone.vectors += q * alone.rows.n_features;
-    alone.hits += q * alone.k;
+    if (alone.sink == SC_TOP_K)
+        alone.hits += q * alone.k;
+    alone.first_vector += q;
     alone.n_vectors = 1;
     if (probe->n_listed)
         full->start_sweep(&alone, parts->sweep_workspace);
@@ -104,7 +106,7 @@ static void visit_listed(const layout *parts, ptrdiff_t q)
     for (ptrdiff_t i = 0; i < probe->n_listed && probe->listed[i].score >= probe->bar; i++) {
         const ptrdiff_t panel = probe->listed[i].id;
         full->visit_panels(&alone, panel, panel + 1, parts->sweep_workspace);
-        sc_raise_bar(probe, parts->screen.bound, alone.hits->score);
+        sc_raise_bar(probe, parts->screen.bound, sc_least_wanted(&alone, 0));
     }
 }
 
@@ -115,8 +117,7 @@ static void visit_all(const layout *parts, ptrdiff_t first, ptrdiff_t end)
     full->start_sweep(sweep, parts->sweep_workspace);
     full->visit_panels(sweep, first, end, parts->sweep_workspace);
     for (ptrdiff_t q = 0; q < sweep->n_vectors; q++)
-        sc_raise_bar(parts->screen.probes + q, parts->screen.bound,
-                     sweep->hits[q * sweep->k].score);
+        sc_raise_bar(parts->screen.probes + q, parts->screen.bound, sc_least_wanted(sweep, q));
 }
 
 static layout start_screen(const sc_sweep *sweep, sc_bound bound, void *workspace)
@@ -128,12 +129,13 @@ static layout start_screen(const sc_sweep *sweep, sc_bound bound, void *workspac
     parts.screen.bound = bound;
     parts.screen.tile_size = variant->tile_words / sc_count_words(bound);
     memset(parts.screen.words, 0, parts.word_bytes);
-    sc_clear_hits(sweep->hits, sweep->n_vectors * sweep->k);
+    sc_start_sink(sweep);
     for (ptrdiff_t q = 0; q < sweep->n_vectors; q++) {
         sc_hit *own = parts.lists + q * (sweep->k + parts.screen.most_listed + SPARE_ENTRIES);
         parts.screen.probes[q] = (sc_probe){-INFINITY, .lowers = own, .listed = own + sweep->k};
         sc_clear_hits(own, sweep->k);
         sc_prepare_probe(&parts.screen, q, variant->levels, parts.scratch);
+        sc_raise_bar(parts.screen.probes + q, bound, sc_least_wanted(sweep, q));
     }
     return parts;
 }

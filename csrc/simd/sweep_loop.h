@@ -72,21 +72,61 @@ INLINE uint32_t lanes_not_below(const real *line, real bar)
     return bits;
 }
 
-INLINE void keep_best(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_lanes,
+/* Of the `visible` lanes, those that vector q wants and may have. */
+INLINE uint32_t lanes_found(const sc_sweep *sweep, ptrdiff_t q, ptrdiff_t first_row,
+                            uint32_t visible, const real *line)
+{
+    uint32_t found = lanes_not_below(line, (real)sc_least_wanted(sweep, q)) & visible;
+    for (uint32_t lanes = found; lanes; lanes &= lanes - 1) {
+        const int lane = __builtin_ctz(lanes);
+        if (line[lane] == -INFINITY ||
+            sc_is_excluded(&sweep->filter, sweep->first_vector + q, first_row + lane))
+            found ^= 1u << lane;
+    }
+    return found;
+}
+
+INLINE double value_found(real value) { return isnan(value) ? INFINITY : value; }
+
+INLINE void keep_best(const sc_sweep *sweep, ptrdiff_t first_row, uint32_t visible,
                       const real *tile)
 {
     for (ptrdiff_t q = 0; q < sweep->n_vectors; q++) {
-        sc_hit *heap = sweep->hits + q * sweep->k;
-        const real *line = tile + q * LANES, worst = (real)heap->score;
-        uint32_t lanes = lanes_not_below(line, worst) & UINT32_MAX >> (32 - n_lanes);
-        for (; lanes; lanes &= lanes - 1) {
+        const real *line = tile + q * LANES;
+        for (uint32_t lanes = lanes_found(sweep, q, first_row, visible, line); lanes;
+             lanes &= lanes - 1) {
             const int lane = __builtin_ctz(lanes);
-            if (!sc_is_hidden(sweep->hidden, first_row + lane)) {
-                const real value = isnan(line[lane]) ? INFINITY : line[lane];
-                sc_offer_hit(heap, sweep->k, (sc_hit){value, first_row + lane});
-            }
+            const int64_t id = sc_id_of_row(&sweep->filter, first_row + lane);
+            sc_offer_hit(sweep->hits + q * sweep->k, sweep->k,
+                         (sc_hit){value_found(line[lane]), id});
         }
     }
+}
+
+INLINE void list_matches(const sc_sweep *sweep, ptrdiff_t first_row, uint32_t visible,
+                         const real *tile)
+{
+    sc_matches *matches = sweep->matches;
+    for (ptrdiff_t q = 0; q < sweep->n_vectors; q++) {
+        const real *line = tile + q * LANES;
+        uint32_t lanes = lanes_found(sweep, q, first_row, visible, line);
+        if (!lanes)
+            continue;
+        int64_t at =
+            __atomic_fetch_add(&matches->count, __builtin_popcount(lanes), __ATOMIC_RELAXED);
+        for (; lanes && at < matches->room; lanes &= lanes - 1) {
+            const int lane = __builtin_ctz(lanes);
+            matches->items[at++] =
+                (sc_match){value_found(line[lane]), sweep->first_vector + q, first_row + lane};
+        }
+    }
+}
+
+INLINE void clear_lanes(uint32_t lanes, ptrdiff_t n_vectors, real *tile)
+{
+    for (; lanes; lanes &= lanes - 1)
+        for (ptrdiff_t q = 0; q < n_vectors; q++)
+            tile[q * LANES + __builtin_ctz(lanes)] = 0;
 }
 
 OUTLINE void start_sweep(const sc_sweep *sweep, void *workspace)
@@ -112,7 +152,12 @@ OUTLINE void visit_panels(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end,
         const int is_last = first + done + 1 == end;
         const real *panel = (const real *)sweep->rows.data + first_row * d;
         const real *next_panel = is_last ? NULL : panel + LANES * d;
+        const ptrdiff_t first_number = sweep->first_row + first_row;
+        const uint32_t visible = sc_visible(sweep->filter.hidden, first_number, n_lanes);
+        const uint32_t hidden = visible ^ sc_visible(NULL, first_number, n_lanes);
         ptrdiff_t n_prefetched = 0;
+        if (!visible && sc_is_search(sweep->sink))
+            continue;
 
         switch (sweep->source) {
         case SC_PRODUCTS:
@@ -141,10 +186,14 @@ OUTLINE void visit_panels(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end,
             store(sweep, first_row, n_lanes, parts.tile);
             break;
         case SC_TOP_K:
-            keep_best(sweep, first_row, n_lanes, parts.tile);
+            keep_best(sweep, first_number, visible, parts.tile);
+            break;
+        case SC_WITHIN:
+            list_matches(sweep, first_number, visible, parts.tile);
             break;
         case SC_COMBINE: {
             const real scale = scale_of_sum(first + done - done % FLUSH_PANELS);
+            clear_lanes(hidden, n_vectors, parts.tile);
             if (done % FLUSH_PANELS == 0)
                 memset(parts.partial, 0, count_partial_sums(d, n_vectors) * sizeof(real));
             for (ptrdiff_t i = 0; i < n_vectors * LINE_VECS; i++)
@@ -156,6 +205,7 @@ OUTLINE void visit_panels(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end,
             break;
         }
         case SC_COMBINE_PRECISELY:
+            clear_lanes(hidden, n_vectors, parts.tile);
             combine_precisely(panel, d, parts.tile, n_vectors, sweep->sums);
             break;
         }

@@ -11,6 +11,7 @@ from ._repair.nearest_correlation import nearest_correlation
 from ._runtime.config import show_config
 from ._runtime.diagnostics import ConvergenceWarning, EmptyQueryWarning
 from ._search.evaluate import evaluate
+from ._search.filters import Filter
 from ._search.index import Index
 from ._search.knn import knn
 from ._version import __version__
@@ -19,6 +20,7 @@ __all__ = [
     "Calibrator",
     "ConvergenceWarning",
     "EmptyQueryWarning",
+    "Filter",
     "Index",
     "__version__",
     "complete",

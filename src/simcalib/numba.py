@@ -17,6 +17,7 @@ from ._inputs.scalars import check_count
 from ._kernels.handle import handle_of, run_query_address
 from ._kernels.reports import STATUS_NAMES as STATUSES
 from ._runtime.extras import import_extra
+from ._search.filters import allowing
 from ._search.index import Index
 
 __all__ = ["STATUSES", "Kernel", "embed", "prepare", "search"]
@@ -32,7 +33,7 @@ _INFINITY = "the query holds infinity; replace it with a finite value or NaN"
 
 
 class Kernel(NamedTuple):
-    """An index as `prepare` found it, for this process. A later `add` does not change it.
+    """An index as `prepare` found it, for this process. A later write does not change it.
 
     A thread needs a workspace of its own: ``np.empty(kernel.workspace_size)``.
     """
@@ -41,7 +42,7 @@ class Kernel(NamedTuple):
     workspace_size: int
 
 
-def prepare(index: Index, max_k: int = 100) -> Kernel:
+def prepare(index: Index, max_k: int = 100, *, allow: Any = None) -> Kernel:
     """Make a dense index callable from compiled code.
 
     Parameters
@@ -50,14 +51,23 @@ def prepare(index: Index, max_k: int = 100) -> Kernel:
         Of dense candidates in memory, with any solver but ``"cg"`` and ``"taylor"``.
     max_k : int
         The most results that a search will ask for.
+    allow : optional
+        As for `Index.search`. For several filters, prepare a kernel for each; they share the rows.
 
     Returns
     -------
     Kernel
         The first argument of `search` and `embed`.
     """
-    max_k = min(check_count(max_k, "max_k"), len(index))
-    return Kernel(*handle_of(index._snapshot.pipeline, max_k))
+    snapshot = index._snapshot
+    store, names = snapshot.store, snapshot.roster.names
+    max_k = min(check_count(max_k, "max_k"), store.shape[0])
+    numbers = np.arange(store.shape[0])
+    if names.is_text:
+        numbers[store.live()] = np.arange(store.n_live)
+    else:
+        numbers = names.at(numbers)
+    return Kernel(*handle_of(snapshot.pipeline, max_k, allowing(allow, snapshot), numbers))
 
 
 def _check_vector(name: str, given: Any, dtypes: tuple[str, ...], is_written: bool) -> None:
@@ -146,7 +156,8 @@ def search(kernel: Kernel, query: Any, workspace: Any, scores: Any, ids: Any) ->
     workspace : float64 array of shape (kernel.workspace_size,)
         Scratch, which no other thread may use meanwhile.
     scores, ids : float32 or float64 array, and int64 array, of shape (k,)
-        Overwritten with the results, best first.
+        Overwritten with the results, best first. For string ids, `ids` gets their positions in
+        `Index.ids` as it was when the kernel was prepared.
 
     Returns
     -------

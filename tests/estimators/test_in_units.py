@@ -9,7 +9,7 @@ from sklearn.impute import KNNImputer
 from simcalib import Index
 from simcalib._estimators.em import Fit
 from simcalib._estimators.table_fitting import _trial_masks
-from simcalib._stores.fills import unpack
+from simcalib._stores.bits import unpack
 from simcalib._stores.moments import DenseMoment
 
 from .. import oracles
@@ -171,10 +171,12 @@ def test_the_pool_is_bounded_and_follows_additions(rng):
     rows = hide(table(rng, 600), 0.2, rng)
     grown = Index(rows[:300], "local", sample=100)
     grown.add(rows[300:])
-    pools = (index._snapshot.estimator.pool for index in (grown, Index(rows, "local", sample=100)))
-    first, second = (sorted(zip(pool.ids, map(bytes, pool.gaps), strict=True)) for pool in pools)
-    assert first == second
-    assert len(first) == 100
+    pool = grown._snapshot.estimator.pool
+    assert len(set(pool.ids)) == len(pool.ids) == 100
+    assert 35 < np.sum(pool.ids >= 300) < 65
+    is_new = pool.ids >= 300
+    gaps = np.unpackbits(pool.gaps[is_new], axis=1, count=10, bitorder="little")
+    assert_array_equal(gaps, np.isnan(rows[pool.ids[is_new]]))
 
 
 def test_many_features_use_a_sketch(learned, rng):

@@ -30,7 +30,7 @@ int main(void)
                                   frame[d], 1};
         sc_sweep sweep = {rows, head.source, SC_TOP_K, .n_vectors = head.m, .k = head.k};
         sweep.vectors = read_bytes(head.m * d * sizeof(double));
-        sweep.hidden = head.hidden_bytes ? read_bytes(head.hidden_bytes) : NULL;
+        sweep.filter.hidden = head.hidden_bytes ? read_bytes(head.hidden_bytes) : NULL;
         sweep.hits = malloc(head.m * head.k * sizeof(sc_hit));
         sweep.narrow = &narrow;
         void *workspace = malloc(sc_screen_workspace(&rows, head.m, head.k));

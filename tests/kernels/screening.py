@@ -6,7 +6,7 @@ import numpy as np
 
 from simcalib._kernels.panels import Panels
 from simcalib._kernels.store import DISTANCES, MASKED_COSINES, PRODUCTS
-from simcalib._stores.fills import pack
+from simcalib._stores.bits import pack
 
 from .. import oracles
 from ..problems import hide

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 from simcalib._kernels.panels import Panels
 from simcalib._kernels.store import GIVEN
-from simcalib._stores.fills import pack
+from simcalib._stores.bits import pack
 
 from .. import oracles
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from simcalib._kernels.panels import Panels
 from simcalib._kernels.screened import BLOCK_ROWS, MOST_FEATURES, ScreenedPanels
 from simcalib._kernels.store import DISTANCES, PAIRWISE_COSINES, PRODUCTS
-from simcalib._stores.fills import unpack
+from simcalib._stores.bits import unpack
 from simcalib._stores.narrow import with_copy
 
 from .. import oracles

@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from simcalib import EmptyQueryWarning, Index
 from simcalib._kernels.lapack import add_gram
 from simcalib._stores import moments
-from simcalib._stores.dense import DenseStore
 
 from .. import oracles
 from ..problems import INDEX_KINDS, hide, index_of_kind, regime, with_spectrum
@@ -31,13 +30,12 @@ def test_adding_reads_only_the_new_rows(valid_estimator, monkeypatch):
     candidates, queries, complete = regime("tall")
     index, read = Index(candidates, valid_estimator), []
     fresh = Index(np.vstack([candidates, complete]), valid_estimator, **index.weights)
-    monkeypatch.delattr(DenseStore, "take")
     monkeypatch.setattr(
         moments, "add_gram", lambda rows, gram: read.append(len(rows)) or add_gram(rows, gram)
     )
     index.add(complete)
-    assert read == [len(complete)]
     assert_allclose(index.similarity(queries), fresh.similarity(queries), atol=1e-10)
+    assert read == [len(complete)]
 
 
 @pytest.mark.parametrize(("n_first", "n_at_once"), [(3, 297), (3, 1), (270, 30), (270, 1)], ids=str)

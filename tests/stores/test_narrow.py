@@ -31,7 +31,7 @@ def queries(rows, rng):
 
 
 def has_copy(index):
-    return isinstance(index._snapshot.store.kernel, ScreenedPanels)
+    return isinstance(index._snapshot.store.segments("a test")[0].kernel, ScreenedPanels)
 
 
 def assert_alike(index, other, queries):

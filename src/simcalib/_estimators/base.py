@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from .._inputs.table import Table
-from .._kernels import Floats, Reports
+from .._kernels import Floats, Ids, Reports
 from .._kernels.conditioner import Conditioner
 from .._kernels.eigen_solver import EigenSolver
 from .._kernels.estimator import CallsPython, EstimatorKernel
@@ -20,6 +20,13 @@ from .options import Options
 # Arrays, and values that JSON can hold, under names that docs/serving.md does not list as taken.
 State = dict[str, Any]
 Built = tuple[Metric, Store, "Estimator"]
+
+
+class Change(NamedTuple):
+    """The slots of a store's rows that have come and gone since an estimator last saw it."""
+
+    added: Ids
+    removed: Ids
 
 
 @dataclass(frozen=True)
@@ -74,16 +81,26 @@ class Estimator:
     def fit(cls, store: Store, options: Options, n_threads: int) -> Self:
         return cls(options)
 
-    def with_rows(self, old: MemoryStore, metric: Metric, table: Table, n_threads: int) -> Built:
-        """Store more rows, and `update`."""
-        added = old.of(table, metric, old.dtype)
-        self.check_gaps(added, table)
-        store = old.append(added)
-        return metric, store, self.update(store, added, n_threads)
+    def refit(self, store: Store, candidates: Candidates, n_threads: int) -> Built:
+        """`candidates` are the store's rows as they were given."""
+        return self.build(candidates, self.options, n_threads)
 
-    def update(self, store: Store, added: Store, n_threads: int) -> Self:
-        """For a store that now ends with the rows of `added`."""
-        return self.fit(store, self.options, n_threads)
+    def with_rows(
+        self, old: Store, metric: Metric, table: Table, n_threads: int
+    ) -> tuple[MemoryStore, Self]:
+        """A store of rows that are to follow `old`, in a time that does not depend on that."""
+        added = old.kind.of(table, metric, old.dtype)
+        self.check_gaps(added, table)
+        return added.in_memory("add"), self
+
+    def update(self, store: Store, change: Change | None, n_threads: int) -> Self:
+        """For the store as it is now. Without a `change`, from all its rows. A query may be waiting
+        for this, so it must refuse nothing."""
+        return self.fit(store.settled, self.options, n_threads)
+
+    def renumbered(self, slots: Ids) -> Self:
+        """For a store that holds only the rows of these slots, in this order."""
+        return self
 
     def embed(self, store: Store, queries: Floats, reports: Reports, n_threads: int) -> None:
         """Overwrite each gappy encoded query with its vector, whose length is at most 1."""
@@ -111,7 +128,7 @@ class Estimator:
                 f"estimator {self.name!r} reads all the candidates to embed a query; "
                 'build the index with `sample`, or with estimator="gaussian"'
             )
-        return self.sample or store.subset(np.arange(store.shape[0])), self
+        return self.sample or store.subset(store.live()), self
 
     def refiner(self, store: Store, metric: Metric) -> Conditioner:
         """Its kernel for neighbours that another index finds."""
@@ -136,6 +153,6 @@ class Estimator:
 
 def draw_sample(store: Store, size: int | None, rng: np.random.Generator) -> MemoryStore | None:
     """That many random rows; None if that is all of them."""
-    if size is None or size >= store.shape[0]:
+    if size is None or size >= store.n_live:
         return None
-    return store.subset(np.sort(rng.choice(store.shape[0], size, replace=False)))
+    return store.subset(store.live()[np.sort(rng.choice(store.n_live, size, replace=False))])

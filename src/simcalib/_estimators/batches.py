@@ -1,6 +1,7 @@
 """Takes a table of queries through a pipeline, block by block."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NoReturn
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from .._inputs.table import Table
 from .._kernels import Array, Floats, Ids, Reports
 from .._kernels.pipeline import Pipeline
 from .._kernels.reports import STATUS_CODES, blank_reports, count_status
+from .._kernels.sieve import Sieve
 from .._kernels.store import PAIRWISE_CORRELATIONS, PAIRWISE_DISTANCES, PAIRWISE_PRODUCTS
 from .._runtime.blocks import block_size, slices
 
@@ -24,22 +26,41 @@ def answer(
     use_vectors: Callable[[slice, Floats], None] | None = None,
     items: int = 0,
     pipeline_of: Callable[[slice], Pipeline] | None = None,
+    sieve: Sieve | None = None,
 ) -> Reports:
+    """Run all of `answered_blocks`. `use_vectors` gets each block's vectors."""
+    reports = blank_reports(table.n_rows)
+    blocks = answered_blocks(pipeline, table, n_threads, scores, ids, items, pipeline_of, sieve)
+    for rows, vectors, reports[rows] in blocks:
+        if use_vectors is not None:
+            use_vectors(rows, vectors)
+    return reports
+
+
+def answered_blocks(
+    pipeline: Pipeline,
+    table: Table,
+    n_threads: int,
+    scores: Array | None = None,
+    ids: Ids | None = None,
+    items: int = 0,
+    pipeline_of: Callable[[slice], Pipeline] | None = None,
+    sieve: Sieve | None = None,
+) -> Iterator[tuple[slice, Floats, Reports]]:
     """Fill `scores` with all the scores, or with those of the best rows, which go to `ids`.
 
-    `use_vectors` gets each block's vectors. It, or the search, may spend `items` on each query.
-    `pipeline_of` gives each block a pipeline of its own, which is like the first.
+    The caller, or the search, may spend `items` on each query. `pipeline_of` gives each block a
+    pipeline of its own, which is like the first.
     """
     m, d = table.values.shape
     work = d + pipeline.estimator.work_per_query
     work += pipeline.store.scan_work if items or scores is not None else 0
     items += d + pipeline.estimator.items_per_query
-    reports = blank_reports(m)
     for rows in slices(m, block_size(items, work, n_threads, pipeline.calls_python)):
         vectors = table.block(rows)
-        results = (None if result is None else result[rows] for result in (scores, ids))
+        best, found_ids = (None if result is None else result[rows] for result in (scores, ids))
         own = pipeline if pipeline_of is None else pipeline_of(rows)
-        reports[rows] = found = own.run(vectors, n_threads, *results)
+        found = own.run(vectors, n_threads, best, found_ids, sieve and sieve.of_queries(rows))
         if count_status(found, "infinite"):
             table.reject_large(
                 rows.start + int(np.argmax(found["status"] == STATUS_CODES["infinite"]))
@@ -53,10 +74,12 @@ def answer(
             # One product with a row shows a NaN anywhere in it.
             is_damaged |= not np.isfinite(scores[rows][: 1 if pipeline.embeds else None]).all()
         if is_damaged:
-            raise ValueError(
-                "the index holds NaN or infinity, as when its memory-mapped file is damaged; "
-                "build it again from the candidates"
-            )
-        if use_vectors is not None:
-            use_vectors(rows, vectors)
-    return reports
+            refuse_damage()
+        yield rows, vectors, found
+
+
+def refuse_damage() -> NoReturn:
+    raise ValueError(
+        "the index holds NaN or infinity, as when its memory-mapped file is damaged; "
+        "build it again from the candidates"
+    )

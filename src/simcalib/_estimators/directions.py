@@ -4,7 +4,6 @@ For any other candidates, each hands over to its twin in in_units.py.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -17,9 +16,11 @@ from .._kernels.conditioner import Conditioner
 from .._kernels.estimator import CallsPython, EstimatorKernel
 from .._metrics.base import Metric
 from .._metrics.cosine import COSINE
+from .._runtime.lazy import lazy
 from .._stores.base import MemoryStore, Store
+from .._stores.dense import DenseStore
 from .._stores.moments import Moment, Parts, restore_moment
-from .base import Built, Estimator, State, draw_sample
+from .base import Built, Change, Estimator, State, draw_sample
 from .calibration import Calibration, calibrate
 from .candidates import Candidates
 from .direction_model import DirectionFiller, Weights, direction_kernel
@@ -59,18 +60,42 @@ class Directions(Learned):
         chosen = choose_weights(moment, variance, sample or store, fixed, rng, n_threads)
         return cls(options, moment, chosen, variance, sample=sample)
 
-    def with_rows(self, old: MemoryStore, metric: Metric, table: Table, n_threads: int) -> Built:
-        added = old.of(table, metric, old.dtype)
+    def refit(self, store: Store, candidates: Candidates, n_threads: int) -> Built:
+        """It stays scale-free. The complete rows teach a model, which fills any others. If those
+        are the fewer, all the rows teach it, with the fills that they have."""
+        teachers = store.live()
+        gaps = store.notes_of(teachers).get("gaps")
+        if gaps is None or not (is_gappy := gaps.any(axis=1)).any():
+            return super().refit(store, candidates, n_threads)
+        taught = store.subset(teachers if is_gappy.mean() > 0.5 else teachers[~is_gappy])
+        estimator = self.fit(taught, self.options, n_threads)
+        encoder = FillingEncoder(estimator, COSINE, taught)
+        store = store.kind.of_filled(candidates.table, encoder, store.dtype, n_threads)
+        return COSINE, store, estimator.update(store, None, n_threads)
+
+    def with_rows(
+        self, old: Store, metric: Metric, table: Table, n_threads: int
+    ) -> tuple[MemoryStore, Self]:
+        added = old.kind.of(table, metric, old.dtype)
         if added.has_gaps:
-            added = old.of_filled(table, FillingEncoder(self, metric, old), old.dtype, n_threads)
-        store = old.append(added)
+            encoder = FillingEncoder(self, metric, old)
+            added = old.kind.of_filled(table, encoder, old.dtype, n_threads)
+        return added.in_memory("add"), self
+
+    def update(self, store: Store, change: Change | None, n_threads: int) -> Self:
         rng = np.random.default_rng(self.options.seed)
         sample = draw_sample(store, self.options.sample, rng)
-        moment = self.moment.plus(added.kernel, store.kernel, rng)
-        variance = self.variance and _minor_variance(moment)
-        return metric, store, replace(self, moment=moment, variance=variance, sample=sample)
+        if change is None:
+            moment = store.moment(rng)
+        else:
+            added, removed = (DenseStore.of_some(store, slots).kernel for slots in change)
+            moment = self.moment.changed(added, removed, lambda: store.settled.kernel, rng)
+        variance = self.variance
+        if variance and self.chosen.neighbor_weight:
+            variance = _minor_variance(moment)
+        return replace(self, moment=moment, variance=variance, sample=sample)
 
-    @cached_property
+    @lazy
     def _parts(self) -> Parts:
         return self.moment.parts(self.chosen.ridge / self.moment.n_features)
 
@@ -79,7 +104,7 @@ class Directions(Learned):
 
     def _filler(self, parts: Parts, store: Store, n_threads: int) -> DirectionFiller:
         pool = self.sample or store
-        near = pool, min(self.most_neighbors, pool.shape[0] - 1), n_threads
+        near = pool, min(self.most_neighbors, pool.n_live - 1), n_threads
         return DirectionFiller.of(parts, self.chosen, self.variance, *near)
 
     def kernel(self, store: Store, metric: Metric) -> EstimatorKernel:
@@ -95,7 +120,7 @@ class Directions(Learned):
 
     def calibration(self, store: Store, metric: Metric, n_threads: int) -> Calibration:
         """Made on demand, as the store is all that it needs."""
-        pool = self.sample or store
+        pool = self.sample or store.settled
         if min(pool.shape) < 2:
             return Calibration()
         rng = np.random.default_rng(self.options.seed)

@@ -15,7 +15,7 @@ from .._kernels.panels import Panels
 from .._kernels.store import PRODUCTS
 from .._runtime.blocks import fitting_blocks
 from .._stores import moments
-from .._stores.fills import pack
+from .._stores.bits import pack
 from .._stores.moments import DenseMoment, Moment, Parts, SketchedMoment, sketch_of
 
 # The first estimate has no weights, so it takes no entry as farther out than this.

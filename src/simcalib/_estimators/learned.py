@@ -44,6 +44,7 @@ class FillingEncoder:
     estimator: Learned
     metric: Metric
     store: Store  # that the estimator consults
+    keeps_norms: bool = False
 
     def for_store(self, table: Table, rows: slice, n_threads: int) -> Encoded:
         block = self.metric.place(table, rows)
@@ -54,5 +55,7 @@ class FillingEncoder:
             is_void |= ~(np.abs(block) > 0).any(axis=1)
         block[is_void] = 0
         deviations = self.estimator.filler(self.store, self.metric, n_threads).fill(block)
-        deviations *= self.metric.kernel.normalize(block)[:, None]
-        return Encoded(block, n_observed, gaps, np.einsum("ij,ij->i", deviations, deviations))
+        norms = self.metric.normalize(block)
+        deviations *= norms[:, :1]
+        doubts = np.einsum("ij,ij->i", deviations, deviations)
+        return Encoded(block, n_observed, gaps, doubts, norms if self.keeps_norms else None)

@@ -1,14 +1,19 @@
 """The estimator "masked": the raw score over the features that both rows have."""
 
+from typing import Self
+
 from .._kernels.estimator import KeepsGaps
 from .._metrics.base import Metric
 from .._stores.base import Store
-from .base import Estimator
+from .base import Change, Estimator
 
 
 class Masked(Estimator):
     name = "masked"
     takes_gaps = True
+
+    def update(self, store: Store, change: Change | None, n_threads: int) -> Self:
+        return self
 
     def kernel(self, store: Store, metric: Metric) -> KeepsGaps:
         return KeepsGaps(metric.pairwise_source if store.has_gaps else metric.masked_source)

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from .._inputs.table import Table
 from .._io.container import require, saved_panels
 from .._kernels import Floats, Reports
 from .._kernels.eigen_solver import EigenSolver
@@ -17,8 +18,8 @@ from .._metrics.base import Metric
 from .._runtime.blocks import BLOCK_WORK
 from .._runtime.interrupts import interruptibly
 from .._solvers.settings import SolverSettings, check_solver, solve_by_krylov
-from .._stores.base import Store
-from .base import Estimator, State, draw_sample
+from .._stores.base import MemoryStore, Store
+from .base import Change, Estimator, State, draw_sample
 from .candidates import Candidates
 from .options import Options
 
@@ -45,36 +46,46 @@ class Projection(Estimator):
     def fit(
         cls, store: Store, options: Options, n_threads: int, gram: Floats | None = None
     ) -> Self:
-        _check_size(options, store.shape)
         sample = draw_sample(store, options.sample, np.random.default_rng(options.seed))
         rows = sample or store
         settings = rows.resolve_solver(options.settings, n_threads)
         if settings.is_krylov:
             return cls(options, settings, sample=sample)
-        if sample or store.shape[1] ** 2 > store.kernel.n_items:
+        n_live_items = store.kernel.n_items * store.n_live // store.shape[0]
+        if sample or store.shape[1] ** 2 > n_live_items:
             gram = None
         elif gram is None:
             gram = store.gram()
         solver = settings.eigen_solver(*rows.eigenbasis(gram))
         return cls(options, settings, solver, gram, sample=sample)
 
-    def update(self, store: Store, added: Store, n_threads: int) -> Self:
-        gram = None if self.gram is None else self.gram + added.gram()
+    def with_rows(
+        self, old: Store, metric: Metric, table: Table, n_threads: int
+    ) -> tuple[MemoryStore, Self]:
+        _check_size(self.options, (old.n_live + table.n_rows, old.shape[1]))
+        return super().with_rows(old, metric, table, n_threads)
+
+    def update(self, store: Store, change: Change | None, n_threads: int) -> Self:
+        gram = None
+        if self.gram is not None and change is not None:
+            added, removed = (store.subset(ids).gram() if len(ids) else 0 for ids in change)
+            gram = self.gram + added - removed
         return self.fit(store, self.options, n_threads, gram)
 
     def kernel(self, store: Store, metric: Metric) -> EstimatorKernel:
-        rows = (self.sample or store).kernel
+        store, solver = self.sample or store, self.eigen_solver
+        if solver is not None and solver.basis.shape[1] == store.shape[1]:
+            return FusedProjection((store if store.is_dense else store.settled).kernel, solver)
+        rows = store.settled.kernel
         solve: Solve
-        if self.eigen_solver is None:
+        if solver is None:
             krylov = self.settings.krylov_solver(rows)
             solve = partial(solve_by_krylov, krylov)
             work = krylov.work_per_query
-        elif self.eigen_solver.basis.shape[1] == rows.shape[1]:
-            return FusedProjection(rows, self.eigen_solver)
         else:
-            require(self.eigen_solver.basis.shape[1] == rows.shape[0], "basis")
-            solve = partial(_solve_among_rows, self.eigen_solver, rows)
-            work = 2 * rows.scan_work + 4 * self.eigen_solver.basis.scan_work
+            require(solver.basis.shape[1] == rows.shape[0], "basis")
+            solve = partial(_solve_among_rows, solver, rows)
+            work = 2 * rows.scan_work + 4 * solver.basis.scan_work
         return CallsPython(partial(_embed_by_stages, rows, solve), work, 2 * rows.shape[0])
 
     def state(self) -> State:

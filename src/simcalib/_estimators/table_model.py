@@ -11,7 +11,8 @@ from .._kernels import Array, DType, Floats, Ids, Mask
 from .._kernels.filling import FARTHEST, FillKernel
 from .._kernels.panels import Panels
 from .._kernels.store import DISTANCES, PRODUCTS
-from .._stores.fills import pack
+from .._stores.base import Store
+from .._stores.bits import pack
 from .._stores.moments import Parts
 from .filler import N_NEIGHBORS, Filler, Neighbors
 
@@ -57,7 +58,7 @@ class Frame(NamedTuple):
 class Pool(NamedTuple):
     """Filled rows in the model's units, among which a row's neighbours are sought."""
 
-    ids: Ids  # among the candidates
+    ids: Ids  # their slots in the store
     rows: Panels
     gaps: Array  # packed
 
@@ -70,15 +71,33 @@ class Pool(NamedTuple):
         ids, gaps = np.r_[self.ids[kept], more.ids], np.r_[self.gaps[kept], more.gaps]
         return type(self)(ids, Panels.of(rows, self.rows.dtype), gaps)
 
+    def renumbered(self, slots: Ids) -> Self:
+        """As `Estimator.renumbered`."""
+        ids = new_numbers(self.ids, slots)
+        kept = np.flatnonzero(ids >= 0)
+        return type(self)(
+            ids[kept], Panels.of(self.rows.take(kept), self.rows.dtype), self.gaps[kept]
+        )
+
+    def for_search(self, store: Store | type[Store]) -> Self:
+        return self._replace(rows=store.for_search(self.rows))
+
     def state(self) -> Arrays:
         return {"pool": self.rows.data, "pool.ids": self.ids, "pool.gaps": self.gaps}
 
     @classmethod
-    def restore(cls, arrays: Arrays, d: int) -> Self:
+    def restore(cls, arrays: Arrays, n: int, d: int) -> Self:
         ids, gaps = arrays["pool.ids"], arrays["pool.gaps"]
         require(ids.ndim == 1 and ids.dtype == np.int64 and len(gaps) == len(ids), "pool")
-        require(np.isfinite(arrays["pool"]).all(), "pool")
+        require(np.isfinite(arrays["pool"]).all() and np.all((ids >= 0) & (ids < n)), "pool")
         return cls(ids, saved_panels(arrays, "pool", (len(ids), d)), gaps)
+
+
+def new_numbers(ids: Ids, slots: Ids) -> Ids:
+    """The position of each id among the slots, or -1."""
+    numbers = np.full(max(ids.max(initial=0), slots.max(initial=0)) + 1, -1)
+    numbers[slots] = np.arange(len(slots))
+    return numbers[ids]
 
 
 def no_gaps(d: int) -> Array:

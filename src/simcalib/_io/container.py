@@ -98,5 +98,5 @@ def require(holds: Any, part: str) -> None:
 def saved_panels(arrays: Arrays, name: str, shape: tuple[int, int]) -> Panels:
     panels = Panels(arrays[name], shape[0])
     n_used = shape[0] - (len(panels.data) - 1) * panels.data.shape[2]  # rows of the last panel
-    require(panels.shape == shape and n_used > 0 and not panels.data[-1, :, n_used:].any(), name)
+    require(panels.shape == shape and n_used > 0 and not panels.data[-1:, :, n_used:].any(), name)
     return panels

@@ -1,5 +1,6 @@
 """The labels of an index's rows and columns, as JSON and plain arrays."""
 
+import json
 import math
 from typing import Any, NamedTuple
 
@@ -11,12 +12,14 @@ from .._runtime.extras import import_extra
 
 class SavedLabels(NamedTuple):
     description: dict[str, Any]
-    values: Array | None  # if they make a plain array
+    values: Array | None  # themselves, or with a "count" in the description, as JSON in UTF-8
 
     @property
     def n_labels(self) -> int:
         if "range" in self.description:
             return len(range(*self.description["range"]))
+        if "count" in self.description:
+            return int(self.description["count"])
         return len(self.description["values"] if self.values is None else self.values)
 
 
@@ -47,7 +50,8 @@ def encode_labels(labels: Any) -> SavedLabels:
         return SavedLabels(description, labels.to_numpy())
     if labels.dtype == object and not isinstance(labels, pandas.MultiIndex):
         description["dtype"] = "object"
-    return SavedLabels(description | {"values": to_json(tuple(labels))}, None)
+    text = json.dumps(to_json(tuple(labels)), allow_nan=False).encode()
+    return SavedLabels(description | {"count": len(labels)}, np.frombuffer(text, np.uint8))
 
 
 def decode_labels(saved: SavedLabels) -> Any:
@@ -56,7 +60,10 @@ def decode_labels(saved: SavedLabels) -> Any:
     names = list(from_json(description["names"]))
     if "range" in description:
         return pandas.RangeIndex(*description["range"], name=names[0])
-    items = list(from_json(description["values"])) if values is None else values
+    items: Any = values
+    if values is None or "count" in description:
+        listed = description["values"] if values is None else json.loads(values.tobytes())
+        items = list(from_json(listed))
     dtype = description.get("dtype")
     if dtype is None and all(isinstance(item, tuple) and len(item) == len(names) for item in items):
         return pandas.MultiIndex.from_tuples(items, names=names)

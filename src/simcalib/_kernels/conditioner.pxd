@@ -4,12 +4,13 @@ from .conditional cimport Mask, Model, Posterior
 from .estimator cimport Block, EstimatorKernel
 from .native cimport SC_COLUMNS, sc_hit, sc_matrix, sc_panels, sc_source
 from .panels cimport Panels
+from .store cimport StoreKernel
 
 
 # For each query, its n_neighbors + 1 nearest rows, nearest first. An id of -1 is a row of zeros.
 cdef struct Neighbors:
     const sc_hit *hits
-    const sc_panels *rows
+    const sc_panels *rows  # as many as it takes to hold them in turn
 
 
 # What a caller may want besides the vectors, or NULL. The caller clears them.
@@ -21,7 +22,7 @@ cdef struct Outputs:
 cdef class Conditioner(EstimatorKernel):
     cdef tuple owned  # what the model points to
     cdef Model model
-    cdef Panels pool
+    cdef StoreKernel pool
     cdef sc_source pool_source
     cdef double neighbor_weight, rounding
 

@@ -44,11 +44,13 @@ cdef class Conditioner(EstimatorKernel):
 
     def __cinit__(
         self, parts not None, unsigned char n_neighbors, double neighbor_weight, double eps,
-        Panels pool, *more,
+        StoreKernel pool, *more,
     ):
         diagonal, factors, dense = self.owned = tuple(parts)
         cdef Py_ssize_t d = diagonal.size
-        if pool is not None and not (pool.rows.n_features == d and pool.rows.n_rows):
+        if pool is not None and not (
+            pool.panels != NULL and pool.rows.n_features == d and pool.rows.n_rows
+        ):
             raise ValueError("the neighbours' rows do not match the model")
         self.pool = pool
         self.model.n_features = self.n_features = d
@@ -112,7 +114,7 @@ cdef class Conditioner(EstimatorKernel):
         cdef const double *queries = self.pool_queries(block, <double *>(hits + block.count * k))
         cdef sc_sweep sweep = self.pool.sweep(self.pool_source, queries, block.count)
         self.pool.find_best(sweep, hits, k, block.team)
-        return self.condition_all(block, Neighbors(hits, &self.pool.rows), none)
+        return self.condition_all(block, Neighbors(hits, self.pool.panels), none)
 
     def run(self, queries, neighbors, int n_threads, *, variances=None, covariance=None):
         """Overwrite the queries with their vectors. `neighbors` is the ids of each one's nearest
@@ -161,9 +163,9 @@ cdef class Conditioner(EstimatorKernel):
         cdef double *cursor = notes + 2 * self.n_features
         cdef sc_matrix vectors = take_vectors(&self.model, &cursor)
         if self.model.n_neighbors and neighbors.rows.itemsize == 4:
-            gather(<const float *>neighbors.rows.data, neighbors.hits, &self.model, vectors)
+            gather(<const float *>NULL, neighbors, &self.model, vectors)
         elif self.model.n_neighbors:
-            gather(<const double *>neighbors.rows.data, neighbors.hits, &self.model, vectors)
+            gather(<const double *>NULL, neighbors, &self.model, vectors)
         self.set_vectors(query, mask, neighbors.hits, vectors, notes)
         cdef Posterior posterior = condition(&self.model, mask, vectors, cursor, in_float64)
         scale[0] = self.finish(query, posterior, notes)
@@ -171,7 +173,7 @@ cdef class Conditioner(EstimatorKernel):
 
 
 cdef void gather(
-    const floating *panels, const sc_hit *hits, const Model *model, sc_matrix vectors
+    const floating *of_type, Neighbors neighbors, const Model *model, sc_matrix vectors
 ) noexcept nogil:
     """The neighbours' rows become the columns after the factors. Reading those of a panel of
     columns in step keeps many cache misses in flight."""
@@ -180,13 +182,18 @@ cdef void gather(
     cdef const floating *tops[SC_COLUMNS]
     cdef double[SC_COLUMNS] is_found
     cdef double *top
+    cdef const sc_panels *part
     while first < vectors.n_columns:
         width = panel_width(vectors, first)
         for i in range(width):
-            row = hits[first - model.n_factors + i].id
+            row = neighbors.hits[first - model.n_factors + i].id
             is_found[i] = row >= 0
             row = max(row, 0)
-            tops[i] = panels + (row - row % lanes) * d + row % lanes
+            part = neighbors.rows
+            while row >= part.n_rows:
+                row -= part.n_rows
+                part += 1
+            tops[i] = <const floating *>part.data + (row - row % lanes) * d + row % lanes
         top = sc_item(vectors, 0, first)
         for j in range(d):
             for i in range(width):

@@ -3,8 +3,9 @@
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
+from .arrays cimport matrix_data
 from .conditioner cimport MAX_NEIGHBORS
-from .native cimport sc_panels, screen_workspace
+from .native cimport sc_filter, sc_panels, screen_workspace
 from .parallel cimport Team
 from .pipeline cimport Pipeline, Results
 from .reports cimport INFINITE, MISUSED
@@ -31,19 +32,24 @@ cdef struct Handle:
     void *itself  # a copy of these bytes, as by pickling, is then told from the original
     void *pipeline
     Py_ssize_t max_k
+    sc_filter filter
+    const int64_t *names
 
 
-def handle_of(Pipeline pipeline not None, Py_ssize_t max_k):
+def handle_of(Pipeline pipeline not None, Py_ssize_t max_k, sieve=None, names=None):
     """A handle's bytes, in a read-only array that keeps the pipeline alive, and the float64 items
-    of workspace that it needs."""
+    of workspace that it needs. `names` has what to call each row, in place of its number."""
     if pipeline.calls_python or pipeline.store.allocates:
         raise ValueError('numba needs dense candidates in memory, and not solver "cg" or "taylor"')
     cdef cnp.npy_intp size = sizeof(Handle)
     cdef cnp.ndarray memory = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
     cdef Handle *handle = <Handle *>cnp.PyArray_DATA(memory)
-    handle[0] = Handle(handle, <void *>pipeline, max_k)
+    handle[0] = Handle(handle, <void *>pipeline, max_k, pipeline.filter_of(sieve, 1), NULL)
+    if names is not None:
+        n_rows = pipeline.store.rows.n_rows
+        handle.names = <int64_t *>matrix_data(names.reshape(1, -1), cnp.NPY_INT64, 1, n_rows)
     array = cnp.PyArray_SimpleNewFromData(1, &size, cnp.NPY_UINT8, handle)
-    cnp.set_array_base(array, (memory, pipeline))
+    cnp.set_array_base(array, (memory, pipeline, sieve, names))
     array.flags.writeable = False
     return array, count_query_items(pipeline, max_k) + count_team_items(pipeline, max_k)
 
@@ -94,9 +100,12 @@ cdef Py_ssize_t run_query(
     if n_ids == -1 and not (<Pipeline>handle.pipeline).embeds:
         return refuse(NO_EMBEDDING)
 
-    cdef Results results = Results(out, out_itemsize, ids, max(n_ids, 0))
+    cdef Results results = Results(out, out_itemsize, ids, max(n_ids, 0), handle.filter)
     cdef int status = (<Pipeline>handle.pipeline).answer_one(
         query, query_itemsize, workspace, results, Team(1, workspace + n_items)
     )
+    cdef Py_ssize_t i
+    for i in range(0 if handle.names == NULL else n_ids):
+        ids[i] = -1 if ids[i] < 0 else handle.names[ids[i]]
     # No thread of a prange holds the GIL. An error there would cost the other queries their turn.
     return INFINITE_QUERY if status == INFINITE and PyGILState_Check() else status

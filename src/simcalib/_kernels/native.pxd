@@ -1,4 +1,5 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memset
 
 
 cdef extern from "top_k.h" nogil:
@@ -9,6 +10,16 @@ cdef extern from "top_k.h" nogil:
     void sc_clear_hits(sc_hit *hits, Py_ssize_t count)
     void sc_offer_hit(sc_hit *heap, Py_ssize_t k, sc_hit hit)
     void sc_sort_hits(sc_hit *heap, Py_ssize_t k)
+
+
+cdef extern from "filter.h" nogil:
+    ctypedef struct sc_filter:
+        const uint8_t *hidden
+        const int64_t *starts
+        const int64_t *excluded
+        const int64_t *places
+
+    int64_t sc_row_of_id(const sc_filter *filter, int64_t id)
 
 
 cdef extern from "narrow.h" nogil:
@@ -60,8 +71,19 @@ cdef extern from "sweep.h" nogil:
     ctypedef enum sc_sink:
         SC_STORE
         SC_TOP_K
+        SC_WITHIN
         SC_COMBINE
         SC_COMBINE_PRECISELY
+
+    ctypedef struct sc_match:
+        double value
+        int64_t vector
+        int64_t row
+
+    ctypedef struct sc_matches:
+        sc_match *items
+        int64_t room
+        int64_t count
 
     ctypedef struct sc_sweep:
         sc_panels rows
@@ -73,9 +95,16 @@ cdef extern from "sweep.h" nogil:
         Py_ssize_t values_stride
         sc_hit *hits
         Py_ssize_t k
+        sc_matches *matches
+        double floor
         double *sums
-        const uint8_t *hidden
+        bint resumes
+        sc_filter filter
+        Py_ssize_t first_row
+        Py_ssize_t first_vector
         const sc_narrow *narrow
+
+    bint sc_is_search(sc_sink sink)
 
 
 cdef extern from "cholesky.h" nogil:
@@ -144,6 +173,11 @@ cdef void (*run_screened)(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *) noex
 cdef inline sc_sweep sweep_of(
     const sc_panels *rows, sc_source source, const double *vectors, Py_ssize_t n_vectors
 ) noexcept nogil:
-    return sc_sweep(
-        rows[0], source, SC_STORE, vectors, n_vectors, NULL, 0, NULL, 0, NULL, NULL, NULL
-    )
+    cdef sc_sweep sweep
+    memset(&sweep, 0, sizeof(sweep))
+    sweep.rows = rows[0]
+    sweep.source = source
+    sweep.sink = SC_STORE
+    sweep.vectors = vectors
+    sweep.n_vectors = n_vectors
+    return sweep

@@ -37,6 +37,7 @@ cdef class Panels(StoreKernel):
         self.rows = sc_panels(
             cnp.PyArray_DATA(data), n_rows, data.shape[1], cnp.PyArray_ITEMSIZE(data)
         )
+        self.panels = &self.rows
         self.scan_work = self.n_items = n_rows * data.shape[1]
         self.scan_dtype = data.dtype
         self.hide(hidden)
@@ -58,6 +59,10 @@ cdef class Panels(StoreKernel):
         panels = Panels.zeros(*rows.shape, dtype)
         panels.write(0, np.ascontiguousarray(rows, np.float64))
         return panels
+
+    def hiding(self, hidden):
+        """The same rows, not copied, with these hidden instead."""
+        return Panels(self.data, self.rows.n_rows, hidden)
 
     def __reduce__(self):
         return _aligned_copy, (self.data, self.rows.n_rows, self.hidden)

@@ -3,7 +3,9 @@ from libc.stdint cimport int64_t
 
 from .estimator cimport Block, EstimatorKernel
 from .metric cimport MetricKernel
+from .native cimport sc_filter
 from .parallel cimport Team
+from .sieve cimport Sieve
 from .store cimport StoreKernel
 
 
@@ -13,6 +15,7 @@ cdef struct Results:
     int itemsize
     int64_t *ids
     Py_ssize_t k
+    sc_filter filter
 
 
 @cython.final
@@ -23,6 +26,7 @@ cdef class Pipeline:
     cdef readonly bint calls_python, embeds
 
     cdef Py_ssize_t scratch_items(self, Py_ssize_t k) noexcept nogil
+    cdef sc_filter filter_of(self, Sieve sieve, Py_ssize_t n_queries) except *
     cdef int answer(self, Block block, Results results) except -1 nogil
     cdef int answer_one(
         self, const void *query, int itemsize, double *memory, Results results, Team team

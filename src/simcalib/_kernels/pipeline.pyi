@@ -1,6 +1,7 @@
 from . import Array, Floats, Ids, Reports
 from .estimator import EstimatorKernel
 from .metric import MetricKernel
+from .sieve import Sieve
 from .store import StoreKernel
 
 class Pipeline:
@@ -13,6 +14,13 @@ class Pipeline:
         self, metric: MetricKernel, estimator: EstimatorKernel, store: StoreKernel
     ) -> None: ...
     def run(
-        self, queries: Floats, n_threads: int, scores: Array | None = None, ids: Ids | None = None
+        self,
+        queries: Floats,
+        n_threads: int,
+        scores: Array | None = None,
+        ids: Ids | None = None,
+        sieve: Sieve | None = None,
     ) -> Reports: ...
-    def run_plain(self, query: object, k: int, n_threads: int) -> tuple[Array, Ids] | None: ...
+    def run_plain(
+        self, query: object, k: int, n_threads: int, sieve: Sieve | None = None
+    ) -> tuple[Array, Ids] | None: ...

@@ -35,6 +35,11 @@ cdef class Pipeline:
         """For each query: its place and the estimator's scratch, and then in their stead k hits."""
         return max(1 + self.estimator.scratch_items, 2 * k)
 
+    cdef sc_filter filter_of(self, Sieve sieve, Py_ssize_t n_queries) except *:
+        if sieve is None:
+            return self.store.filter
+        return sieve.over(self.store.filter, self.store.rows.n_rows, n_queries)
+
     cdef int answer(self, Block block, Results results) except -1 nogil:
         self.encode_and_embed(block)
         if results.k == 0:
@@ -43,6 +48,7 @@ cdef class Pipeline:
         if results.ids == NULL:
             self.store.store_values(sweep, results.scores, block.team)
         else:
+            sweep.filter = results.filter
             self.store.find_best(sweep, <sc_hit *>block.scratch, results.k, block.team)
             write_hits(block, results, 0 if self.metric.is_scale_free else -INFINITY)
         self.metric.to_scores(results.scores, block.count * results.k, results.itemsize)
@@ -99,10 +105,12 @@ cdef class Pipeline:
             set_score(results, j, memory[j] if j < d else 1, report.status)
         return report.status
 
-    def run(self, cnp.ndarray queries not None, int n_threads, scores=None, ids=None):
+    def run(self, cnp.ndarray queries not None, int n_threads, scores=None, ids=None, sieve=None):
         """Overwrite the queries with their vectors, fill the results given, and return reports."""
         cdef Py_ssize_t m = len(queries), n = self.store.rows.n_rows
-        cdef Results results = Results(NULL, self.store.rows.itemsize, NULL, 0)
+        cdef Results results = Results(
+            NULL, self.store.rows.itemsize, NULL, 0, self.filter_of(sieve, m)
+        )
         if scores is not None:
             results.k = n if ids is None else ids.shape[1]
             results.scores = output_data(scores, self.store.dtype.num, m, results.k)
@@ -117,7 +125,7 @@ cdef class Pipeline:
             self.answer(block, results)
         return arrays[1]
 
-    def run_plain(self, query, Py_ssize_t k, int n_threads):
+    def run_plain(self, query, Py_ssize_t k, int n_threads, sieve=None):
         """The scores and ids, or with k = 0 the vector, for one float array that needs no Python
         to read it. None if it is anything else, or calls for a warning or an error."""
         if self.calls_python or type(query) is not cnp.ndarray:
@@ -139,7 +147,9 @@ cdef class Pipeline:
         cdef cnp.ndarray scores = cnp.PyArray_EMPTY(ndim, &shape[2 - ndim], score_type, 0)
         cdef cnp.ndarray ids = cnp.PyArray_EMPTY(ndim, &shape[2 - ndim], cnp.NPY_INT64, 0)
         cdef cnp.ndarray memory = new_matrix(cnp.NPY_DOUBLE, 1, d + self.scratch_items(k))
-        cdef Results results = Results(scores.data, itemsize, <int64_t *>ids.data, k)
+        cdef Results results = Results(
+            scores.data, itemsize, <int64_t *>ids.data, k, self.filter_of(sieve, 1)
+        )
         with nogil:
             status = self.answer_one(
                 given.data, cnp.PyArray_ITEMSIZE(given), <double *>memory.data, results,

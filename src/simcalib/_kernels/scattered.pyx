@@ -4,12 +4,14 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
+from libc.string cimport memcpy
 
 from .native cimport (
-    SC_COMBINE, SC_COMBINE_PRECISELY, SC_GIVEN, SC_STORE, SC_TOP_K, sc_clear_hits, sc_hit,
-    sc_offer_hit, sc_panels, sc_sweep,
+    SC_COMBINE, SC_COMBINE_PRECISELY, SC_GIVEN, SC_STORE, SC_TOP_K, SC_WITHIN, sc_clear_hits,
+    sc_hit, sc_match, sc_offer_hit, sc_panels, sc_sweep,
 )
 from .parallel cimport Team
+from .sieve cimport copy_of
 from .store cimport StoreKernel
 
 cnp.import_array()
@@ -18,8 +20,8 @@ cnp.import_array()
 @cython.final
 cdef class Scattered(StoreKernel):
     """`blocks.map(function, *arguments)` gives function(kernel, *arguments) for each block, and
-    `blocks.total` their sum. `blocks.starts` numbers their first rows, and `blocks.hidden` joins
-    their hidden rows."""
+    `blocks.total` their sum. `blocks.search` gives it the block's share of a sieve too.
+    `blocks.starts` numbers their first rows, and `blocks.hidden` joins their hidden rows."""
 
     cdef object blocks
 
@@ -44,6 +46,7 @@ cdef class Scattered(StoreKernel):
         if sweep.source == SC_GIVEN:
             raise NotImplementedError("scattered rows cannot take given values")
         arguments = view(<void *>sweep.vectors, 8, m, d).copy(), sweep.source
+        sieve = copy_of(sweep.filter, self.rows.n_rows, m)
         if sweep.sink == SC_STORE:
             values = view(sweep.values, sweep.rows.itemsize, m, self.rows.n_rows)
             np.concatenate(self.blocks.map(_score, *arguments), axis=1, out=values)
@@ -51,11 +54,22 @@ cdef class Scattered(StoreKernel):
             view(sweep.sums, 8, m, d)[:] = self.blocks.total(_combine, *arguments)
         elif sweep.sink == SC_TOP_K:
             sc_clear_hits(sweep.hits, m * sweep.k)
-            found = self.blocks.map(_top_k, *arguments, sweep.k)
+            found = self.blocks.search(_top_k, sieve, *arguments, sweep.k)
             for start, (scores, ids) in zip(self.blocks.starts, found):
                 for q in range(m):
                     for score, row in zip(scores[q].tolist(), (ids[q] + start).tolist()):
                         sc_offer_hit(sweep.hits + q * sweep.k, sweep.k, sc_hit(score, row))
+        elif sweep.sink == SC_WITHIN:
+            found = self.blocks.search(_within, sieve, *arguments, sweep.floor, sweep.matches.room)
+            for start, (matches, count) in zip(self.blocks.starts, found):
+                matches = matches[:max(0, sweep.matches.room - sweep.matches.count)].copy()
+                matches["row"] += start
+                if len(matches):
+                    memcpy(
+                        sweep.matches.items + sweep.matches.count, cnp.PyArray_DATA(matches),
+                        len(matches) * sizeof(sc_match),
+                    )
+                sweep.matches.count += count
         else:
             raise NotImplementedError("scattered rows cannot feed this sink")
         return 0
@@ -77,5 +91,10 @@ def _combine(block, vectors, source):
     return block.combine(np.array(vectors), source, 1)
 
 
-def _top_k(block, vectors, source, k):
-    return block.top_k(np.array(vectors), source, min(k, block.shape[0]), 1)
+def _top_k(block, sieve, vectors, source, k):
+    return block.top_k(np.array(vectors), source, min(k, block.shape[0]), 1, sieve)
+
+
+def _within(block, sieve, vectors, source, floor, room):
+    room = min(room, len(vectors) * block.shape[0])
+    return block.within(np.array(vectors), source, floor, room, 1, sieve)

@@ -11,7 +11,8 @@ from libc.stdint cimport uint8_t
 
 from .arrays cimport matrix_data, output_data
 from .native cimport (
-    SC_BLOCK_ROWS, SC_MOST_NARROW_FEATURES, SC_TOP_K, quantize, sc_block_bytes, sc_narrow, sc_sweep,
+    SC_BLOCK_ROWS, SC_MOST_NARROW_FEATURES, quantize, sc_block_bytes, sc_is_search, sc_narrow,
+    sc_sweep,
 )
 from .panels cimport Panels
 from .parallel cimport Team
@@ -63,11 +64,15 @@ cdef class ScreenedPanels(Panels):
         with nogil:
             quantize(&self.rows, &self.narrow, first, end)
 
+    def hiding(self, hidden):
+        copy = self.blocks, self.frame, self.narrow.is_forced
+        return ScreenedPanels(self.data, self.rows.n_rows, hidden, *copy)
+
     def __reduce__(self):
         return _unpickled, (Panels.__reduce__(self), self.blocks, self.frame)
 
     cdef int scan(self, sc_sweep sweep, Team team) except -1 nogil:
-        if sweep.sink == SC_TOP_K:
+        if sc_is_search(sweep.sink):
             sweep.narrow = &self.narrow
         return sweep_panels(&sweep, team)
 

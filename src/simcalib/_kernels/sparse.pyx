@@ -80,6 +80,9 @@ cdef class SparseRows(StoreKernel):
     cdef int scan(self, sc_sweep sweep, Team team) except -1 nogil:
         if sweep.source == SC_PAIRWISE_DISTANCES:
             raise NotImplementedError("sparse rows have no such source")
+        if sweep.sink in (SC_COMBINE, SC_COMBINE_PRECISELY):
+            if sweep.resumes or sweep.filter.hidden != NULL:
+                raise NotImplementedError("sparse rows are combined all together, or not at all")
         cdef sc_panels no_features = sc_panels(NULL, 0, 0, sweep.rows.itemsize)
         cdef Py_ssize_t n_tasks = (sweep.n_vectors + SC_SPARSE_LANES - 1) // SC_SPARSE_LANES
         cdef double work = 8.0 * (self.n_items + self.rows.n_features) * sweep.n_vectors

@@ -2,6 +2,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import Array, DType, Floats, Ids
+from .sieve import Sieve
 
 PRODUCTS: int
 MASKED_COSINES: int
@@ -11,6 +12,7 @@ PAIRWISE_PRODUCTS: int
 PAIRWISE_DISTANCES: int
 PAIRWISE_CORRELATIONS: int
 GIVEN: int
+MATCH: DType
 
 class StoreKernel:
     shape: tuple[int, int]
@@ -24,5 +26,16 @@ class StoreKernel:
         self, vectors: Floats, source: int, out: Array, n_threads: int, n_rows: int | None = None
     ) -> None: ...
     def combine(self, vectors: Floats, source: int, n_threads: int) -> Floats: ...
-    def top_k(self, vectors: Floats, source: int, k: int, n_threads: int) -> tuple[Array, Ids]: ...
+    def top_k(
+        self, vectors: Floats, source: int, k: int, n_threads: int, sieve: Sieve | None = None
+    ) -> tuple[Array, Ids]: ...
+    def within(
+        self,
+        vectors: Floats,
+        source: int,
+        floor: float,
+        room: int,
+        n_threads: int,
+        sieve: Sieve | None = None,
+    ) -> tuple[Array, int]: ...
     def total(self, function: Callable[..., Floats], *arguments: Any) -> Floats: ...

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from libc.stdint cimport UINT32_MAX, uint64_t
+from libc.math cimport INFINITY
+from libc.stdint cimport UINT32_MAX, int64_t, uint8_t, uint64_t
 
 from .arrays cimport matrix_data, new_matrix, output_data
 from .native cimport (
-    SC_COMBINE, SC_COMBINE_PRECISELY, SC_STORE, SC_TOP_K, sc_rank, sc_sort_hits, sc_values,
-    sweep_of,
+    SC_COMBINE, SC_COMBINE_PRECISELY, SC_STORE, SC_TOP_K, SC_WITHIN, sc_match, sc_matches, sc_rank,
+    sc_row_of_id, sc_sort_hits, sc_values, sweep_of,
 )
 from .parallel cimport allocate, release, run_tasks, threads_worth_using
 from .sweeps cimport some_vectors
@@ -24,6 +25,8 @@ PAIRWISE_DISTANCES = sc_source.SC_PAIRWISE_DISTANCES
 PAIRWISE_CORRELATIONS = sc_source.SC_PAIRWISE_CORRELATIONS
 GIVEN = sc_source.SC_GIVEN
 
+MATCH = np.dtype([("value", "f8"), ("vector", "i8"), ("row", "i8")])
+
 cdef enum:
     # A heap is the faster up to this k, and while it keeps at most one in this many rows.
     SMALL_K = 48
@@ -31,10 +34,14 @@ cdef enum:
     # Otherwise a thread sorts the values of this many vectors at a time.
     RANKED_VECTORS = 32
     SORT_WORK = 200  # for each value, in multiply-adds
+    # What the screen sizes its lists for.
+    EXPECTED_MATCHES = 16
 
 
 cdef struct Ranking:
     sc_values values  # of the first vector
+    sc_filter filter
+    Py_ssize_t first_vector
     sc_hit *hits
     Py_ssize_t k
     uint64_t *scratch
@@ -46,7 +53,7 @@ cdef class StoreKernel:
             self.hidden = np.require(hidden, np.uint8, "C")
             if np.shape(hidden) != ((self.rows.n_rows + 7) // 8,):
                 raise ValueError("the hidden rows do not match the rows")
-            self.hidden_bits = <uint8_t *>cnp.PyArray_DATA(self.hidden)
+            self.filter.hidden = <uint8_t *>cnp.PyArray_DATA(self.hidden)
 
     cdef int scan(self, sc_sweep sweep, Team team) except -1 nogil:
         """Send each vector's value for each row to the sweep's sink."""
@@ -65,7 +72,9 @@ cdef class StoreKernel:
 
     cdef sc_sweep sweep(self, sc_source source, const double *vectors, Py_ssize_t m) noexcept nogil:
         """Every scan starts here, and then gets a sink."""
-        return sweep_of(&self.rows, source, vectors, m)
+        cdef sc_sweep sweep = sweep_of(&self.rows, source, vectors, m)
+        sweep.filter = self.filter
+        return sweep
 
     cdef int store_values(self, sc_sweep sweep, void *values, Team team) except -1 nogil:
         sweep.sink = SC_STORE
@@ -84,15 +93,16 @@ cdef class StoreKernel:
         """Each vector's k hits, best first, with the id -1 where rows ran out. k >= 1."""
         cdef Py_ssize_t n = self.rows.n_rows, q
         if k > max(<Py_ssize_t>SMALL_K, n // ROWS_PER_HIT) and 0 < n <= UINT32_MAX:
-            if team.workspace == NULL:
+            if team.workspace == NULL and sweep.filter.places == NULL:
                 return self.rank_all(sweep, hits, k, team)
         sweep.sink = SC_TOP_K
         sweep.hits = hits
         sweep.k = k
-        sweep.hidden = self.hidden_bits
         self.scan(sweep, team)
         for q in range(sweep.n_vectors):
             sc_sort_hits(hits + q * k, k)
+        for q in range(sweep.n_vectors * k):
+            hits[q].id = sc_row_of_id(&sweep.filter, hits[q].id)
         return 0
 
     cdef int rank_all(self, sc_sweep sweep, sc_hit *hits, Py_ssize_t k, Team team) except -1 nogil:
@@ -103,11 +113,12 @@ cdef class StoreKernel:
             n * (2 * n_threads * sizeof(uint64_t) + size * sweep.rows.itemsize)
         )
         cdef void *items = scratch + 2 * n_threads * n
-        cdef sc_values values = sc_values(items, n, sweep.rows.itemsize, self.hidden_bits)
-        cdef Ranking ranking = Ranking(values, hits, k, scratch)
+        cdef sc_values values = sc_values(items, n, sweep.rows.itemsize, sweep.filter.hidden)
+        cdef Ranking ranking = Ranking(values, sweep.filter, 0, hits, k, scratch)
         try:
             while first < m:
                 self.store_values(some_vectors(sweep, first, size), items, team)
+                ranking.first_vector = first
                 ranking.hits = hits + first * k
                 run_tasks(rank_one, &ranking, min(size, m - first), n_threads)
                 first += size
@@ -115,12 +126,15 @@ cdef class StoreKernel:
             release(scratch)
         return 0
 
-    cdef sc_sweep checked(self, cnp.ndarray vectors, sc_source source) except *:
+    cdef sc_sweep checked(self, cnp.ndarray vectors, sc_source source, Sieve sieve=None) except *:
         if not 0 <= <int>source <= GIVEN:
             raise ValueError("unknown kind of score")
         cdef Py_ssize_t width = self.rows.n_rows if source == GIVEN else self.rows.n_features
         cdef void *items = matrix_data(vectors, cnp.NPY_DOUBLE, -1, width)
-        return self.sweep(source, <const double *>items, vectors.shape[0])
+        cdef sc_sweep sweep = self.sweep(source, <const double *>items, vectors.shape[0])
+        if sieve is not None:
+            sweep.filter = sieve.over(self.filter, self.rows.n_rows, sweep.n_vectors)
+        return sweep
 
     def score(self, vectors, source, cnp.ndarray out not None, int n_threads, n_rows=None):
         """Set out[q, i] to the score of vector q for row i, for the first n_rows at least."""
@@ -141,15 +155,29 @@ cdef class StoreKernel:
             self.combine_rows(sweep, <double *>cnp.PyArray_DATA(sums), True, Team(n_threads, NULL))
         return sums
 
-    def top_k(self, vectors, source, Py_ssize_t k, int n_threads):
+    def top_k(self, vectors, source, Py_ssize_t k, int n_threads, sieve=None):
         """The scores and ids of each vector's k best rows, best first and ties by lower id."""
-        cdef sc_sweep sweep = self.checked(vectors, source)
+        cdef sc_sweep sweep = self.checked(vectors, source, sieve)
         if not 1 <= k <= self.rows.n_rows:
             raise ValueError("k is out of range")
         cdef cnp.ndarray hits = new_matrix(cnp.NPY_INT64, sweep.n_vectors, 2 * k)
         with nogil:
             self.find_best(sweep, <sc_hit *>cnp.PyArray_DATA(hits), k, Team(n_threads, NULL))
         return hits.view(np.float64)[:, ::2].astype(self.dtype), hits[:, 1::2].copy()
+
+    def within(self, vectors, source, double floor, int64_t room, int n_threads, sieve=None):
+        """The values of at least `floor`, as MATCH records in any order, and how many there are.
+        If that is more than `room`, some of them."""
+        cdef sc_sweep sweep = self.checked(vectors, source, sieve)
+        cdef cnp.ndarray items = np.empty(room, MATCH)
+        cdef sc_matches matches = sc_matches(<sc_match *>cnp.PyArray_DATA(items), room, 0)
+        sweep.sink = SC_WITHIN
+        sweep.matches = &matches
+        sweep.floor = floor
+        sweep.k = EXPECTED_MATCHES
+        with nogil:
+            self.scan(sweep, Team(n_threads, NULL))
+        return items[:matches.count].copy(), matches.count
 
     def total(self, function, *arguments):
         """function(kernel, *arguments) for a function that is a sum over the rows in memory."""
@@ -161,4 +189,17 @@ cdef void rank_one(void *context, Py_ssize_t q, int thread) noexcept nogil:
     cdef sc_values values = ranking.values
     values.items = <const char *>values.items + q * values.count * values.itemsize
     cdef uint64_t *scratch = ranking.scratch + 2 * thread * values.count
+    if ranking.filter.starts != NULL:
+        strike_out(values, &ranking.filter, ranking.first_vector + q)
     sc_rank(values, ranking.hits + q * ranking.k, ranking.k, scratch)
+
+
+cdef void strike_out(sc_values values, const sc_filter *filter, Py_ssize_t vector) noexcept nogil:
+    cdef int64_t row
+    for row in filter.excluded[filter.starts[vector]:filter.starts[vector + 1]]:
+        if not 0 <= row < values.count:
+            continue
+        if values.itemsize == 4:
+            (<float *>values.items)[row] = -INFINITY
+        else:
+            (<double *>values.items)[row] = -INFINITY

@@ -1,8 +1,8 @@
 """Cuts a sweep into tasks for the threads: blocks of vectors times slices of the rows."""
 
 from .native cimport (
-    SC_COMBINE, SC_COMBINE_PRECISELY, SC_GIVEN, SC_LINE_BYTES, SC_STORE, SC_TOP_K, run_screened,
-    run_sweep, sc_hit, sc_offer_hit, screen_workspace, sweep_workspace,
+    SC_COMBINE, SC_COMBINE_PRECISELY, SC_GIVEN, SC_LINE_BYTES, SC_STORE, SC_TOP_K, SC_WITHIN,
+    run_screened, run_sweep, sc_hit, sc_offer_hit, screen_workspace, sweep_workspace,
 )
 from .parallel cimport allocate, release, run_tasks, threads_worth_using
 
@@ -37,7 +37,7 @@ cdef inline Py_ssize_t count_parts(Py_ssize_t count, Py_ssize_t size) noexcept n
 
 cdef Py_ssize_t count_result_bytes(const sc_sweep *sweep) except -1 nogil:
     """What a slice of the rows has to keep apart from the other slices."""
-    if sweep.sink == SC_STORE:
+    if sweep.sink in (SC_STORE, SC_WITHIN):
         return 0
     if sweep.sink == SC_TOP_K:
         return sweep.n_vectors * sweep.k * sizeof(sc_hit)
@@ -94,6 +94,7 @@ cdef int sweep_panels(const sc_sweep *sweep, Team team) except -1 nogil:
 cdef sc_sweep some_vectors(sc_sweep sweep, Py_ssize_t first, Py_ssize_t most) noexcept nogil:
     cdef Py_ssize_t n = sweep.rows.n_rows, d = sweep.rows.n_features
     sweep.n_vectors = min(most, sweep.n_vectors - first)
+    sweep.first_vector += first
     sweep.vectors += first * (n if sweep.source == SC_GIVEN else d)
     if sweep.sink == SC_STORE:
         sweep.values = <char *>sweep.values + first * sweep.values_stride * sweep.rows.itemsize
@@ -111,6 +112,7 @@ cdef void run_task(void *context, Py_ssize_t index, int thread) noexcept nogil:
     if slice_number > 0:
         part.hits = <sc_hit *>(plan.later_results + (slice_number - 1) * plan.result_bytes)
         part.sums = <double *>part.hits
+        part.resumes = False
     part = some_vectors(part, index // plan.n_slices * plan.block_size, plan.block_size)
     plan.run(
         &part,

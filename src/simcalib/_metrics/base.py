@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from .._inputs.scalars import check_real
+from .._inputs.scalars import check_flag, check_real
 from .._inputs.sparse import Csr
 from .._inputs.survey import Survey
 from .._inputs.table import Table
@@ -29,6 +29,7 @@ class Encoded(NamedTuple):
     n_observed: Array
     filled: Mask | None = None
     doubts: Floats | None = None  # each row's expected squared error
+    norms: Floats | None = None  # as from `Metric.normalize`, if the rows must be recoverable
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,7 @@ class Metric(ABC):
     columns: Floats | None = None  # the centres over the factors; a factor of 0 drops its column
     largest: float = UNLIMITED  # of a placed entry
     unit: float = 1.0  # of a length between placed rows
+    standardizes: bool = False
 
     @classmethod
     def fit(cls, found: Survey, standardize: bool, dtype: DType, is_dense: bool) -> Self:
@@ -58,7 +60,7 @@ class Metric(ABC):
                 f"standardize=True with metric {cls.name!r} would centre the sparse candidates; "
                 'pass them dense, or choose metric="euclidean", which needs no centring'
             )
-        return cls(np.array([found.means, standard_factors(found)]), largest)
+        return cls(np.array([found.means, standard_factors(found)]), largest, standardizes=True)
 
     @cached_property
     def kernel(self) -> MetricKernel:
@@ -103,8 +105,22 @@ class Metric(ABC):
         return rows if are_differences else rows + centres
 
     def for_store(self, table: Table, rows: slice, n_threads: int) -> Encoded:
-        block, reports = self.encode(table, rows)
-        return Encoded(block, reports["n_observed"])
+        keeps_norms = self.normalizes and self.standardizes
+        block, reports = self.encode(table, rows, normalize=not keeps_norms)
+        norms = self.normalize(block) if keeps_norms else None
+        return Encoded(block, reports["n_observed"], norms=norms)
+
+    def normalize(self, placed: Floats) -> Floats:
+        """In place. Gives each row's f and o, with which it becomes (row - o) f."""
+        origins = self._origins(placed)
+        return np.column_stack([self.kernel.normalize(placed), origins])
+
+    def _origins(self, placed: Floats) -> Floats:
+        return np.zeros(len(placed))
+
+    def least_value(self, threshold: float, dtype: DType) -> float:
+        """No lower value of a scan has a score that reaches the threshold."""
+        return threshold
 
     def encode_sparse(self, table: Table) -> Csr:
         """Rows that have the same values in a scan as encoded ones. The centres must be 0."""
@@ -140,6 +156,7 @@ class Metric(ABC):
 
     def state(self) -> dict[str, Any]:
         state: dict[str, Any] = {"largest": self.largest, "unit": self.unit}
+        state["standardize"] = self.standardizes
         return state if self.columns is None else state | {"placing": self.columns}
 
     @classmethod
@@ -149,7 +166,8 @@ class Metric(ABC):
             columns is None or (columns.shape == (2, d) and np.isfinite(columns).all()), "placing"
         )
         largest = check_real(state["largest"], "largest", 0, np.inf)
-        return cls(columns, largest, check_real(state["unit"], "unit", 0, np.inf))
+        unit = check_real(state["unit"], "unit", 0, np.inf)
+        return cls(columns, largest, unit, check_flag(state["standardize"], "standardize"))
 
 
 def standard_factors(found: Survey) -> Floats:

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._inputs.sparse import Csr
 from .._inputs.table import Table
+from .._kernels import Floats
 from .._kernels.metric import CorrelationKernel, segments_to_unit_length
 from .._kernels.store import PAIRWISE_CORRELATIONS
 from .base import Metric
@@ -14,6 +15,11 @@ class Correlation(Cosine):
     name = "correlation"
     kernel_type = CorrelationKernel
     masked_source = pairwise_source = PAIRWISE_CORRELATIONS
+
+    def _origins(self, placed: Floats) -> Floats:
+        kept = placed if self.columns is None else placed[:, self.columns[1] != 0]
+        counts = np.count_nonzero(~np.isnan(kept), axis=1, keepdims=True)
+        return np.asarray(np.nansum(kept / np.maximum(counts, 1), axis=1))
 
     def encode_sparse(self, table: Table) -> Csr:
         """Scaled as the centred rows would be. A query is centred, so their means drop out.

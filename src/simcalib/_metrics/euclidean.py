@@ -27,13 +27,22 @@ class Euclidean(Metric):
     def fit(cls, found: Survey, standardize: bool, dtype: DType, is_dense: bool) -> Self:
         largest = LARGEST[dtype.itemsize]
         if standardize:
-            return cls(np.array([found.medians, standard_factors(found)]), largest)
+            return cls(
+                np.array([found.medians, standard_factors(found)]), largest, standardizes=True
+            )
         # A power of two rounds nothing.
         varying = found.spreads[found.spreads > 0]
         exponent = np.median(np.frexp(varying)[1]) if len(varying) else 0
         unit = 2.0 ** int(np.clip(exponent, -MOST_EXPONENT, MOST_EXPONENT))
         largest = min(largest, float(np.finfo(dtype).max) / ROOM_FOR_SUMS / unit)
         return cls(np.array([found.medians, np.full(len(found.medians), 1 / unit)]), largest, unit)
+
+    def least_value(self, threshold: float, dtype: DType) -> float:
+        """With room for the rounding of the root."""
+        if threshold < 0:
+            return np.inf
+        length = threshold / self.unit * (1 + 4 * float(np.finfo(dtype).eps))
+        return -length * length
 
     def lift(self, rows: Floats) -> Floats:
         """<[q, 1], [p, -|p|^2 / 2]> = (|q|^2 - |q - p|^2) / 2."""

@@ -7,6 +7,7 @@ from .._estimators.masked import Masked
 from .._inputs.table import Table
 from .._kernels import Floats, Reports
 from .._kernels.reports import STATUS_CODES
+from .scores import live_scores
 from .snapshot import Snapshot
 
 
@@ -17,11 +18,8 @@ def distances_moved(snapshot: Snapshot, table: Table, n_threads: int) -> tuple[R
     moved = np.zeros(table.n_rows)
 
     def measure(rows: slice, vectors: Floats) -> None:
-        before, after = np.empty((2, len(vectors), store.shape[0]), store.dtype)
-        store.kernel.score(metric.encode(table, rows)[0], masked_source, before, n_threads)
-        store.kernel.score(vectors, snapshot.pipeline.estimator.source, after, n_threads)
-        metric.kernel.score(before)
-        metric.kernel.score(after)
+        before = live_scores(snapshot, metric.encode(table, rows)[0], masked_source, n_threads)
+        after = live_scores(snapshot, vectors, snapshot.pipeline.estimator.source, n_threads)
         np.subtract(after, before, out=after, where=np.isfinite(before))
         moved[rows] = np.linalg.norm(np.where(np.isfinite(before), after, 0), axis=1)
 

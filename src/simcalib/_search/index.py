@@ -11,22 +11,25 @@ from .._estimators import ESTIMATORS
 from .._estimators.candidates import Candidates
 from .._estimators.options import check_options
 from .._estimators.projection import Projection
-from .._inputs.ids import check_ids
 from .._inputs.scalars import check_choice, check_count, check_flag, check_threads
 from .._inputs.survey import warn_of_spreads
 from .._kernels import Array, DType, Ids
 from .._runtime.diagnostics import Diagnosis, diagnosis, warn_of, warn_of_empty_rows
-from . import saving
+from . import filters, matches, saving
 from .diagnose import distances_moved
-from .embedder import Embedder, Embeds
+from .embedder import Embedder
 from .fill import fill
+from .filters import Filter
 from .labels import RowLabels
-from .matrix import whole_matrix
+from .matches import MAX_RESULTS, Collector
+from .matrix import matrix_labels, whole_matrix
+from .roster import Roster
 from .scores import score_all
 from .snapshot import Snapshot, check_k, default_estimator
+from .writes import Writes
 
 
-class Index(Embeds):
+class Index(Writes):
     """Rows to search, for queries with missing values. The rows may have gaps too.
 
     Parameters
@@ -34,7 +37,7 @@ class Index(Embeds):
     candidates : array_like or sparse matrix of shape (n, d)
         One candidate a row. NaN marks a missing value; sparse rows must have none. The index keeps
         its own copy. A Dask array stays in its blocks, which are searched where they lie;
-        such an index has no `add`, `save` or `matrix`.
+        such an index cannot be written to, and has no `save` or `matrix`.
     estimator : {"local", "gaussian", "projection", "masked"}, optional
         ``"gaussian"`` infers the gaps from how the candidates' features vary together.
         ``"local"`` also draws on a row's neighbours, and usually has the best recall.
@@ -71,6 +74,9 @@ class Index(Embeds):
     standardize : bool
         Give each column a mean of 0 and a standard deviation of 1, as learned from the observed
         entries of `candidates`, in every row and query.
+    ids : array_like of shape (n,), optional
+        Unique strings or non-negative integers, which searches return and writes take. By default
+        they are row numbers, for a DataFrame too; pass ``ids=frame.index`` for its labels.
     narrow : bool
         Keep an 8-bit copy of dense candidates, where there are enough rows and columns for it to
         pay. `search` then reads the copy and only a few of the rows, with the same results. It
@@ -109,6 +115,7 @@ class Index(Embeds):
         *,
         metric: str = "cosine",
         standardize: bool = False,
+        ids: Any = None,
         narrow: bool = True,
         ridge: float | None = None,
         neighbor_weight: float | None = None,
@@ -119,6 +126,7 @@ class Index(Embeds):
         given = {"solver": solver, "tol": tol, "max_iter": max_iter, "sample": sample}
         weights = {"ridge": ridge, "neighbor_weight": neighbor_weight, "shrinkage": shrinkage}
         rows = Candidates.read(candidates, "candidates", dtype, metric, standardize, narrow)
+        roster = Roster.of(ids, rows.table.n_rows)
         if estimator is None:
             if rows.is_raw_cosine:  # the choice reads every row, so refuse what we can before it
                 Projection.check(check_options("projection", Projection.takes, 0, given, {}), rows)
@@ -126,7 +134,7 @@ class Index(Embeds):
         kind = ESTIMATORS[check_choice(estimator, "estimator", ESTIMATORS)]
         options = check_options(estimator, kind.takes, random_state, given, weights)
         kind.check(options, rows)
-        self._snapshot = Snapshot.build(rows, kind, options, self._threads())
+        self._snapshot = Snapshot.build(rows, kind, options, self._threads(), roster)
         if not (rows.standardize or rows.is_scale_free):
             warn_of_spreads(rows.survey, rows.table)
         warn_of_empty_rows(self._snapshot.store.empty_rows(), "candidates")
@@ -134,7 +142,17 @@ class Index(Embeds):
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of candidates and of features."""
-        return self._snapshot.store.shape
+        store = self._snapshot.store
+        return store.n_live, store.shape[1]
+
+    @property
+    def ids(self) -> Array:
+        """The candidates' ids, as int64 or `str` objects, in the order in which they were added.
+
+        It is the order of the columns of `similarity`, the rows of `neighbors`, and a mask.
+        """
+        snapshot = self._snapshot
+        return snapshot.roster.names.at(snapshot.store.live().copy())
 
     @property
     def dtype(self) -> DType:
@@ -144,7 +162,7 @@ class Index(Embeds):
     @property
     def estimator(self) -> str:
         """The name of the estimator."""
-        return self._snapshot.estimator.name
+        return self._snapshot.learner.name
 
     @property
     def metric(self) -> str:
@@ -159,17 +177,33 @@ class Index(Embeds):
     @property
     def weights(self) -> dict[str, float]:
         """The weights of a learned estimator, as keywords that would fit it again untuned."""
-        return self._snapshot.estimator.weights
+        return self._snapshot.learner.weights
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    def __contains__(self, id: object) -> bool:
+        snapshot = self._snapshot
+        try:
+            sought = snapshot.roster.read([id], "id")
+        except (TypeError, ValueError):
+            return False
+        return sought.shape == (1,) and bool(snapshot.roster.find(sought, snapshot.store)[0] >= 0)
 
     def __repr__(self) -> str:
         n, d = self.shape
         metric = "" if self.metric == "cosine" else f", metric={self.metric!r}"
         return f"<simcalib.Index of {n} x {d} {self.dtype}, estimator={self.estimator!r}{metric}>"
 
-    def search(self, queries: ArrayLike, k: int = 10, *, missing: Any = None) -> tuple[Array, Ids]:
+    def search(
+        self,
+        queries: ArrayLike,
+        k: int = 10,
+        *,
+        missing: Any = None,
+        allow: Any = None,
+        exclude: Any = None,
+    ) -> tuple[Array, Array]:
         """Find each query's k nearest candidates.
 
         Parameters
@@ -177,31 +211,120 @@ class Index(Embeds):
         queries : array_like or sparse matrix of shape (m, d) or (d,)
             NaN marks a missing feature. One 1-D query gives 1-D results.
         k : int
-            At most the number of candidates.
+            At most the number of candidates, unless there is a filter.
         missing : array_like or sparse matrix, optional
             More features to treat as missing, which spares a sparse query a stored NaN for each:
             column numbers for all the queries, or a boolean mask of shape (d,) or (m, d).
+        allow : iterable of ids, boolean mask over `ids`, or Filter, optional
+            The only candidates to return, for all the queries. Their scores are the same as without
+            it. To use one again and again, see `prepare_filter`.
+        exclude : m iterables of ids, or for one query an iterable, optional
+            For each query, candidates not to return. Ids that were removed are passed over, as is
+            the padding of an earlier result.
 
         Returns
         -------
         scores : ndarray of shape (m, k)
-            Best first, with ties broken by the lower id: falling similarities, or rising
-            Euclidean distances.
-        ids : int64 ndarray of shape (m, k)
-            Row numbers of the candidates. Where none is left to compare, as for an empty query,
-            the id is -1 and the score an infinity; under the raw cosine, an empty query scores 0.
+            Best first: falling similarities, or rising Euclidean distances. Ties are in the order
+            of `ids`.
+        ids : ndarray of shape (m, k)
+            Where no candidate is left, as for an empty query or a narrow filter, the id is -1, or
+            None among strings, and the score an infinity; under the raw cosine, an empty query
+            scores 0.
         """
         snapshot = self._snapshot
-        n_threads = self._threads()
-        k = check_k(check_count(k, "k"), snapshot.store.shape[0])
-        if missing is None and (found := snapshot.pipeline.run_plain(queries, k, n_threads)):
-            return found
+        n_threads, names = self._threads(), snapshot.roster.names
+        k = check_count(k, "k")
+        if allow is None and exclude is None:
+            check_k(k, snapshot.store.n_live)
+        sieve = filters.allowing(allow, snapshot)
+        is_plain = missing is None and exclude is None
+        if is_plain and (found := snapshot.pipeline.run_plain(queries, k, n_threads, sieve)):
+            return found[0], names.at(found[1])
         table = snapshot.read_queries(queries, missing)
-        scores, ids, reports = snapshot.top_k(table, k, n_threads)
+        sieve = filters.excluding(exclude, table.n_rows, sieve, snapshot)
+        scores, slots, reports = snapshot.top_k(table, k, n_threads, sieve)
         warn_of(reports, table.name)
-        return (scores[0], ids[0]) if table.is_vector else (scores, ids)
+        return (scores[0], names.at(slots[0])) if table.is_vector else (scores, names.at(slots))
 
-    def neighbors(self, k: int = 10) -> tuple[Array, Ids]:
+    def prepare_filter(self, allow: Any) -> Filter:
+        """Look up a set of ids once, for many searches, in numba too.
+
+        Parameters
+        ----------
+        allow : iterable of ids, or boolean mask over `ids`
+
+        Returns
+        -------
+        Filter
+            To pass as `allow`. It follows its ids as the index is written to.
+        """
+        return filters.prepared(allow, self._snapshot)
+
+    def within(
+        self,
+        queries: ArrayLike,
+        threshold: float,
+        *,
+        missing: Any = None,
+        allow: Any = None,
+        exclude: Any = None,
+        max_results: int = MAX_RESULTS,
+        progress: bool | None = None,
+    ) -> tuple[Ids, Array, Array]:
+        """Find every candidate whose score for a query reaches a threshold.
+
+        Parameters
+        ----------
+        queries, missing, allow, exclude
+            As for `search`.
+        threshold : float
+            The least similarity, or the largest Euclidean distance. It is inclusive, but rounding
+            can leave the cosine of equal rows just short of 1.
+        max_results : int
+            With more results than this in all, the call is refused before it holds them.
+        progress : bool, optional
+            Show a progress bar. By default only on a long run, and if tqdm is installed.
+
+        Returns
+        -------
+        starts : int64 ndarray of shape (m + 1,)
+            Query i has the results ``starts[i]:starts[i + 1]``, best first. An empty one has none.
+        scores, ids : ndarray of shape (starts[-1],)
+        """
+        snapshot, n_threads = self._snapshot, self._threads()
+        found = Collector(snapshot, threshold, max_results, n_threads)
+        table = snapshot.read_queries(queries, missing)
+        sieve = filters.excluding(
+            exclude, table.n_rows, filters.allowing(allow, snapshot), snapshot
+        )
+        starts, scores, slots, reports = matches.within(
+            snapshot, table, sieve, found, progress, n_threads
+        )
+        warn_of(reports, table.name)
+        return starts, scores, snapshot.roster.names.at(slots)
+
+    def pairs(
+        self, threshold: float, *, max_results: int = MAX_RESULTS, progress: bool | None = None
+    ) -> tuple[Array, Array, Array]:
+        """Find every pair of candidates whose score reaches a threshold, as for duplicates.
+
+        Parameters
+        ----------
+        threshold, max_results, progress
+            As for `within`.
+
+        Returns
+        -------
+        first, second, scores : ndarray of shape (n_pairs,)
+            Each pair once, best first, with the id that comes earlier in `ids` as `first`.
+        """
+        snapshot, n_threads = self._snapshot, self._threads()
+        found = Collector(snapshot, threshold, max_results, n_threads)
+        first, second, scores = matches.pairs(snapshot, found, progress, n_threads)
+        return snapshot.roster.names.at(first), snapshot.roster.names.at(second), scores
+
+    def neighbors(self, k: int = 10) -> tuple[Array, Array]:
         """Find each candidate's k nearest among the others.
 
         Parameters
@@ -215,10 +338,10 @@ class Index(Embeds):
             As from `search`.
         """
         snapshot = self._snapshot
-        k = check_k(check_count(k, "k"), snapshot.store.shape[0], is_among_others=True)
-        scores, ids, reports = snapshot.neighbors(k, self._threads())
+        k = check_k(check_count(k, "k"), snapshot.store.n_live, is_among_others=True)
+        scores, slots, reports = snapshot.neighbors(k, self._threads())
         warn_of(reports, "candidates")
-        return scores, ids
+        return scores, snapshot.roster.names.at(slots)
 
     def similarity(
         self,
@@ -315,8 +438,8 @@ class Index(Embeds):
 
         Parameters
         ----------
-        ids : array_like of int, optional
-            Row numbers, in any shape. By default, all.
+        ids : array_like, optional
+            In any shape. By default, `ids`.
 
         Returns
         -------
@@ -326,10 +449,12 @@ class Index(Embeds):
             other index, which could return it.
         """
         snapshot = self._snapshot
-        n = snapshot.store.shape[0]
-        ids = np.arange(n) if ids is None else check_ids(ids, n)
-        vectors = snapshot.store.vectors(ids.ravel(), snapshot.metric)
-        return vectors if ids.ndim == 1 else vectors.reshape(*ids.shape, vectors.shape[1])
+        store, roster = snapshot.store, snapshot.roster
+        if ids is None:
+            return store.vectors(store.live(), snapshot.metric)
+        given = roster.read(ids, "ids")
+        vectors = store.vectors(roster.slots_of(given.ravel(), "ids", store), snapshot.metric)
+        return vectors if given.ndim == 1 else vectors.reshape(*given.shape, vectors.shape[1])
 
     def matrix(self, queries: ArrayLike, joint: bool = False, *, missing: Any = None) -> Any:
         """One valid matrix of cosines or correlations, of the candidates and then the queries.
@@ -353,8 +478,8 @@ class Index(Embeds):
         snapshot = self._snapshot
         snapshot.require_embedding()
         table = snapshot.read_queries(queries, missing)
-        n = snapshot.store.shape[0]
-        labels = snapshot.labels.followed_by(n, table.row_labels).for_rows(n + table.n_rows)
+        snapshot = snapshot.compacted("matrix")
+        labels = matrix_labels(snapshot, table)
         result, reports = whole_matrix(snapshot, table, joint, self._threads())
         warn_of(reports, table.name)
         if labels is None:
@@ -400,27 +525,6 @@ class Index(Embeds):
         info = diagnosis(reports, moved)
         return info[0] if table.is_vector else info
 
-    def add(self, rows: ArrayLike) -> None:
-        """Append candidates, which get the next ids.
-
-        The result for ``"projection"`` is that of a fresh fit. A learned estimator updates its
-        moments and keeps its `weights`. Each call copies the candidates, so add many at once.
-        Other threads may go on searching, and a call that is refused changes nothing.
-
-        Parameters
-        ----------
-        rows : array_like or sparse matrix of shape (m, d) or (d,)
-            With gaps, unless the index is sparse or its estimator is ``"projection"``. A learned
-            estimator refuses a value in a column that was empty when the index was built.
-        """
-        # A forked child gets a lock of its own, as its copy of the parent's may be held for good.
-        with self._write_locks.setdefault(os.getpid(), threading.Lock()):
-            n = len(self)
-            snapshot = self._snapshot.with_rows(rows, self._threads())
-            empty_rows = snapshot.store.empty_rows()
-            warn_of_empty_rows(empty_rows[empty_rows >= n] - n, "rows")
-            self._snapshot = snapshot
-
     def embedder(self) -> Embedder:
         """An object with this index's `embed` that does not keep all the candidates.
 
@@ -436,11 +540,14 @@ class Index(Embeds):
         snapshot = self._snapshot
         snapshot.require_embedding()
         store, estimator = snapshot.estimator.for_embedding(snapshot.store)
-        small = Snapshot(snapshot.metric, store, estimator, snapshot.columns, RowLabels())
-        return Embedder(small, self._n_threads)
+        roster = Roster.of(None, store.shape[0])
+        small = Snapshot(snapshot.metric, store, estimator, snapshot.columns, RowLabels(), roster)
+        return Embedder(small.ready(), self._n_threads)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the index to one file. A failure leaves any previous file whole.
+
+        The file holds no removed row. After writes, saving takes a second copy of the rows.
 
         Parameters
         ----------
@@ -475,7 +582,7 @@ class Index(Embeds):
         return index
 
     def __getstate__(self) -> tuple[Snapshot, int | None]:
-        return self._snapshot, self._n_threads
+        return self._snapshot.for_copying(), self._n_threads
 
     def __setstate__(self, state: tuple[Snapshot, int | None]) -> None:
         self._snapshot, self._n_threads = state

@@ -13,7 +13,7 @@ from .._inputs.table import Table, read_table
 from .._kernels import Array, Floats, Ids, Mask
 from .._metrics.correlation import Correlation
 from .._runtime.blocks import row_blocks
-from .._stores.fills import pack, unpack
+from .._stores.bits import pack, unpack
 from .baselines import Fill
 from .scenarios import Scenario
 from .snapshot import Snapshot

@@ -1,5 +1,7 @@
 """The whole similarity matrix of the candidates and the queries, for `Index.matrix`."""
 
+from typing import Any
+
 import numpy as np
 
 from .._estimators.batches import answer
@@ -15,6 +17,7 @@ from .._runtime.blocks import row_blocks
 from .._solvers.eigenbasis import check_order
 from .._solvers.settings import SolverSettings
 from .._stores.base import Store
+from .labels import RowLabels
 from .snapshot import Snapshot
 
 EXACT = SolverSettings("newton")
@@ -23,7 +26,10 @@ EXACT = SolverSettings("newton")
 def whole_matrix(
     snapshot: Snapshot, table: Table, joint: bool, n_threads: int
 ) -> tuple[Array, Reports]:
-    store = snapshot.intact_store("matrix")
+    """Of a compacted snapshot."""
+    store = snapshot.store.in_memory("matrix")
+    if snapshot.store.n_live == 0:
+        raise ValueError("matrix needs a candidate, and all were removed; add some first")
     if not snapshot.metric.normalizes:
         raise ValueError(
             f"matrix has a unit diagonal, which metric {snapshot.metric.name!r} has not; "
@@ -43,6 +49,17 @@ def whole_matrix(
     mirror_lower(result)
     np.fill_diagonal(result, np.r_[result.diagonal()[:n] != 0, np.ones(m)])
     return result, reports
+
+
+def matrix_labels(snapshot: Snapshot, table: Table) -> Any:
+    """Of a compacted snapshot's rows and then the queries; None if neither has any."""
+    if not snapshot.labels and table.row_labels is None:
+        return None
+    n, first = snapshot.store.n_live, snapshot.roster.next_number
+    numbers = np.arange(n + table.n_rows)
+    numbers[n:] += 0 if first is None else first - n
+    labels = RowLabels(snapshot.row_labels()).followed_by(n, table.row_labels)
+    return labels.of(np.arange(len(numbers)), numbers)
 
 
 def _estimate_each_alone(

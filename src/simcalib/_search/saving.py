@@ -16,23 +16,35 @@ from .._metrics import METRICS
 from .._metrics.cosine import COSINE
 from .._stores import STORES
 from .._stores.base import MemoryStore
+from .._stores.notes import NOTES
+from .._stores.segments import without
 from .labels import RowLabels
+from .names import restore_names
+from .roster import Roster
 from .snapshot import Snapshot
 
 # Checking these would read all that a memory map is meant to leave on disk.
-GROWS_WITH_N = "row_labels", *(f"candidates{part}" for part in ("", ".narrow", ".gaps", ".doubts"))
-# What format 1 leaves out of the header, besides the store.
+GROWS_WITH_N = (
+    "row_labels",
+    "ids",
+    "ids.starts",
+    "candidates",
+    *(f"candidates.{part}" for part in ("narrow", *NOTES)),
+)
+# What format 1 leaves out of the header, besides the store and the next id.
 ONCE_IMPLIED = {
     "metric": "cosine",
     **COSINE.state(),
     "given_weights": {},
+    "is_vacant": False,
     "most_neighbors": 31,
     "minor_variance": 0.0,
 }
 
 
 def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
-    store = snapshot.intact_store("save")
+    snapshot = snapshot.compacted("save")
+    (store,) = snapshot.store.segments("save")
     estimator = snapshot.estimator
     labels = snapshot.labels.saved()
     header = {
@@ -44,11 +56,13 @@ def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
         "seed": estimator.options.seed,
         "given_weights": estimator.options.weights,
         "shape": store.shape,
+        "is_vacant": snapshot.store.n_live == 0,
+        "next_id": snapshot.roster.next_number,
         "data_eps": store.eps,
         "columns": to_json(snapshot.columns),
         "row_labels": labels and labels.description,
     }
-    arrays = store.state("candidates")
+    arrays = store.state("candidates") | snapshot.roster.names.state()
     if labels is not None and labels.values is not None:
         arrays["row_labels"] = labels.values
     if estimator.sample is not None:
@@ -65,7 +79,8 @@ def load(path: str | os.PathLike[str], mmap: bool) -> Snapshot:
         header, arrays = container.read(path, mmap, GROWS_WITH_N if mmap else ())
         # For format 1. Making the 8-bit copy would read all of a map.
         store = "sparse" if "candidates" not in arrays else "dense" if mmap else "narrow"
-        return _restore(ONCE_IMPLIED | {"store": store} | header, arrays)
+        implied = ONCE_IMPLIED | {"store": store, "next_id": header["shape"][0]}
+        return _restore(implied | header, arrays).ready()
     except ValueError as error:
         raise ValueError(f"cannot load {os.fspath(path)}: {error}") from error
     except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
@@ -104,4 +119,11 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
     labels = header["row_labels"] and SavedLabels(header["row_labels"], arrays.get("row_labels"))
     require(columns is None or len(columns) == d, "columns")
     require(labels is None or labels.n_labels <= n, "row_labels")
-    return Snapshot(metric, store, estimator, columns, RowLabels(saved=labels))
+    names, next_id = restore_names(arrays, n), header["next_id"]
+    if next_id is not None:
+        is_past = isinstance(next_id, int) and next_id > names.at(np.array([n - 1]))[0]
+        require(is_past, "next_id")
+    require(n == 1 or not header["is_vacant"], "is_vacant")
+    live = without(store, np.arange(1 if header["is_vacant"] else 0))
+    roster = Roster(names, next_id)
+    return Snapshot(metric, live, estimator, columns, RowLabels(saved=labels), roster)

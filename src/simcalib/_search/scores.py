@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from .._estimators.batches import MAY_SHARE_NOTHING, answer
+from .._estimators.batches import MAY_SHARE_NOTHING, answer, refuse_damage
 from .._estimators.filler import some_of
 from .._estimators.uncertainty import N_REFERENCES, StoredRows, score_deviations, share_out
 from .._inputs.out import check_out
 from .._inputs.scalars import check_flag
 from .._inputs.table import Table
-from .._kernels import Array, Reports
+from .._kernels import Array, Floats, Reports
 from .._kernels.reports import STATUS_CODES
 from .._runtime.blocks import row_blocks
 from .snapshot import Snapshot
@@ -21,33 +21,57 @@ def score_all(
 ) -> tuple[Any, Reports]:
     """What those calls return. `flips` turns each score into 1 - score."""
     store = snapshot.store
-    n = store.shape[0]
+    n = store.n_live
     shape = table.n_rows, n
     scores = np.empty(shape, store.dtype) if out is None else check_out(out, n, store.dtype, table)
     std = _deviations(snapshot, table, n_threads) if check_flag(return_std, "return_std") else None
-    reports = answer(snapshot.pipeline, table, n_threads, scores)
+    reports = _score_live_rows(snapshot, table, scores, n_threads)
     if snapshot.pipeline.estimator.source in MAY_SHARE_NOTHING:
         for rows in row_blocks(*shape):
             np.copyto(scores[rows], np.nan, where=np.isinf(scores[rows]))
     for result in None if snapshot.metric.kernel.is_scale_free else scores, std:
         if result is not None:
             result[reports["status"] == STATUS_CODES["empty"]] = np.nan
-            result[:, store.empty_rows()] = np.nan
+            if store.kernel.hidden is not None:
+                result[:, store.is_empty(store.live())] = np.nan
     if flips:
         np.subtract(1, scores, out=scores).clip(0, 2, out=scores)
 
-    labels = None if table.row_labels is None else snapshot.labels.for_rows(n)
+    labels = None if table.row_labels is None else snapshot.row_labels()
     first = table.like_rows(scores, labels) if out is None else out
     return first if std is None else (first, table.like_rows(std, labels)), reports
+
+
+def _score_live_rows(snapshot: Snapshot, table: Table, scores: Array, n_threads: int) -> Reports:
+    store = snapshot.store
+    if store.removed is None:
+        return answer(snapshot.pipeline, table, n_threads, scores)
+    source = snapshot.pipeline.estimator.source
+
+    def score(rows: slice, vectors: Floats) -> None:
+        scores[rows] = live_scores(snapshot, vectors, source, n_threads)
+        if source not in MAY_SHARE_NOTHING and not np.isfinite(scores[rows]).all():
+            refuse_damage()
+
+    return answer(snapshot.pipeline, table, n_threads, None, None, score, store.shape[0])
+
+
+def live_scores(snapshot: Snapshot, vectors: Floats, source: int, n_threads: int) -> Array:
+    store = snapshot.store
+    scores = np.empty((len(vectors), store.shape[0]), store.dtype)
+    store.kernel.score(vectors, source, scores, n_threads)
+    snapshot.metric.kernel.score(scores)
+    return scores if store.removed is None else scores.take(store.live(), axis=1)
 
 
 def _deviations(snapshot: Snapshot, table: Table, n_threads: int) -> Array:
     metric, store = snapshot.metric, snapshot.store
     filler = snapshot.learned("return_std").filler(store, metric, n_threads)
     calibration = snapshot.calibration(n_threads)
-    n, d = store.shape
-    references = store.take(np.linspace(0, n - 1, min(n, N_REFERENCES)).astype(np.int64))
-    leverage = min(1, d / n)  # a row that helped to fit the model seems surer than it is
+    live = store.live()
+    n, d = len(live), store.shape[1]
+    references = store.take(live[np.linspace(0, n - 1, min(n, N_REFERENCES)).astype(np.int64)])
+    leverage = d / max(d, n)  # a row that helped to fit the model seems surer than it is
     result = np.empty((table.n_rows, n), store.dtype)
     for rows in row_blocks(table.n_rows, d * d // 8):  # a covariance for each
         placed = metric.place(table, rows)
@@ -58,7 +82,7 @@ def _deviations(snapshot: Snapshot, table: Table, n_threads: int) -> Array:
         ]
         factors = calibration.of_scores(np.isnan(placed).mean(axis=1))
         for block in row_blocks(n, d):
-            ids = np.arange(block.start, block.stop)
+            ids = live[block]
             stored = StoredRows(store.take(ids))
             if (doubts := store.doubts(ids)) is not None:
                 shares = (doubts > 0).mean(axis=1)

@@ -1,11 +1,11 @@
-"""All that an index holds at one moment. It never changes: a writer builds the next one."""
+"""All that an index holds at one moment. It never changes: edits.py builds the next one."""
 
-from dataclasses import dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._estimators.base import Estimator
+from .._estimators.base import Change, Estimator
 from .._estimators.batches import answer
 from .._estimators.calibration import Calibration
 from .._estimators.candidates import Candidates
@@ -18,35 +18,103 @@ from .._inputs.table import Table, read_table
 from .._kernels import Array, Ids, Reports
 from .._kernels.pipeline import Pipeline
 from .._kernels.reports import STATUS_CODES, blank_reports
+from .._kernels.sieve import Sieve
 from .._metrics.base import Metric
+from .._runtime.appending import Growing
 from .._runtime.blocks import row_blocks
-from .._stores.base import MemoryStore, Store
+from .._runtime.extras import import_extra
+from .._runtime.lazy import lazy
+from .._stores.base import Store
+from .._stores.segments import without
 from .labels import RowLabels
+from .roster import Roster
+
+
+class Backlog(NamedTuple):
+    """The writes that an estimator has not yet seen."""
+
+    n_slots: int  # when it last looked
+    removed: Growing  # slots, since then
+    n_threads: int
 
 
 @dataclass(frozen=True)
 class Snapshot:
     metric: Metric
     store: Store
-    estimator: Estimator
+    learner: Estimator  # the estimator, before the backlog
     columns: Columns | None
     labels: RowLabels
-    pipeline: Pipeline = field(init=False)
+    roster: Roster
+    backlog: Backlog | None = None
     _calibrations: list[Calibration] = field(init=False, default_factory=list)  # once it is made
 
     @classmethod
     def build(
-        cls, candidates: Candidates, kind: type[Estimator], options: Options, n_threads: int
+        cls,
+        candidates: Candidates,
+        kind: type[Estimator],
+        options: Options,
+        n_threads: int,
+        roster: Roster | None = None,
     ) -> Self:
         table = candidates.table
+        roster = roster or Roster.of(None, table.n_rows)
+        labels = RowLabels(None if roster.next_number is None else table.row_labels)
         parts = kind.build(candidates, options, n_threads)
-        return cls(*parts, table.columns, RowLabels(table.row_labels))
+        return cls(*parts, table.columns, labels, roster).ready()
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "pipeline", self.estimator.pipeline(self.store, self.metric))
+    @lazy
+    def estimator(self) -> Estimator:
+        if self.backlog is None:
+            return self.learner
+        n_seen, removed, n_threads = self.backlog
+        added = np.arange(n_seen, self.store.shape[0])
+        change = Change(added[~self.store.is_removed(added)], removed.items[removed.items < n_seen])
+        return self.learner.update(self.store, change, n_threads)
+
+    @lazy
+    def pipeline(self) -> Pipeline:
+        return self.estimator.pipeline(self.store, self.metric)
+
+    def ready(self) -> Self:
+        """Itself, with nothing left for the first query to do."""
+        _ = self.pipeline
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Snapshot, (self.metric, self.store, self.estimator, self.columns, self.labels)
+        return Snapshot, tuple(getattr(self, each.name) for each in fields(self) if each.init)
+
+    def for_copying(self) -> Self:
+        """The copy may be written to in other ways, so its roster starts a new epoch."""
+        roster = replace(self.roster, epoch=object())
+        return replace(self, learner=self.estimator, backlog=None, roster=roster)
+
+    def compacted(self, call: str, n_threads: int | None = None) -> "Snapshot":
+        """With the live rows in order, in one store. Given threads, the estimator looks at them all
+        again, which clears what rounding has left of the removed ones."""
+        live = self.store.live()
+        store: Store = self.store.in_memory(call)
+        self.check_intact()
+        estimator = self.estimator if n_threads is None else self.learner
+        if store is not self.store:
+            estimator = estimator.renumbered(live)
+        if n_threads is not None:
+            estimator = estimator.update(store, None, n_threads)
+        labels = self.labels.kept(self.store.places_of(live), self.roster.names.at(live))
+        store = without(store, np.arange(0 if len(live) else 1))
+        roster = self.roster if store is self.store else self.roster.of_slots(live)
+        return Snapshot(self.metric, store, estimator, self.columns, labels, roster)
+
+    def row_labels(self) -> Any:
+        """What heads the live rows in a labelled result: their labels, or else their ids."""
+        live = self.store.live()
+        ids = self.roster.names.at(live)
+        if self.labels:
+            return self.labels.of(self.store.places_of(live), ids)
+        pandas = import_extra("pandas", "pandas")
+        is_plain = np.array_equal(ids, np.arange(len(ids)))
+        return pandas.RangeIndex(len(ids)) if is_plain else pandas.Index(ids)
 
     def read_queries(self, queries: Any, missing: Any) -> Table:
         table = read_table(queries, "queries")
@@ -79,56 +147,46 @@ class Snapshot:
             self._calibrations.append(made)
         return self._calibrations[0]
 
-    def intact_store(self, call: str) -> MemoryStore:
+    def check_intact(self) -> None:
         """For a call that uses every row as it is. Mapped rows were not checked on loading."""
-        store = self.store.in_memory(call)
-        probe = read_table(np.arange(store.shape[1]) + 1, "probe")
-        answer(self._among_stored_rows(), probe, 1, np.empty((1, store.shape[0]), store.dtype))
-        return store
+        n, d = self.store.shape
+        probe = read_table(np.arange(d) + 1, "probe")
+        answer(self.among_stored_rows(), probe, 1, np.empty((1, n), self.store.dtype))
 
-    def top_k(self, table: Table, k: int, n_threads: int) -> tuple[Array, Ids, Reports]:
-        scores = np.empty((table.n_rows, k), self.store.dtype)
-        ids = np.empty((table.n_rows, k), np.int64)
-        return scores, ids, answer(self.pipeline, table, n_threads, scores, ids, items=k)
+    def among_stored_rows(self) -> Pipeline:
+        return Exact(self.learner.options).pipeline(self.store, self.metric.for_stored_rows())
+
+    def top_k(
+        self, table: Table, k: int, n_threads: int, sieve: Sieve | None = None
+    ) -> tuple[Array, Ids, Reports]:
+        """The scores and the slots."""
+        most = min(k, self.store.shape[0])
+        scores = np.empty((table.n_rows, most), self.store.dtype)
+        slots = np.empty((table.n_rows, most), np.int64)
+        reports = answer(self.pipeline, table, n_threads, scores, slots, items=most, sieve=sieve)
+        if most < k:
+            widths, worst = ((0, 0), (0, k - most)), np.inf if self.metric.is_distance else -np.inf
+            scores = np.pad(scores, widths, constant_values=worst)
+            slots = np.pad(slots, widths, constant_values=-1)
+            is_empty = reports["status"] == STATUS_CODES["empty"]
+            scores[is_empty] = scores[is_empty, :1]
+        return scores, slots, reports
 
     def neighbors(self, k: int, n_threads: int) -> tuple[Array, Ids, Reports]:
-        """Of each stored row. The reports leave out the empty ones, which fitting named."""
-        n, d = self.store.shape
-        pipeline = self._among_stored_rows()
-        scores, ids = np.empty((n, k), self.store.dtype), np.empty((n, k), np.int64)
-        reports = blank_reports(n)
-        is_empty = np.zeros(n, bool)
-        is_empty[self.store.empty_rows()] = True
+        """Of each live row. The reports leave out the empty ones, which fitting named."""
+        live, pipeline = self.store.live(), self.among_stored_rows()
+        n, d = len(live), self.store.shape[1]
+        scores, slots = np.empty((n, k), self.store.dtype), np.empty((n, k), np.int64)
+        reports, is_empty = blank_reports(n), self.store.is_empty(live)
         for rows in row_blocks(n, d + k):
-            own = np.arange(rows.start, rows.stop)
-            queries = self.store.take(own)
+            queries = self.store.take(live[rows])
             queries[is_empty[rows]] = np.nan
-            best, found = (
-                np.empty((len(own), k + 1), scores.dtype),
-                np.empty((len(own), k + 1), "i8"),
-            )
             table = read_table(queries, "candidates")
-            reports[rows] = answer(pipeline, table, n_threads, best, found, items=k + 1)
-            # A row need not be among its own nearest. The last then goes in its place.
-            is_extra = found == own[:, None]
-            is_extra[:, -1] = ~is_extra[:, :-1].any(axis=1)
-            scores[rows], ids[rows] = (each[~is_extra].reshape(-1, k) for each in (best, found))
+            others = Sieve(None, np.arange(len(queries) + 1), live[rows])
+            results = scores[rows], slots[rows]
+            reports[rows] = answer(pipeline, table, n_threads, *results, items=k, sieve=others)
         reports["status"][is_empty] = STATUS_CODES["complete"]
-        return scores, ids, reports
-
-    def _among_stored_rows(self) -> Pipeline:
-        return Exact(self.estimator.options).pipeline(self.store, self.metric.for_stored_rows())
-
-    def with_rows(self, rows: Any, n_threads: int) -> "Snapshot":
-        old = self.store.in_memory("add")
-        table = read_table(rows, "rows")
-        table.match(old.shape[1], self.columns, "the index")
-        if table.n_rows == 0:
-            return self
-        parts = self.estimator.with_rows(old, self.metric, table, n_threads)
-        is_unnamed = table.is_vector and table.row_labels == [None]
-        labels = self.labels.followed_by(old.shape[0], None if is_unnamed else table.row_labels)
-        return Snapshot(*parts, self.columns, labels)
+        return scores, slots, reports
 
 
 def default_estimator(candidates: Candidates) -> str:
@@ -138,7 +196,7 @@ def default_estimator(candidates: Candidates) -> str:
 
 
 def check_k(k: int, n: int, is_among_others: bool = False) -> int:
-    most = n - is_among_others
+    most = max(0, n - is_among_others)
     if k > most:
         rows = "other rows" if is_among_others else "candidates"
         raise ValueError(f"k is {k}, but there are only {most} {rows}; pass k <= {most}")

@@ -8,16 +8,21 @@ import numpy as np
 
 from .._inputs.table import Table, read_table
 from .._io.container import Arrays
-from .._kernels import Array, DType, Floats, Ids
+from .._kernels import Array, DType, Floats, Ids, Mask
 from .._kernels.panels import Panels
 from .._kernels.store import StoreKernel
 from .._metrics.base import Encoded, Metric
+from .._runtime.appending import Growing
 from .._runtime.blocks import row_blocks
 from .._solvers.auto import resolve_dense
 from .._solvers.eigenbasis import Eigenbasis, decompose
 from .._solvers.settings import SolverSettings
-from .fills import unpack
+from . import notes
+from .bits import bits_at, unpack
 from .moments import Moment, gram_of, moment_of
+
+# A store that holds some of the rows asked for, which of those, and its own numbers for them.
+Share = tuple["Store", Mask | slice, Ids]
 
 
 class Encoder(Protocol):
@@ -28,7 +33,10 @@ class Encoder(Protocol):
 
 class Store(ABC):
     name: ClassVar[str]
-    is_dense: ClassVar[bool] = True  # whether dense copies of its rows and moments are affordable
+    is_dense = True  # whether dense copies of its rows and moments are affordable
+    # Only a store that has been written to has these: see segments.py.
+    removed: Array | None = None
+    places: Growing | None = None
 
     def __init__(self, kernel: Any, eps: float, has_gaps: bool = False) -> None:
         """`eps` is the rounding unit of the narrowest type that the rows have been in.
@@ -38,6 +46,7 @@ class Store(ABC):
         self.dtype: DType = self.kernel.dtype
         self.eps = max(eps, float(np.finfo(self.dtype).eps))
         self.has_gaps = has_gaps
+        self.n_live: int = self.shape[0]
 
     @staticmethod
     @abstractmethod
@@ -60,14 +69,44 @@ class Store(ABC):
         """Complete rows that an estimator searches, as this store would hold them."""
         return panels
 
+    @property
+    def kind(self) -> type["Store"]:
+        """The class that would hold more rows."""
+        return type(self)
+
+    @property
+    def settled(self) -> "Store":
+        """The live rows, in order, with nothing between them."""
+        return self
+
+    def live(self) -> Ids:
+        """The rows that were not removed, in the user's order."""
+        return np.arange(self.shape[0])
+
+    def places_of(self, ids: Ids) -> Ids:
+        return ids if self.places is None else self.places.items[ids]
+
+    def is_removed(self, ids: Ids) -> Mask:
+        return bits_at(self.removed, ids)
+
+    def is_empty(self, ids: Ids) -> Mask:
+        """Of live rows: whether each has nothing observed. No search returns such a row."""
+        return bits_at(self.kernel.hidden, ids)
+
     def empty_rows(self) -> Ids:
-        """Those with nothing observed, which no search returns."""
+        """Of a store from which none was removed."""
         hidden = self.kernel.hidden
         return np.arange(0) if hidden is None else np.flatnonzero(unpack(hidden, self.shape[0]))
 
+    def shares(self, ids: Ids) -> Iterator[Share]:
+        yield self, slice(None), ids
+
+    def notes_of(self, ids: Ids) -> Arrays:
+        """As in notes.py."""
+        return {}
+
     def doubts(self, ids: Ids) -> Floats | None:
-        """As `Fills.take`; None if no row was filled."""
-        return None
+        return notes.doubts_at_gaps(self.notes_of(ids), self.shape[1])
 
     def vectors(self, ids: Ids, metric: Metric) -> Any:
         n_lifted = metric.kernel.n_lifted
@@ -84,7 +123,11 @@ class Store(ABC):
 
     @abstractmethod
     def in_memory(self, call: str) -> "MemoryStore":
-        """Itself, or an error that says why `call` cannot work."""
+        """Its live rows, or an error that says why `call` cannot work."""
+
+    def segments(self, call: str) -> tuple["MemoryStore", ...]:
+        """The stores that hold its rows in turn, or the same error."""
+        return (self.in_memory(call),)
 
     def gather(self, ids: Ids) -> tuple[Ids, Panels]:
         """Panels that hold these rows, and where in them each lies. An id of -1 stays."""
@@ -105,7 +148,7 @@ class Store(ABC):
     @property
     def noise(self) -> float:
         """Rounding n unit rows adds a matrix E with |E|^2 at most this."""
-        return self.eps**2 * self.shape[0]
+        return self.eps**2 * self.n_live
 
     def resolve_solver(self, settings: SolverSettings, n_threads: int) -> SolverSettings:
         """With "auto" resolved, by what each solver costs on rows that lie as these do."""
@@ -117,6 +160,13 @@ class MemoryStore(Store):
 
     def in_memory(self, call: str) -> Self:
         return self
+
+    def subset(self, ids: Ids) -> Self:
+        return self.of_some(self, ids)
+
+    @classmethod
+    @abstractmethod
+    def of_some(cls, source: Store, ids: Ids) -> Self: ...
 
     @abstractmethod
     def append(self, more: Self) -> Self:

@@ -10,12 +10,13 @@ import numpy as np
 from .._inputs.table import Table, read_table
 from .._kernels import DType, Floats, Ids
 from .._kernels.scattered import Scattered
+from .._kernels.sieve import Sieve
 from .._metrics.base import Metric
 from .._runtime.extras import import_extra
 from .._solvers.settings import SolverSettings
 from .base import Encoder, Store
+from .bits import pack
 from .dense import DenseStore
-from .fills import pack
 from .narrow import NarrowStore
 
 
@@ -59,6 +60,16 @@ class Blocks:
     def map(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """function(panels, *arguments) for each block."""
         return _dask().compute(*self._calls(function, *arguments))
+
+    def search(self, function: Callable[..., Any], sieve: Sieve, *arguments: Any) -> Any:
+        """function(panels, sieve, *arguments) for each block, and its share of the sieve."""
+        shared = list(map(_dask().delayed, arguments))
+        sieves = (sieve.of_rows(a, b - a) for a, b in pairwise([*self.starts, self.shape[0]]))
+        calls = (
+            _dask().delayed(function)(block.kernel, own, *shared)
+            for block, own in zip(self._blocks, sieves, strict=True)
+        )
+        return _dask().compute(*calls)
 
     def total(self, function: Callable[..., Floats], *arguments: Any) -> Floats:
         """Of what `map` would give, added up in a tree on the workers."""
@@ -157,7 +168,7 @@ def _read(block: Any, name: str, first_row: int) -> Table:
 
 
 def _describe(store: DenseStore) -> tuple[Any, ...]:
-    return store.shape, store.dtype, store.has_gaps, store.fills is not None, store.empty_rows()
+    return store.shape, store.dtype, store.has_gaps, "gaps" in store.notes, store.empty_rows()
 
 
 def _take(store: DenseStore, ids: Ids) -> Floats:

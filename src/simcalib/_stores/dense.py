@@ -13,8 +13,9 @@ from .._kernels.store import PRODUCTS
 from .._metrics.base import Metric
 from .._runtime.blocks import row_blocks
 from .._solvers.eigenbasis import Eigenbasis, decompose_dense_rows
+from . import notes as row_notes
 from .base import Encoder, MemoryStore, Store
-from .fills import Fills, pack
+from .bits import pack, with_bits
 from .moments import blocks_of
 
 
@@ -23,10 +24,10 @@ class DenseStore(MemoryStore):
     kernel: Panels
 
     def __init__(
-        self, kernel: Panels, eps: float, has_gaps: bool = False, fills: Fills | None = None
+        self, kernel: Panels, eps: float, has_gaps: bool = False, notes: Arrays | None = None
     ) -> None:
         super().__init__(kernel, eps, has_gaps)
-        self.fills = fills
+        self.notes = notes or {}
 
     @staticmethod
     def accepts(rows: Any) -> bool:
@@ -42,35 +43,35 @@ class DenseStore(MemoryStore):
         panels = Panels.zeros(n, d, dtype)
         is_empty = np.zeros(n, bool)
         has_gaps = False
-        fills = None
+        notes: Arrays = {}
         for rows in row_blocks(n, d):
             encoded = encoder.for_store(table, rows, n_threads)
             panels.write(rows.start, encoded.rows)
+            if encoded.norms is not None:
+                row_notes.write(notes, (n, d), rows, {"norms": encoded.norms})
             if encoded.n_observed.min() == d:
                 continue
             is_empty[rows] = encoded.n_observed == 0
-            if encoded.filled is None:
+            if encoded.filled is None or encoded.doubts is None:
                 has_gaps = True
             else:
-                fills = fills or Fills.none((n, d))
-                fills.gaps[rows], fills.doubts[rows] = pack(encoded.filled), encoded.doubts
-        return cls(_hiding(panels, is_empty), table.eps, has_gaps, fills)
+                fills = {"gaps": pack(encoded.filled), "doubts": encoded.doubts}
+                row_notes.write(notes, (n, d), rows, fills)
+        return cls(_hiding(panels, is_empty), table.eps, has_gaps, notes)
 
     @classmethod
     def of_some(cls, source: Store, ids: Ids) -> Self:
         panels = Panels.zeros(len(ids), source.shape[1], source.dtype)
         for rows in row_blocks(*panels.shape):
             panels.write(rows.start, source.take(ids[rows]))
-        return cls(panels, source.eps)
+        panels = _hiding(panels, source.is_empty(ids))
+        return cls(panels, source.eps, source.has_gaps, source.notes_of(ids))
 
     def take(self, ids: Ids) -> Floats:
         return self.kernel.take(ids)
 
-    def doubts(self, ids: Ids) -> Floats | None:
-        return self.fills and self.fills.take(ids, self.shape[1])
-
-    def subset(self, ids: Ids) -> Self:
-        return self.of_some(self, ids)
+    def notes_of(self, ids: Ids) -> Arrays:
+        return {note: values[ids] for note, values in self.notes.items()}
 
     def gather(self, ids: Ids) -> tuple[Ids, Panels]:
         return ids, self.kernel
@@ -87,14 +88,12 @@ class DenseStore(MemoryStore):
         joined.data[: len(self.kernel.data)] = self.kernel.data
         for rows, block in blocks_of(more.kernel):
             joined.write(n + rows.start, block)
-        is_empty = np.zeros(joined.shape[0], bool)
-        is_empty[self.empty_rows()] = is_empty[n + more.empty_rows()] = True
-        fills = None
-        if self.fills or more.fills:
-            parts = (store.fills or Fills.none(store.shape) for store in (self, more))
-            fills = Fills(*map(np.concatenate, zip(*parts, strict=True)))
+        hidden = with_bits(self.kernel.hidden, joined.shape[0], n + more.empty_rows())
+        notes: Arrays = {}
+        row_notes.write(notes, joined.shape, slice(n), self.notes)
+        row_notes.write(notes, joined.shape, slice(n, None), more.notes)
         has_gaps = self.has_gaps or more.has_gaps
-        return type(self)(_hiding(joined, is_empty), max(self.eps, more.eps), has_gaps, fills)
+        return type(self)(joined.hiding(hidden), max(self.eps, more.eps), has_gaps, notes)
 
     def own_products(self, n_threads: int) -> Iterator[tuple[slice, Array]]:
         for rows, block in blocks_of(self.kernel, self.shape[0]):
@@ -108,15 +107,16 @@ class DenseStore(MemoryStore):
             state[f"{name}.empty"] = self.kernel.hidden
         if self.has_gaps:
             state[f"{name}.has_gaps"] = np.ones(1, bool)
-        return state | (self.fills.state(name) if self.fills else {})
+        return state | {f"{name}.{note}": values for note, values in self.notes.items()}
 
     @classmethod
     def restore(cls, arrays: Arrays, name: str, shape: tuple[int, int], eps: float) -> Self:
         panels = Panels(
             saved_panels(arrays, name, shape).data, shape[0], arrays.get(f"{name}.empty")
         )
-        return cls(panels, eps, f"{name}.has_gaps" in arrays, Fills.restore(arrays, name, shape))
+        notes = row_notes.restore(arrays, name, shape)
+        return cls(panels, eps, f"{name}.has_gaps" in arrays, notes)
 
 
 def _hiding(panels: Panels, rows: Mask) -> Panels:
-    return Panels(panels.data, len(rows), pack(rows)) if rows.any() else panels
+    return panels.hiding(pack(rows)) if rows.any() else panels

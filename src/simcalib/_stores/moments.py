@@ -1,7 +1,7 @@
 """The rows' second moment C = P'P / n, whole or, for many features, as a sketch."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,6 +28,9 @@ LEAST_RIDGE = 1e-14
 
 # With fewer features, a factor takes too little of a query's time for float32 to gain.
 LEAST_ROUNDED_FEATURES = 96
+
+# Gives them only if they are needed, as it may have to copy them.
+AllRows = Callable[[], StoreKernel]
 
 
 class DenseParts(NamedTuple):
@@ -93,8 +96,11 @@ class DenseMoment:
     def state(self) -> Arrays:
         return {"gram": self.gram}
 
-    def plus(self, added: StoreKernel, every: StoreKernel, rng: np.random.Generator) -> "Moment":
-        return DenseMoment(self.gram + gram_of(added), every.shape[0])
+    def changed(
+        self, added: Panels, removed: Panels, every: AllRows, rng: np.random.Generator
+    ) -> "Moment":
+        n_rows = self.n_rows + added.shape[0] - removed.shape[0]
+        return DenseMoment(self.gram + gram_of(added) - gram_of(removed), n_rows)
 
     def without(self, rows: Floats) -> "DenseMoment":
         return DenseMoment(self.gram - rows.T @ rows, self.n_rows - len(rows))
@@ -144,9 +150,18 @@ class SketchedMoment:
     def state(self) -> Arrays:
         return {"probes": self.probes, "image": self.image, "squares": self.squares}
 
-    def plus(self, added: StoreKernel, every: StoreKernel, rng: np.random.Generator) -> "Moment":
-        before, after = (int(math.log(n, RESKETCH_GROWTH)) for n in (self.n_rows, every.shape[0]))
-        return sketch_of(added, rng, self) if before == after else sketch_of(every, rng)
+    def changed(
+        self, added: Panels, removed: Panels, every: AllRows, rng: np.random.Generator
+    ) -> "Moment":
+        n_left = self.n_rows - removed.shape[0]
+        counts = self.n_rows, max(self.n_rows, n_left + added.shape[0])
+        before, after = (int(math.log(n, RESKETCH_GROWTH)) for n in counts)
+        if before != after or n_left * RESKETCH_GROWTH < self.n_rows:
+            return sketch_of(every(), rng)
+        left = self
+        for _, block in blocks_of(removed):
+            left = left.without(block)
+        return sketch_of(added, rng, left) if added.shape[0] else left
 
     def without(self, rows: Floats) -> "SketchedMoment":
         image = self.image - rows.T @ (rows @ self.probes)

@@ -10,7 +10,6 @@ from .._kernels.panels import Panels
 from .._kernels.screened import BLOCK_ROWS, MOST_FEATURES, ScreenedPanels, block_bytes
 from .._runtime.blocks import row_blocks
 from .dense import DenseStore
-from .fills import Fills
 
 # With fewer rows, the ten or more panels that a search still visits are too much of the whole.
 LEAST_ROWS = 2048
@@ -28,9 +27,9 @@ class NarrowStore(DenseStore):
     name = "narrow"
 
     def __init__(
-        self, kernel: Panels, eps: float, has_gaps: bool = False, fills: Fills | None = None
+        self, kernel: Panels, eps: float, has_gaps: bool = False, notes: Arrays | None = None
     ) -> None:
-        super().__init__(kernel if has_gaps else self.for_search(kernel), eps, has_gaps, fills)
+        super().__init__(kernel if has_gaps else self.for_search(kernel), eps, has_gaps, notes)
 
     @staticmethod
     def for_search(panels: Panels) -> Panels:
@@ -54,7 +53,7 @@ class NarrowStore(DenseStore):
         if f"{name}.narrow" in arrays:
             copy = arrays[f"{name}.narrow"], arrays[f"{name}.frame"]
             panels = ScreenedPanels(panels.data, shape[0], panels.hidden, *copy)
-        return cls(panels, eps, full.has_gaps, full.fills)
+        return cls(panels, eps, full.has_gaps, full.notes)
 
 
 def with_copy(panels: Panels, is_forced: bool = False) -> ScreenedPanels:

@@ -1,7 +1,7 @@
 """Sparse rows in memory, stored by columns as in csrc/sparse.h."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import scipy.sparse
@@ -16,7 +16,7 @@ from .._runtime.blocks import row_blocks
 from .._solvers.auto import PILOT_QUERIES, count_steps, resolve_sparse
 from .._solvers.eigenbasis import Eigenbasis, decompose_sparse_rows, dense_products
 from .._solvers.settings import SolverSettings
-from .base import MemoryStore
+from .base import MemoryStore, Store
 
 SAVED_PARTS = "features", "starts", "rows", "values"
 
@@ -47,8 +47,12 @@ class SparseStore(MemoryStore):
         lifted = scipy.sparse.csr_array(metric.lift(lengths[:, None])[:, 1:])
         return scipy.sparse.hstack([rows, lifted], "csr", self.dtype)
 
-    def subset(self, ids: Ids) -> Self:
-        return type(self)(_by_columns(self._csr()[ids]), self.eps)
+    @classmethod
+    def of_some(cls, source: Store, ids: Ids) -> Self:
+        shares = list(source.shares(ids))
+        rows = scipy.sparse.vstack([cast(Self, part)._csr()[own] for part, _, own in shares], "csr")
+        order = np.concatenate([np.arange(len(ids))[where] for _, where, _ in shares])
+        return cls(_by_columns(rows[np.argsort(order)]), source.eps)
 
     def gram(self) -> Floats:
         return dense_products(self._csr().T)

@@ -1,0 +1,59 @@
+/* Which rows a search may return, and in what order it returns those that tie. */
+#ifndef SC_FILTER_H
+#define SC_FILTER_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Any part may be NULL. */
+typedef struct {
+    const uint8_t *hidden; /* a bit for each row that no vector may find, lowest bit first */
+    /* Vector q may not find the rows excluded[starts[q]] to excluded[starts[q + 1] - 1], which
+     * ascend. */
+    const int64_t *starts, *excluded;
+    const int64_t *places; /* for each row, its rank in a tie. Both are then below 2^31 */
+} sc_filter;
+
+static inline int sc_is_hidden(const uint8_t *hidden, size_t row)
+{
+    return hidden && hidden[row / 8] >> row % 8 & 1;
+}
+
+/* A bit for each of the 1 to 32 rows from `first` on that is not hidden. */
+static inline uint32_t sc_visible(const uint8_t *hidden, size_t first, size_t count)
+{
+    uint64_t bits = 0;
+    if (hidden)
+        for (size_t byte = (first + count - 1) / 8 + 1; byte-- > first / 8;)
+            bits = bits << 8 | hidden[byte];
+    return ~(uint32_t)(bits >> first % 8) & UINT32_MAX >> (32 - count);
+}
+
+static inline int sc_is_excluded(const sc_filter *filter, ptrdiff_t vector, int64_t row)
+{
+    if (!filter->starts)
+        return 0;
+    for (int64_t low = filter->starts[vector], end = filter->starts[vector + 1]; low < end;) {
+        const int64_t middle = low + (end - low) / 2;
+        if (filter->excluded[middle] == row)
+            return 1;
+        if (filter->excluded[middle] < row)
+            low = middle + 1;
+        else
+            end = middle;
+    }
+    return 0;
+}
+
+/* The id of a row's hit, which orders ties, and the row of such an id. An id of -1 stays. */
+static inline int64_t sc_id_of_row(const sc_filter *filter, int64_t row)
+{
+    return filter->places ? filter->places[row] << 32 | row : row;
+}
+
+static inline int64_t sc_row_of_id(const sc_filter *filter, int64_t id)
+{
+    return filter->places && id >= 0 ? id & UINT32_MAX : id;
+}
+
+#endif

@@ -1,0 +1,75 @@
+"""From one snapshot to the next. Nothing here changes the first, so a refusal loses nothing."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._estimators.candidates import Candidates
+from .._estimators.learned import Learned
+from .._inputs.table import Table
+from .._kernels import Array, Ids
+from .._runtime.appending import Growing
+from .._stores.originals import original_table
+from .._stores.segments import extended, without
+from .snapshot import Backlog, Snapshot
+
+# A store is compacted once more than one slot in this many is removed. So a search wastes at most
+# that share of its reading, and a removal pays for copying fewer than this many rows.
+SLOTS_PER_REMOVED = 8
+# A writer clears a backlog of this many rows, and of one in this many. A query clears any.
+LONG_BACKLOG, ROWS_PER_BACKLOGGED = 256, 16
+
+NO_SLOTS = np.arange(0)
+
+
+def removed(old: Snapshot, slots: Ids, n_threads: int) -> Snapshot:
+    return _tidied(_without(old, slots, n_threads), n_threads)
+
+
+def written(
+    old: Snapshot, table: Table, ids: Array, replaced: Ids | None, n_threads: int
+) -> tuple[Snapshot, Ids]:
+    """With the table's rows, in place of those `replaced` if any. Also says which are empty."""
+    if isinstance(old.learner, Learned) and table.first(np.isnan):
+        _ = old.estimator  # which is to fill them
+    rest = _without(old, NO_SLOTS if replaced is None else replaced, n_threads)
+    added, learner = rest.learner.with_rows(rest.store, old.metric, table, n_threads)
+    labels = old.labels
+    is_unnamed = table.is_vector and table.row_labels == [None]
+    if replaced is None and old.roster.next_number is not None and not is_unnamed:
+        labels = labels.followed_by(old.store.shape[0], table.row_labels)
+    store, roster = extended(rest.store, added, replaced), old.roster.followed_by(ids)
+    new = Snapshot(old.metric, store, learner, old.columns, labels, roster, rest.backlog)
+    return _tidied(new, n_threads, old.store.n_live == 0), added.empty_rows()
+
+
+def refitted(old: Snapshot, n_threads: int) -> Snapshot:
+    store, metric = old.store, old.metric
+    if store.n_live == 0:
+        raise ValueError("the index has no rows to learn from; add some first")
+    old.check_intact()
+    table = original_table(store, metric)
+    candidates = Candidates(table, store.kind, store.dtype, type(metric), metric.standardizes)
+    parts = old.learner.refit(store, candidates, n_threads)
+    live = store.live()
+    labels = old.labels.kept(store.places_of(live), old.roster.names.at(live))
+    return Snapshot(*parts, old.columns, labels, old.roster.of_slots(live)).ready()
+
+
+def _without(old: Snapshot, slots: Ids, n_threads: int) -> Snapshot:
+    """It starts from the latest estimator that any call has needed."""
+    learner, backlog = old.learner, old.backlog
+    if backlog is None or "estimator" in vars(old):
+        learner, backlog = old.estimator, Backlog(old.store.shape[0], Growing(NO_SLOTS), n_threads)
+    if len(slots):
+        backlog = backlog._replace(removed=backlog.removed.followed_by(slots))
+    return replace(old, store=without(old.store, slots), learner=learner, backlog=backlog)
+
+
+def _tidied(new: Snapshot, n_threads: int, was_vacant: bool = False) -> Snapshot:
+    n_slots, n_live = new.store.shape[0], new.store.n_live
+    if was_vacant or (n_slots - n_live) * SLOTS_PER_REMOVED > n_slots:
+        return new.compacted("a write", n_threads).ready()
+    assert new.backlog is not None
+    n_unseen = n_slots - new.backlog.n_slots + len(new.backlog.removed.items)
+    return new.ready() if n_unseen >= max(LONG_BACKLOG, n_live // ROWS_PER_BACKLOGGED) else new

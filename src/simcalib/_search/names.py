@@ -1,0 +1,188 @@
+"""The id of each slot, and the way back. An id that was written again has several slots."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._io.container import Arrays, require
+from .._kernels import Array, Ids
+from .._runtime.appending import Growing, with_run
+from .._runtime.lazy import lazy
+
+# A lone surrogate, as from a file's name, is a valid id.
+ENCODING = "utf-8", "surrogatepass"
+# Sorting so few ids again is quicker than seeking in one more run.
+SHORT_RUN = 1024
+
+
+class Names(ABC):
+    is_text = False
+
+    @abstractmethod
+    def at(self, slots: Ids) -> Array:
+        """Of any shape. A slot of -1 gives -1, or for strings None."""
+
+    @abstractmethod
+    def find(self, ids: Array) -> Ids:
+        """The last slot of each id, or -1."""
+
+    @abstractmethod
+    def followed_by(self, ids: Array) -> "Names": ...
+
+    @abstractmethod
+    def state(self) -> Arrays: ...
+
+
+class RowNumbers(Names):
+    """Each id is its slot."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+
+    def at(self, slots: Ids) -> Array:
+        return slots
+
+    def find(self, ids: Array) -> Ids:
+        return np.where((ids >= 0) & (ids < self._count), ids, -1)
+
+    def followed_by(self, ids: Array) -> Names:
+        if np.array_equal(ids, np.arange(self._count, self._count + len(ids))):
+            return RowNumbers(self._count + len(ids))
+        return Numbers(Growing(np.arange(self._count))).followed_by(ids)
+
+    def state(self) -> Arrays:
+        return {}
+
+
+class Run(NamedTuple):
+    """Slots in the order of their ids' codes, and then in their own."""
+
+    codes: Ids
+    slots: Ids
+
+    @classmethod
+    def of(cls, codes: Ids, slots: Ids) -> "Run":
+        order = np.argsort(codes, kind="stable")
+        return cls(codes[order], slots[order])
+
+    def followed_by(self, later: "Run") -> "Run":
+        return Run.of(*map(np.concatenate, zip(self, later, strict=True)))
+
+
+class Listed(Names):
+    """Finds an id by its code, in sorted runs that are made when one is first sought."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def _codes(self, ids: Array) -> Ids: ...
+
+    @abstractmethod
+    def _longer(self, ids: Array) -> "Listed": ...
+
+    @lazy
+    def _runs(self) -> tuple[Run, ...]:
+        slots = np.arange(len(self))
+        return (Run.of(self._codes(self.at(slots)), slots),) if len(self) else ()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The code of a string holds for this process only."""
+        return {name: value for name, value in vars(self).items() if name != "_runs"}
+
+    def find(self, ids: Array) -> Ids:
+        codes, slots = self._codes(ids), np.full(len(ids), -1)
+        for run in self._runs:
+            at = run.codes.searchsorted(codes, "right") - 1
+            sought = np.flatnonzero(run.codes[at] == codes)
+            while len(sought):  # again only where two strings share a code
+                found = run.slots[at[sought]]
+                is_same = self.at(found) == ids[sought]
+                slots[sought[is_same]] = found[is_same]
+                at -= 1
+                sought = sought[~is_same]
+                sought = sought[(at[sought] >= 0) & (run.codes[at[sought]] == codes[sought])]
+        return slots
+
+    def followed_by(self, ids: Array) -> Names:
+        longer = self._longer(ids)
+        run = Run.of(self._codes(ids), np.arange(len(self), len(longer)))
+        runs = with_run(self._runs, run, lambda each: len(each.slots), SHORT_RUN, Run.followed_by)
+        vars(longer)["_runs"] = runs
+        return longer
+
+
+class Numbers(Listed):
+    def __init__(self, numbers: Growing) -> None:
+        self._numbers = numbers
+
+    def __len__(self) -> int:
+        return len(self._numbers.items)
+
+    def at(self, slots: Ids) -> Array:
+        ids = self._numbers.items[slots]
+        ids[slots < 0] = -1
+        return np.asarray(ids)
+
+    def _codes(self, ids: Array) -> Ids:
+        return ids
+
+    def _longer(self, ids: Array) -> Listed:
+        return Numbers(self._numbers.followed_by(ids))
+
+    def state(self) -> Arrays:
+        return {"ids": self._numbers.items}
+
+
+class Texts(Listed):
+    """Encoded end to end, so that a mapped file's are read only as they are asked for."""
+
+    is_text = True
+
+    def __init__(self, text: Growing, starts: Growing) -> None:
+        self._text = text
+        self._starts = starts
+
+    def __len__(self) -> int:
+        return len(self._starts.items) - 1
+
+    def at(self, slots: Ids) -> Array:
+        text, flat = self._text.items.data, slots.ravel()
+        spans = zip(*(self._starts.items[flat + end].tolist() for end in (0, 1)), strict=True)
+        ids = np.array([str(text[start:end], *ENCODING) for start, end in spans], object)
+        ids[flat < 0] = None
+        return ids.reshape(slots.shape)
+
+    def _codes(self, ids: Array) -> Ids:
+        return np.fromiter(map(hash, ids), np.int64, len(ids))
+
+    def _longer(self, ids: Array) -> Listed:
+        encoded = [each.encode(*ENCODING) for each in ids]
+        ends = len(self._text.items) + np.cumsum(list(map(len, encoded)), dtype=np.int64)
+        text = self._text.followed_by(np.frombuffer(b"".join(encoded), np.uint8))
+        return Texts(text, self._starts.followed_by(ends))
+
+    def state(self) -> Arrays:
+        return {"ids": self._text.items, "ids.starts": self._starts.items}
+
+
+def names_of(ids: Array) -> Names:
+    """Ready to find them, so that no later call pays for that."""
+    if ids.dtype == object:
+        none: Names = Texts(Growing(np.zeros(0, np.uint8)), Growing(np.zeros(1, np.int64)))
+    else:
+        none = Numbers(Growing(np.arange(0)))
+    return none.followed_by(ids) if len(ids) else none
+
+
+def restore_names(arrays: Arrays, n: int) -> Names:
+    if "ids" not in arrays:
+        return RowNumbers(n)
+    ids, starts = arrays["ids"], arrays.get("ids.starts")
+    if starts is None:
+        require(ids.shape == (n,) and ids.dtype == np.int64, "ids")
+        return Numbers(Growing(ids))
+    require(starts.shape == (n + 1,) and starts.dtype == np.int64, "ids")
+    require(ids.shape == (starts[-1],) and ids.dtype == np.uint8, "ids")
+    return Texts(Growing(ids), Growing(starts))

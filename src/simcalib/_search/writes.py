@@ -1,0 +1,101 @@
+"""The calls of `Index` that change it. Each builds the next snapshot, and then swaps it in."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from .._inputs.ids import read_row_ids, refuse_repeats
+from .._inputs.table import Table, read_table
+from .._runtime.diagnostics import warn_of_empty_rows
+from . import edits
+from .embedder import Embeds
+from .snapshot import Snapshot
+
+
+class Writes(Embeds):
+    _write_locks: dict[int, threading.Lock]
+
+    def add(self, rows: ArrayLike, ids: Any = None) -> None:
+        """Append candidates, in a time that does not depend on how many there are.
+
+        The result for ``"projection"`` is that of a fresh fit. A learned estimator updates its
+        model and keeps its `weights`. Other threads may go on searching, and see all the rows or
+        none. A call that is refused changes nothing.
+
+        Parameters
+        ----------
+        rows : array_like or sparse matrix of shape (m, d) or (d,)
+            With gaps, unless the index is sparse or its estimator is ``"projection"``. A learned
+            estimator refuses a value in a column that was empty when it was fitted.
+        ids : array_like of shape (m,), or one id
+            For an index that was built with ids. Any other gives its rows the next numbers.
+        """
+        with self._writing("add") as old:
+            table = _read_rows(rows, old)
+            new_ids = old.roster.new_ids(ids, table.n_rows, old.store)
+            if table.n_rows:
+                new, empty_rows = edits.written(old, table, new_ids, None, self._threads())
+                warn_of_empty_rows(empty_rows, "rows")
+                self._snapshot = new
+
+    def update(self, ids: Any, rows: ArrayLike) -> None:
+        """Replace the rows that have these ids. Each keeps its position in `ids`.
+
+        Parameters
+        ----------
+        ids : array_like of shape (m,), or one id
+        rows : array_like or sparse matrix of shape (m, d) or (d,)
+            As for `add`. A gap does not keep the old row's value.
+        """
+        with self._writing("update") as old:
+            table = _read_rows(rows, old)
+            given = read_row_ids(ids, table.n_rows, old.roster.names.is_text)
+            refuse_repeats(given)
+            slots = old.roster.slots_of(given, "ids", old.store)
+            if table.n_rows:
+                new, empty_rows = edits.written(old, table, given, slots, self._threads())
+                warn_of_empty_rows(empty_rows, "rows")
+                self._snapshot = new
+
+    def remove(self, ids: Any) -> None:
+        """Take out the rows that have these ids. No later call returns them or draws on them.
+
+        The other rows keep their ids, and a row number is never used again. What a model in the
+        table's units has learned from the rows stays in it until `refit`.
+
+        Parameters
+        ----------
+        ids : iterable of ids, or one id
+        """
+        with self._writing("remove") as old:
+            given = old.roster.read(ids, "ids").ravel()
+            refuse_repeats(given)
+            if len(slots := old.roster.slots_of(given, "ids", old.store)):
+                self._snapshot = edits.removed(old, slots, self._threads())
+
+    def refit(self) -> None:
+        """Learn everything again from the observed entries of the rows that remain.
+
+        That is the model, the weights that were not given, the fills, and the means and deviations
+        of `standardize`. It takes as long as building the index, and other threads may go on
+        searching. The rows are taken as they are stored, so rounded to the index's `dtype`.
+        """
+        with self._writing("refit") as old:
+            self._snapshot = edits.refitted(old, self._threads())
+
+    @contextmanager
+    def _writing(self, call: str) -> Iterator[Snapshot]:
+        # A forked child gets a lock of its own, as its copy of the parent's may be held for good.
+        with self._write_locks.setdefault(os.getpid(), threading.Lock()):
+            self._snapshot.store.segments(call)
+            yield self._snapshot
+
+
+def _read_rows(rows: Any, snapshot: Snapshot) -> Table:
+    table = read_table(rows, "rows")
+    table.match(snapshot.store.shape[1], snapshot.columns, "the index")
+    return table

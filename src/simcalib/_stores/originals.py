@@ -1,0 +1,80 @@
+"""A store's rows as they were given, to within its rounding: with their gaps, in their units."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .._inputs.table import Table, read_table
+from .._kernels import Floats, Ids, Mask
+from .._metrics.base import Metric
+from .._runtime.blocks import row_blocks
+from .base import Store
+from .bits import unpack
+
+
+def placed_rows(store: Store, slots: Ids) -> tuple[Floats, Mask]:
+    """Before they were normalised, and where their gaps are, whether filled or not."""
+    rows, notes = store.take(slots), store.notes_of(slots)
+    gaps = np.isnan(rows) | store.is_empty(slots)[:, None]
+    if "gaps" in notes:
+        gaps |= unpack(notes["gaps"], store.shape[1])
+    if "norms" in notes:
+        factors, origins = np.hsplit(notes["norms"], 2)
+        rows = rows / np.where(factors > 0, factors, np.inf) + origins
+    return rows, gaps
+
+
+def observed_rows(store: Store, slots: Ids) -> Floats:
+    """Placed, with NaN for the gaps."""
+    rows, gaps = placed_rows(store, slots)
+    np.putmask(rows, gaps, np.nan)
+    return rows
+
+
+def original_table(store: Store, metric: Metric) -> Table:
+    """Of the live rows, in order."""
+    slots = store.live()
+    dtype = np.float32 if store.eps > np.finfo(float).eps else np.float64
+    if store.is_dense:
+        stand_in = np.broadcast_to(np.zeros((), dtype), (len(slots), store.shape[1]))
+        return StoredTable("the index", stand_in, False, store=store, metric=metric, slots=slots)
+    matrix = store.vectors(slots, metric)[:, : store.shape[1]].astype(np.float64)
+    if metric.columns is not None:
+        matrix.data /= metric.columns[1, matrix.indices]
+    return read_table(matrix.astype(dtype, copy=False), "the index")
+
+
+@dataclass(kw_only=True)
+class StoredTable(Table):
+    """Normalising rounds a column's equal entries apart, and scaling a column that is constant, or
+    mostly so, would blow that up. So those within rounding of its median are made equal again."""
+
+    store: Store
+    metric: Metric
+    slots: Ids
+    medians: Floats = field(init=False)
+    median_errors: Floats = field(init=False)
+
+    def __post_init__(self) -> None:
+        n, d = self.values.shape
+        self.medians, self.median_errors = np.full((2, d), np.nan)
+        for rows in row_blocks(n, d):
+            if len(unseen := np.flatnonzero(np.isnan(self.medians))) == 0:
+                break
+            placed, errors = (each[:, unseen] for each in self._with_errors(rows))
+            columns, counts = np.arange(len(unseen)), np.sum(~np.isnan(placed), axis=0)
+            middle = np.argsort(placed, axis=0)[np.maximum(counts - 1, 0) // 2, columns], columns
+            self.medians[unseen], self.median_errors[unseen] = placed[middle], errors[middle]
+
+    def block(self, rows: slice | Ids) -> Floats:
+        placed, errors = self._with_errors(rows)
+        is_median = np.abs(placed - self.medians) <= errors + self.median_errors
+        return self.metric.restore_units(np.where(is_median, self.medians, placed))
+
+    def _with_errors(self, rows: slice | Ids) -> tuple[Floats, Floats]:
+        slots = self.slots[rows]
+        placed, norms = observed_rows(self.store, slots), self.store.notes_of(slots).get("norms")
+        if norms is None:
+            return placed, np.broadcast_to(0.0, placed.shape)
+        rounding = float(np.finfo(self.store.dtype).eps) + 4 * np.finfo(float).eps
+        return placed, rounding * (np.abs(placed) + np.abs(norms[:, 1:]))

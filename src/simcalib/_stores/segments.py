@@ -1,0 +1,168 @@
+"""A store that has been written to: several stores in turn, less the rows that were removed.
+
+A row's number here is its *slot*, which it keeps until the store is compacted. Its *place* is the
+slot of the first row that had its id, and gives the order in which the user sees the rows.
+"""
+
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .._inputs.table import Table, read_table
+from .._io.container import Arrays
+from .._kernels import Array, DType, Floats, Ids
+from .._kernels.joined import Joined
+from .._kernels.panels import Panels
+from .._metrics.base import Metric
+from .._metrics.cosine import COSINE
+from .._runtime.appending import Growing, with_run
+from .._runtime.lazy import lazy
+from .._solvers.auto import resolve_dense
+from .._solvers.eigenbasis import Eigenbasis
+from .._solvers.settings import SolverSettings
+from . import notes
+from .base import MemoryStore, Share, Store
+from .bits import unpack, with_bits
+
+# Copying a segment that takes so few multiply-adds to scan costs less than the rest of a write.
+SHORT_SCAN = 1 << 16
+
+
+class SegmentedStore(Store):
+    """`hidden` has a bit for each row that is removed or empty."""
+
+    name = "segments"
+
+    def __init__(
+        self,
+        segments: tuple[MemoryStore, ...],
+        n_live: int,
+        removed: Array | None,
+        hidden: Array | None,
+        places: Growing | None,
+    ) -> None:
+        ranks = None if places is None else places.items
+        kernel = Joined((each.kernel for each in segments), hidden, ranks)
+        eps, has_gaps = max(each.eps for each in segments), any(each.has_gaps for each in segments)
+        super().__init__(kernel, eps, has_gaps)
+        self._segments = segments
+        self.is_dense = segments[0].is_dense
+        self.n_live = n_live
+        self.removed = removed
+        self.places = places
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        bits = self.removed, self.kernel.hidden
+        return SegmentedStore, (self._segments, self.n_live, *bits, self.places)
+
+    @staticmethod
+    def accepts(rows: Any) -> bool:
+        return False
+
+    @classmethod
+    def of(cls, table: Table, metric: Metric, dtype: DType) -> NoReturn:
+        raise NotImplementedError("segments are made by `extended` and `without`")
+
+    def segments(self, call: str) -> tuple[MemoryStore, ...]:
+        return self._segments
+
+    @property
+    def kind(self) -> type[MemoryStore]:
+        return type(self._segments[0])
+
+    def live(self) -> Ids:
+        return self._live
+
+    @lazy
+    def _live(self) -> Ids:
+        n = self.shape[0]
+        slots = np.arange(n) if self.removed is None else np.flatnonzero(~unpack(self.removed, n))
+        if self.places is not None:
+            slots = slots[np.argsort(self.places.items[slots], kind="stable")]
+        return slots
+
+    def shares(self, ids: Ids) -> Iterator[Share]:
+        start = 0
+        for segment in self._segments:
+            is_own = (start <= ids) & (ids < start + segment.shape[0])
+            if is_own.any() or (len(ids) == 0 and segment is self._segments[-1]):
+                yield segment, is_own, ids[is_own] - start
+            start += segment.shape[0]
+
+    def take(self, ids: Ids) -> Floats:
+        rows = np.empty((len(ids), self.shape[1]))
+        for segment, where, own in self.shares(ids):
+            rows[where] = segment.take(own)
+        return rows
+
+    def notes_of(self, ids: Ids) -> Arrays:
+        found: Arrays = {}
+        for segment, where, own in self.shares(ids):
+            notes.write(found, (len(ids), self.shape[1]), where, segment.notes_of(own))
+        return found
+
+    def vectors(self, ids: Ids, metric: Metric) -> Any:
+        if self.is_dense:
+            return super().vectors(ids, metric)
+        return self.subset(ids).vectors(np.arange(len(ids)), metric)
+
+    def subset(self, ids: Ids) -> MemoryStore:
+        return self.kind.of_some(self, ids)
+
+    def in_memory(self, call: str) -> MemoryStore:
+        """A copy of the live rows, in order. No store is without rows, so if none is left, it has
+        one of zeros."""
+        if self.n_live:
+            return self.subset(self.live())
+        return self.kind.of(read_table(np.zeros((1, self.shape[1])), "zeros"), COSINE, self.dtype)
+
+    @lazy
+    def settled(self) -> Store:
+        return self.in_memory("")
+
+    def for_search(self, panels: Panels) -> Panels:  # type: ignore[override]
+        return self.kind.for_search(panels)
+
+    def gram(self) -> Floats:
+        return self.settled.gram()
+
+    def eigenbasis(self, gram: Floats | None = None) -> Eigenbasis:
+        return self.settled.eigenbasis() if gram is None else super().eigenbasis(gram)
+
+    def resolve_solver(self, settings: SolverSettings, n_threads: int) -> SolverSettings:
+        if not self.is_dense:
+            return self.settled.resolve_solver(settings, n_threads)
+        return resolve_dense(settings, min(self.n_live, self.shape[1]), self.n_live * self.shape[1])
+
+
+def extended(store: Store, more: MemoryStore, replaced: Ids | None = None) -> Store:
+    """With more rows. Each takes the place of the row in `replaced`, or else comes last."""
+    n, total = store.shape[0], store.shape[0] + more.shape[0]
+    work = attrgetter("kernel.scan_work")
+    segments = with_run(store.segments("add"), more, work, SHORT_SCAN, type(more).append)
+    places = store.places
+    if replaced is not None:
+        places = places or Growing(np.arange(n))
+        places = places.followed_by(places.items[replaced])
+    elif places is not None:
+        places = places.followed_by(np.arange(n, total))
+    if len(segments) == 1 and store.removed is None:
+        return segments[0]
+    removed = with_bits(store.removed, total, np.arange(0))
+    hidden = removed
+    if store.kernel.hidden is not store.removed or more.kernel.hidden is not None:
+        hidden = with_bits(store.kernel.hidden, total, n + more.empty_rows())
+    return SegmentedStore(segments, store.n_live + more.shape[0], removed, hidden, places)
+
+
+def without(store: Store, slots: Ids) -> Store:
+    """Less these live rows, each of which is given once."""
+    if len(slots) == 0:
+        return store
+    hidden = removed = with_bits(store.removed, store.shape[0], slots)
+    if store.kernel.hidden is not store.removed:
+        hidden = with_bits(store.kernel.hidden, store.shape[0], slots)
+    segments = store.segments("remove")
+    return SegmentedStore(segments, store.n_live - len(slots), removed, hidden, store.places)
