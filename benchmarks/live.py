@@ -4,6 +4,7 @@ import itertools
 import resource
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import faiss
@@ -96,6 +97,7 @@ class AfterWrites:
         for number in np.random.default_rng(0).permutation(len(rows))[: len(rows) // 5]:
             self.index.remove(number)
         self.fresh = index_of(kind, rows[self.index.ids], ids=self.index.ids)
+        self.index.search(self.queries[0])  # the first query after a write is timed on its own
 
     def track_query_over_a_fresh_index(self, _: str) -> float:
         """Target: at most 1.3."""
@@ -108,6 +110,14 @@ class AfterWrites:
         wanted = simcalib.Index(self.complete[ids], "masked", ids=ids).search(self.truth, K)[1]
         found = (each.search(self.queries, K)[1] for each in (self.fresh, self.index))
         return float(np.subtract(*(recall_of_ids(each, wanted) for each in found)))
+
+    def track_slowdown_of_the_first_query_after_a_write(self, _: str) -> float:
+        ratios = []
+        for number, query in zip(self.index.ids[:50], self.queries[:50], strict=True):
+            self.index.update(number, self.complete[number])
+            first, second = (seconds(partial(self.index.search, query)) for _ in range(2))
+            ratios.append(first / second)
+        return float(np.median(ratios))
 
 
 class Filtered:
@@ -153,9 +163,9 @@ class Filtered:
 
 @slow
 class Pairs:
-    """At 100,000 x 128. The thresholds leave a row about 1 and 30 partners."""
+    """At 100,000 x 128. The threshold leaves a row about 1.4 partners."""
 
-    params = ([0.98, 0.96],)
+    params = ([0.96],)
     param_names = ("threshold",)
     timeout = 600
 

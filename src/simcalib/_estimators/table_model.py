@@ -45,7 +45,8 @@ class Frame(NamedTuple):
         return self._replace(lows=np.fmin(self.lows, lows), highs=np.fmax(self.highs, highs))
 
     def for_kernel(self, mean: Floats) -> Floats:
-        return np.nan_to_num([*self, mean])
+        frame = np.array([*self, mean])
+        return np.where(np.isnan(frame), 0, frame)
 
     def for_seen_rows(self) -> Self:
         return self._replace(centres=0 * self.centres, factors=np.ones(len(self.factors)))
@@ -139,7 +140,7 @@ class TableFiller(Filler):
             return None
         k = self.n_neighbors + 1
         most = min(k + (without is not None), len(self.pool.ids))
-        lows, highs = np.nan_to_num(self.frame[2:])
+        lows, highs = self.frame.for_kernel(self.frame.centres)[2:4]
         seen = np.where((lows == highs) & ~np.isnan(rows), lows, self.frame.see(rows))
         _, ids = self.pool.rows.top_k(seen, DISTANCES, most, self.n_threads)
         if without is not None:

@@ -1,6 +1,7 @@
 """The id of each slot, and the way back. An id that was written again has several slots."""
 
 from abc import ABC, abstractmethod
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,7 +64,7 @@ class Run(NamedTuple):
 
     @classmethod
     def of(cls, codes: Ids, slots: Ids) -> "Run":
-        order = np.argsort(codes, kind="stable")
+        order = codes.argsort(kind="stable")
         return cls(codes[order], slots[order])
 
     def followed_by(self, later: "Run") -> "Run":
@@ -95,14 +96,14 @@ class Listed(Names):
         codes, slots = self._codes(ids), np.full(len(ids), -1)
         for run in self._runs:
             at = run.codes.searchsorted(codes, "right") - 1
-            sought = np.flatnonzero(run.codes[at] == codes)
+            (sought,) = (run.codes[at] == codes).nonzero()
             while len(sought):  # again only where two strings share a code
                 found = run.slots[at[sought]]
                 is_same = self.at(found) == ids[sought]
                 slots[sought[is_same]] = found[is_same]
-                at -= 1
-                sought = sought[~is_same]
-                sought = sought[(at[sought] >= 0) & (run.codes[at[sought]] == codes[sought])]
+                if len(sought := sought[~is_same]):
+                    at -= 1
+                    sought = sought[(at[sought] >= 0) & (run.codes[at[sought]] == codes[sought])]
         return slots
 
     def followed_by(self, ids: Array) -> Names:
@@ -148,20 +149,21 @@ class Texts(Listed):
         return len(self._starts.items) - 1
 
     def at(self, slots: Ids) -> Array:
-        text, flat = self._text.items.data, slots.ravel()
-        spans = zip(*(self._starts.items[flat + end].tolist() for end in (0, 1)), strict=True)
-        ids = np.array([str(text[start:end], *ENCODING) for start, end in spans], object)
-        ids[flat < 0] = None
-        return ids.reshape(slots.shape)
+        text, starts = self._text.items.data, self._starts.items.data.cast("B").cast("q")
+        ids = [
+            None if slot < 0 else str(text[starts[slot] : starts[slot + 1]], *ENCODING)
+            for slot in slots.ravel().tolist()
+        ]
+        return np.array(ids, object).reshape(slots.shape)
 
     def _codes(self, ids: Array) -> Ids:
         return np.fromiter(map(hash, ids), np.int64, len(ids))
 
     def _longer(self, ids: Array) -> Listed:
         encoded = [each.encode(*ENCODING) for each in ids]
-        ends = len(self._text.items) + np.cumsum(list(map(len, encoded)), dtype=np.int64)
+        ends = np.fromiter(accumulate(map(len, encoded), initial=len(self._text.items)), np.int64)
         text = self._text.followed_by(np.frombuffer(b"".join(encoded), np.uint8))
-        return Texts(text, self._starts.followed_by(ends))
+        return Texts(text, self._starts.followed_by(ends[1:]))
 
     def state(self) -> Arrays:
         return {"ids": self._text.items, "ids.starts": self._starts.items}

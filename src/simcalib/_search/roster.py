@@ -30,7 +30,7 @@ class Roster:
         """The slot of each id's live row, or -1."""
         slots = self.names.find(ids)
         if store.removed is not None:
-            slots[store.is_removed(slots.clip(0))] = -1
+            slots[store.is_removed(np.maximum(slots, 0))] = -1
         return slots
 
     def slots_of(self, ids: Array, name: str, store: Store) -> Ids:
