@@ -15,7 +15,7 @@ from .snapshot import Backlog, Snapshot
 
 # A store is compacted once more than one slot in this many is removed. So a search wastes at most
 # that share of its reading, and a removal pays for copying fewer than this many rows.
-SLOTS_PER_REMOVED = 8
+SLOTS_PER_REMOVED = 16
 # A writer clears a backlog of this many rows, and of one in this many. A query clears any.
 LONG_BACKLOG, ROWS_PER_BACKLOGGED = 256, 16
 
