@@ -14,6 +14,10 @@ def example(number):
     return runpy.run_path(path)
 
 
+def code_of(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S))
+
+
 def test_finding_neighbors():
     ours, *others = example(1)["recalls"].values()
     assert ours > max(others) + 0.03
@@ -36,6 +40,27 @@ def test_refining_over_hnsw():
     assert refined > 0.97 * exact
 
 
+def test_serving_a_live_index():
+    names = example(7)
+    assert list(names["saved"].ids) == names["skus"][297:]
+    found = {sku for answer in names["answers"] for sku in answer}
+    assert len(found) > 500
+    assert found <= set(names["skus"][10:1500:2])
+
+
+def test_finding_duplicates():
+    is_right = example(8)["is_right"]
+    assert is_right.sum() >= 30
+    assert is_right.mean() > 0.9
+
+
+def test_the_code_of_the_live_page():
+    names = {}
+    exec(code_of("docs/live.md"), names)
+    assert (names["first"][0], names["second"][0]) == ("sku-7", "sku-8")
+    assert set(names["similar"]) <= set(names["skus"][40:900]) - {"sku-42"}
+
+
 def test_repairing_a_correlation_matrix():
     names = example(4)
     assert names["before"] < -0.1 < 0 < names["after"]
@@ -50,5 +75,5 @@ def test_calibrating_a_kernel():
 def test_the_code_of_a_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)), names)
+    exec(code_of(page), names)
     assert names["ids"][0] == 42
