@@ -47,6 +47,26 @@ def test_a_prange_loop_equals_the_index(kind):
     assert [STATUSES[code] for code in codes] == list(statuses)
 
 
+@pytest.mark.parametrize("name", [lambda i: 7 * i, str])
+def test_a_kernel_keeps_its_snapshot_and_its_filter(estimator, name):
+    candidates, queries, _ = regime("tall")
+    index = simcalib.Index(candidates[:120], estimator, ids=map(name, range(120)))
+    index.add(candidates[120:], map(name, range(120, 130)))
+    index.remove(name(4))
+    index.update(name(9), candidates[4])
+    ids, allow = index.ids, index.prepare_filter(map(name, [9, 11, 125]))
+    kernels = prepare(index), prepare(index, allow=allow)
+    expected = index.search(queries, 5), index.search(queries, 5, allow=allow)
+    index.update(ids, -candidates[1:])
+    index.remove(ids[:100])
+    del index
+    gc.collect()
+    for kernel, (wanted_scores, wanted_ids) in zip(kernels, expected, strict=True):
+        scores, found, _ = search_all(kernel, queries, 5)
+        assert_allclose(scores, wanted_scores, atol=1e-12)
+        assert_array_equal(np.append(ids, None)[found] if name is str else found, wanted_ids)
+
+
 def test_infinity_gets_a_status_and_the_other_rows_their_answers(estimator):
     candidates, queries, _ = regime("tall")
     index = simcalib.Index(candidates, estimator)

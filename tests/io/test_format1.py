@@ -34,6 +34,19 @@ def test_an_index_gives_its_released_answers(name, mmap):
     assert index.search(np.nan_to_num(queries[0]), 1)[1] == released.shape[1]
 
 
+@pytest.mark.parametrize("name", write.INDEXES)
+def test_an_index_takes_every_write(name, tmp_path):
+    index = Index.load(FOLDER / f"{name}.simcalib", mmap=True)
+    n, d = index.shape
+    row = np.arange(d) - 2.5
+    index.remove(0)
+    index.update(3, row)
+    index.refit()
+    index.save(tmp_path / "index")
+    index = Index.load(tmp_path / "index")
+    assert (index.ids.tolist(), index.search(row, 1)[1]) == (list(range(1, n)), 3)
+
+
 @pytest.mark.parametrize("name", write.LABELS)
 def test_labels_come_back(name):
     query = pd.Series({5: 2, "u": 1})

@@ -38,6 +38,22 @@ def test_results_equal_those_in_memory(estimator, sample):
     assert_allclose(spread.diagnose(queries).moved, local.diagnose(queries).moved, atol=1e-9)
 
 
+def test_ids_filters_and_thresholds_equal_those_in_memory(estimator, rng):
+    candidates, queries, _ = regime("tall")
+    ids = np.array([f"row {i}" for i in range(len(candidates))])
+    blocks = da.from_array(candidates, chunks=((50, 0, 3, 40, 37), 12))
+    spread, local = (Index(rows, estimator, ids=ids) for rows in (blocks, candidates))
+    filters = {"allow": rng.random(len(ids)) < 0.4, "exclude": local.search(queries, 9)[1]}
+    for call in (
+        lambda index: index.search(queries, 60, **filters),
+        lambda index: index.within(queries, 0.3, **filters),
+        lambda index: index.pairs(0.6),
+    ):
+        for found, wanted in zip(call(spread), call(local), strict=True):
+            assert found.size > 0
+            assert found == pytest.approx(wanted, abs=1e-10)
+
+
 def test_fitting_gathers_no_rows(monkeypatch):
     monkeypatch.delattr("simcalib._stores.dask.DaskStore.take")
     monkeypatch.delattr(da.Array, "__array__")
@@ -50,6 +66,8 @@ def test_errors_give_the_position_or_the_remedy(tmp_path):
     index = Index(da.from_array(rows.copy(), chunks=10))
     with pytest.raises(ValueError, match="save needs the candidates in memory"):
         index.save(tmp_path / "index")
+    with pytest.raises(ValueError, match="remove needs the candidates in memory"):
+        index.remove(0)
     with pytest.raises(ValueError, match="cannot work on a Dask array"):
         Index(da.from_array(rows, chunks=10), solver="cg")
     rows[25, 1] = np.nan

@@ -18,7 +18,7 @@ cdef enum:
 
 @cython.final
 cdef class Joined(StoreKernel):
-    """`hidden` and `places` are for all the rows, as in csrc/filter.h. The parts' own are unused."""
+    """`hidden` and `places`, as in csrc/filter.h, are for all the rows. A part's own is unused."""
 
     cdef tuple parts
     cdef cnp.ndarray places
