@@ -112,6 +112,8 @@ def _slots(allow: Any, snapshot: Snapshot) -> Ids:
 def _read_mask(allow: Any, snapshot: Snapshot) -> Mask | None:
     """None if it is not a mask."""
     is_listed = isinstance(allow, list | tuple) and allow and isinstance(allow[0], bool | np.bool_)
+    if is_pandas(allow) and allow.ndim == 1 and allow.dtype.kind == "b" and allow.hasnans:
+        raise ValueError("allow is a mask with missing entries; decide them, as by fillna(False)")
     if not (is_listed or hasattr(allow, "__array__")) or (mask := np.asarray(allow)).dtype != bool:
         return None
     n = snapshot.store.n_live
@@ -121,13 +123,20 @@ def _read_mask(allow: Any, snapshot: Snapshot) -> Mask | None:
             "for each of `index.ids`, or the ids themselves"
         )
     if is_pandas(allow) and snapshot.roster.next_number is None:
-        ids = snapshot.row_labels()
-        if not allow.index.equals(ids) and allow.index.isin(ids).all():
-            raise ValueError(
-                "allow is labelled with the index's ids, but in another order; pass "
-                "allow.index[allow] to go by the labels, or allow.to_numpy() to go by position"
-            )
+        _refuse_other_order(allow.index, snapshot.row_labels())
     return mask
+
+
+def _refuse_other_order(labels: Any, ids: Any) -> None:
+    """A frame's default labels may meet some integer ids by chance."""
+    if labels.equals(ids):
+        return
+    is_id = labels.isin(ids)
+    if is_id.all() or (is_id.any() and not np.array_equal(labels, np.arange(len(labels)))):
+        raise ValueError(
+            "allow is labelled with ids, but not as `index.ids` lists them; pass "
+            "allow.index[allow] to go by the labels, or allow.to_numpy() to go by position"
+        )
 
 
 def _bits_of(slots: Ids, n: int) -> Array:
