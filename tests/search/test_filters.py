@@ -45,8 +45,8 @@ def test_the_forms_of_allow(index, allow):
         ({"allow": np.ones(5, bool)}, r"shape \(5,\), but the index has 6 rows"),
         ({"allow": ["a", "z"]}, "allow holds 'z'"),
         ({"allow": [["a"], ["b"]]}, "one set of ids for all the queries"),
-        ({"allow": pd.Series(True, IDS[::-1])}, "not as `index.ids` lists them"),
-        ({"allow": pd.Series(True, ["gone", *IDS[:-1]])}, "not as `index.ids` lists them"),
+        ({"allow": pd.Series(True, IDS[::-1])}, "not in their order"),
+        ({"allow": pd.Series(True, ["gone", *IDS[:-1]])}, "not in their order"),
         ({"allow": pd.Series([None, 1, 0, 0, 1, 0], IDS, "boolean")}, "mask with missing entries"),
         ({"exclude": ["a", "b"]}, "a list for each"),
         ({"exclude": [["a"]]}, "one for each of 2"),
@@ -56,6 +56,16 @@ def test_the_forms_of_allow(index, allow):
 def test_an_unfit_filter_is_refused(index, filters, message):
     with pytest.raises((ValueError, TypeError), match=message):
         index.search([QUERY, QUERY], 1, **filters)
+
+
+def test_a_mask_over_row_numbers_is_not_misread():
+    frame = pd.DataFrame(np.eye(6), IDS)
+    index, mask = Index(frame), frame[1] > 0
+    assert index.search(np.ones(6), 1, allow=mask)[1] == 1
+    with pytest.raises(ValueError, match="not in their order"):
+        index.search(np.ones(6), 1, allow=mask[::-1])
+    with pytest.raises(ValueError, match=r"astype\(bool\)"):
+        index.search(np.ones(6), 1, allow=mask.astype(int))
 
 
 def test_excluding_earlier_results_turns_the_page(index):

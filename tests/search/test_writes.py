@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 
 from simcalib import Index
 from simcalib._search import edits
@@ -120,6 +121,15 @@ def test_refit_gives_a_fresh_index(gappy_estimator, metric, standardize, dtype, 
     assert_allclose(scores_of(index, rows[290:]), wanted, atol=max(tolerance, 1e-8))
 
 
+@pytest.mark.parametrize("kind", [np.array, csr_array])
+def test_a_float32_row_does_not_make_refit_round_the_others(kind):
+    rows = np.array([[1_700_000_001.0, 1], [1_700_000_002, 2]])
+    index = Index(kind(rows), "masked", metric="inner_product")
+    index.add(np.ones(2, np.float32))
+    index.refit()
+    assert_array_equal(index.similarity([1, 0]), [*rows[:, 0], 1])
+
+
 def test_readers_see_a_write_whole_or_not_at_all(estimator, rng):
     """Each write moves a team of five rows at once: in, to the other end of an axis, or out."""
     axis = np.eye(10)[0]
@@ -187,6 +197,13 @@ def test_an_index_can_be_emptied_and_filled_again(estimator, rng):
         index.refit()
     index.add(rows[40:])
     assert_array_equal(index.search(rows[40:], 1)[1][:, 0], range(40, 80))
+
+
+def test_an_emptied_index_has_no_sample_to_embed_with(rng):
+    index = Index(table(rng, 40), sample=10)
+    index.remove(index.ids)
+    with pytest.raises(ValueError, match="no rows to draw a sample from"):
+        index.embedder()
 
 
 def test_a_sketch_forgets_removed_rows(learned, monkeypatch, rng):

@@ -128,6 +128,8 @@ class Estimator:
                 f"estimator {self.name!r} reads all the candidates to embed a query; "
                 'build the index with `sample`, or with estimator="gaussian"'
             )
+        if store.n_live == 0:
+            raise ValueError("the index has no rows to draw a sample from; add some first")
         return self.sample or store.subset(store.live()), self
 
     def refiner(self, store: Store, metric: Metric) -> Conditioner:

@@ -88,8 +88,9 @@ class InUnits(Learned):
         # Table's own `first` gives whole rows, even of a sparse table.
         if unknown.any() and (entry := Table.first(table, lambda rows: unknown & ~np.isnan(rows))):
             raise ValueError(
-                f"{entry} is in a column that was empty when the index was built, so the model "
-                "knows nothing of it; build the index again from all the rows"
+                f"{entry} is in a column that was empty when the index was built or last "
+                "refitted, so the model knows nothing of it; leave it missing, or build the index "
+                "again from all the rows"
             )
         if len(self.waiting) + table.n_rows < min(MOST_WAITING, old.n_live / ROWS_PER_WAITING):
             slots = np.arange(old.shape[0], old.shape[0] + table.n_rows)

@@ -26,6 +26,7 @@ class Table:
     column_order: list[int] | None = None  # the user's position of each column, if they moved
     missing: Any = None  # more gaps, as read_missing gives them
     first_row: int = 0  # its number in a larger argument
+    least_eps: float = 0  # of a narrower type that the values have been in
 
     @property
     def n_rows(self) -> int:
@@ -38,7 +39,7 @@ class Table:
 
     @property
     def eps(self) -> float:
-        return float(np.finfo(self.float_dtype).eps)
+        return max(float(np.finfo(self.float_dtype).eps), self.least_eps)
 
     def block(self, rows: slice | Ids) -> Floats:
         block = _float64_copy(self.values[rows])

@@ -106,6 +106,8 @@ def _slots(allow: Any, snapshot: Snapshot) -> Ids:
         raise ValueError(
             f"allow has the shape {ids.shape}; pass one set of ids for all the queries"
         )
+    if ids.dtype != object and ids.size == snapshot.store.n_live > 2 and ids.max() <= 1:
+        raise ValueError("allow has a 0 or a 1 for each row; for a mask, pass allow.astype(bool)")
     return snapshot.roster.slots_of(ids.ravel(), "allow", snapshot.store)
 
 
@@ -122,7 +124,7 @@ def _read_mask(allow: Any, snapshot: Snapshot) -> Mask | None:
             f"allow is a mask of shape {mask.shape}, but the index has {n} rows; pass one entry "
             "for each of `index.ids`, or the ids themselves"
         )
-    if is_pandas(allow) and snapshot.roster.next_number is None:
+    if is_pandas(allow) and (snapshot.labels or snapshot.roster.next_number is None):
         _refuse_other_order(allow.index, snapshot.row_labels())
     return mask
 
@@ -134,8 +136,8 @@ def _refuse_other_order(labels: Any, ids: Any) -> None:
     is_id = labels.isin(ids)
     if is_id.all() or (is_id.any() and not np.array_equal(labels, np.arange(len(labels)))):
         raise ValueError(
-            "allow is labelled with ids, but not as `index.ids` lists them; pass "
-            "allow.index[allow] to go by the labels, or allow.to_numpy() to go by position"
+            "allow is labelled like the rows, but not in their order; pass the allowed ids, or "
+            "allow.to_numpy() to go by position"
         )
 
 

@@ -1,6 +1,7 @@
 """A store's rows as they were given, to within its rounding: with their gaps, in their units."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -34,14 +35,14 @@ def observed_rows(store: Store, slots: Ids) -> Floats:
 def original_table(store: Store, metric: Metric) -> Table:
     """Of the live rows, in order."""
     slots = store.live()
-    dtype = np.float32 if store.eps > np.finfo(float).eps else np.float64
     if store.is_dense:
-        stand_in = np.broadcast_to(np.zeros((), dtype), (len(slots), store.shape[1]))
-        return StoredTable("the index", stand_in, False, store=store, metric=metric, slots=slots)
+        stand_in = np.broadcast_to(0.0, (len(slots), store.shape[1]))
+        source: dict[str, Any] = {"store": store, "metric": metric, "slots": slots}
+        return StoredTable("the index", stand_in, False, least_eps=store.eps, **source)
     matrix = store.vectors(slots, metric)[:, : store.shape[1]].astype(np.float64)
     if metric.columns is not None:
         matrix.data /= metric.columns[1, matrix.indices]
-    return read_table(matrix.astype(dtype, copy=False), "the index")
+    return replace(read_table(matrix, "the index"), least_eps=store.eps)
 
 
 @dataclass(kw_only=True)
