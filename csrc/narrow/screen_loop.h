@@ -5,7 +5,11 @@
 #include "bounds.h"
 
 /* The sums of a tile cover a strip of two registers of rows. */
-enum { STRIP_VECS = 2, PREFETCH_BYTES = PREFETCH_LINES * SC_LINE_BYTES };
+enum { STRIP_VECS = 2, STRIP_BYTES = STRIP_VECS * VECTOR_BYTES };
+
+/* The strips of a block each prefetch a share of the bytes ahead, in order, so that memory is never
+ * idle. The first strip touches every line sooner, so more strips need a longer lead. */
+enum { PREFETCH_BYTES = PREFETCH_LINES * SC_LINE_BYTES * (SC_LINE_BYTES / STRIP_BYTES) };
 
 typedef struct {
     const uint8_t *lines;
@@ -17,11 +21,12 @@ typedef words strip_sums[TILE_WORDS][STRIP_VECS];
 
 /* `bound`, `n_vectors` and `prefetches` are constants once this is inlined. */
 INLINE void sum_products(sc_bound bound, int n_vectors, int prefetches, const sc_probe *probes,
-                         const int32_t *weights, const uint8_t *lines, ptrdiff_t n_groups,
-                         strip_sums out)
+                         const int32_t *weights, block rows, int lane, strip_sums out)
 {
     const int n_words = sc_count_words(bound), stride = TILE_WORDS / n_words * n_words;
     const int mask_word = n_words > 1 ? n_words - 1 : -1;
+    const uint8_t *lines = rows.lines + lane * SC_GROUP;
+    const uint8_t *ahead = rows.lines + PREFETCH_BYTES + lane * SC_GROUP * rows.n_groups;
     strip_sums sums;
     UNROLL for (int i = 0; i < n_vectors * n_words; i++) {
         const sc_probe *probe = probes + i / n_words;
@@ -29,10 +34,10 @@ INLINE void sum_products(sc_bound bound, int n_vectors, int prefetches, const sc
         UNROLL for (int v = 0; v < STRIP_VECS; v++)
             sums[i][v] = (words){0} - (i % n_words == mask_word ? 0 : CODE_BIAS * total);
     }
-    for (ptrdiff_t g = 0; g < n_groups; g++, lines += SC_LINE_BYTES, weights += stride) {
+    for (ptrdiff_t g = 0; g < rows.n_groups; g++, lines += SC_LINE_BYTES, weights += stride) {
         words codes[STRIP_VECS], sizes[STRIP_VECS];
-        if (prefetches)
-            prefetch_line((const float *)(lines + PREFETCH_BYTES));
+        for (int at = 0; prefetches && at < STRIP_BYTES; at += SC_LINE_BYTES / 2)
+            __builtin_prefetch(ahead + g * STRIP_BYTES + at, 0, 2);
         UNROLL for (int v = 0; v < STRIP_VECS; v++) {
             codes[v] = as_codes(((const words *)lines)[v]);
             sizes[v] = magnitudes(((const words *)lines)[v]);
@@ -80,10 +85,9 @@ INLINE void screen_block(sc_bound bound, sc_screen *screen, block rows)
         count = left >= tile_size ? tile_size : left >= 4 ? 4 : 1;
         for (int lane = 0; lane < LANES; lane += STRIP_VECS * WIDTH) {
             strip_sums sums;
-#define SUM_PRODUCTS(size, prefetches)                                                         \
-    sum_products(bound, size, prefetches, screen->probes + q, weights,                         \
-                 rows.lines + lane * SC_GROUP, rows.n_groups, sums)
-            const int is_first = q == 0 && lane == 0;
+#define SUM_PRODUCTS(size, prefetches) \
+    sum_products(bound, size, prefetches, screen->probes + q, weights, rows, lane, sums)
+            const int is_first = q == 0;
             if (count == tile_size)
                 is_first ? SUM_PRODUCTS(tile_size, 1) : SUM_PRODUCTS(tile_size, 0);
             else if (count == 4 && tile_size > 4)
