@@ -152,7 +152,7 @@ def check_request(
 def _answer(X: ArrayLike, request: Request, return_info: bool) -> Any:
     check_flag(return_info, "return_info")
     table = read_table(X, "X", vector_ok=False)
-    matrix, info = estimate(table, request)
+    matrix, info = estimate(table, request._replace(with_overlaps=return_info))
     if not return_info:
         return table.like_columns(matrix)
     means, overlaps = map(table.like_columns, (info.means, info.overlaps))

@@ -9,7 +9,7 @@ from .._kernels.lapack import cholesky
 from .._runtime.progress import CountStep
 from .._solvers.anderson import Anderson
 from .nested import Model, NestedRows, maximisation
-from .problem import Estimate, Problem, shrunk, to_correlations
+from .problem import Estimate, Problem, to_correlations
 
 # EM stops when a step moves the entries by these shares of 1 / sqrt(n), their sampling error.
 PRECISION, TRIAL_PRECISION = 0.005, 0.1
@@ -41,8 +41,8 @@ def estimate_by_em(problem: Problem) -> Estimate:
         return fit
 
     share = problem.shrinkage(learner)
-    if share == 1 or problem.overlaps.min() == n:
-        return Estimate(shrunk(problem.correlations, target, share), np.zeros(d), share, 0, True)
+    if share == 1:
+        return Estimate(target, np.zeros(d), share, 0, True)
     tol = options.tol or (PRECISION / np.sqrt(n) if share else EXACT_TOL)
     n_prior = n * max(share, LEAST_SHARE) / (1 - share)
     nested = NestedRows(rows, options.n_threads)

@@ -7,6 +7,7 @@ import numpy as np
 from .._inputs.columns import MOST_NAMED, label_of, list_some, name_columns
 from .._inputs.table import Table
 from .._kernels import Floats, Ids, Mask
+from .._runtime.blocks import row_blocks
 from .._runtime.diagnostics import ConvergenceWarning, UndefinedWarning, warn_caller
 from .._runtime.interrupts import interruptibly
 from .._runtime.progress import progress_bar
@@ -17,6 +18,7 @@ from .pairs import Pairs, pearson_pairs, spearman_pairs
 from .pairwise import estimate_pairwise
 from .problem import Estimate, Options, Problem, to_correlations
 from .shrinkage import equal_correlations
+from .whole import estimate_whole
 
 # "raw" stops at the pairs' own entries.
 ESTIMATORS = {"em": estimate_by_em, "pairwise": estimate_pairwise, "raw": None}
@@ -40,6 +42,7 @@ class Request(NamedTuple):
     progress: bool | None
     ddof: int | None = None  # None for correlations
     by_ranks: bool = False
+    with_overlaps: bool = False  # if false, the info may lack them
 
     @property
     def name(self) -> str:
@@ -50,7 +53,7 @@ class Found(NamedTuple):
     matrix: Floats
     info: CovarianceInfo
     is_varying: Mask
-    is_unknown: Mask  # for each pair
+    unknown: Ids  # pairs of such columns
 
 
 def estimate(table: Table, request: Request) -> tuple[Floats, CovarianceInfo]:
@@ -70,7 +73,7 @@ def estimate(table: Table, request: Request) -> tuple[Floats, CovarianceInfo]:
     if is_lost.any():
         names = name_columns(np.flatnonzero(is_lost), table.columns)
         raise ValueError(f"float64 cannot hold the variance of {names}; change the unit")
-    _warn(found, table, request)
+    _warn(found, np.count_nonzero(~np.isnan(values), axis=0), table, request)
     return found.matrix, found.info
 
 
@@ -80,14 +83,19 @@ def _estimate(values: Floats, request: Request) -> Found:
     means = np.where(columns.counts > 0, np.ldexp(columns.centres, columns.exponents), np.nan)
     solve = ESTIMATORS[request.estimator]
     columns = columns.ranked() if request.by_ranks else columns
+    is_used = ~np.isnan(values).all(axis=1)
+    n = int(is_used.sum())
+    if n >= max(options.min_overlap, 1 + (ddof or 0)) and np.isin(columns.counts, (0, n)).all():
+        return _estimate_whole(columns, is_used, means, request)
     # EM models each column's own ranks, so it need not rank every pair.
     ranks_pairs = request.by_ranks and solve is not estimate_by_em
     pairs = (spearman_pairs if ranks_pairs else pearson_pairs)(columns, options.n_threads)
     entries = _entries(pairs, options.min_overlap, ddof)
     is_varying = (columns.spreads > 0) & (columns.counts > (ddof or 0))
+    unknown = np.argwhere(np.triu(np.isnan(entries) & np.outer(is_varying, is_varying), 1))
     info = CovarianceInfo(0.0, means, pairs.overlaps, 0, True)
     if solve is None:
-        return Found(_in_units(entries, columns, ddof), info, is_varying, np.isnan(entries))
+        return Found(_in_units(entries, columns, ddof), info, is_varying, unknown)
 
     # Equal counts are ordered by the correlations, so that the columns' order changes nothing.
     used = np.lexsort([np.nansum(pairs.correlations**2, axis=1).round(9), -columns.counts])
@@ -105,7 +113,25 @@ def _estimate(values: Floats, request: Request) -> Found:
         if not request.by_ranks:
             means[used] += np.ldexp(found.mean * part.spreads, part.exponents)
     info = CovarianceInfo(found.shrinkage, means, pairs.overlaps, found.iterations, found.converged)
-    return Found(_in_units(matrix, columns, ddof), info, is_varying, np.isnan(entries))
+    return Found(_in_units(matrix, columns, ddof), info, is_varying, unknown)
+
+
+def _estimate_whole(columns: Columns, is_used: Mask, means: Floats, request: Request) -> Found:
+    """Of a table whose only gaps are empty rows and empty columns."""
+    is_raw, ddof, counts = ESTIMATORS[request.estimator] is None, request.ddof, columns.counts
+    n, is_varying = int(counts.max()), columns.spreads > 0
+    options = request.options._replace(shrinkage=0.0) if is_raw else request.options
+    matrix, share = estimate_whole(np.where(is_varying, columns.standard()[is_used], 0), options)
+    if ddof is None:
+        np.fill_diagonal(matrix, 1)
+    else:
+        matrix *= n / (n - ddof)
+    if is_raw:
+        is_undefined = ~is_varying if ddof is None else counts == 0
+        matrix[is_undefined] = matrix[:, is_undefined] = np.nan
+    overlaps = np.minimum.outer(counts, counts) if request.with_overlaps else None
+    info = CovarianceInfo(share, means, overlaps, 0, True)
+    return Found(_in_units(matrix, columns, ddof), info, is_varying, np.empty((0, 2), np.int64))
 
 
 def _entries(pairs: Pairs, min_overlap: int, ddof: int | None) -> Floats:
@@ -126,18 +152,18 @@ def _problem(columns: Columns, pairs: Pairs, entries: Floats, options: Options) 
 
 
 def _in_units(matrix: Floats, columns: Columns, ddof: int | None) -> Floats:
-    if ddof is None:
-        return matrix
-    matrix = matrix * np.outer(columns.spreads, columns.spreads)
-    if not columns.exponents.any():
-        return matrix
-    with np.errstate(over="ignore"):
-        return np.asarray(np.ldexp(matrix, np.add.outer(columns.exponents, columns.exponents)))
+    """In place."""
+    for rows in row_blocks(*matrix.shape) if ddof is not None else ():
+        matrix[rows] *= np.outer(columns.spreads[rows], columns.spreads)
+        if columns.exponents.any():
+            with np.errstate(over="ignore"):
+                exponents = np.add.outer(columns.exponents[rows], columns.exponents)
+                matrix[rows] = np.ldexp(matrix[rows], exponents)
+    return matrix
 
 
-def _warn(found: Found, table: Table, request: Request) -> None:
+def _warn(found: Found, counts: Ids, table: Table, request: Request) -> None:
     is_raw = ESTIMATORS[request.estimator] is None
-    counts: Ids = found.info.overlaps.diagonal()
     notes = []
     for where, what in [
         (counts == 0, "no observed entry"),
@@ -147,8 +173,7 @@ def _warn(found: Found, table: Table, request: Request) -> None:
             notes.append(f"{what} in {name_columns(np.flatnonzero(where), table.columns)}")
     if notes and not is_raw:
         notes[-1] += f" (their {request.name}s are set to 0)"
-    unknown = np.argwhere(np.triu(found.is_unknown & np.outer(*[found.is_varying] * 2), 1))
-    if len(unknown):
+    if len(unknown := found.unknown):
         named = [
             " with ".join(label_of(place, table.columns) for place in pair)
             for pair in unknown[:MOST_NAMED]

@@ -28,7 +28,7 @@ class Model(NamedTuple):
     @classmethod
     def of(cls, mean: Floats, factor: Floats, whitening: Floats | None = None) -> Self:
         whitening = invert_lower(factor) if whitening is None else whitening
-        return cls(mean, factor, whitening, gram(np.ascontiguousarray(factor.T)))
+        return cls(mean, factor, whitening, gram(factor.T))
 
     def deviance_of(self, target: Floats) -> float:
         """For one imagined row. The target is r 11' + (1 - r) I, so its trace with P is cheap."""
@@ -42,7 +42,7 @@ class Model(NamedTuple):
         precision = np.empty((0, 0))
         for width in widths:
             last, narrower = len(precision), precision
-            precision = gram(np.ascontiguousarray(self.whitening[last:width, :width]))
+            precision = gram(self.whitening[last:width, :width])
             precision[:last, :last] += narrower
             block = self.covariance[:width, :width]
             yield Gaussian(self.mean[:width], block, precision, logs[width - 1])

@@ -8,10 +8,9 @@ up over a column's observed rows or, if those are the most, taken from the total
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.blas import ssyrk
 
 from .._kernels import Floats, Ids, Mask
-from .._kernels.lapack import add_gram, mirror_lower
+from .._kernels.lapack import add_gram, gram, mirror_lower
 from .._kernels.listed import ListedSums
 from .._kernels.overlaps import moments_of_pairs
 from .._runtime.blocks import BLOCK_ITEMS, BLOCK_WORK, slices
@@ -76,8 +75,7 @@ def _sums(columns: Columns, n_threads: int) -> tuple[Ids, Floats, Floats, Floats
         if len(gappy):
             listed.add(block, is_observed ^ by_gaps, n_threads)
             mask = is_observed if len(gappy) == d else is_observed.take(gappy, axis=1)
-            shared += ssyrk(1, mask.astype(np.float32).T).T  # exact, for a block's rows
-    mirror_lower(shared)
+            shared += gram(mask.astype(np.float32))  # exact, for a block's rows
     overlaps = np.minimum.outer(columns.counts, columns.counts)
     overlaps[np.ix_(gappy, gappy)] = shared
     sums = listed.totals()

@@ -35,9 +35,13 @@ def equal_correlations(correlations: Floats, overlaps: Ids) -> Floats:
     d = len(correlations)
     counts = _off_diagonal(correlations) * overlaps
     mean = np.sum(np.nan_to_num(correlations) * counts) / max(1, counts.sum())
-    target = np.full((d, d), np.clip(mean, (TARGET_ROOM - 1) / max(1, d - 1), 1 - TARGET_ROOM))
+    target = np.full((d, d), valid_equal_correlation(mean, d))
     np.fill_diagonal(target, 1)
     return target
+
+
+def valid_equal_correlation(wanted: float, d: int) -> float:
+    return float(np.clip(wanted, (TARGET_ROOM - 1) / max(1, d - 1), 1 - TARGET_ROOM))
 
 
 def _off_diagonal(correlations: Floats) -> Mask:

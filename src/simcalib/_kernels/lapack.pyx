@@ -9,7 +9,7 @@ import numpy as np
 cimport numpy as cnp
 from cython cimport floating
 from libc.limits cimport INT_MAX
-from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm
+from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm, sgemm, ssyrk
 from scipy.linalg.cython_lapack cimport (
     dormtr, dpotrf, dstemr, dsyev, dsyevd, dsytrd, dtpttr, dtrtri, dtrttp,
 )
@@ -20,28 +20,58 @@ cnp.import_array()
 
 # The largest order n whose dsyevd workspace, 1 + 6 n + 2 n^2, fits a 32-bit integer.
 MAX_EIGH_ORDER = 32766
+# OpenBLAS's threaded syrk, which its potrf calls too, packs a thread's whole share of the order
+# into a buffer of fixed size. That overflows from an order of about 16,000 (numpy#19685).
+SYRK_TILE = 8192
 
 cdef enum:
     MIRROR_TILE = 32
 
 
-def add_gram(cnp.ndarray rows, cnp.ndarray gram):
-    """Add rows' rows to the lower triangle of gram."""
-    cdef double *a = <double *>matrix_data(rows, cnp.NPY_DOUBLE, -1, -1)
-    cdef double *c = <double *>output_data(gram, cnp.NPY_DOUBLE, rows.shape[1], rows.shape[1])
+def add_gram(cnp.ndarray rows not None, cnp.ndarray gram not None):
+    """Add rows' rows to the lower triangle of gram. The rows may be float32, and in F order."""
+    cdef bint is_single = cnp.PyArray_TYPE(rows) == cnp.NPY_FLOAT
+    cdef bint is_transposed = not cnp.PyArray_IS_C_CONTIGUOUS(rows)
+    cdef int kind = cnp.NPY_FLOAT if is_single else cnp.NPY_DOUBLE
+    cdef void *a = matrix_data(rows.T if is_transposed else rows, kind, -1, -1)
+    cdef void *c = output_data(gram, kind, rows.shape[1], rows.shape[1])
     if not (0 < rows.shape[1] <= INT_MAX and rows.shape[0] <= INT_MAX):
         raise ValueError("BLAS cannot take a block of this shape")
-    cdef int d = rows.shape[1], n_rows = rows.shape[0]
-    cdef double one = 1
+    cdef int d = rows.shape[1], n_rows = rows.shape[0], tile = SYRK_TILE
     with nogil:
-        dsyrk("U", "N", &d, &n_rows, &one, a, &d, &one, c, &d)
+        if is_single:
+            add_tiles(<float *>a, is_transposed, n_rows, d, tile, <float *>c)
+        else:
+            add_tiles(<double *>a, is_transposed, n_rows, d, tile, <double *>c)
+
+
+cdef void add_tiles(
+    floating *a, bint is_transposed, int k, int d, int tile, floating *c
+) noexcept nogil:
+    """syrk for each tile on the diagonal, and gemm for all that lies to its left."""
+    cdef char flag = b"T" if is_transposed else b"N", other = b"N" if is_transposed else b"T"
+    cdef int stride = max(1, k if is_transposed else d), first = 0, n
+    cdef floating one = 1
+    cdef floating *own
+    cdef floating *left
+    while first < d:
+        n = min(tile, d - first)
+        own = a + <Py_ssize_t>first * (stride if is_transposed else 1)
+        left = c + <Py_ssize_t>first * d
+        if floating is float:
+            ssyrk("U", &flag, &n, &k, &one, own, &stride, &one, left + first, &d)
+            sgemm(&flag, &other, &first, &n, &k, &one, a, &stride, own, &stride, &one, left, &d)
+        else:
+            dsyrk("U", &flag, &n, &k, &one, own, &stride, &one, left + first, &d)
+            dgemm(&flag, &other, &first, &n, &k, &one, a, &stride, own, &stride, &one, left, &d)
+        first += n
 
 
 def gram(cnp.ndarray rows not None):
-    """rows' rows, exactly symmetric."""
-    result = np.zeros((rows.shape[1], rows.shape[1]))
+    """rows' rows, exactly symmetric. NumPy's own product calls syrk at any order."""
+    result = np.zeros((rows.shape[1], rows.shape[1]), rows.dtype)
     if result.size:
-        add_gram(rows, result)
+        add_gram(rows if rows.flags.forc and rows.flags.aligned else rows.copy(), result)
         mirror_lower(result)
     return result
 
@@ -139,11 +169,18 @@ def eigvalsh(matrix):
 
 def cholesky_in_place(cnp.ndarray matrix not None):
     """0, or the order of the first leading block that is not positive definite."""
-    cdef int n = len(matrix), info
+    cdef int n = len(matrix), tile = SYRK_TILE, first = 0, size = 0, info = 0
     cdef double *a = <double *>output_data(matrix, cnp.NPY_DOUBLE, n, n)
+    cdef double one = 1, minus_one = -1
+    cdef double *left
     with nogil:
-        dpotrf("U", &n, a, &n, &info)
-    return info
+        while first + size < n and info == 0:
+            first += size
+            size, left = min(tile, n - first), a + <Py_ssize_t>first * n
+            dtrsm("L", "U", "T", "N", &first, &size, &one, a, &n, left, &n)
+            dsyrk("U", "T", &size, &first, &minus_one, left, &n, &one, left + first, &n)
+            dpotrf("U", &size, left + first, &n, &info)
+    return info and first + info
 
 
 def cholesky(matrix):

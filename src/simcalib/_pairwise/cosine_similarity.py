@@ -13,6 +13,7 @@ from .._estimators.options import Options
 from .._estimators.projection import Projection
 from .._inputs.table import SparseTable, Table, pair_result, read_table
 from .._kernels import Array, DType, Reports
+from .._kernels.lapack import gram
 from .._metrics.cosine import COSINE
 from .._runtime.blocks import row_blocks
 from .._runtime.diagnostics import warn_of
@@ -112,7 +113,7 @@ def _plain_cosines(x: Scaled, y: Scaled, dense_output: bool) -> Any:
     m, d = x[0].shape
     if x is y:
         unit = at_unit_length(x)
-        product = unit @ unit.T
+        product = gram(unit.T) if isinstance(unit, np.ndarray) else unit @ unit.T
     elif m < d and y[1] is not None:  # scaling the result is cheaper than scaling that side
         product = at_unit_length(x) @ y[0].T
         product *= y[1]

@@ -12,7 +12,7 @@ from .._estimators.in_units import GaussianInUnits
 from .._estimators.options import Options
 from .._inputs.table import SparseTable, Table, read_table
 from .._kernels import Array, DType, Floats, Mask, Reports
-from .._kernels.lapack import mirror_lower
+from .._kernels.lapack import add_gram, mirror_lower
 from .._kernels.reports import STATUS_CODES
 from .._metrics.cosine import COSINE
 from .._repair.nearest_correlation import nearest_correlation
@@ -62,7 +62,9 @@ def gappy_cosines(left: Table, right: Table, dtype: DType) -> tuple[Array, Repor
     else:
         vectors = np.zeros(rows.shape, dtype)
         vectors[used] = _by_all_rows(rows[used] * np.sqrt(reports["n_observed"][used, None]))
-    if vectors is not None:
+    if vectors is not None and right is left:
+        add_gram(vectors.T, result)
+    elif vectors is not None:
         np.matmul(vectors[: left.n_rows], vectors[first_of_y:].T, out=result)
     if right is left:
         mirror_lower(result)

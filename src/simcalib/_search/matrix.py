@@ -97,7 +97,7 @@ def _estimate_jointly(
     g, converged = problem.solve(float(np.median(alone["multiplier"])), start)
     if not converged:
         reports["status"][reports["status"] != STATUS_CODES["empty"]] = STATUS_CODES["max_iter"]
-    return g[:, :rank] @ factor.T, g @ g.T, reports
+    return g[:, :rank] @ factor.T, gram(g.T), reports
 
 
 def _factor(store: Store, basis: Panels, n_threads: int) -> Floats:

@@ -57,11 +57,11 @@ def decompose_dense_rows(rows: Floats, data_noise: float) -> Eigenbasis:
     """
     n, d = rows.shape
     if n >= d:
-        return decompose(lapack.gram(np.ascontiguousarray(rows)), data_noise)
+        return decompose(lapack.gram(rows), data_noise)
     is_long = n * n * d > QUICK_ORDER**3
     qr = partial(scipy.linalg.qr, overwrite_a=True, mode="economic", check_finite=False)
     q, r = interruptibly(is_long, qr, rows.T)
-    eigenvalues, eigenvectors = decompose(lapack.gram(np.ascontiguousarray(r.T)), data_noise)
+    eigenvalues, eigenvectors = decompose(lapack.gram(r.T), data_noise)
     return eigenvalues, interruptibly(is_long, np.matmul, eigenvectors, q.T)
 
 

@@ -1,0 +1,50 @@
+"""Rows without gaps. Every estimator then has one closed form, which takes one d x d matrix."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._kernels import Floats
+from .._kernels.lapack import gram
+from .._runtime.blocks import row_blocks
+from .columns import Columns
+from .problem import Options, Problem, shrunk
+from .shrinkage import equal_correlations, valid_equal_correlation
+
+# The shrinkage is chosen on at most this many columns.
+TRIAL_COLUMNS = 2048
+
+
+def estimate_whole(rows: Floats, options: Options) -> tuple[Floats, float]:
+    """The shrunk correlations and the shrinkage. The rows are standard, and a column of zeros
+    stays out of both."""
+    n, d = rows.shape
+    varies = rows.any(axis=0)
+    matrix, count = gram(rows / np.sqrt(n)), int(varies.sum())
+    share = options.shrinkage
+    if share is None:
+        share = _choose_shrinkage(rows, matrix, options) if count else 0.0
+    mean = (matrix.sum() - matrix.trace()) / max(1, count * (count - 1))
+    target = valid_equal_correlation(mean, count)
+    for block in row_blocks(d, d):
+        matrix[block] = shrunk(matrix[block], target * np.outer(varies[block], varies), share)
+        matrix[block] = matrix[block].clip(-1, 1)
+    np.fill_diagonal(matrix, varies)
+    return matrix, share
+
+
+def _choose_shrinkage(rows: Floats, correlations: Floats, options: Options) -> float:
+    """The columns are sampled by their correlations, so that their order changes nothing."""
+    strengths = np.einsum("ij,ij->i", correlations, correlations)
+    some = np.argsort(strengths)[np.count_nonzero(strengths == 0) :]
+    some = some[:: -(-len(some) // TRIAL_COLUMNS)]
+    correlations = correlations[np.ix_(some, some)]
+    overlaps = np.broadcast_to(len(rows), correlations.shape)
+    target = equal_correlations(correlations, overlaps)
+
+    def learner(training: Floats) -> Callable[[float], Floats]:
+        found = gram(Columns.of(training).standard()) / len(training)
+        return lambda n_prior: shrunk(found, target, n_prior / (len(training) + n_prior))
+
+    problem = Problem(rows[:, some], overlaps, correlations, correlations, target, options)
+    return problem.shrinkage(learner)
