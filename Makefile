@@ -15,11 +15,14 @@ test: .venv/built .venv/group-test
 lint: .venv/group-build .venv/group-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	PATH="$(BIN):$$PATH" cython-lint src/simcalib/_kernels/*.pyx
+	PATH="$(BIN):$$PATH" cython-lint $(filter %.pyx,$(SOURCES))
 	$(BIN)/mypy
 	PYTHONPATH=src $(BIN)/lint-imports --no-logo
 	@# That does not read Cython, which must import nothing of simcalib outside its own folder.
-	! grep -nE '(from +\.\.|(from|import) +simcalib)' src/simcalib/_kernels/*.pyx src/simcalib/_kernels/*.pxd
+	! grep -nE '(from +\.\.|(from|import) +simcalib)' src/simcalib/_kernels/*.p[xy][dx]
+	! grep -nE '(from +\.\.\.|(from|import) +simcalib)' src/simcalib/_kernels/*/*.p[xy][dx]
+	@# Its scans know neither a model nor a solver.
+	! grep -nE 'from +\.\.(model|solvers)' src/simcalib/_kernels/scanning/*.p[xy][dx]
 
 # The logic of the AVX-512 version, on any CPU with AVX2.
 test-avx512-emulated: .venv/built .venv/group-test
@@ -107,7 +110,7 @@ papers: .venv/built .venv/group-bench
 	$(UNHINDERED) $(BIN)/python -m benchmarks.papers $(ARGS)
 
 clean:
-	rm -rf .asv .venv build dist src/*.egg-info src/simcalib/_kernels/*.so
+	rm -rf .asv .venv build dist src/*.egg-info $$(find src -name '*.so')
 
 .venv/created:
 	$(PYTHON) -m venv .venv

@@ -49,7 +49,7 @@ def kernel(source: Path) -> Extension:
     # One module links csrc/, so that there is one choice of instruction set.
     c_sources = csrc("*.c") if source.stem == "native" else []
     return Extension(
-        f"simcalib._kernels.{source.stem}",
+        ".".join(source.with_suffix("").parts[1:]),
         [str(source), *c_sources],
         depends=csrc("*.h") if c_sources else list(map(str, Path("csrc").glob("*.h"))),
         include_dirs=["csrc", numpy.get_include()],
@@ -61,7 +61,7 @@ def kernel(source: Path) -> Extension:
 setup(
     cmdclass={"build_ext": BuildKernels},
     ext_modules=cythonize(
-        [kernel(source) for source in sorted(Path("src/simcalib/_kernels").glob("*.pyx"))],
+        [kernel(source) for source in sorted(Path("src/simcalib/_kernels").rglob("*.pyx"))],
         build_dir="build/cython",
         include_path=["src"],
         compiler_directives={

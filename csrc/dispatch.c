@@ -4,16 +4,16 @@
 
 static const struct {
     const sc_variant *f32, *f64;
-    const sc_narrow_variant *narrow;
+    const sc_quantized_variant *quantized;
 } variants[] = {
-    [SC_PORTABLE] = {&sc_portable_f32, &sc_portable_f64, &sc_narrow_portable},
+    [SC_PORTABLE] = {&sc_portable_f32, &sc_portable_f64, &sc_quantized_portable},
 #ifdef __aarch64__
-    [SC_NEON] = {&sc_portable_f32, &sc_portable_f64, &sc_narrow_neon},
+    [SC_NEON] = {&sc_portable_f32, &sc_portable_f64, &sc_quantized_neon},
 #endif
 #ifdef __x86_64__
-    [SC_AVX2] = {&sc_avx2_f32, &sc_avx2_f64, &sc_narrow_avx2},
-    [SC_AVX512] = {&sc_avx512_f32, &sc_avx512_f64, &sc_narrow_avx512},
-    [SC_AVX512_VNNI] = {&sc_avx512_f32, &sc_avx512_f64, &sc_narrow_avx512_vnni},
+    [SC_AVX2] = {&sc_avx2_f32, &sc_avx2_f64, &sc_quantized_avx2},
+    [SC_AVX512] = {&sc_avx512_f32, &sc_avx512_f64, &sc_quantized_avx512},
+    [SC_AVX512_VNNI] = {&sc_avx512_f32, &sc_avx512_f64, &sc_quantized_avx512_vnni},
 #endif
 };
 
@@ -47,7 +47,7 @@ void sc_use(sc_instruction_set set) { in_use = set; }
 
 sc_instruction_set sc_in_use(void) { return in_use; }
 
-const sc_narrow_variant *sc_narrow_in_use(void) { return variants[in_use].narrow; }
+const sc_quantized_variant *sc_quantized_in_use(void) { return variants[in_use].quantized; }
 
 const sc_variant *sc_variant_for(const sc_panels *rows)
 {
@@ -66,9 +66,9 @@ void sc_run_sweep(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *w
     sc_variant_for(&sweep->rows)->visit_panels(sweep, first, end, workspace);
 }
 
-void sc_quantize(const sc_panels *rows, const sc_narrow *narrow, ptrdiff_t first, ptrdiff_t end)
+void sc_quantize(const sc_panels *rows, const sc_quantized *quantized, ptrdiff_t first, ptrdiff_t end)
 {
-    sc_narrow_in_use()->quantize(rows, narrow, first, end);
+    sc_quantized_in_use()->quantize(rows, quantized, first, end);
 }
 
 void sc_add_cross_product(double scale, sc_matrix a, sc_matrix b, sc_matrix out)

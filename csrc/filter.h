@@ -11,7 +11,7 @@ typedef struct {
     /* Vector q may not find the rows excluded[starts[q]] to excluded[starts[q + 1] - 1], which
      * ascend. */
     const int64_t *starts, *excluded;
-    const int64_t *places; /* for each row, its rank in a tie. Both are then below 2^31 */
+    const int64_t *ranks; /* for each row, its rank in a tie. Both are then below 2^31 */
 } sc_filter;
 
 static inline int sc_is_hidden(const uint8_t *hidden, size_t row)
@@ -48,12 +48,12 @@ static inline int sc_is_excluded(const sc_filter *filter, ptrdiff_t vector, int6
 /* The id of a row's hit, which orders ties, and the row of such an id. An id of -1 stays. */
 static inline int64_t sc_id_of_row(const sc_filter *filter, int64_t row)
 {
-    return filter->places ? filter->places[row] << 32 | row : row;
+    return filter->ranks ? filter->ranks[row] << 32 | row : row;
 }
 
 static inline int64_t sc_row_of_id(const sc_filter *filter, int64_t id)
 {
-    return filter->places && id >= 0 ? id & UINT32_MAX : id;
+    return filter->ranks && id >= 0 ? id & UINT32_MAX : id;
 }
 
 #endif

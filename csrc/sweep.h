@@ -95,7 +95,7 @@ typedef struct {
     int resumes;  /* whether the hits or sums are those of earlier rows, to add to */
     sc_filter filter;
     ptrdiff_t first_row, first_vector; /* their numbers in the filter, the hits and the matches */
-    const struct sc_narrow *narrow;    /* NULL, or a copy of the rows: see narrow.h */
+    const struct sc_quantized *quantized;    /* NULL, or a copy of the rows: see quantized.h */
 } sc_sweep;
 
 static inline int sc_is_search(sc_sink sink) { return sink == SC_TOP_K || sink == SC_WITHIN; }

@@ -5,7 +5,7 @@
 #include "cholesky.h"
 #include "gaps.h"
 #include "listed.h"
-#include "narrow/probe.h"
+#include "quantized/probe.h"
 #include "sparse.h"
 #include "sweep.h"
 
@@ -29,12 +29,12 @@ typedef struct {
 extern const sc_variant sc_portable_f32, sc_portable_f64;
 extern const sc_variant sc_avx2_f32, sc_avx2_f64;
 extern const sc_variant sc_avx512_f32, sc_avx512_f64;
-extern const sc_narrow_variant sc_narrow_portable, sc_narrow_neon, sc_narrow_avx2;
-extern const sc_narrow_variant sc_narrow_avx512, sc_narrow_avx512_vnni;
+extern const sc_quantized_variant sc_quantized_portable, sc_quantized_neon, sc_quantized_avx2;
+extern const sc_quantized_variant sc_quantized_avx512, sc_quantized_avx512_vnni;
 
 /* Those of the instruction set in use. */
 const sc_variant *sc_variant_for(const sc_panels *rows);
-const sc_narrow_variant *sc_narrow_in_use(void);
+const sc_quantized_variant *sc_quantized_in_use(void);
 
 #define SC_TARGET_AVX2 __attribute__((target("avx2,fma")))
 

@@ -5,8 +5,8 @@ import scipy.sparse
 
 import simcalib
 from simcalib._inputs.table import read_table
-from simcalib._search.judge import split
-from simcalib._search.scenarios import read_scenarios
+from simcalib._evaluate.judge import split
+from simcalib._evaluate.scenarios import read_scenarios
 
 
 def hide(rows, share, rng):

@@ -23,7 +23,7 @@ from simcalib._completion.settings import METHODS, POLYNOMIAL
 from simcalib._io import container
 from simcalib._kernels import native
 from simcalib._metrics import METRICS
-from simcalib._stores import narrow
+from simcalib._stores import quantized
 from simcalib.numba import prepare, search
 from simcalib.sklearn import (
     CalibratedNeighborsTransformer,
@@ -163,8 +163,8 @@ def test_the_8_bit_copy_with_filters_and_thresholds(case):
     rows = case.candidates.astype(rng.choice(["f4", "f8"]))
     options = {"metric": metric} | ({"ridge": 0.1} if name == "gaussian" else {})
     plain = simcalib.Index(rows, name, narrow=False, **options)
-    forced = partial(narrow.with_copy, is_forced=True)
-    with mock.patch.multiple(narrow, LEAST_ROWS=1, LARGEST_SHARE=np.inf, with_copy=forced):
+    forced = partial(quantized.with_copy, is_forced=True)
+    with mock.patch.multiple(quantized, LEAST_ROWS=1, LARGEST_SHARE=np.inf, with_copy=forced):
         screened = simcalib.Index(rows, name, **options)
     k, allow = rng.integers(1, n + 1), [None, rng.random(n) < 0.5][rng.integers(2)]
     found = plain.search(case.queries, k, allow=allow)

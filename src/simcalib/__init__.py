@@ -21,7 +21,7 @@ _LATER = {
     "correlation": "._covariance.calls",
     "cosine_similarity": "._pairwise.cosine_similarity",
     "covariance": "._covariance.calls",
-    "evaluate": "._search.evaluate",
+    "evaluate": "._evaluate.evaluate",
     "knn": "._search.knn",
     "masked_cosine": "._pairwise.masked_cosine",
     "nearest_correlation": "._repair.nearest_correlation",
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from ._repair.nearest_correlation import nearest_correlation
     from ._repair.nearest_covariance import nearest_covariance
     from ._runtime.config import show_config
-    from ._search.evaluate import evaluate
+    from ._evaluate.evaluate import evaluate
     from ._search.filters import Filter
     from ._search.index import Index
     from ._search.knn import knn

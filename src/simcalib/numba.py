@@ -72,7 +72,7 @@ def prepare(index: Index, max_k: int = 100, *, allow: Any = None) -> Kernel:
     'complete'
     """
     snapshot = index._snapshot
-    store, names = snapshot.store, snapshot.roster.names
+    store, names = snapshot.store, snapshot.id_map.names
     max_k = min(check_count(max_k, "max_k"), store.shape[0])
     numbers = np.arange(store.shape[0])
     if names.is_text:

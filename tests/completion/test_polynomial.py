@@ -8,7 +8,7 @@ from simcalib import complete
 from simcalib._completion import dictionary, kfmc, lrmc, spectral
 from simcalib._completion.mercer import Mercer
 from simcalib._completion.settings import POLYNOMIAL
-from simcalib._kernels.spectral import MercerSpectrum
+from simcalib._kernels.model.spectral import MercerSpectrum
 
 from ..problems import curve, hide
 

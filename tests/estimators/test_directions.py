@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits
 
 import simcalib
-from simcalib._kernels.panels import Panels
+from simcalib._kernels.scanning.panels import Panels
 from simcalib._stores.moments import moment_of
 
 from .. import oracles

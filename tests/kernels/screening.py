@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simcalib._kernels.panels import Panels
-from simcalib._kernels.store import DISTANCES, MASKED_COSINES, PRODUCTS
+from simcalib._kernels.scanning.panels import Panels
+from simcalib._kernels.scanning.store import DISTANCES, MASKED_COSINES, PRODUCTS
 from simcalib._stores.bits import pack
 
 from .. import oracles

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from simcalib._stores.narrow import with_copy
+from simcalib._stores.quantized import with_copy
 
 from .. import oracles
 from .screening import BOUNDS, ROWS, hard_searches, searches_of_every_remainder

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import simcalib
 from simcalib._kernels import native
-from simcalib._kernels.panels import Panels
-from simcalib._kernels.store import DISTANCES, MASKED_COSINES, PAIRWISE_COSINES, PRODUCTS
+from simcalib._kernels.scanning.panels import Panels
+from simcalib._kernels.scanning.store import DISTANCES, MASKED_COSINES, PAIRWISE_COSINES, PRODUCTS
 from simcalib._metrics import METRICS
 
 from .. import oracles

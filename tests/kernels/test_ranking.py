@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from simcalib._kernels.panels import Panels
-from simcalib._kernels.store import GIVEN
+from simcalib._kernels.scanning.panels import Panels
+from simcalib._kernels.scanning.store import GIVEN
 from simcalib._stores.bits import pack
 
 from .. import oracles

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from simcalib._kernels.panels import Panels
-from simcalib._kernels.screened import BLOCK_ROWS, MOST_FEATURES, ScreenedPanels
-from simcalib._kernels.store import DISTANCES, PAIRWISE_COSINES, PRODUCTS
+from simcalib._kernels.scanning.panels import Panels
+from simcalib._kernels.scanning.screened import BLOCK_ROWS, MOST_FEATURES, ScreenedPanels
+from simcalib._kernels.scanning.store import DISTANCES, PAIRWISE_COSINES, PRODUCTS
 from simcalib._stores.bits import unpack
-from simcalib._stores.narrow import with_copy
+from simcalib._stores.quantized import with_copy
 
 from .. import oracles
 from .screening import BOUNDS, ROWS, Search, hard_searches, search_of, searches_of_every_remainder

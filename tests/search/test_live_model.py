@@ -22,7 +22,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from simcalib import Index
 from simcalib._search import names
-from simcalib._stores import narrow, segments
+from simcalib._stores import quantized, segments
 
 from .. import oracles
 from ..problems import scores_of
@@ -260,9 +260,9 @@ def test_an_index_behaves_as_a_dictionary_of_rows(pairing, monkeypatch):
     """So few rows would otherwise be one segment and one run of ids, with no 8-bit copy."""
     monkeypatch.setattr(segments, "SHORT_SCAN", 0)
     monkeypatch.setattr(names, "SHORT_RUN", 0)
-    monkeypatch.setattr(narrow, "LEAST_ROWS", 1)
-    copy = narrow.with_copy
-    monkeypatch.setattr(narrow, "with_copy", lambda panels: copy(panels, is_forced=True))
+    monkeypatch.setattr(quantized, "LEAST_ROWS", 1)
+    copy = quantized.with_copy
+    monkeypatch.setattr(quantized, "with_copy", lambda panels: copy(panels, is_forced=True))
     run_state_machine_as_test(
         lambda: LiveIndex(pairing),
         settings=settings(

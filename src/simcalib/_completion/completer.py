@@ -32,7 +32,7 @@ class Completer:
     def __init__(
         self, table: Table, counts: Ids, categories: Categories, bounds: Bounds, settings: Settings
     ) -> None:
-        is_categorical = np.isin(np.arange(len(counts)), categories.places)
+        is_categorical = np.isin(np.arange(len(counts)), categories.positions)
         lows, highs = np.where(is_categorical, [[-np.inf], [np.inf]], bounds)
         self._bounds, self._progress = Bounds(lows, highs), settings.progress
         self._coding, self._method = _fit(table, counts, is_categorical, settings)

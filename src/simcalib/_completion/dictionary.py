@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._kernels import Floats
-from .._kernels.dictionary import fill_rows
+from .._kernels.model.dictionary import fill_rows
 from .._runtime.blocks import slices
 from .._runtime.threads import default_threads
 from .adam import DECAYS

@@ -1,4 +1,4 @@
-"""What `complete` calls a kernel, in NumPy. _kernels/mercer.pxd has the compiled ones."""
+"""What `complete` calls a kernel, in NumPy. _kernels/model/mercer.pxd has the compiled ones."""
 
 from typing import NamedTuple, Self
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels import Floats, Ids
-from .._kernels.spectral import MercerSpectrum
+from .._kernels.model.spectral import MercerSpectrum
 from .._runtime.progress import CountStep
 from .adam import Adam
 from .mercer import Mercer

@@ -10,7 +10,7 @@ from .._inputs.scalars import check_choice, check_count, check_flag, check_real,
 from .._inputs.table import read_table
 from .._runtime.threads import default_threads
 from .estimation import ESTIMATORS, Request, estimate
-from .problem import Options
+from .problem import CovarianceOptions
 
 
 def correlation(
@@ -139,7 +139,7 @@ def check_request(
         raise ValueError(f"shrinkage is {shrinkage!r}; pass 'auto' or a number from 0 to 1")
     if ESTIMATORS[check_choice(estimator, "estimator", ESTIMATORS)] is None and share:
         raise ValueError(f"estimator {estimator!r} takes no shrinkage; use 'pairwise'")
-    options = Options(
+    options = CovarianceOptions(
         check_count(min_overlap, "min_overlap"),
         share,
         None if tol is None else check_real(tol, "tol", 0, 1),

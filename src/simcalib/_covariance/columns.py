@@ -40,10 +40,10 @@ class Columns(NamedTuple):
         variances = (squares - sums**2 / np.maximum(counts, 1)) / np.maximum(counts, 1)
         return cls(values, exponents, counts, centres, np.sqrt(variances.clip(0)))
 
-    def take(self, places: Ids) -> Self:
-        if np.array_equal(places, np.arange(len(self.counts))):
+    def take(self, positions: Ids) -> Self:
+        if np.array_equal(positions, np.arange(len(self.counts))):
             return self
-        parts: list[Array] = [part.take(places, axis=-1) for part in self]
+        parts: list[Array] = [part.take(positions, axis=-1) for part in self]
         return type(self)(*parts)
 
     def standard(self, rows: slice = slice(None)) -> Floats:

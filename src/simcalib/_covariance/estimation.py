@@ -16,7 +16,7 @@ from .columns import Columns
 from .em import estimate_by_em
 from .pairs import Pairs, pearson_pairs, spearman_pairs
 from .pairwise import estimate_pairwise
-from .problem import Estimate, Options, Problem, to_correlations
+from .problem import Estimate, CovarianceOptions, Problem, to_correlations
 from .shrinkage import equal_correlations
 from .whole import estimate_whole
 
@@ -38,7 +38,7 @@ class CovarianceInfo(NamedTuple):
 
 class Request(NamedTuple):
     estimator: str
-    options: Options
+    options: CovarianceOptions
     progress: bool | None
     ddof: int | None = None  # None for correlations
     by_ranks: bool = False
@@ -142,7 +142,7 @@ def _entries(pairs: Pairs, min_overlap: int, ddof: int | None) -> Floats:
     return pairs.scatter / np.where(is_known, pairs.overlaps - ddof, np.nan)
 
 
-def _problem(columns: Columns, pairs: Pairs, entries: Floats, options: Options) -> Problem:
+def _problem(columns: Columns, pairs: Pairs, entries: Floats, options: CovarianceOptions) -> Problem:
     rows = columns.standard()
     if columns.counts[0] < len(rows):
         rows = rows[~np.isnan(rows).all(axis=1)]
@@ -175,7 +175,7 @@ def _warn(found: Found, counts: Ids, table: Table, request: Request) -> None:
         notes[-1] += f" (their {request.name}s are set to 0)"
     if len(unknown := found.unknown):
         named = [
-            " with ".join(label_of(place, table.columns) for place in pair)
+            " with ".join(label_of(position, table.columns) for position in pair)
             for pair in unknown[:MOST_NAMED]
         ]
         notes.append(

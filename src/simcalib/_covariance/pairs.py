@@ -11,15 +11,15 @@ import numpy as np
 
 from .._kernels import Floats, Ids, Mask
 from .._kernels.lapack import add_gram, gram, mirror_lower
-from .._kernels.listed import ListedSums
-from .._kernels.overlaps import moments_of_pairs
+from .._kernels.scanning.listed import ListedSums
+from .._kernels.scanning.overlaps import moments_of_pairs
 from .._runtime.blocks import BLOCK_ITEMS, BLOCK_WORK, slices
 from .._runtime.interrupts import raise_if_abandoned
 from .columns import Columns, zero_gaps
 
 # A pair is summed again, about its own means, if those leave under this share of a term's size.
 LEAST_SHARE = 1e-3
-# Or if its squares are so small, beside a wild entry elsewhere, that they may have underflowed.
+# Or if its squares are so small, beside an outlier elsewhere, that they may have underflowed.
 LEAST_SQUARE = 1e-140
 # Fewer rows than this do not repay adding up their d x d products.
 LEAST_BLOCK = 1024
@@ -85,14 +85,14 @@ def _sums(columns: Columns, n_threads: int) -> tuple[Ids, Floats, Floats, Floats
 
 def _finished(pairs: Pairs, redone: Mask, columns: Columns, ranks: bool, n_threads: int) -> Pairs:
     """With the `redone` pairs summed one by one, and no correlation past 1."""
-    places = np.ascontiguousarray(np.argwhere(np.triu(redone)))
-    if len(places):
+    positions = np.ascontiguousarray(np.argwhere(np.triu(redone)))
+    if len(positions):
         vectors = np.ascontiguousarray(columns.values.T)
         order = np.argsort(vectors, axis=1) if ranks else None
-        for block in slices(len(places), max(64, BLOCK_WORK // (16 * vectors.shape[1]))):
+        for block in slices(len(positions), max(64, BLOCK_WORK // (16 * vectors.shape[1]))):
             raise_if_abandoned()
-            i, j = places[block].T
-            scatter, correlations = moments_of_pairs(vectors, places[block], order, n_threads)
+            i, j = positions[block].T
+            scatter, correlations = moments_of_pairs(vectors, positions[block], order, n_threads)
             scatter /= columns.spreads[i] * columns.spreads[j]
             pairs.scatter[i, j] = pairs.scatter[j, i] = scatter
             pairs.correlations[i, j] = pairs.correlations[j, i] = correlations

@@ -9,7 +9,7 @@ from .._runtime.progress import CountStep
 from .shrinkage import Learner, choose_prior, first_guess
 
 
-class Options(NamedTuple):
+class CovarianceOptions(NamedTuple):
     min_overlap: int
     shrinkage: float | None  # None to choose it
     tol: float | None
@@ -26,7 +26,7 @@ class Problem(NamedTuple):
     correlations: Floats  # each pair's own, or NaN
     entries: Floats  # pandas' estimate of what was asked for, scaled to a unit diagonal
     target: Floats
-    options: Options
+    options: CovarianceOptions
 
     def shrinkage(self, learner: Learner) -> float:
         if self.options.shrinkage is not None:

@@ -8,10 +8,10 @@ import numpy as np
 
 from .._inputs.table import Table
 from .._kernels import Floats, Ids, Reports
-from .._kernels.conditioner import Conditioner
-from .._kernels.eigen_solver import EigenSolver
-from .._kernels.estimator import CallsPython, EstimatorKernel
-from .._kernels.pipeline import Pipeline
+from .._kernels.model.conditioner import Conditioner
+from .._kernels.solvers.eigen_solver import EigenSolver
+from .._kernels.scanning.estimator import CallsPython, EstimatorKernel
+from .._kernels.scanning.pipeline import Pipeline
 from .._metrics.base import Metric
 from .._stores.base import MemoryStore, Store
 from .candidates import Candidates

@@ -7,10 +7,10 @@ import numpy as np
 
 from .._inputs.table import Table
 from .._kernels import Array, Floats, Ids, Reports
-from .._kernels.pipeline import Pipeline
+from .._kernels.scanning.pipeline import Pipeline
 from .._kernels.reports import STATUS_CODES, blank_reports, count_status
-from .._kernels.sieve import Sieve
-from .._kernels.store import PAIRWISE_CORRELATIONS, PAIRWISE_DISTANCES, PAIRWISE_PRODUCTS
+from .._kernels.scanning.filter import RowFilter
+from .._kernels.scanning.store import PAIRWISE_CORRELATIONS, PAIRWISE_DISTANCES, PAIRWISE_PRODUCTS
 from .._runtime.blocks import block_size, slices
 
 # These give an infinity for a pair of rows that share no feature.
@@ -26,11 +26,11 @@ def answer(
     use_vectors: Callable[[slice, Floats], None] | None = None,
     items: int = 0,
     pipeline_of: Callable[[slice], Pipeline] | None = None,
-    sieve: Sieve | None = None,
+    row_filter: RowFilter | None = None,
 ) -> Reports:
     """Run all of `answered_blocks`. `use_vectors` gets each block's vectors."""
     reports = blank_reports(table.n_rows)
-    blocks = answered_blocks(pipeline, table, n_threads, scores, ids, items, pipeline_of, sieve)
+    blocks = answered_blocks(pipeline, table, n_threads, scores, ids, items, pipeline_of, row_filter)
     for rows, vectors, reports[rows] in blocks:
         if use_vectors is not None:
             use_vectors(rows, vectors)
@@ -45,7 +45,7 @@ def answered_blocks(
     ids: Ids | None = None,
     items: int = 0,
     pipeline_of: Callable[[slice], Pipeline] | None = None,
-    sieve: Sieve | None = None,
+    row_filter: RowFilter | None = None,
 ) -> Iterator[tuple[slice, Floats, Reports]]:
     """Fill `scores` with all the scores, or with those of the best rows, which go to `ids`.
 
@@ -60,7 +60,7 @@ def answered_blocks(
         vectors = table.block(rows)
         best, found_ids = (None if result is None else result[rows] for result in (scores, ids))
         own = pipeline if pipeline_of is None else pipeline_of(rows)
-        found = own.run(vectors, n_threads, best, found_ids, sieve and sieve.of_queries(rows))
+        found = own.run(vectors, n_threads, best, found_ids, row_filter and row_filter.of_queries(rows))
         if count_status(found, "infinite"):
             table.reject_large(
                 rows.start + int(np.argmax(found["status"] == STATUS_CODES["infinite"]))

@@ -63,7 +63,7 @@ def calibrate(
     neighbors: Neighbors,
     references: Floats,
 ) -> Calibration:
-    """From placed rows that the model has not seen, with the `hidden` entries taken out.
+    """From scaled rows that the model has not seen, with the `hidden` entries taken out.
 
     The rows may have gaps besides. Nothing is known of the errors there, so they count as none.
     """

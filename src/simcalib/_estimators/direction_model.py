@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels import Floats, Mask
-from .._kernels.direction import DirectionKernel
-from .._kernels.store import MASKED_COSINES, StoreKernel
+from .._kernels.model.direction import DirectionKernel
+from .._kernels.scanning.store import MASKED_COSINES, StoreKernel
 from .._metrics.cosine import COSINE
 from .._stores.base import Store
 from .._stores.moments import Parts

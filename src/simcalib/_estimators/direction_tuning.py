@@ -5,9 +5,9 @@ from functools import cache, lru_cache
 import numpy as np
 
 from .._kernels import Floats, Ids
-from .._kernels.panels import Panels
+from .._kernels.scanning.panels import Panels
 from .._kernels.reports import STATUS_CODES
-from .._kernels.store import MASKED_COSINES
+from .._kernels.scanning.store import MASKED_COSINES
 from .._metrics.cosine import COSINE
 from .._stores.base import Store
 from .._stores.moments import Moment

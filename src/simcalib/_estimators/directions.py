@@ -12,8 +12,8 @@ from .._inputs.scalars import check_real
 from .._inputs.table import Table
 from .._io.container import require
 from .._kernels import Floats, Reports
-from .._kernels.conditioner import Conditioner
-from .._kernels.estimator import CallsPython, EstimatorKernel
+from .._kernels.model.conditioner import Conditioner
+from .._kernels.scanning.estimator import CallsPython, EstimatorKernel
 from .._metrics.base import Metric
 from .._metrics.cosine import COSINE
 from .._runtime.lazy import lazy

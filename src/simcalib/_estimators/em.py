@@ -9,10 +9,10 @@ from typing import Self
 import numpy as np
 
 from .._kernels import Floats
-from .._kernels.filling import DEGREES_OF_FREEDOM, FARTHEST, FillKernel
+from .._kernels.model.filling import DEGREES_OF_FREEDOM, FARTHEST, FillKernel
 from .._kernels.lapack import eigh_in_place, gram
-from .._kernels.panels import Panels
-from .._kernels.store import PRODUCTS
+from .._kernels.scanning.panels import Panels
+from .._kernels.scanning.store import PRODUCTS
 from .._runtime.blocks import fitting_blocks
 from .._stores import moments
 from .._stores.bits import pack

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels import Floats, Ids, Mask
-from .._kernels.block_inverses import solve_blocks
+from .._kernels.model.block_inverses import solve_blocks
 from .._kernels.lapack import cholesky, gram, invert_lower, matmul, mirror_lower
-from .._kernels.panels import Panels
+from .._kernels.scanning.panels import Panels
 from .._runtime.blocks import BLOCK_ITEMS, BLOCK_WORK, FULL_BLOCK, WORK_OVERDRAFT
 from .._runtime.interrupts import raise_if_abandoned
 

@@ -1,4 +1,4 @@
-"""A learned model at work on placed rows, outside a pipeline: their fills, and the uncertainty."""
+"""A learned model at work on scaled rows, outside a pipeline: their fills, and the uncertainty."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels import Floats, Ids, Mask
-from .._kernels.conditioner import Conditioner
-from .._kernels.panels import Panels
+from .._kernels.model.conditioner import Conditioner
+from .._kernels.scanning.panels import Panels
 from .._metrics.base import Metric
 from .._runtime.blocks import fitting_blocks
 

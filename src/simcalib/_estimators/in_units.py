@@ -9,16 +9,16 @@ import numpy as np
 from .._inputs.table import Table
 from .._io.container import require
 from .._kernels import Ids
-from .._kernels.conditioner import Conditioner
-from .._kernels.estimator import EstimatorKernel
-from .._kernels.filling import FillKernel
-from .._kernels.panels import Panels
+from .._kernels.model.conditioner import Conditioner
+from .._kernels.scanning.estimator import EstimatorKernel
+from .._kernels.model.filling import FillKernel
+from .._kernels.scanning.panels import Panels
 from .._metrics.base import Metric
 from .._stores.base import MemoryStore, Store
 from .._stores.bits import pack
 from .._stores.dense import DenseStore
 from .._stores.moments import Parts, restore_moment
-from .._stores.originals import observed_rows, placed_rows
+from .._stores.originals import observed_rows, scaled_rows
 from .base import Built, Change, State
 from .calibration import Calibration
 from .candidates import Candidates
@@ -138,7 +138,7 @@ class InUnits(Learned):
         order = shuffled(store.shape[0], self.options.seed)
         order = order[~store.is_empty(order) & ~np.isin(order, self.waiting)]
         slots = order[: _pool_size(self.options, store.shape[1])]
-        rows, gaps = placed_rows(store, slots)
+        rows, gaps = scaled_rows(store, slots)
         pool = Pool.of(slots, np.where(gaps, np.nan, rows), self.frame.see(rows), store.dtype)
         return replace(self, pool=pool.for_search(store))
 

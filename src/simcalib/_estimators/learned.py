@@ -47,7 +47,7 @@ class FillingEncoder:
     keeps_norms: bool = False
 
     def for_store(self, table: Table, rows: slice, n_threads: int) -> Encoded:
-        block = self.metric.place(table, rows)
+        block = self.metric.scale(table, rows)
         gaps = np.isnan(block)
         n_observed = gaps.shape[1] - np.count_nonzero(gaps, axis=1)
         is_void = n_observed == 0

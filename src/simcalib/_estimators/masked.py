@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from .._kernels.estimator import KeepsGaps
+from .._kernels.scanning.estimator import KeepsGaps
 from .._metrics.base import Metric
 from .._stores.base import Store
 from .base import Change, Estimator

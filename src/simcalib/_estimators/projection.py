@@ -10,10 +10,10 @@ import numpy as np
 from .._inputs.table import Table
 from .._io.container import require, saved_panels
 from .._kernels import Floats, Reports
-from .._kernels.eigen_solver import EigenSolver
-from .._kernels.estimator import CallsPython, EstimatorKernel
-from .._kernels.projection import FusedProjection
-from .._kernels.store import GIVEN, MASKED_COSINES, StoreKernel
+from .._kernels.solvers.eigen_solver import EigenSolver
+from .._kernels.scanning.estimator import CallsPython, EstimatorKernel
+from .._kernels.solvers.projection import FusedProjection
+from .._kernels.scanning.store import GIVEN, MASKED_COSINES, StoreKernel
 from .._metrics.base import Metric
 from .._runtime.blocks import BLOCK_WORK
 from .._runtime.interrupts import interruptibly

@@ -45,11 +45,11 @@ def _with_columns(table: Table, order: Ids, columns: Mask) -> Ids:
 
 
 def read_rows(table: Table, metric: Metric, order: Ids, most: int) -> tuple[Ids, Floats]:
-    """The first rows in that order that are not empty, placed."""
+    """The first rows in that order that are not empty, scaled."""
     ids, blocks = [np.arange(0)], [np.empty((0, table.values.shape[1]))]
     while len(order) and (wanted := most - sum(map(len, ids))):
         some, order = np.split(order, [max(wanted, EM_ROWS)])
-        block = metric.place(table, np.sort(some))[np.argsort(np.argsort(some))]
+        block = metric.scale(table, np.sort(some))[np.argsort(np.argsort(some))]
         kept = np.flatnonzero(~np.isnan(block).all(axis=1))[:wanted]
         ids.append(some[kept])
         blocks.append(block[kept])

@@ -47,7 +47,7 @@ def fit_table(
     n_threads: int,
     least_gain: float | None = None,
 ) -> Fitted:
-    """`rows` are placed, in random order, and not empty. The first n_pooled become the pool,
+    """`rows` are scaled, in random order, and not empty. The first n_pooled become the pool,
     unless it saves less than the share `least_gain` of the trials' squared error."""
     rng = np.random.default_rng([options.seed, 1])  # apart from the stream that drew the rows
     fixed = options.weights
@@ -125,11 +125,11 @@ class TableTrials:
         masks = _trial_masks(np.isnan(rows), rng) if d > 1 else np.ones((0, d), bool)
         self.n_held_out = min(len(masks), n // HOLD_OUT_EVERY)
         masks = masks[: len(masks) if self.n_held_out else 0]
-        places = np.resize(np.arange(self.n_held_out), len(masks))
-        is_observed = ~np.isnan(rows[places])
+        positions = np.resize(np.arange(self.n_held_out), len(masks))
+        is_observed = ~np.isnan(rows[positions])
         usable = (masks & is_observed).any(axis=1) & (~masks & is_observed).any(axis=1)
-        self._places = places[usable]
-        self.truth = rows[self._places]
+        self._positions = positions[usable]
+        self.truth = rows[self._positions]
         self.hidden = (masks & is_observed)[usable]
         self._queries = np.where(self.hidden, np.nan, self.truth)
         self._frame = frame
@@ -143,7 +143,7 @@ class TableTrials:
         return TableFiller.of(parts, self._frame, fit.mean, pool, weight, self._n_threads)
 
     def neighbors(self, filler: TableFiller) -> Neighbors:
-        return filler.neighbors(self._queries, self._places)
+        return filler.neighbors(self._queries, self._positions)
 
     def ridge_loss(self, fit: Fit) -> Callable[[float], float]:
         return cache(

@@ -8,9 +8,9 @@ import numpy as np
 from .._inputs.survey import tame
 from .._io.container import Arrays, require, saved_panels
 from .._kernels import Array, DType, Floats, Ids, Mask
-from .._kernels.filling import FARTHEST, FillKernel
-from .._kernels.panels import Panels
-from .._kernels.store import DISTANCES, PRODUCTS
+from .._kernels.model.filling import FARTHEST, FillKernel
+from .._kernels.scanning.panels import Panels
+from .._kernels.scanning.store import DISTANCES, PRODUCTS
 from .._stores.base import Store
 from .._stores.bits import pack
 from .._stores.moments import Parts
@@ -18,7 +18,7 @@ from .filler import N_NEIGHBORS, Filler, Neighbors
 
 
 class Frame(NamedTuple):
-    """From placed rows to the model's units, so that no column's unit or origin matters to it."""
+    """From scaled rows to the model's units, so that no column's unit or origin matters to it."""
 
     centres: Floats
     factors: Floats

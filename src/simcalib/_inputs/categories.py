@@ -23,7 +23,7 @@ UNSEEN = -1
 class Categories:
     """A column of an array of numbers needs no `levels`, as its values serve as its codes."""
 
-    places: list[int] = field(default_factory=list)
+    positions: list[int] = field(default_factory=list)
     levels: dict[int, list[Hashable]] = field(default_factory=dict)
     types: dict[int, ColumnType] = field(default_factory=dict)
     width: int = 0  # of the table
@@ -42,11 +42,11 @@ class Categories:
             if data.dtype.kind in REAL_KINDS:
                 return cls(_listed(categorical, None, data.shape[1]))
         labels, d = (frame.columns, len(frame.columns)) if frame else (None, data.shape[1])
-        places = [] if is_auto else _listed(categorical, labels, d)
+        positions = [] if is_auto else _listed(categorical, labels, d)
         if frame:
-            places = [j for j in range(d) if j in places or _holds_categories(frame, j, marker)]
-        levels = {j: _levels(_items(frame or data, j, marker), label_of(j, labels)) for j in places}
-        return cls(places, levels, {j: frame.type_of(j) for j in places if frame}, d, marker)
+            positions = [j for j in range(d) if j in positions or _holds_categories(frame, j, marker)]
+        levels = {j: _levels(_items(frame or data, j, marker), label_of(j, labels)) for j in positions}
+        return cls(positions, levels, {j: frame.type_of(j) for j in positions if frame}, d, marker)
 
     def encode(self, data: Any) -> Any:
         """The same kind of table, with codes, and without a marker that is text."""

@@ -24,10 +24,10 @@ def element(name: str, position: Sequence[int], columns: Columns | None = None) 
     """For example "queries[2, 5] (column 'age')"."""
     if not len(position):
         return name
-    place = f"{name}[{', '.join(map(str, position))}]"
+    position = f"{name}[{', '.join(map(str, position))}]"
     if not columns or (label := repr(columns[position[-1]])) == str(position[-1]):
-        return place
-    return f"{place} (column {label})"
+        return position
+    return f"{position} (column {label})"
 
 
 def in_column(name: str, j: int, columns: Columns | None) -> Where:

@@ -41,8 +41,8 @@ def read_missing(
         ):
             d, order = shape[1], None
             if labels != columns:
-                places = column_order(labels, "missing", columns, "queries", may_lack=True)
-                mask = np.insert(mask, len(labels), False, axis=-1)[..., places]
+                positions = column_order(labels, "missing", columns, "queries", may_lack=True)
+                mask = np.insert(mask, len(labels), False, axis=-1)[..., positions]
         mask = mask[None] if mask.ndim == 1 else mask
     if mask.dtype != bool or mask.shape not in ((1, d), (m, d)):
         raise ValueError(

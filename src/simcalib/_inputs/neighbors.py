@@ -28,10 +28,10 @@ def check_neighbors(neighbors: Any, width: int, are_unit: bool) -> Array:
         rows = given[~is_plain]
         is_bad = rows.any(axis=1) & ~np.isnan(rows).all(axis=1)
         if is_bad.any():
-            query, place = np.argwhere(~is_plain)[is_bad][0]
+            query, position = np.argwhere(~is_plain)[is_bad][0]
             raise ValueError(
-                f"neighbour {place} of query {query} is not a stored row, as its length is "
-                f"{squares[query, place] ** 0.5:.3g}; {REMEDY}"
+                f"neighbour {position} of query {query} is not a stored row, as its length is "
+                f"{squares[query, position] ** 0.5:.3g}; {REMEDY}"
             )
     return given
 

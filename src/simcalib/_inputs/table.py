@@ -67,10 +67,10 @@ class Table:
         for rows in row_blocks(*self.values.shape):
             bad = is_bad(self.block(rows))
             if bad.any():
-                places = self._given_places()
-                row, column = divmod(int(bad[:, places].argmax()), len(places))
+                positions = self._given_positions()
+                row, column = divmod(int(bad[:, positions].argmax()), len(positions))
                 position = self.first_row + rows.start + row, column
-                labels = self.columns and tuple(self.columns[place] for place in places)
+                labels = self.columns and tuple(self.columns[position] for position in positions)
                 return element(self.name, position[self.is_vector :], labels)
         return None
 
@@ -123,13 +123,13 @@ class Table:
     def like(self, values: Floats) -> Any:
         """Other values for our entries: as ordered, typed, 1-D and labelled as the argument was.
         If it lacked columns, they have the order that it was matched to."""
-        places = self._given_places()
+        positions = self._given_positions()
         if ABSENT in (self.column_order or ()):
-            places = np.arange(values.shape[1])
+            positions = np.arange(values.shape[1])
         if self.column_order is not None:
-            values = values[:, places]
+            values = values[:, positions]
         values = values.astype(self.float_dtype, copy=False)
-        labels = self.labels(places)
+        labels = self.labels(positions)
         return self.dress(values, labels) if self.dress else self.like_rows(values, labels)
 
     def like_rows(self, result: Array, column_labels: Any) -> Any:
@@ -149,14 +149,14 @@ class Table:
         rows = self.axis if result.ndim == 2 or self.axis is None else [None]
         return Table("", result, result.ndim == 1, rows).like_rows(np.atleast_2d(result), self.axis)
 
-    def labels(self, places: Ids | None = None) -> Any:
+    def labels(self, positions: Ids | None = None) -> Any:
         """Those of all the columns, or of these. For pandas, they keep their levels and names."""
         if self.columns is None:
             return None
-        places = np.arange(len(self.columns)) if places is None else places
-        order = places if self.column_order is None else np.array(self.column_order)[places]
+        positions = np.arange(len(self.columns)) if positions is None else positions
+        order = positions if self.column_order is None else np.array(self.column_order)[positions]
         if self.axis is None or ABSENT in order:
-            labels = [self.columns[place] for place in places]
+            labels = [self.columns[position] for position in positions]
             if self.axis is None:
                 return labels
             import pandas
@@ -165,7 +165,7 @@ class Table:
             return whole.set_names(self.axis.names) if whole.nlevels == self.axis.nlevels else whole
         return self.axis[order]
 
-    def _given_places(self) -> Ids:
+    def _given_positions(self) -> Ids:
         """Where each of the user's columns is now."""
         if self.column_order is None:
             return np.arange(self.values.shape[1])

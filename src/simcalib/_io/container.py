@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels import Array
-from .._kernels.panels import Panels
+from .._kernels.scanning.panels import Panels
 from .replacing import replacing
 
 MAGIC = b"\x89SIMCAL\n"

@@ -1,8 +1,8 @@
 from . import Array, Ids
-from .pipeline import Pipeline
-from .sieve import Sieve
+from .scanning.pipeline import Pipeline
+from .scanning.filter import RowFilter
 
 def handle_of(
-    pipeline: Pipeline, max_k: int, sieve: Sieve | None = None, names: Ids | None = None
+    pipeline: Pipeline, max_k: int, row_filter: RowFilter | None = None, names: Ids | None = None
 ) -> tuple[Array, int]: ...
 def run_query_address() -> int: ...

@@ -4,10 +4,10 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from .arrays cimport matrix_data
-from .conditioner cimport MAX_NEIGHBORS
+from .model.conditioner cimport MAX_NEIGHBORS
 from .native cimport sc_filter, sc_panels, screen_workspace
 from .parallel cimport Team
-from .pipeline cimport Pipeline, Results
+from .scanning.pipeline cimport Pipeline, Results
 from .reports cimport INFINITE, MISUSED
 
 cdef extern from "Python.h" nogil:
@@ -36,7 +36,7 @@ cdef struct Handle:
     const int64_t *names
 
 
-def handle_of(Pipeline pipeline not None, Py_ssize_t max_k, sieve=None, names=None):
+def handle_of(Pipeline pipeline not None, Py_ssize_t max_k, row_filter=None, names=None):
     """A handle's bytes, in a read-only array that keeps the pipeline alive, and the float64 items
     of workspace that it needs. `names` has what to call each row, in place of its number."""
     if pipeline.calls_python or pipeline.store.allocates:
@@ -44,12 +44,12 @@ def handle_of(Pipeline pipeline not None, Py_ssize_t max_k, sieve=None, names=No
     cdef cnp.npy_intp size = sizeof(Handle)
     cdef cnp.ndarray memory = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
     cdef Handle *handle = <Handle *>cnp.PyArray_DATA(memory)
-    handle[0] = Handle(handle, <void *>pipeline, max_k, pipeline.filter_of(sieve, 1), NULL)
+    handle[0] = Handle(handle, <void *>pipeline, max_k, pipeline.filter_of(row_filter, 1), NULL)
     if names is not None:
         n_rows = pipeline.store.rows.n_rows
         handle.names = <int64_t *>matrix_data(names.reshape(1, -1), cnp.NPY_INT64, 1, n_rows)
     array = cnp.PyArray_SimpleNewFromData(1, &size, cnp.NPY_UINT8, handle)
-    cnp.set_array_base(array, (memory, pipeline, sieve, names))
+    cnp.set_array_base(array, (memory, pipeline, row_filter, names))
     array.flags.writeable = False
     return array, count_query_items(pipeline, max_k) + count_team_items(pipeline, max_k)
 

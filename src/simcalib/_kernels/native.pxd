@@ -17,17 +17,17 @@ cdef extern from "filter.h" nogil:
         const uint8_t *hidden
         const int64_t *starts
         const int64_t *excluded
-        const int64_t *places
+        const int64_t *ranks
 
     int64_t sc_row_of_id(const sc_filter *filter, int64_t id)
 
 
-cdef extern from "narrow.h" nogil:
+cdef extern from "quantized.h" nogil:
     enum:
         SC_BLOCK_ROWS
-        SC_MOST_NARROW_FEATURES
+        SC_MOST_QUANTIZED_FEATURES
 
-    ctypedef struct sc_narrow:
+    ctypedef struct sc_quantized:
         uint8_t *blocks
         const double *centre
         const double *direction
@@ -102,7 +102,7 @@ cdef extern from "sweep.h" nogil:
         sc_filter filter
         Py_ssize_t first_row
         Py_ssize_t first_vector
-        const sc_narrow *narrow
+        const sc_quantized *quantized
 
     bint sc_is_search(sc_sink sink)
 
@@ -173,7 +173,7 @@ cdef double (*factor_gaps)(const sc_gaps *) noexcept nogil
 cdef void (*eliminate_gaps)(const sc_gaps *, sc_matrix, sc_matrix, sc_matrix, void *) noexcept nogil
 cdef size_t (*sweep_workspace)(const sc_panels *, Py_ssize_t) noexcept nogil
 cdef void (*run_sweep)(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *) noexcept nogil
-cdef void (*quantize)(const sc_panels *, const sc_narrow *, Py_ssize_t, Py_ssize_t) noexcept nogil
+cdef void (*quantize)(const sc_panels *, const sc_quantized *, Py_ssize_t, Py_ssize_t) noexcept nogil
 cdef size_t (*screen_workspace)(const sc_panels *, Py_ssize_t, Py_ssize_t) noexcept nogil
 cdef void (*run_screened)(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *) noexcept nogil
 

@@ -14,8 +14,8 @@ cdef extern from "sweep.h" nogil:
     void sc_run_sweep(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *)
 
 
-cdef extern from "narrow.h" nogil:
-    void sc_quantize(const sc_panels *, const sc_narrow *, Py_ssize_t, Py_ssize_t)
+cdef extern from "quantized.h" nogil:
+    void sc_quantize(const sc_panels *, const sc_quantized *, Py_ssize_t, Py_ssize_t)
     size_t sc_screen_workspace(const sc_panels *, Py_ssize_t, Py_ssize_t)
     void sc_run_screened(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *)
 

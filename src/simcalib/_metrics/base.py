@@ -13,9 +13,9 @@ from .._inputs.survey import Survey
 from .._inputs.table import Table
 from .._io.container import require
 from .._kernels import Array, DType, Floats, Ids, Mask, Reports
-from .._kernels.metric import MetricKernel
+from .._kernels.scanning.metric import MetricKernel
 from .._kernels.reports import STATUS_CODES, count_status
-from .._kernels.store import PRODUCTS
+from .._kernels.scanning.store import PRODUCTS
 
 UNLIMITED = float(np.finfo(float).max)
 # By item size: a sum of squares of such entries cannot overflow.
@@ -28,13 +28,13 @@ class Encoded(NamedTuple):
     rows: Floats  # with NaN for the gaps, unless they were filled
     n_observed: Array
     filled: Mask | None = None
-    doubts: Floats | None = None  # each row's expected squared error
+    variances: Floats | None = None  # each row's total posterior variance
     norms: Floats | None = None  # as from `Metric.normalize`, if the rows must be recoverable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Metric(ABC):
-    """It *places* a row, as (row - centres) factors, and may then *normalise* it."""
+    """It *scales* a row, as (row - centres) factors, and may then *normalise* it."""
 
     name: ClassVar[str]
     kernel_type: ClassVar[type[MetricKernel]]
@@ -46,8 +46,8 @@ class Metric(ABC):
     is_distance: ClassVar[bool] = False  # the lower the score, the nearer
 
     columns: Floats | None = None  # the centres over the factors; a factor of 0 drops its column
-    largest: float = UNLIMITED  # of a placed entry
-    unit: float = 1.0  # of a length between placed rows
+    largest: float = UNLIMITED  # of a scaled entry
+    unit: float = 1.0  # of a length between scaled rows
     standardizes: bool = False
 
     @classmethod
@@ -72,7 +72,7 @@ class Metric(ABC):
         return replace(self, columns=self._columns_or_identity(len(columns)) * ~columns)
 
     def for_stored_rows(self) -> Self:
-        """One that takes rows which are already placed."""
+        """One that takes rows which are already scaled."""
         if self.columns is None:
             return self
         identity = np.array([np.zeros(self.columns.shape[1]), self.columns[1] != 0])
@@ -92,16 +92,16 @@ class Metric(ABC):
             table.reject_large(np.arange(table.n_rows)[rows][first])
         return block, reports
 
-    def place(self, table: Table, rows: slice | Ids) -> Floats:
+    def scale(self, table: Table, rows: slice | Ids) -> Floats:
         """With NaN for every gap."""
         block, reports = self.encode(table, rows, normalize=False)
         block[reports["status"] == STATUS_CODES["empty"]] = np.nan
         return block
 
-    def restore_units(self, placed: Floats, are_differences: bool = False) -> Floats:
-        """The inverse of placing. A dropped column gives 0."""
-        centres, factors = self._columns_or_identity(placed.shape[1])
-        rows = placed / np.where(factors == 0, np.inf, factors)
+    def restore_units(self, scaled: Floats, are_differences: bool = False) -> Floats:
+        """The inverse of scaling. A dropped column gives 0."""
+        centres, factors = self._columns_or_identity(scaled.shape[1])
+        rows = scaled / np.where(factors == 0, np.inf, factors)
         return rows if are_differences else rows + centres
 
     def for_store(self, table: Table, rows: slice, n_threads: int) -> Encoded:
@@ -110,13 +110,13 @@ class Metric(ABC):
         norms = self.normalize(block) if keeps_norms else None
         return Encoded(block, reports["n_observed"], norms=norms)
 
-    def normalize(self, placed: Floats) -> Floats:
+    def normalize(self, scaled: Floats) -> Floats:
         """In place. Gives each row's f and o, with which it becomes (row - o) f."""
-        origins = self._origins(placed)
-        return np.column_stack([self.kernel.normalize(placed), origins])
+        origins = self._origins(scaled)
+        return np.column_stack([self.kernel.normalize(scaled), origins])
 
-    def _origins(self, placed: Floats) -> Floats:
-        return np.zeros(len(placed))
+    def _origins(self, scaled: Floats) -> Floats:
+        return np.zeros(len(scaled))
 
     def least_value(self, threshold: float, dtype: DType) -> float:
         """No lower value of a scan has a score that reaches the threshold."""
@@ -138,7 +138,7 @@ class Metric(ABC):
 
     @staticmethod
     def measure(vector: Floats, rows: Floats) -> Floats:
-        """The scores of encoded rows, in placed units."""
+        """The scores of encoded rows, in scaled units."""
         return rows @ vector
 
     @staticmethod

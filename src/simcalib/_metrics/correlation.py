@@ -5,8 +5,8 @@ import numpy as np
 from .._inputs.sparse import Csr
 from .._inputs.table import Table
 from .._kernels import Floats
-from .._kernels.metric import CorrelationKernel, segments_to_unit_length
-from .._kernels.store import PAIRWISE_CORRELATIONS
+from .._kernels.scanning.metric import CorrelationKernel, segments_to_unit_length
+from .._kernels.scanning.store import PAIRWISE_CORRELATIONS
 from .base import Metric
 from .cosine import Cosine
 
@@ -16,8 +16,8 @@ class Correlation(Cosine):
     kernel_type = CorrelationKernel
     masked_source = pairwise_source = PAIRWISE_CORRELATIONS
 
-    def _origins(self, placed: Floats) -> Floats:
-        kept = placed if self.columns is None else placed[:, self.columns[1] != 0]
+    def _origins(self, scaled: Floats) -> Floats:
+        kept = scaled if self.columns is None else scaled[:, self.columns[1] != 0]
         counts = np.count_nonzero(~np.isnan(kept), axis=1, keepdims=True)
         return np.asarray(np.nansum(kept / np.maximum(counts, 1), axis=1))
 

@@ -7,8 +7,8 @@ import numpy as np
 from .._inputs.sparse import Csr
 from .._inputs.table import Table
 from .._kernels import Floats
-from .._kernels.metric import CosineKernel, MetricKernel, segments_to_unit_length
-from .._kernels.store import MASKED_COSINES, PAIRWISE_COSINES
+from .._kernels.scanning.metric import CosineKernel, MetricKernel, segments_to_unit_length
+from .._kernels.scanning.store import MASKED_COSINES, PAIRWISE_COSINES
 from .base import Metric
 
 

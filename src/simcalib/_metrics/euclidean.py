@@ -6,8 +6,8 @@ import numpy as np
 
 from .._inputs.survey import Survey
 from .._kernels import DType, Floats
-from .._kernels.metric import EuclideanKernel
-from .._kernels.store import DISTANCES, PAIRWISE_DISTANCES
+from .._kernels.scanning.metric import EuclideanKernel
+from .._kernels.scanning.store import DISTANCES, PAIRWISE_DISTANCES
 from .base import LARGEST, Metric, standard_factors
 
 # Past this, a unit or its inverse leaves float64's range.

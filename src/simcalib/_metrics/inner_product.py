@@ -1,11 +1,11 @@
-"""The inner product of the placed rows."""
+"""The inner product of the scaled rows."""
 
 from typing import Self
 
 from .._inputs.survey import Survey
 from .._kernels import DType, Floats
-from .._kernels.metric import MetricKernel
-from .._kernels.store import PAIRWISE_PRODUCTS
+from .._kernels.scanning.metric import MetricKernel
+from .._kernels.scanning.store import PAIRWISE_PRODUCTS
 from .base import Metric
 
 

@@ -82,12 +82,12 @@ def _by_complete_rows(rows: Floats, is_complete: Mask, dtype: DType) -> Array:
 
 def _by_all_rows(rows: Floats) -> Floats:
     """The rows' observed entries have a mean square of 1, so that no row's scale matters. Each
-    filled row is shortened by its doubt, which gives the expected direction."""
+    filled row is shortened by its variance, which gives the expected direction."""
     candidates = Candidates.read(rows, "X", None, "cosine", False, narrow=False)
     _, store, _ = GaussianInUnits.build(candidates, Options(calibrates=False), default_threads())
     ids = np.arange(len(rows))
-    doubts = store.doubts(ids)
-    return store.take(ids) / (1 if doubts is None else np.sqrt(1 + doubts.max(axis=1))[:, None])
+    totals = store.variances(ids)
+    return store.take(ids) / (1 if totals is None else np.sqrt(1 + totals.max(axis=1))[:, None])
 
 
 def _by_no_model(rows: Any, shares: Floats, first_of_y: int, out: Array) -> None:

@@ -11,7 +11,7 @@ from .._inputs.scalars import check_choice, check_count, check_real, check_threa
 from .._inputs.table import SparseTable, Table, pair_result, read_table
 from .._kernels import Array, Floats
 from .._kernels.lapack import mirror_lower
-from .._kernels.store import MASKED_COSINES, PAIRWISE_COSINES
+from .._kernels.scanning.store import MASKED_COSINES, PAIRWISE_COSINES
 from .._metrics.cosine import COSINE
 from .._runtime.blocks import row_blocks
 from .._runtime.threads import default_threads

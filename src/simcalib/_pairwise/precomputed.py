@@ -11,8 +11,8 @@ from .._inputs.symmetric import ROUNDING, find_asymmetry
 from .._inputs.table import Table
 from .._kernels import DType, Floats, Reports
 from .._kernels.lapack import cholesky_in_place
-from .._kernels.panels import Panels
-from .._kernels.store import PRODUCTS
+from .._kernels.scanning.panels import Panels
+from .._kernels.scanning.store import PRODUCTS
 from .._runtime.interrupts import interruptibly
 from .._solvers.eigenbasis import QUICK_ORDER, arithmetic_noise, decompose_dense_rows, eigh_in_place
 from .._solvers.settings import SolverSettings, solve_by_krylov

@@ -9,7 +9,7 @@ from .._inputs.sparse import Csr
 from .._inputs.table import SparseTable, Table
 from .._kernels import Floats, Ids
 from .._kernels.lapack import matmul
-from .._kernels.stored_cosines import Lists, shared_cosines
+from .._kernels.scanning.stored_cosines import Lists, shared_cosines
 from .._runtime.blocks import row_blocks
 
 # Beside its row's largest, a smaller entry has a square that float64 may lose.

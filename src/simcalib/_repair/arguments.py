@@ -102,10 +102,10 @@ def _aligned(given: Table, table: Table) -> Table:
         return given
     if not are_pandas and set(given.columns).isdisjoint(table.columns):
         return given
-    values = given.values[:, _places(given.columns, given.name, table.columns, table.name)]
+    values = given.values[:, _positions(given.columns, given.name, table.columns, table.name)]
     if are_pandas and not given.is_vector:
         rows = tuple(given.row_labels), given.name, tuple(table.row_labels), table.name
-        values = values[_places(*rows)]
+        values = values[_positions(*rows)]
     is_moved = given.columns != table.columns and not (are_pandas or given.is_vector)
     if is_moved and not np.array_equal(values, values.T, equal_nan=True):
         raise ValueError(
@@ -115,7 +115,7 @@ def _aligned(given: Table, table: Table) -> Table:
     return Table(given.name, values, given.is_vector, columns=table.columns)
 
 
-def _places(given: Columns, name: str, wanted: Columns, other: str) -> Any:
+def _positions(given: Columns, name: str, wanted: Columns, other: str) -> Any:
     if given == wanted:
         return slice(None)
     known = set(wanted)

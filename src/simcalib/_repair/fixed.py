@@ -35,9 +35,9 @@ class FixedEntries:
             anchor = _complete(self.anchor[block], mask[block])
             if anchor is None:
                 listed = ", ".join(map(str, names[rows[:8]])) + (", ..." if len(rows) > 8 else "")
-                doubt = "" if mask[block].all() else ", or only singular ones that were not found"
+                caveat = "" if mask[block].all() else ", or only singular ones that were not found"
                 raise ValueError(
-                    f"no valid matrix has the fixed entries among rows {listed}{doubt}; "
+                    f"no valid matrix has the fixed entries among rows {listed}{caveat}; "
                     "fix fewer entries, or lower min_eigenvalue"
                 )
             self.anchor[block] = anchor

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._kernels import Floats, Ids, Mask
 from .._kernels.lapack import eigh_in_place, gram, matmul
-from .._kernels.semismooth import newton_direction
+from .._kernels.solvers.semismooth import newton_direction
 from .._runtime.interrupts import ABANDONED, raise_if_abandoned
 from .._runtime.progress import CountStep
 

@@ -33,7 +33,7 @@ ROUNDS_PER_STEP = 5
 LEAST_PARTIAL_ORDER, MOST_PARTIAL_SHARE = 64, 1 / 6
 BALANCING_PASSES = 20
 # In the fit of the scales, a weight counts as at most this many e-folds from its fitted value.
-MOST_MISFIT = 3
+MOST_RESIDUAL = 3
 # The eigenvalues' rounding errors reach the lightest row magnified by the range of the scales.
 MOST_SCALE = 1e2
 
@@ -61,8 +61,8 @@ def _row_scales(weights: Floats, counts: Mask) -> tuple[Floats, float]:
     row_counts = np.maximum(counts.sum(axis=1), 1)
     shares = np.zeros(len(weights))
     for _ in range(BALANCING_PASSES):
-        misfits = (logs - (typical + shares[:, None]) - shares).clip(-MOST_MISFIT, MOST_MISFIT)
-        shares += np.sum(misfits * counts, axis=1) / (2 * row_counts)
+        residuals = (logs - (typical + shares[:, None]) - shares).clip(-MOST_RESIDUAL, MOST_RESIDUAL)
+        shares += np.sum(residuals * counts, axis=1) / (2 * row_counts)
     return np.exp(shares / 2).clip(1 / MOST_SCALE, MOST_SCALE), float(np.exp(typical))
 
 

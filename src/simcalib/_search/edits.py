@@ -36,10 +36,10 @@ def written(
     added, learner = rest.learner.with_rows(rest.store, old.metric, table, n_threads)
     labels = old.labels
     is_unnamed = table.is_vector and table.row_labels == [None]
-    if replaced is None and old.roster.next_number is not None and not is_unnamed:
+    if replaced is None and old.id_map.next_number is not None and not is_unnamed:
         labels = labels.followed_by(old.store.shape[0], table.row_labels)
-    store, roster = extended(rest.store, added, replaced), old.roster.followed_by(ids)
-    new = Snapshot(old.metric, store, learner, old.columns, labels, roster, rest.backlog)
+    store, id_map = extended(rest.store, added, replaced), old.id_map.followed_by(ids)
+    new = Snapshot(old.metric, store, learner, old.columns, labels, id_map, rest.backlog)
     return _tidied(new, n_threads, old.store.n_live == 0), added.empty_rows()
 
 
@@ -52,8 +52,8 @@ def refitted(old: Snapshot, n_threads: int) -> Snapshot:
     candidates = Candidates(table, store.kind, store.dtype, type(metric), metric.standardizes)
     parts = old.learner.refit(store, candidates, n_threads)
     live = store.live()
-    labels = old.labels.kept(store.places_of(live), old.roster.names.at(live))
-    return Snapshot(*parts, old.columns, labels, old.roster.of_slots(live)).ready()
+    labels = old.labels.kept(store.ranks_of(live), old.id_map.names.at(live))
+    return Snapshot(*parts, old.columns, labels, old.id_map.of_slots(live)).ready()
 
 
 def _without(old: Snapshot, slots: Ids, n_threads: int) -> Snapshot:
@@ -71,5 +71,5 @@ def _tidied(new: Snapshot, n_threads: int, was_vacant: bool = False) -> Snapshot
     if was_vacant or (n_slots - n_live) * SLOTS_PER_REMOVED > n_slots:
         return new.compacted("a write", n_threads).ready()
     assert new.backlog is not None
-    n_unseen = n_slots - new.backlog.n_slots + len(new.backlog.removed.items)
-    return new.ready() if n_unseen >= max(LONG_BACKLOG, n_live // ROWS_PER_BACKLOGGED) else new
+    n_pending = n_slots - new.backlog.n_slots + len(new.backlog.removed.items)
+    return new.ready() if n_pending >= max(LONG_BACKLOG, n_live // ROWS_PER_BACKLOGGED) else new

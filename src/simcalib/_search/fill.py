@@ -16,11 +16,11 @@ def fill(
     filled = np.empty(table.values.shape)
     deviations = np.empty(filled.shape) if with_std else None
     for rows in row_blocks(*filled.shape):
-        placed = metric.place(table, rows)
+        scaled = metric.scale(table, rows)
         given = table.block(rows)
         gaps = np.isnan(given)
-        spreads = filler.fill(placed)
-        filled[rows] = np.where(gaps, metric.restore_units(placed), given)
+        spreads = filler.fill(scaled)
+        filled[rows] = np.where(gaps, metric.restore_units(scaled), given)
         if deviations is not None:
             spreads *= snapshot.calibration(n_threads).of_fills(gaps.mean(axis=1))[:, None] ** 0.5
             spreads = metric.restore_units(spreads, are_differences=True)

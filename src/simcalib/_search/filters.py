@@ -9,7 +9,7 @@ import numpy as np
 from .._inputs.frames import is_pandas
 from .._inputs.ids import read_id_groups
 from .._kernels import Array, Ids, Mask
-from .._kernels.sieve import Sieve
+from .._kernels.scanning.filter import RowFilter
 from .._stores.bits import pack, with_bits
 from .names import names_of
 from .snapshot import Snapshot
@@ -22,7 +22,7 @@ class Laid(NamedTuple):
     n_slots: int
     n_live: int
     allowed: Array | None  # a bit for each slot
-    sieve: Sieve
+    row_filter: RowFilter
 
 
 class Filter:
@@ -53,71 +53,71 @@ class Filter:
     def __reduce__(self) -> tuple[Any, ...]:
         return Filter, (self._ids,)
 
-    def _sieve(self, snapshot: Snapshot) -> Sieve:
+    def _row_filter(self, snapshot: Snapshot) -> RowFilter:
         """After a write, only the new slots are looked up."""
-        roster, store, last = snapshot.roster, snapshot.store, self._laid
+        id_map, store, last = snapshot.id_map, snapshot.store, self._laid
         n = store.shape[0]
-        if last is not None and last[:3] == (roster.epoch, n, store.n_live):
-            return last.sieve
-        if last is not None and last.epoch is roster.epoch and last.n_slots <= n:
+        if last is not None and last[:3] == (id_map.epoch, n, store.n_live):
+            return last.row_filter
+        if last is not None and last.epoch is id_map.epoch and last.n_slots <= n:
             new = np.arange(last.n_slots, n)
-            allowed = with_bits(last.allowed, n, new[self._members.find(roster.names.at(new)) >= 0])
+            allowed = with_bits(last.allowed, n, new[self._members.find(id_map.names.at(new)) >= 0])
         else:
-            slots = roster.find(roster.read(self._ids, "allow"), store)
+            slots = id_map.find(id_map.read(self._ids, "allow"), store)
             allowed = _bits_of(slots[slots >= 0], n)
-        self._laid = last = Laid(roster.epoch, n, store.n_live, allowed, _sieve(allowed, snapshot))
-        return last.sieve
+        self._laid = last = Laid(id_map.epoch, n, store.n_live, allowed, _row_filter(allowed, snapshot))
+        return last.row_filter
 
 
 def prepared(allow: Any, snapshot: Snapshot) -> Filter:
     if not isinstance(allow, Filter):
         mask = _read_mask(allow, snapshot)
         slots = np.unique(_slots(allow, snapshot)) if mask is None else snapshot.store.live()[mask]
-        allow = Filter(snapshot.roster.names.at(slots))
-    allow._sieve(snapshot)
+        allow = Filter(snapshot.id_map.names.at(slots))
+    allow._row_filter(snapshot)
     result: Filter = allow
     return result
 
 
-def allowing(allow: Any, snapshot: Snapshot) -> Sieve | None:
+def allowing(allow: Any, snapshot: Snapshot) -> RowFilter | None:
     if allow is None:
         return None
     if isinstance(allow, Filter):
-        return allow._sieve(snapshot)
+        return allow._row_filter(snapshot)
     store = snapshot.store
     if (mask := _read_mask(allow, snapshot)) is None:
-        return _sieve(_bits_of(_slots(allow, snapshot), store.shape[0]), snapshot)
+        return _row_filter(_bits_of(_slots(allow, snapshot), store.shape[0]), snapshot)
     if store.removed is not None:
         mask, given = np.zeros(store.shape[0], bool), mask
         mask[store.live()] = given
-    return _sieve(pack(mask), snapshot)
+    return _row_filter(pack(mask), snapshot)
 
 
 def excluding(
-    exclude: Any, n_queries: int, sieve: Sieve | None, snapshot: Snapshot
-) -> Sieve | None:
+    exclude: Any, n_queries: int, row_filter: RowFilter | None, snapshot: Snapshot
+) -> RowFilter | None:
     """An id that is not in the index is left out already: another thread may have removed it."""
     if exclude is None:
-        return sieve
-    roster = snapshot.roster
-    owners, ids = read_id_groups(exclude, n_queries, roster.names.is_text)
-    if roster.next_number is not None:
-        roster.slots_of(ids[(ids >= roster.next_number) | (ids < -1)], "exclude", snapshot.store)
-    slots = roster.find(ids, snapshot.store)
+        return row_filter
+    id_map = snapshot.id_map
+    owners, ids = read_id_groups(exclude, n_queries, id_map.names.is_text)
+    if id_map.next_number is not None:
+        id_map.slots_of(ids[(ids >= id_map.next_number) | (ids < -1)], "exclude", snapshot.store)
+    slots = id_map.find(ids, snapshot.store)
     starts = owners.searchsorted(np.arange(n_queries + 1))
-    hidden = None if sieve is None else sieve.hidden
-    return Sieve(hidden, starts, slots[np.lexsort((slots, owners))])
+    hidden = None if row_filter is None else row_filter.hidden
+    return RowFilter(hidden, starts, slots[np.lexsort((slots, owners))])
 
 
 def _slots(allow: Any, snapshot: Snapshot) -> Ids:
-    ids = snapshot.roster.read(allow, "allow")
+    ids = snapshot.id_map.read(allow, "allow")
     if ids.ndim > 1:
         raise ValueError(
             f"allow has the shape {ids.shape}; pass one set of ids for all the queries"
         )
     if ids.dtype != object and ids.size == snapshot.store.n_live > 2 and ids.max() <= 1:
         raise ValueError("allow has a 0 or a 1 for each row; for a mask, pass allow.astype(bool)")
-    return snapshot.roster.slots_of(ids.ravel(), "allow", snapshot.store)
+    return snapshot.id_map.slots_of(ids.ravel(), "allow", snapshot.store)
 
 
 def _read_mask(allow: Any, snapshot: Snapshot) -> Mask | None:
@@ -133,7 +133,7 @@ def _read_mask(allow: Any, snapshot: Snapshot) -> Mask | None:
             f"allow is a mask of shape {mask.shape}, but the index has {n} rows; pass one entry "
             "for each of `index.ids`, or the ids themselves"
         )
-    if is_pandas(allow) and (snapshot.labels or snapshot.roster.next_number is None):
+    if is_pandas(allow) and (snapshot.labels or snapshot.id_map.next_number is None):
         _refuse_other_order(allow.index, snapshot.row_labels())
     return mask
 
@@ -156,6 +156,6 @@ def _bits_of(slots: Ids, n: int) -> Array:
     return pack(mask)
 
 
-def _sieve(allowed: Any, snapshot: Snapshot) -> Sieve:
+def _row_filter(allowed: Any, snapshot: Snapshot) -> RowFilter:
     hidden = snapshot.store.kernel.hidden
-    return Sieve(~allowed if hidden is None else ~allowed | hidden)
+    return RowFilter(~allowed if hidden is None else ~allowed | hidden)

@@ -27,7 +27,7 @@ from .filters import Filter
 from .labels import RowLabels
 from .matches import MAX_RESULTS, Collector
 from .matrix import matrix_labels, whole_matrix
-from .roster import Roster
+from .id_map import IdMap
 from .scores import score_all
 from .snapshot import Snapshot, check_k, default_estimator
 from .writes import Writes
@@ -130,7 +130,7 @@ class Index(Writes):
         given = {"solver": solver, "tol": tol, "max_iter": max_iter, "sample": sample}
         weights = {"ridge": ridge, "neighbor_weight": neighbor_weight, "shrinkage": shrinkage}
         rows = Candidates.read(candidates, "candidates", dtype, metric, standardize, narrow)
-        roster = Roster.of(ids, rows.table.n_rows)
+        id_map = IdMap.of(ids, rows.table.n_rows)
         if estimator is None:
             if rows.is_raw_cosine:  # the choice reads every row, so refuse what we can before it
                 Projection.check(check_options("projection", Projection.takes, 0, given, {}), rows)
@@ -138,7 +138,7 @@ class Index(Writes):
         kind = ESTIMATORS[check_choice(estimator, "estimator", ESTIMATORS)]
         options = check_options(estimator, kind.takes, random_state, given, weights)
         kind.check(options, rows)
-        self._snapshot = Snapshot.build(rows, kind, options, self._threads(), roster)
+        self._snapshot = Snapshot.build(rows, kind, options, self._threads(), id_map)
         if not (rows.standardize or rows.is_scale_free):
             warn_of_spreads(rows.survey, rows.table)
         warn_of_empty_rows(self._snapshot.store.empty_rows(), "candidates")
@@ -156,7 +156,7 @@ class Index(Writes):
         It is the order of the columns of `similarity`, the rows of `neighbors`, and a mask.
         """
         snapshot = self._snapshot
-        return snapshot.roster.names.at(snapshot.store.live().copy())
+        return snapshot.id_map.names.at(snapshot.store.live().copy())
 
     @property
     def dtype(self) -> DType:
@@ -189,18 +189,18 @@ class Index(Writes):
     def __contains__(self, id: object) -> bool:
         snapshot = self._snapshot
         try:
-            sought = snapshot.roster.read([id], "id")
+            sought = snapshot.id_map.read([id], "id")
         except (TypeError, ValueError):
             return False
-        return sought.shape == (1,) and bool(snapshot.roster.find(sought, snapshot.store)[0] >= 0)
+        return sought.shape == (1,) and bool(snapshot.id_map.find(sought, snapshot.store)[0] >= 0)
 
     def __repr__(self) -> str:
         snapshot, (n, d) = self._snapshot, self.shape
         facts = [f"{n} x {d} {self.dtype}", f"estimator={self.estimator!r}"]
         facts += [f"metric={self.metric!r}"] + ["standardized"] * snapshot.metric.standardizes
         facts += [kind for kind in ("sparse", "dask") if kind in snapshot.store.kind.name]
-        if snapshot.roster.next_number is None:
-            facts += ["text ids" if snapshot.roster.names.is_text else "integer ids"]
+        if snapshot.id_map.next_number is None:
+            facts += ["text ids" if snapshot.id_map.names.is_text else "integer ids"]
         if snapshot.columns:
             facts += [name_columns(np.arange(d), snapshot.columns)]
         return f"<simcalib.Index of {', '.join(facts)}>"
@@ -252,17 +252,17 @@ class Index(Writes):
         array([8, 6])
         """
         snapshot = self._snapshot
-        n_threads, names = self._threads(), snapshot.roster.names
+        n_threads, names = self._threads(), snapshot.id_map.names
         k = check_count(k, "k")
         if allow is None and exclude is None:
             check_k(k, snapshot.store.n_live)
-        sieve = filters.allowing(allow, snapshot)
+        row_filter = filters.allowing(allow, snapshot)
         is_plain = missing is None and exclude is None
-        if is_plain and (found := snapshot.run_lone(queries, k, n_threads, sieve)):
+        if is_plain and (found := snapshot.run_lone(queries, k, n_threads, row_filter)):
             return found[0], names.at(found[1])
         table = snapshot.read_queries(queries, missing)
-        sieve = filters.excluding(exclude, table.n_rows, sieve, snapshot)
-        scores, slots, reports = snapshot.top_k(table, k, n_threads, sieve)
+        row_filter = filters.excluding(exclude, table.n_rows, row_filter, snapshot)
+        scores, slots, reports = snapshot.top_k(table, k, n_threads, row_filter)
         warn_of(reports, table.name)
         return (scores[0], names.at(slots[0])) if table.is_vector else (scores, names.at(slots))
 
@@ -327,14 +327,14 @@ class Index(Writes):
         snapshot, n_threads = self._snapshot, self._threads()
         found = Collector(snapshot, threshold, max_results, n_threads)
         table = snapshot.read_queries(queries, missing)
-        sieve = filters.excluding(
+        row_filter = filters.excluding(
             exclude, table.n_rows, filters.allowing(allow, snapshot), snapshot
         )
         starts, scores, slots, reports = matches.within(
-            snapshot, table, sieve, found, progress, n_threads
+            snapshot, table, row_filter, found, progress, n_threads
         )
         warn_of(reports, table.name)
-        return starts, scores, snapshot.roster.names.at(slots)
+        return starts, scores, snapshot.id_map.names.at(slots)
 
     def pairs(
         self, threshold: float, *, max_results: int = MAX_RESULTS, progress: bool | None = None
@@ -359,7 +359,7 @@ class Index(Writes):
         snapshot, n_threads = self._snapshot, self._threads()
         found = Collector(snapshot, threshold, max_results, n_threads)
         first, second, scores = matches.pairs(snapshot, found, progress, n_threads)
-        return snapshot.roster.names.at(first), snapshot.roster.names.at(second), scores
+        return snapshot.id_map.names.at(first), snapshot.id_map.names.at(second), scores
 
     def neighbors(self, k: int = 10) -> tuple[Array, Array]:
         """Find each candidate's k nearest among the others.
@@ -384,7 +384,7 @@ class Index(Writes):
         k = check_k(check_count(k, "k"), snapshot.store.n_live, is_among_others=True)
         scores, slots, reports = snapshot.neighbors(k, self._threads())
         warn_of(reports, "candidates")
-        return scores, snapshot.roster.names.at(slots)
+        return scores, snapshot.id_map.names.at(slots)
 
     def similarity(
         self,
@@ -515,11 +515,11 @@ class Index(Writes):
                [0. , 1. ]])
         """
         snapshot = self._snapshot
-        store, roster = snapshot.store, snapshot.roster
+        store, id_map = snapshot.store, snapshot.id_map
         if ids is None:
             return store.vectors(store.live(), snapshot.metric)
-        given = roster.read(ids, "ids")
-        vectors = store.vectors(roster.slots_of(given.ravel(), "ids", store), snapshot.metric)
+        given = id_map.read(ids, "ids")
+        vectors = store.vectors(id_map.slots_of(given.ravel(), "ids", store), snapshot.metric)
         return vectors if given.ndim == 1 else vectors.reshape(*given.shape, vectors.shape[1])
 
     def matrix(self, queries: ArrayLike, joint: bool = False, *, missing: Any = None) -> Any:
@@ -624,8 +624,8 @@ class Index(Writes):
         snapshot = self._snapshot
         snapshot.require_embedding()
         store, estimator = snapshot.estimator.for_embedding(snapshot.store)
-        roster = Roster.of(None, store.shape[0])
-        small = Snapshot(snapshot.metric, store, estimator, snapshot.columns, RowLabels(), roster)
+        id_map = IdMap.of(None, store.shape[0])
+        small = Snapshot(snapshot.metric, store, estimator, snapshot.columns, RowLabels(), id_map)
         return Embedder(small.ready(), self._n_threads)
 
     def save(self, path: str | os.PathLike[str]) -> None:

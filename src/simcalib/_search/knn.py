@@ -35,7 +35,7 @@ def knn(
 ) -> tuple[Array, Ids]:
     """Find the k nearest rows for each row of a table. Both sides may have gaps.
 
-    Dense rows teach the estimator ``"local"``, which fills the gaps before the rows are compared.
+    Dense rows are given the estimator ``"local"``, which fills the gaps before the rows are compared.
     Without any gap, the result is that of an exact search. To search the same rows again, or for
     other options, build an `Index`.
 

@@ -44,13 +44,13 @@ class RowLabels:
         later = self._later or Growing(np.empty(0, object))
         return RowLabels(self._index, self._saved, later.followed_by(np.fromiter([pair], object)))
 
-    def of(self, places: Ids, numbers: Ids) -> Any:
-        """A pandas index for the rows in these places, which ascend. A row without a label gets its
+    def of(self, ranks: Ids, numbers: Ids) -> Any:
+        """A pandas index for the rows in these ranks, which ascend. A row without a label gets its
         number, or the next one that is not in use."""
-        labels, has_label = self._given(places)
+        labels, has_label = self._given(ranks)
         if has_label.all():
             return labels
-        wanted, steps = numbers[~has_label], np.arange(len(places) + 1)
+        wanted, steps = numbers[~has_label], np.arange(len(ranks) + 1)
         spare = np.unique(np.r_[wanted, wanted[0] + steps, wanted[-1] + steps])
         spare = import_extra("pandas", "pandas").Index(np.r_[spare, spare[-1] + 1 + steps])
         spare = spare[~spare.isin(labels.to_flat_index())]
@@ -58,20 +58,20 @@ class RowLabels:
         chosen = spare[np.maximum.accumulate(spare.searchsorted(wanted) - steps) + steps]
         return labels.append(chosen)[np.argsort(np.argsort(~has_label, kind="stable"))]
 
-    def kept(self, places: Ids, numbers: Ids) -> "RowLabels":
+    def kept(self, ranks: Ids, numbers: Ids) -> "RowLabels":
         """For a store of only these rows."""
-        if not self or (self._later is None and self._count() <= np.sum(places < self._count())):
+        if not self or (self._later is None and self._count() <= np.sum(ranks < self._count())):
             return self
-        count = np.flatnonzero(self._given(places)[1]).max(initial=-1) + 1
-        return RowLabels(self.of(places[:count], numbers[:count]) if count else None)
+        count = np.flatnonzero(self._given(ranks)[1]).max(initial=-1) + 1
+        return RowLabels(self.of(ranks[:count], numbers[:count]) if count else None)
 
     def _count(self) -> int:
         return len(self._index) if self._saved is None else self._saved.n_labels
 
-    def _given(self, places: Ids) -> tuple[Any, Mask]:
+    def _given(self, ranks: Ids) -> tuple[Any, Mask]:
         slots, labels = self._joined
-        is_kept = np.isin(slots, places)
-        return labels if is_kept.all() else labels[is_kept], np.isin(places, slots)
+        is_kept = np.isin(slots, ranks)
+        return labels if is_kept.all() else labels[is_kept], np.isin(ranks, slots)
 
     @lazy
     def _joined(self) -> tuple[Ids, Any]:

@@ -8,10 +8,10 @@ from .._estimators.batches import answered_blocks, refuse_damage
 from .._inputs.scalars import check_count, check_real
 from .._inputs.table import Table, read_table
 from .._kernels import Array, Floats, Ids, Reports
-from .._kernels.pipeline import Pipeline
+from .._kernels.scanning.pipeline import Pipeline
 from .._kernels.reports import STATUS_CODES, blank_reports
-from .._kernels.sieve import Sieve
-from .._kernels.store import MATCH
+from .._kernels.scanning.filter import RowFilter
+from .._kernels.scanning.store import MATCH
 from .._runtime.blocks import block_size, slices
 from .._runtime.progress import progress_bar
 from .._stores.bits import pack
@@ -40,15 +40,15 @@ class Collector:
         self._kept = [np.empty(0, MATCH)]
 
     def sweep(
-        self, pipeline: Pipeline, vectors: Floats, sieve: Sieve | None, n_spare: int = 0
+        self, pipeline: Pipeline, vectors: Floats, row_filter: RowFilter | None, n_spare: int = 0
     ) -> Array:
         """The caller will keep all but `n_spare` of the matches, or more."""
         metric, store = self._snapshot.metric, pipeline.store
         asked = vectors, pipeline.estimator.source, metric.least_value(self._threshold, store.dtype)
-        matches, count = store.within(*asked, self._room, self._n_threads, sieve)
+        matches, count = store.within(*asked, self._room, self._n_threads, row_filter)
         if count > len(matches):
             self._require_room(count - n_spare)
-            matches, _ = store.within(*asked, count, self._n_threads, sieve)
+            matches, _ = store.within(*asked, count, self._n_threads, row_filter)
         if np.any(matches["value"] == np.inf):
             refuse_damage()
         self._room = max(LEAST_ROOM, 2 * count)
@@ -82,7 +82,7 @@ class Collector:
 def within(
     snapshot: Snapshot,
     table: Table,
-    sieve: Sieve | None,
+    row_filter: RowFilter | None,
     found: Collector,
     progress: bool | None,
     n_threads: int,
@@ -95,11 +95,11 @@ def within(
             is_asked = reports["status"][rows] != STATUS_CODES["empty"]
             edges = np.flatnonzero(np.diff(is_asked, prepend=False, append=False))
             for first, end in edges.reshape(-1, 2).tolist():
-                own = sieve and sieve.of_queries(slice(rows.start + first, rows.start + end))
+                own = row_filter and row_filter.of_queries(slice(rows.start + first, rows.start + end))
                 matches = found.sweep(pipeline, vectors[first:end], own)
                 matches["vector"] += rows.start + first
-                places = snapshot.store.places_of(matches["row"])
-                found.keep(matches[np.lexsort((places, -matches["value"], matches["vector"]))])
+                ranks = snapshot.store.ranks_of(matches["row"])
+                found.keep(matches[np.lexsort((ranks, -matches["value"], matches["vector"]))])
             count(len(vectors))
     matches = found.take()
     starts = matches["vector"].searchsorted(np.arange(m + 1))
@@ -123,13 +123,13 @@ def pairs(
             own = searched[block]
             hidden[: own[0] // 8] = 0xFF
             vectors, _ = metric.encode(read_table(store.take(own), "candidates"), slice(None))
-            matches = found.sweep(pipeline, vectors, Sieve(hidden), len(own) * (len(own) + 8))
+            matches = found.sweep(pipeline, vectors, RowFilter(hidden), len(own) * (len(own) + 8))
             matches["vector"] = own[matches["vector"]]
             found.keep(matches[matches["vector"] < matches["row"]])
             count(len(own) * (2 * len(searched) - block.start - block.stop - 1) // 2)
     matches = found.take()
     first, second = matches["vector"], matches["row"]
-    is_swapped = store.places_of(first) > store.places_of(second)
+    is_swapped = store.ranks_of(first) > store.ranks_of(second)
     first, second = np.where(is_swapped, second, first), np.where(is_swapped, first, second)
-    order = np.lexsort((store.places_of(second), store.places_of(first), -matches["value"]))
+    order = np.lexsort((store.ranks_of(second), store.ranks_of(first), -matches["value"]))
     return first[order], second[order], found.scores_of(matches)[order]

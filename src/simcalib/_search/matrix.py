@@ -8,9 +8,9 @@ from .._estimators.batches import answer
 from .._inputs.table import Table
 from .._kernels import Array, Floats, Reports
 from .._kernels.lapack import gram, matmul, mirror_lower
-from .._kernels.panels import Panels
+from .._kernels.scanning.panels import Panels
 from .._kernels.reports import STATUS_CODES, blank_reports
-from .._kernels.store import MASKED_COSINES, PRODUCTS
+from .._kernels.scanning.store import MASKED_COSINES, PRODUCTS
 from .._pairwise.masked_cosine import masked_cosine
 from .._repair.joint import JointProblem
 from .._runtime.blocks import row_blocks
@@ -55,7 +55,7 @@ def matrix_labels(snapshot: Snapshot, table: Table) -> Any:
     """Of a compacted snapshot's rows and then the queries; None if neither has any."""
     if not snapshot.labels and table.row_labels is None:
         return None
-    n, first = snapshot.store.n_live, snapshot.roster.next_number
+    n, first = snapshot.store.n_live, snapshot.id_map.next_number
     numbers = np.arange(n + table.n_rows)
     numbers[n:] += 0 if first is None else first - n
     labels = RowLabels(snapshot.row_labels()).followed_by(n, table.row_labels)

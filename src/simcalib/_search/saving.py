@@ -16,11 +16,11 @@ from .._metrics import METRICS
 from .._metrics.cosine import COSINE
 from .._stores import STORES
 from .._stores.base import MemoryStore
-from .._stores.notes import NOTES
+from .._stores.notes import SAVED_NAMES
 from .._stores.segments import without
 from .labels import RowLabels
 from .names import restore_names
-from .roster import Roster
+from .id_map import IdMap
 from .snapshot import Snapshot
 
 # Checking these would read all that a memory map is meant to leave on disk.
@@ -29,7 +29,7 @@ GROWS_WITH_N = (
     "ids",
     "ids.starts",
     "candidates",
-    *(f"candidates.{part}" for part in ("narrow", *NOTES)),
+    *(f"candidates.{part}" for part in ("narrow", *SAVED_NAMES.values())),
 )
 # What format 1 leaves out of the header, besides the store and the next id.
 ONCE_IMPLIED = {
@@ -57,12 +57,12 @@ def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
         "given_weights": estimator.options.weights,
         "shape": store.shape,
         "is_vacant": snapshot.store.n_live == 0,
-        "next_id": snapshot.roster.next_number,
+        "next_id": snapshot.id_map.next_number,
         "data_eps": store.eps,
         "columns": to_json(snapshot.columns),
         "row_labels": labels and labels.description,
     }
-    arrays = store.state("candidates") | snapshot.roster.names.state()
+    arrays = store.state("candidates") | snapshot.id_map.names.state()
     if labels is not None and labels.values is not None:
         arrays["row_labels"] = labels.values
     if estimator.sample is not None:
@@ -125,5 +125,5 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
         require(is_past, "next_id")
     require(n == 1 or not header["is_vacant"], "is_vacant")
     live = without(store, np.arange(1 if header["is_vacant"] else 0))
-    roster = Roster(names, next_id)
-    return Snapshot(metric, live, estimator, columns, RowLabels(saved=labels), roster)
+    id_map = IdMap(names, next_id)
+    return Snapshot(metric, live, estimator, columns, RowLabels(saved=labels), id_map)

@@ -74,20 +74,20 @@ def _deviations(snapshot: Snapshot, table: Table, n_threads: int) -> Array:
     leverage = d / max(d, n)  # a row that helped to fit the model seems surer than it is
     result = np.empty((table.n_rows, n), store.dtype)
     for rows in row_blocks(table.n_rows, d * d // 8):  # a covariance for each
-        placed = metric.place(table, rows)
-        near = filler.neighbors(placed)
+        scaled = metric.scale(table, rows)
+        near = filler.neighbors(scaled)
         guesses = [
             filler.guess(row, some_of(near, slice(i, i + 1)), metric)
-            for i, row in enumerate(placed)
+            for i, row in enumerate(scaled)
         ]
-        factors = calibration.of_scores(np.isnan(placed).mean(axis=1))
+        factors = calibration.of_scores(np.isnan(scaled).mean(axis=1))
         for block in row_blocks(n, d):
             ids = live[block]
             stored = StoredRows(store.take(ids))
-            if (doubts := store.doubts(ids)) is not None:
-                shares = (doubts > 0).mean(axis=1)
-                doubts *= (1 + leverage) * calibration.of_scores(shares)[:, None]
-                variances = share_out(doubts, references)
+            if (totals := store.variances(ids)) is not None:
+                shares = (totals > 0).mean(axis=1)
+                totals *= (1 + leverage) * calibration.of_scores(shares)[:, None]
+                variances = share_out(totals, references)
                 stored = StoredRows(stored.rows, variances, calibration.of_dependence(shares))
             result[rows, block] = [
                 metric.unit * score_deviations(metric, guess, factor, stored)

@@ -17,9 +17,9 @@ from .._inputs.labelled import lone_row
 from .._inputs.missing import read_missing
 from .._inputs.table import Table, read_table
 from .._kernels import Array, Ids, Reports
-from .._kernels.pipeline import Pipeline
+from .._kernels.scanning.pipeline import Pipeline
 from .._kernels.reports import STATUS_CODES, blank_reports
-from .._kernels.sieve import Sieve
+from .._kernels.scanning.filter import RowFilter
 from .._metrics.base import Metric
 from .._runtime.appending import Growing
 from .._runtime.blocks import row_blocks
@@ -28,7 +28,7 @@ from .._runtime.lazy import lazy
 from .._stores.base import Store
 from .._stores.segments import without
 from .labels import RowLabels
-from .roster import Roster
+from .id_map import IdMap
 
 
 class Backlog(NamedTuple):
@@ -46,7 +46,7 @@ class Snapshot:
     learner: Estimator  # the estimator, before the backlog
     columns: Columns | None
     labels: RowLabels
-    roster: Roster
+    id_map: IdMap
     backlog: Backlog | None = None
     _calibrations: list[Calibration] = field(init=False, default_factory=list)  # once it is made
 
@@ -57,13 +57,13 @@ class Snapshot:
         kind: type[Estimator],
         options: Options,
         n_threads: int,
-        roster: Roster | None = None,
+        id_map: IdMap | None = None,
     ) -> Self:
         table = candidates.table
-        roster = roster or Roster.of(None, table.n_rows)
-        labels = RowLabels(None if roster.next_number is None else table.row_labels)
+        id_map = id_map or IdMap.of(None, table.n_rows)
+        labels = RowLabels(None if id_map.next_number is None else table.row_labels)
         parts = kind.build(candidates, options, n_threads)
-        return cls(*parts, table.columns, labels, roster).ready()
+        return cls(*parts, table.columns, labels, id_map).ready()
 
     @lazy
     def estimator(self) -> Estimator:
@@ -87,9 +87,9 @@ class Snapshot:
         return Snapshot, tuple(getattr(self, each.name) for each in fields(self) if each.init)
 
     def for_copying(self) -> Self:
-        """The copy may be written to in other ways, so its roster starts a new epoch."""
-        roster = replace(self.roster, epoch=object())
-        return replace(self, learner=self.estimator, backlog=None, roster=roster)
+        """The copy may be written to in other ways, so its id map starts a new epoch."""
+        id_map = replace(self.id_map, epoch=object())
+        return replace(self, learner=self.estimator, backlog=None, id_map=id_map)
 
     def compacted(self, call: str, n_threads: int | None = None) -> "Snapshot":
         """With the live rows in order, in one store. Given threads, the estimator looks at them all
@@ -102,27 +102,27 @@ class Snapshot:
             estimator = estimator.renumbered(live)
         if n_threads is not None:
             estimator = estimator.update(store, None, n_threads)
-        labels = self.labels.kept(self.store.places_of(live), self.roster.names.at(live))
+        labels = self.labels.kept(self.store.ranks_of(live), self.id_map.names.at(live))
         store = without(store, np.arange(0 if len(live) else 1))
-        roster = self.roster if store is self.store else self.roster.of_slots(live)
-        return Snapshot(self.metric, store, estimator, self.columns, labels, roster)
+        id_map = self.id_map if store is self.store else self.id_map.of_slots(live)
+        return Snapshot(self.metric, store, estimator, self.columns, labels, id_map)
 
     def row_labels(self) -> Any:
         """What heads the live rows in a labelled result: their labels, or else their ids."""
         live = self.store.live()
-        ids = self.roster.names.at(live)
+        ids = self.id_map.names.at(live)
         if self.labels:
-            return self.labels.of(self.store.places_of(live), ids)
+            return self.labels.of(self.store.ranks_of(live), ids)
         pandas = import_extra("pandas", "pandas")
         is_plain = np.array_equal(ids, np.arange(len(ids)))
         return pandas.RangeIndex(len(ids)) if is_plain else pandas.Index(ids)
 
     def run_lone(
-        self, query: Any, k: int, n_threads: int, sieve: Sieve | None = None
+        self, query: Any, k: int, n_threads: int, row_filter: RowFilter | None = None
     ) -> tuple[Array, Ids] | None:
         """As `Pipeline.run_plain`, for a query that may have names."""
         plain = query if type(query) is np.ndarray else lone_row(query, self.columns)
-        return self.pipeline.run_plain(plain, k, n_threads, sieve)
+        return self.pipeline.run_plain(plain, k, n_threads, row_filter)
 
     def read_queries(self, queries: Any, missing: Any) -> Table:
         table = read_table(queries, "queries")
@@ -165,13 +165,13 @@ class Snapshot:
         return Exact(self.learner.options).pipeline(self.store, self.metric.for_stored_rows())
 
     def top_k(
-        self, table: Table, k: int, n_threads: int, sieve: Sieve | None = None
+        self, table: Table, k: int, n_threads: int, row_filter: RowFilter | None = None
     ) -> tuple[Array, Ids, Reports]:
         """The scores and the slots."""
         most = min(k, self.store.shape[0])
         scores = np.empty((table.n_rows, most), self.store.dtype)
         slots = np.empty((table.n_rows, most), np.int64)
-        reports = answer(self.pipeline, table, n_threads, scores, slots, items=most, sieve=sieve)
+        reports = answer(self.pipeline, table, n_threads, scores, slots, items=most, row_filter=row_filter)
         if most < k:
             widths, worst = ((0, 0), (0, k - most)), np.inf if self.metric.is_distance else -np.inf
             scores = np.pad(scores, widths, constant_values=worst)
@@ -190,9 +190,9 @@ class Snapshot:
             queries = self.store.take(live[rows])
             queries[is_empty[rows]] = np.nan
             table = read_table(queries, "candidates")
-            others = Sieve(None, np.arange(len(queries) + 1), live[rows])
+            others = RowFilter(None, np.arange(len(queries) + 1), live[rows])
             results = scores[rows], slots[rows]
-            reports[rows] = answer(pipeline, table, n_threads, *results, items=k, sieve=others)
+            reports[rows] = answer(pipeline, table, n_threads, *results, items=k, row_filter=others)
         reports["status"][is_empty] = STATUS_CODES["complete"]
         return scores, slots, reports
 

@@ -46,7 +46,7 @@ class Writes(Embeds):
         """
         with self._writing("add") as old:
             table = _read_rows(rows, old)
-            new_ids = old.roster.new_ids(ids, table.n_rows, old.store)
+            new_ids = old.id_map.new_ids(ids, table.n_rows, old.store)
             if table.n_rows:
                 new, empty_rows = edits.written(old, table, new_ids, None, self._threads())
                 warn_of_empty_rows(empty_rows, "rows")
@@ -71,9 +71,9 @@ class Writes(Embeds):
         """
         with self._writing("update") as old:
             table = _read_rows(rows, old)
-            given = read_row_ids(ids, table.n_rows, old.roster.names.is_text)
+            given = read_row_ids(ids, table.n_rows, old.id_map.names.is_text)
             refuse_repeats(given)
-            slots = old.roster.slots_of(given, "ids", old.store)
+            slots = old.id_map.slots_of(given, "ids", old.store)
             if table.n_rows:
                 new, empty_rows = edits.written(old, table, given, slots, self._threads())
                 warn_of_empty_rows(empty_rows, "rows")
@@ -98,9 +98,9 @@ class Writes(Embeds):
         ['b']
         """
         with self._writing("remove") as old:
-            given = old.roster.read(ids, "ids").ravel()
+            given = old.id_map.read(ids, "ids").ravel()
             refuse_repeats(given)
-            if len(slots := old.roster.slots_of(given, "ids", old.store)):
+            if len(slots := old.id_map.slots_of(given, "ids", old.store)):
                 self._snapshot = edits.removed(old, slots, self._threads())
 
     def refit(self) -> None:

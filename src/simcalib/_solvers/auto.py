@@ -7,8 +7,8 @@ import numpy as np
 
 from .._inputs.sparse import Csr
 from .._kernels.lapack import MAX_EIGH_ORDER
-from .._kernels.metric import CosineKernel
-from .._kernels.store import MASKED_COSINES, StoreKernel
+from .._kernels.scanning.metric import CosineKernel
+from .._kernels.scanning.store import MASKED_COSINES, StoreKernel
 from .._runtime.blocks import BLOCK_ITEMS, row_blocks
 from .settings import CG_MAX_ITER, SolverSettings, solve_by_krylov
 

@@ -3,16 +3,16 @@
 from typing import Any
 
 from .base import Store
-from .dask import DaskStore, NarrowDaskStore
+from .dask import DaskStore, QuantizedDaskStore
 from .dense import DenseStore
-from .narrow import NarrowStore
+from .quantized import QuantizedStore
 from .sparse import SparseStore
 
 PLAIN_STORES: list[type[Store]] = [DaskStore, SparseStore, DenseStore]
 # Those of an index, unless it says `narrow=False`.
-NARROW_STORES: list[type[Store]] = [NarrowDaskStore, SparseStore, NarrowStore]
-STORES = {kind.name: kind for kind in PLAIN_STORES + NARROW_STORES}
+QUANTIZED_STORES: list[type[Store]] = [QuantizedDaskStore, SparseStore, QuantizedStore]
+STORES = {kind.name: kind for kind in PLAIN_STORES + QUANTIZED_STORES}
 
 
 def store_for(rows: Any, narrow: bool = False) -> type[Store]:
-    return next(kind for kind in (NARROW_STORES if narrow else PLAIN_STORES) if kind.accepts(rows))
+    return next(kind for kind in (QUANTIZED_STORES if narrow else PLAIN_STORES) if kind.accepts(rows))

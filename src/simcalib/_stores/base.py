@@ -9,8 +9,8 @@ import numpy as np
 from .._inputs.table import Table, read_table
 from .._io.container import Arrays
 from .._kernels import Array, DType, Floats, Ids, Mask
-from .._kernels.panels import Panels
-from .._kernels.store import StoreKernel
+from .._kernels.scanning.panels import Panels
+from .._kernels.scanning.store import StoreKernel
 from .._metrics.base import Encoded, Metric
 from .._runtime.appending import Growing
 from .._runtime.blocks import row_blocks
@@ -36,7 +36,7 @@ class Store(ABC):
     is_dense = True  # whether dense copies of its rows and moments are affordable
     # Only a store that has been written to has these: see segments.py.
     removed: Array | None = None
-    places: Growing | None = None
+    ranks: Growing | None = None
 
     def __init__(self, kernel: Any, eps: float, has_gaps: bool = False) -> None:
         """`eps` is the rounding unit of the narrowest type that the rows have been in.
@@ -83,8 +83,8 @@ class Store(ABC):
         """The rows that were not removed, in the user's order."""
         return np.arange(self.shape[0])
 
-    def places_of(self, ids: Ids) -> Ids:
-        return ids if self.places is None else self.places.items[ids]
+    def ranks_of(self, ids: Ids) -> Ids:
+        return ids if self.ranks is None else self.ranks.items[ids]
 
     def is_removed(self, ids: Ids) -> Mask:
         return bits_at(self.removed, ids)
@@ -105,8 +105,8 @@ class Store(ABC):
         """As in notes.py."""
         return {}
 
-    def doubts(self, ids: Ids) -> Floats | None:
-        return notes.doubts_at_gaps(self.notes_of(ids), self.shape[1])
+    def variances(self, ids: Ids) -> Floats | None:
+        return notes.variances_at_gaps(self.notes_of(ids), self.shape[1])
 
     def vectors(self, ids: Ids, metric: Metric) -> Any:
         n_lifted = metric.kernel.n_lifted

@@ -9,15 +9,15 @@ import numpy as np
 
 from .._inputs.table import Table, read_table
 from .._kernels import DType, Floats, Ids
-from .._kernels.scattered import Scattered
-from .._kernels.sieve import Sieve
+from .._kernels.scanning.scattered import Scattered
+from .._kernels.scanning.filter import RowFilter
 from .._metrics.base import Metric
 from .._runtime.extras import import_extra
 from .._solvers.settings import SolverSettings
 from .base import Encoder, Store
 from .bits import pack
 from .dense import DenseStore
-from .narrow import NarrowStore
+from .quantized import QuantizedStore
 
 
 class DaskTable(Table):
@@ -61,13 +61,13 @@ class Blocks:
         """function(panels, *arguments) for each block."""
         return _dask().compute(*self._calls(function, *arguments))
 
-    def search(self, function: Callable[..., Any], sieve: Sieve, *arguments: Any) -> Any:
-        """function(panels, sieve, *arguments) for each block, and its share of the sieve."""
+    def search(self, function: Callable[..., Any], row_filter: RowFilter, *arguments: Any) -> Any:
+        """function(panels, row_filter, *arguments) for each block, and its share of the filter."""
         shared = list(map(_dask().delayed, arguments))
-        sieves = (sieve.of_rows(a, b - a) for a, b in pairwise([*self.starts, self.shape[0]]))
+        row_filters = (row_filter.of_rows(a, b - a) for a, b in pairwise([*self.starts, self.shape[0]]))
         calls = (
             _dask().delayed(function)(block.kernel, own, *shared)
-            for block, own in zip(self._blocks, sieves, strict=True)
+            for block, own in zip(self._blocks, row_filters, strict=True)
         )
         return _dask().compute(*calls)
 
@@ -130,8 +130,8 @@ class DaskStore(Store):
     def take(self, ids: Ids) -> Floats:
         return self._blocks.rows(_take, ids)
 
-    def doubts(self, ids: Ids) -> Floats | None:
-        return self._blocks.rows(_doubts, ids) if self._blocks.has_fills else None
+    def variances(self, ids: Ids) -> Floats | None:
+        return self._blocks.rows(_variances, ids) if self._blocks.has_fills else None
 
     def subset(self, ids: Ids) -> DenseStore:
         return self.block_kind.of_some(self, ids)
@@ -152,10 +152,10 @@ class DaskStore(Store):
         return settings
 
 
-class NarrowDaskStore(DaskStore):
+class QuantizedDaskStore(DaskStore):
     name = "narrow dask"
-    block_kind = NarrowStore
-    for_search = staticmethod(NarrowStore.for_search)
+    block_kind = QuantizedStore
+    for_search = staticmethod(QuantizedStore.for_search)
 
 
 def _dask() -> Any:
@@ -175,6 +175,6 @@ def _take(store: DenseStore, ids: Ids) -> Floats:
     return store.take(np.array(ids, np.int64))
 
 
-def _doubts(store: DenseStore, ids: Ids) -> Floats:
-    doubts = store.doubts(ids)
-    return np.zeros((len(ids), store.shape[1])) if doubts is None else doubts
+def _variances(store: DenseStore, ids: Ids) -> Floats:
+    variances = store.variances(ids)
+    return np.zeros((len(ids), store.shape[1])) if variances is None else variances

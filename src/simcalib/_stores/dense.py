@@ -8,8 +8,8 @@ import numpy as np
 from .._inputs.table import Table
 from .._io.container import Arrays, saved_panels
 from .._kernels import Array, DType, Floats, Ids, Mask
-from .._kernels.panels import Panels
-from .._kernels.store import PRODUCTS
+from .._kernels.scanning.panels import Panels
+from .._kernels.scanning.store import PRODUCTS
 from .._metrics.base import Metric
 from .._runtime.blocks import row_blocks
 from .._solvers.eigenbasis import Eigenbasis, decompose_dense_rows
@@ -52,10 +52,10 @@ class DenseStore(MemoryStore):
             if encoded.n_observed.min() == d:
                 continue
             is_empty[rows] = encoded.n_observed == 0
-            if encoded.filled is None or encoded.doubts is None:
+            if encoded.filled is None or encoded.variances is None:
                 has_gaps = True
             else:
-                fills = {"gaps": pack(encoded.filled), "doubts": encoded.doubts}
+                fills = {"gaps": pack(encoded.filled), "variances": encoded.variances}
                 row_notes.write(notes, (n, d), rows, fills)
         return cls(_hiding(panels, is_empty), table.eps, has_gaps, notes)
 
@@ -107,7 +107,7 @@ class DenseStore(MemoryStore):
             state[f"{name}.empty"] = self.kernel.hidden
         if self.has_gaps:
             state[f"{name}.has_gaps"] = np.ones(1, bool)
-        return state | {f"{name}.{note}": values for note, values in self.notes.items()}
+        return state | row_notes.state(self.notes, name)
 
     @classmethod
     def restore(cls, arrays: Arrays, name: str, shape: tuple[int, int], eps: float) -> Self:

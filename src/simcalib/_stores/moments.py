@@ -11,8 +11,8 @@ import scipy.linalg
 from .._io.container import Arrays, require
 from .._kernels import DType, Floats
 from .._kernels.lapack import add_gram, eigvalsh, mirror_lower
-from .._kernels.panels import Panels
-from .._kernels.store import StoreKernel
+from .._kernels.scanning.panels import Panels
+from .._kernels.scanning.store import StoreKernel
 from .._runtime.blocks import row_blocks
 
 # Above this many features, the d^3 / 20 steps of a query's Cholesky factor take over 0.1 s.

@@ -1,8 +1,8 @@
 """What a dense store keeps beside each row. A note that no row needs is left out.
 
-gaps    a bit for each entry that a model filled
-doubts  the row's expected squared error
-norms   the factor f and the origin o with which the placed row is stored / f + o
+gaps       a bit for each entry that a model filled
+variances  the row's total posterior variance
+norms      the factor f and the origin o with which the scaled row is stored / f + o
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ from .._io.container import Arrays, require
 from .._kernels import Array, Floats
 from .bits import unpack
 
-NOTES = "gaps", "doubts", "norms"
+SAVED_NAMES = {"gaps": "gaps", "variances": "doubts", "norms": "norms"}
 
 
 def blank(note: str, n: int, d: int) -> Array:
@@ -28,17 +28,22 @@ def write(notes: Arrays, shape: tuple[int, int], rows: slice | Array, more: Arra
         notes[note][rows] = values
 
 
-def doubts_at_gaps(notes: Arrays, d: int) -> Floats | None:
+def variances_at_gaps(notes: Arrays, d: int) -> Floats | None:
     """0 elsewhere. None if no row was filled."""
     if "gaps" not in notes:
         return None
-    return np.asarray(unpack(notes["gaps"], d) * notes["doubts"][:, None])
+    return np.asarray(unpack(notes["gaps"], d) * notes["variances"][:, None])
+
+
+def state(notes: Arrays, name: str) -> Arrays:
+    return {f"{name}.{SAVED_NAMES[note]}": values for note, values in notes.items()}
 
 
 def restore(arrays: Arrays, name: str, shape: tuple[int, int]) -> Arrays:
-    notes = {note: arrays[f"{name}.{note}"] for note in NOTES if f"{name}.{note}" in arrays}
+    keys = {note: f"{name}.{saved}" for note, saved in SAVED_NAMES.items()}
+    notes = {note: arrays[key] for note, key in keys.items() if key in arrays}
     for note, values in notes.items():
         model = blank(note, 0, shape[1])
         require((values.shape, values.dtype) == ((shape[0], *model.shape[1:]), model.dtype), note)
-    require(("gaps" in notes) == ("doubts" in notes), "doubts")
+    require(("gaps" in notes) == ("variances" in notes), "doubts")
     return notes

@@ -13,7 +13,7 @@ from .base import Store
 from .bits import unpack
 
 
-def placed_rows(store: Store, slots: Ids) -> tuple[Floats, Mask]:
+def scaled_rows(store: Store, slots: Ids) -> tuple[Floats, Mask]:
     """Before they were normalised, and where their gaps are, whether filled or not."""
     rows, notes = store.take(slots), store.notes_of(slots)
     gaps = np.isnan(rows) | store.is_empty(slots)[:, None]
@@ -26,8 +26,8 @@ def placed_rows(store: Store, slots: Ids) -> tuple[Floats, Mask]:
 
 
 def observed_rows(store: Store, slots: Ids) -> Floats:
-    """Placed, with NaN for the gaps."""
-    rows, gaps = placed_rows(store, slots)
+    """Scaled, with NaN for the gaps."""
+    rows, gaps = scaled_rows(store, slots)
     np.putmask(rows, gaps, np.nan)
     return rows
 
@@ -60,22 +60,22 @@ class StoredTable(Table):
         n, d = self.values.shape
         self.medians, self.median_errors = np.full((2, d), np.nan)
         for rows in row_blocks(n, d):
-            if len(unseen := np.flatnonzero(np.isnan(self.medians))) == 0:
+            if len(pending := np.flatnonzero(np.isnan(self.medians))) == 0:
                 break
-            placed, errors = (each[:, unseen] for each in self._with_errors(rows))
-            columns, counts = np.arange(len(unseen)), np.sum(~np.isnan(placed), axis=0)
-            middle = np.argsort(placed, axis=0)[np.maximum(counts - 1, 0) // 2, columns], columns
-            self.medians[unseen], self.median_errors[unseen] = placed[middle], errors[middle]
+            scaled, errors = (each[:, pending] for each in self._with_errors(rows))
+            columns, counts = np.arange(len(pending)), np.sum(~np.isnan(scaled), axis=0)
+            middle = np.argsort(scaled, axis=0)[np.maximum(counts - 1, 0) // 2, columns], columns
+            self.medians[pending], self.median_errors[pending] = scaled[middle], errors[middle]
 
     def block(self, rows: slice | Ids) -> Floats:
-        placed, errors = self._with_errors(rows)
-        is_median = np.abs(placed - self.medians) <= errors + self.median_errors
-        return self.metric.restore_units(np.where(is_median, self.medians, placed))
+        scaled, errors = self._with_errors(rows)
+        is_median = np.abs(scaled - self.medians) <= errors + self.median_errors
+        return self.metric.restore_units(np.where(is_median, self.medians, scaled))
 
     def _with_errors(self, rows: slice | Ids) -> tuple[Floats, Floats]:
         slots = self.slots[rows]
-        placed, norms = observed_rows(self.store, slots), self.store.notes_of(slots).get("norms")
+        scaled, norms = observed_rows(self.store, slots), self.store.notes_of(slots).get("norms")
         if norms is None:
-            return placed, np.broadcast_to(0.0, placed.shape)
+            return scaled, np.broadcast_to(0.0, scaled.shape)
         rounding = float(np.finfo(self.store.dtype).eps) + 4 * np.finfo(float).eps
-        return placed, rounding * (np.abs(placed) + np.abs(norms[:, 1:]))
+        return scaled, rounding * (np.abs(scaled) + np.abs(norms[:, 1:]))

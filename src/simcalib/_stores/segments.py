@@ -1,6 +1,6 @@
 """A store that has been written to: several stores in turn, less the rows that were removed.
 
-A row's number here is its *slot*, which it keeps until the store is compacted. Its *place* is the
+A row's number here is its *slot*, which it keeps until the store is compacted. Its *rank* is the
 slot of the first row that had its id, and gives the order in which the user sees the rows.
 """
 
@@ -13,8 +13,8 @@ import numpy as np
 from .._inputs.table import Table, read_table
 from .._io.container import Arrays
 from .._kernels import Array, DType, Floats, Ids
-from .._kernels.joined import Joined
-from .._kernels.panels import Panels
+from .._kernels.scanning.joined import Joined
+from .._kernels.scanning.panels import Panels
 from .._metrics.base import Metric
 from .._metrics.cosine import COSINE
 from .._runtime.appending import Growing, with_run
@@ -41,21 +41,20 @@ class SegmentedStore(Store):
         n_live: int,
         removed: Array | None,
         hidden: Array | None,
-        places: Growing | None,
+        ranks: Growing | None,
     ) -> None:
-        ranks = None if places is None else places.items
-        kernel = Joined((each.kernel for each in segments), hidden, ranks)
+        kernel = Joined((each.kernel for each in segments), hidden, ranks and ranks.items)
         eps, has_gaps = max(each.eps for each in segments), any(each.has_gaps for each in segments)
         super().__init__(kernel, eps, has_gaps)
         self._segments = segments
         self.is_dense = segments[0].is_dense
         self.n_live = n_live
         self.removed = removed
-        self.places = places
+        self.ranks = ranks
 
     def __reduce__(self) -> tuple[Any, ...]:
         bits = self.removed, self.kernel.hidden
-        return SegmentedStore, (self._segments, self.n_live, *bits, self.places)
+        return SegmentedStore, (self._segments, self.n_live, *bits, self.ranks)
 
     @staticmethod
     def accepts(rows: Any) -> bool:
@@ -79,8 +78,8 @@ class SegmentedStore(Store):
     def _live(self) -> Ids:
         n = self.shape[0]
         slots = np.arange(n) if self.removed is None else np.flatnonzero(~unpack(self.removed, n))
-        if self.places is not None:
-            slots = slots[np.argsort(self.places.items[slots], kind="stable")]
+        if self.ranks is not None:
+            slots = slots[np.argsort(self.ranks.items[slots], kind="stable")]
         return slots
 
     def shares(self, ids: Ids) -> Iterator[Share]:
@@ -138,23 +137,23 @@ class SegmentedStore(Store):
 
 
 def extended(store: Store, more: MemoryStore, replaced: Ids | None = None) -> Store:
-    """With more rows. Each takes the place of the row in `replaced`, or else comes last."""
+    """With more rows. Each takes the rank of the row in `replaced`, or else comes last."""
     n, total = store.shape[0], store.shape[0] + more.shape[0]
     work = attrgetter("kernel.scan_work")
     segments = with_run(store.segments("add"), more, work, SHORT_SCAN, type(more).append)
-    places = store.places
+    ranks = store.ranks
     if replaced is not None:
-        places = places or Growing(np.arange(n))
-        places = places.followed_by(places.items[replaced])
-    elif places is not None:
-        places = places.followed_by(np.arange(n, total))
+        ranks = ranks or Growing(np.arange(n))
+        ranks = ranks.followed_by(ranks.items[replaced])
+    elif ranks is not None:
+        ranks = ranks.followed_by(np.arange(n, total))
     if len(segments) == 1 and store.removed is None:
         return segments[0]
     removed = with_bits(store.removed, total, np.arange(0))
     hidden = removed
     if store.kernel.hidden is not store.removed or more.kernel.hidden is not None:
         hidden = with_bits(store.kernel.hidden, total, n + more.empty_rows())
-    return SegmentedStore(segments, store.n_live + more.shape[0], removed, hidden, places)
+    return SegmentedStore(segments, store.n_live + more.shape[0], removed, hidden, ranks)
 
 
 def without(store: Store, slots: Ids) -> Store:
@@ -165,4 +164,4 @@ def without(store: Store, slots: Ids) -> Store:
     if store.kernel.hidden is not store.removed:
         hidden = with_bits(store.kernel.hidden, store.shape[0], slots)
     segments = store.segments("remove")
-    return SegmentedStore(segments, store.n_live - len(slots), removed, hidden, store.places)
+    return SegmentedStore(segments, store.n_live - len(slots), removed, hidden, store.ranks)

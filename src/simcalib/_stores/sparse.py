@@ -10,7 +10,7 @@ from .._inputs.sparse import Csr
 from .._inputs.table import Table
 from .._io.container import Arrays
 from .._kernels import Array, DType, Floats, Ids
-from .._kernels.sparse import MAX_SPARSE_ROWS, SparseRows
+from .._kernels.scanning.sparse import MAX_SPARSE_ROWS, SparseRows
 from .._metrics.base import Metric
 from .._runtime.blocks import row_blocks
 from .._solvers.auto import PILOT_QUERIES, count_steps, resolve_sparse

@@ -176,9 +176,9 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         output = output or get_config()["transform_output"]
         if not (self._categories.levels and output in ("pandas", "polars")):
             return self._joined(self._categories.decode(X, filled), flags)
-        places = np.cumsum(self._is_kept) - 1
+        positions = np.cumsum(self._is_kept) - 1
         decoded = self._categories.decode_columns(X, filled)
-        typed = {places[j]: own for j, own in decoded.items() if self._is_kept[j]}
+        typed = {positions[j]: own for j, own in decoded.items() if self._is_kept[j]}
         names, rows = self.get_feature_names_out().tolist(), X.index if is_pandas(X) else None
         return new_frame(output, self._joined(filled, flags), names, rows, typed)
 

@@ -1,0 +1,62 @@
+/* An 8-bit copy of the panels, which spares a search for the k best rows most of its reading.
+ *
+ * The copy *screens* the rows: it bounds each one's value from both sides, and lists the panels
+ * that hold a row whose upper bound reaches the k-th best lower bound. The full sweep then visits
+ * those panels alone, so the hits are its own, bit for bit. docs/method.md derives the bounds.
+ *
+ * Layout. A row p is kept as r = (p - centre) / unit, rounded to r8 = step x code, with a step of
+ * its own and codes from -127 to 127. A block holds SC_BLOCK_ROWS rows in lines of SC_LINE_BYTES.
+ * It has a line for each SC_GROUP features, in which each row has that many bytes of code + 128.
+ * Then come SC_N_MEASURES lines, each with a float for each row. Padding has the code 0.
+ *
+ * Nothing here allocates, starts a thread or checks its arguments.
+ */
+#ifndef SC_QUANTIZED_H
+#define SC_QUANTIZED_H
+
+#include "sweep.h"
+
+#define SC_BLOCK_ROWS 32
+#define SC_GROUP 4
+/* A sum of more products of bytes could overflow. */
+#define SC_MOST_QUANTIZED_FEATURES 32768
+/* The lists grow with k. */
+#define SC_MOST_SCREENED 1024
+
+enum {
+    SC_STEP,
+    SC_ERROR,  /* at least |r - r8|; infinite for a row that floats cannot describe */
+    SC_LENGTH, /* |r8| */
+    SC_OFFSET, /* <direction, r> */
+    SC_N_MEASURES
+};
+
+typedef struct sc_quantized {
+    uint8_t *blocks;
+    const double *centre;
+    const double *direction; /* the centre at unit length, or 0 */
+    double unit;
+    int is_forced; /* to screen even where the full sweep is faster, so that small tests do */
+} sc_quantized;
+
+static inline ptrdiff_t sc_count_groups(ptrdiff_t n_features)
+{
+    return (n_features + SC_GROUP - 1) / SC_GROUP;
+}
+
+static inline ptrdiff_t sc_block_bytes(ptrdiff_t n_features)
+{
+    return (sc_count_groups(n_features) + SC_N_MEASURES) * SC_LINE_BYTES;
+}
+
+/* Write the blocks first <= block < end. */
+void sc_quantize(const sc_panels *rows, const sc_quantized *quantized, ptrdiff_t first, ptrdiff_t end);
+
+/* As sc_sweep_workspace, for sweeps that may be screened and keep at most k hits. */
+size_t sc_screen_workspace(const sc_panels *rows, ptrdiff_t n_vectors, ptrdiff_t k);
+
+/* As sc_run_sweep, for a search. It screens where `sweep->quantized` should make that faster. For
+ * SC_WITHIN, k >= 1 is about how many matches to expect, and `floor` stands for the k-th best. */
+void sc_run_screened(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace);
+
+#endif

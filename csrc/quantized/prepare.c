@@ -1,0 +1,200 @@
+/* Turns a vector into a probe. quantized/bounds.h uses what is set here. */
+#include "probe.h"
+
+typedef struct {
+    sc_probe *probe;
+    const sc_quantized *quantized;
+    const double *vector;
+    ptrdiff_t d;
+    int levels;
+    int32_t *words;
+    ptrdiff_t stride; /* from one group's words to the next's */
+    /* Of the full sweep: the error of a sum as a share of its terms' sizes, that of one rounding,
+     * and the most that a term can lose to underflow. */
+    double sum_error, epsilon, underflow;
+} request;
+
+/* Independent sums let these loops vectorise. */
+enum { CHAINS = 8 };
+
+static double dot(const double *a, const double *b, ptrdiff_t d)
+{
+    double sums[CHAINS] = {0}, total = 0;
+    for (ptrdiff_t j = 0; j + CHAINS <= d; j += CHAINS)
+        for (int c = 0; c < CHAINS; c++)
+            sums[c] += a[j + c] * b[j + c];
+    for (ptrdiff_t j = d - d % CHAINS; j < d; j++)
+        total += a[j] * b[j];
+    for (int c = 0; c < CHAINS; c++)
+        total += sums[c];
+    return total;
+}
+
+static double length(const double *v, ptrdiff_t d) { return sqrt(dot(v, v, d)); }
+
+/* Passes over NaN. */
+static double largest(const double *v, ptrdiff_t d)
+{
+    double most[CHAINS] = {0}, all = 0;
+    for (ptrdiff_t j = 0; j + CHAINS <= d; j += CHAINS)
+        for (int c = 0; c < CHAINS; c++)
+            most[c] = fabs(v[j + c]) > most[c] ? fabs(v[j + c]) : most[c];
+    for (ptrdiff_t j = d - d % CHAINS; j < d; j++)
+        all = fabs(v[j]) > all ? fabs(v[j]) : all;
+    for (int c = 0; c < CHAINS; c++)
+        all = most[c] > all ? most[c] : all;
+    return all;
+}
+
+/* The words start as 0. */
+static void set_byte(const request *asked, int word, size_t feature, int byte)
+{
+    uint32_t *own = (uint32_t *)asked->words + feature / SC_GROUP * asked->stride + word;
+    *own |= (uint32_t)(byte & 255) << 8 * (feature % SC_GROUP);
+}
+
+/* Overwrites v with v8. The error includes `slack`, by which v itself may be off. */
+static sc_rounded round_vector(const request *asked, int word, double *v, double slack)
+{
+    const double size = length(v, asked->d), most = largest(v, asked->d);
+    if (!(size < SC_FARTHEST && slack < SC_FARTHEST))
+        return (sc_rounded){0, INFINITY, 0, 0};
+    const float step = (float)((most + SC_FAINTEST) / asked->levels);
+    const double inverse = 1 / (double)step;
+    double error = 0;
+    int32_t sum = 0;
+    for (ptrdiff_t j = 0; j < asked->d; j++) {
+        const int code = (int)(v[j] * inverse + 128.5) - 128;
+        const double rounded = code * (double)step;
+        set_byte(asked, word, j, code);
+        sum += code;
+        error += (v[j] - rounded) * (v[j] - rounded);
+        v[j] = rounded;
+    }
+    error = (sqrt(error) + slack) * (1 + SC_FLOAT_ERROR) + SC_FLOAT_ERROR * size + SC_FAINTEST;
+    return (sc_rounded){step, (float)error, (float)dot(v, v, asked->d), sum};
+}
+
+static ptrdiff_t write_mask(const request *asked, int word)
+{
+    ptrdiff_t n_observed = 0;
+    for (ptrdiff_t j = 0; j < asked->d; j++) {
+        const int is_observed = !isnan(asked->vector[j]);
+        if (word)
+            set_byte(asked, word, j, -is_observed);
+        n_observed += is_observed;
+    }
+    return n_observed;
+}
+
+/* With q = size (along direction + y), the value is
+ *
+ *     <q, centre> + size unit (along offset + <y, r>).
+ *
+ * Taking out the direction leaves a short y where the rows crowd about it. */
+static void prepare_products(const request *asked, double *y)
+{
+    const sc_quantized *quantized = asked->quantized;
+    sc_probe *probe = asked->probe;
+    const ptrdiff_t d = asked->d;
+    const double size = largest(asked->vector, d) + DBL_MIN, inverse = 1 / size;
+    for (ptrdiff_t j = 0; j < d; j++)
+        y[j] = asked->vector[j] * inverse;
+    const double whole = length(y, d), along = dot(y, quantized->direction, d);
+    for (ptrdiff_t j = 0; j < d; j++)
+        y[j] -= along * quantized->direction[j];
+
+    /* The rounding of both sweeps, for each unit of |r|. */
+    const double rounding =
+        (asked->sum_error + SC_FLOAT_ERROR) * whole + d * asked->underflow * inverse;
+    const double centre_length = dot(quantized->centre, quantized->direction, d);
+    probe->products.along = (float)along;
+    probe->products.per_error = (float)(length(y, d) + rounding + SC_FAINTEST);
+    probe->first = round_vector(asked, 0, y, rounding);
+    probe->products.per_length = probe->first.error;
+    probe->origin = dot(asked->vector, quantized->centre, d);
+    probe->scale = size * quantized->unit;
+    probe->slack = 2 * asked->sum_error * size * whole * centre_length +
+                   d * asked->underflow * (1 + centre_length);
+}
+
+/* With y = (q - centre) / unit, the distance is unit |r - y| over the observed features. */
+static void prepare_distances(const request *asked, int mask_word, double *y)
+{
+    const sc_quantized *quantized = asked->quantized;
+    sc_probe *probe = asked->probe;
+    const ptrdiff_t d = asked->d, n_observed = write_mask(asked, mask_word);
+    const double inverse = 1 / quantized->unit;
+    for (ptrdiff_t j = 0; j < d; j++)
+        y[j] = isnan(asked->vector[j]) ? 0 : asked->vector[j] * inverse;
+    const double slack = asked->epsilon * length(y, d); /* the sweep rounds q to its type */
+    for (ptrdiff_t j = 0; j < d; j++)
+        y[j] = isnan(asked->vector[j]) ? 0 : (asked->vector[j] - quantized->centre[j]) * inverse;
+    probe->first = round_vector(asked, 0, y, n_observed ? slack : INFINITY);
+    probe->scale = quantized->unit * sqrt((double)d / (n_observed ? n_observed : 1));
+    probe->slack = (double)d * d * asked->underflow;
+    probe->relative_slack = asked->sum_error;
+}
+
+/* With u = q / |q| and centre_o / unit = along u + w, the row is unit (along u + w + r_o). */
+static void prepare_cosines(const request *asked, double *u, double *w)
+{
+    const sc_quantized *quantized = asked->quantized;
+    sc_probe *probe = asked->probe;
+    const ptrdiff_t d = asked->d;
+    const double inverse = 1 / quantized->unit;
+    write_mask(asked, 2);
+    for (ptrdiff_t j = 0; j < d; j++) {
+        u[j] = isnan(asked->vector[j]) ? 0 : asked->vector[j];
+        w[j] = isnan(asked->vector[j]) ? 0 : quantized->centre[j] * inverse;
+    }
+    /* The second term covers a row so faint on o that the sweep gives it 0. */
+    const double slack = d * DBL_EPSILON * length(w, d) + 1e-14 * inverse;
+    const double size = length(u, d), shrink = 1 / size;
+    for (ptrdiff_t j = 0; j < d; j++)
+        u[j] *= shrink;
+    const double along = dot(u, w, d);
+    for (ptrdiff_t j = 0; j < d; j++)
+        w[j] -= along * u[j];
+    probe->first = round_vector(asked, 0, w, slack);
+    probe->second = round_vector(asked, 1, u, 0);
+    probe->cosines.least_along = (float)(along - SC_FLOAT_ERROR * fabs(along));
+    probe->cosines.most_along = (float)(along + SC_FLOAT_ERROR * fabs(along));
+    probe->cosines.cross = (float)dot(u, w, d);
+    probe->scale = size;
+    probe->slack = 2 * asked->sum_error * size + asked->underflow;
+}
+
+void sc_prepare_probe(const sc_screen *screen, ptrdiff_t q, int levels, double *scratch)
+{
+    const sc_sweep *sweep = screen->sweep;
+    const ptrdiff_t d = sweep->rows.n_features, n_words = sc_count_words(screen->bound);
+    const ptrdiff_t stride = screen->tile_size * n_words, tile = q / screen->tile_size;
+    const int is_single = sweep->rows.itemsize == 4;
+    const double epsilon = is_single ? FLT_EPSILON : DBL_EPSILON;
+    const request asked = {
+        .probe = screen->probes + q,
+        .quantized = sweep->quantized,
+        .vector = sweep->vectors + q * d,
+        .d = d,
+        .levels = levels,
+        .words = screen->words + tile * stride * sc_count_groups(d) +
+                 q % screen->tile_size * n_words,
+        .stride = stride,
+        .sum_error = sc_count_roundings(d) * epsilon / 2 + d * DBL_EPSILON,
+        .epsilon = epsilon,
+        .underflow = is_single ? FLT_MIN : DBL_MIN,
+    };
+    switch (screen->bound) {
+    case SC_BOUND_PRODUCTS:
+        prepare_products(&asked, scratch);
+        break;
+    case SC_BOUND_DISTANCES:
+    case SC_BOUND_MASKED_DISTANCES:
+        prepare_distances(&asked, n_words - 1, scratch);
+        break;
+    case SC_BOUND_MASKED_COSINES:
+        prepare_cosines(&asked, scratch, scratch + d);
+        break;
+    }
+}

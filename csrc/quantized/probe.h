@@ -1,0 +1,97 @@
+/* A vector as the screen sees it, and what the screen has found for it so far.
+ *
+ * The bounds are on *keys*: floats that rise with the source's value, and keep their digits where
+ * the values crowd together.
+ */
+#ifndef SC_PROBE_H
+#define SC_PROBE_H
+
+#include <float.h>
+
+#include "../quantized.h"
+
+/* In the copy's unit. Between these, no product or square of floats leaves their range. */
+#define SC_FAINTEST 1e-12
+#define SC_FARTHEST 1e12
+/* Of a sum of a few floats, as a share of the terms' sizes, with room to spare. */
+#define SC_FLOAT_ERROR (32 * FLT_EPSILON)
+
+typedef enum {
+    SC_BOUND_PRODUCTS,         /* the key is <p - centre, q>, scaled */
+    SC_BOUND_DISTANCES,        /* -|p - q| / unit */
+    SC_BOUND_MASKED_DISTANCES, /* -|p_o - q_o| / unit */
+    SC_BOUND_MASKED_COSINES    /* -tan of the angle, or -infinity if that is not acute */
+} sc_bound;
+
+/* How many words of SC_GROUP bytes a vector has for each group: its codes, then any mask. */
+static inline int sc_count_words(sc_bound bound)
+{
+    return bound == SC_BOUND_MASKED_COSINES ? 3 : bound == SC_BOUND_MASKED_DISTANCES ? 2 : 1;
+}
+
+/* A vector v, rounded to v8 = step x code. */
+typedef struct {
+    float step;
+    float error;  /* at least |v - v8| */
+    float square; /* |v8|^2 */
+    int32_t sum;  /* of the codes */
+} sc_rounded;
+
+typedef struct {
+    float bar; /* a row whose upper bound is below this cannot be among the best */
+    sc_rounded first, second;
+    union {
+        struct {
+            float along, per_error, per_length;
+        } products;
+        struct {
+            float least_along, most_along, cross;
+        } cosines;
+    };
+
+    /* From a key to a value. The sweep computes a value v to within slack + |v| relative_slack. */
+    double origin, scale, slack, relative_slack;
+
+    sc_hit *lowers; /* a heap of the k best lower bounds */
+    sc_hit *listed; /* panels, each with its best upper bound */
+    ptrdiff_t n_listed;
+} sc_probe;
+
+/* A sweep's vectors on their way through the screen. */
+typedef struct {
+    const sc_sweep *sweep;
+    sc_bound bound;
+    sc_probe *probes;
+    /* [tile][group][vector of the tile][word], where a tile has tile_size vectors. */
+    int32_t *words;
+    int tile_size;
+    ptrdiff_t most_listed;
+    ptrdiff_t n_contenders; /* rows that have reached their bar */
+    int is_full;            /* a list may have no room for another block */
+} sc_screen;
+
+/* What each quantized_*.c of variants/ defines. */
+typedef struct {
+    int levels;       /* the largest code that a vector may have */
+    int tile_words;   /* how many sums it keeps in registers for each row */
+    double unit_cost; /* of a product of bytes, in float32 multiply-adds */
+    void (*quantize)(const sc_panels *rows, const sc_quantized *quantized, ptrdiff_t first,
+                     ptrdiff_t end);
+    /* Screen the rows from `first` on. Returns `end`, or the start of a block if it gave up. */
+    ptrdiff_t (*screen)(sc_screen *screen, ptrdiff_t first, ptrdiff_t end);
+} sc_quantized_variant;
+
+/* Fill in the probe of vector q, and its words. `scratch` has room for two rows. */
+void sc_prepare_probe(const sc_screen *screen, ptrdiff_t q, int levels, double *scratch);
+
+/* Raise the bar, given that the sweep finds k rows with at least this value. */
+void sc_raise_bar(sc_probe *probe, sc_bound bound, double value);
+
+/* Take note of row `first` + i, for each bit i that is set in `lanes`. */
+void sc_note_contenders(sc_screen *screen, sc_probe *probe, ptrdiff_t first, uint32_t lanes,
+                        const float *uppers, const float *lowers);
+
+/* Drop the listed panels that are now below the bar. */
+void sc_prune(sc_probe *probe);
+
+#endif

@@ -1,0 +1,181 @@
+/* Screens stretches of the panels, and hands what is left of each to the full sweep. */
+#include <string.h>
+
+#include "../variant.h"
+
+/* In the time of a multiply-add on a line that is in cache: that of fetching the line, of the
+ * bounds on a block, and for each hit and each level of its heaps, of keeping the lists. */
+#define FETCH_COST 4.0
+#define BOUND_COST 12.0
+#define LIST_COST 150.0
+/* The same for an observed entry of a masked source: two multiply-adds, and finding its line. */
+#define ENTRY_COST 2.5
+/* A panel that one vector visits takes this many times as long as in a full sweep. */
+#define VISIT_COST 2
+/* After a stretch in which screening did not pay, the full sweep goes this many times as far. */
+#define BACKOFF 32
+
+/* A list that is full still takes the rest of its block. */
+#define SPARE_ENTRIES 2
+
+typedef struct {
+    sc_screen screen;
+    size_t word_bytes;
+    sc_hit *lists;
+    double *scratch;
+    void *sweep_workspace;
+} layout;
+
+static void *take(uintptr_t *cursor, size_t bytes)
+{
+    const uintptr_t start = *cursor + -*cursor % SC_LINE_BYTES;
+    *cursor = start + bytes;
+    return (void *)start;
+}
+
+static layout lay_out(uintptr_t *cursor, const sc_panels *rows, ptrdiff_t n_vectors, ptrdiff_t k)
+{
+    const ptrdiff_t d = rows->n_features, most_listed = 8 * k + 128;
+    const ptrdiff_t n_words = n_vectors * sc_count_words(SC_BOUND_MASKED_COSINES) +
+                              sc_quantized_in_use()->tile_words;
+    layout parts = {.screen.most_listed = most_listed};
+    parts.word_bytes = n_words * sc_count_groups(d) * SC_GROUP;
+    parts.screen.words = take(cursor, parts.word_bytes);
+    parts.screen.probes = take(cursor, n_vectors * sizeof(sc_probe));
+    parts.lists = take(cursor, n_vectors * (k + most_listed + SPARE_ENTRIES) * sizeof(sc_hit));
+    parts.scratch = take(cursor, 2 * d * sizeof(double));
+    parts.sweep_workspace = take(cursor, sc_sweep_workspace(rows, n_vectors));
+    return parts;
+}
+
+size_t sc_screen_workspace(const sc_panels *rows, ptrdiff_t n_vectors, ptrdiff_t k)
+{
+    uintptr_t cursor = 1; /* the worst alignment */
+    lay_out(&cursor, rows, n_vectors, k < SC_MOST_SCREENED ? k : SC_MOST_SCREENED);
+    return (size_t)(uintptr_t)take(&cursor, 0);
+}
+
+static ptrdiff_t count_observed(const sc_sweep *sweep)
+{
+    const ptrdiff_t n_items = sweep->n_vectors * sweep->rows.n_features;
+    ptrdiff_t count = 0;
+    if (sweep->source == SC_PRODUCTS)
+        return n_items;
+    for (ptrdiff_t i = 0; i < n_items; i++)
+        count += !isnan(sweep->vectors[i]);
+    return count;
+}
+
+static sc_bound bound_for(const sc_sweep *sweep, ptrdiff_t n_observed)
+{
+    if (sweep->source != SC_DISTANCES)
+        return sweep->source == SC_PRODUCTS ? SC_BOUND_PRODUCTS : SC_BOUND_MASKED_COSINES;
+    const int has_gaps = n_observed < sweep->n_vectors * sweep->rows.n_features;
+    return has_gaps ? SC_BOUND_MASKED_DISTANCES : SC_BOUND_DISTANCES;
+}
+
+/* Each sweep takes as long as its arithmetic or its fetching, whichever is the slower, and about
+ * 1.5 k panels are left to visit. Only the full sweep's arithmetic skips the gaps. */
+static int pays(const sc_sweep *sweep, sc_bound bound, ptrdiff_t n_observed, ptrdiff_t n_panels)
+{
+    const double m = sweep->n_vectors, d = sweep->rows.n_features;
+    const double width = sweep->rows.itemsize / sizeof(float), used = n_observed / m;
+    const double per_item = bound == SC_BOUND_PRODUCTS ? 1 : ENTRY_COST;
+    const double full = width * fmax(per_item * used, FETCH_COST * d / m);
+    const double sums = sc_count_words(bound) * (d * sc_quantized_in_use()->unit_cost + BOUND_COST);
+    const double fetching = FETCH_COST * sc_block_bytes(d) / SC_LINE_BYTES / m;
+    const double per_hit = 1.5 * FETCH_COST * width * used + LIST_COST * log2(sweep->k + 1);
+    return fmax(sums, fetching) + per_hit * sweep->k / n_panels < full;
+}
+
+/* Best first, as each panel may raise the bar above the rest. */
+static void visit_listed(const layout *parts, ptrdiff_t q)
+{
+    sc_probe *probe = parts->screen.probes + q;
+    sc_sweep alone = *parts->screen.sweep;
+    const sc_variant *full = sc_variant_for(&alone.rows);
+    alone.vectors += q * alone.rows.n_features;
+    if (alone.sink == SC_TOP_K)
+        alone.hits += q * alone.k;
+    alone.first_vector += q;
+    alone.n_vectors = 1;
+    if (probe->n_listed)
+        full->start_sweep(&alone, parts->sweep_workspace);
+    sc_make_heap(probe->listed, probe->n_listed);
+    sc_sort_hits(probe->listed, probe->n_listed);
+    for (ptrdiff_t i = 0; i < probe->n_listed && probe->listed[i].score >= probe->bar; i++) {
+        const ptrdiff_t panel = probe->listed[i].id;
+        full->visit_panels(&alone, panel, panel + 1, parts->sweep_workspace);
+        sc_raise_bar(probe, parts->screen.bound, sc_least_wanted(&alone, 0));
+    }
+}
+
+static void visit_all(const layout *parts, ptrdiff_t first, ptrdiff_t end)
+{
+    const sc_sweep *sweep = parts->screen.sweep;
+    const sc_variant *full = sc_variant_for(&sweep->rows);
+    full->start_sweep(sweep, parts->sweep_workspace);
+    full->visit_panels(sweep, first, end, parts->sweep_workspace);
+    for (ptrdiff_t q = 0; q < sweep->n_vectors; q++)
+        sc_raise_bar(parts->screen.probes + q, parts->screen.bound, sc_least_wanted(sweep, q));
+}
+
+static layout start_screen(const sc_sweep *sweep, sc_bound bound, void *workspace)
+{
+    const sc_quantized_variant *variant = sc_quantized_in_use();
+    uintptr_t cursor = (uintptr_t)workspace;
+    layout parts = lay_out(&cursor, &sweep->rows, sweep->n_vectors, sweep->k);
+    parts.screen.sweep = sweep;
+    parts.screen.bound = bound;
+    parts.screen.tile_size = variant->tile_words / sc_count_words(bound);
+    memset(parts.screen.words, 0, parts.word_bytes);
+    sc_start_sink(sweep);
+    for (ptrdiff_t q = 0; q < sweep->n_vectors; q++) {
+        sc_hit *own = parts.lists + q * (sweep->k + parts.screen.most_listed + SPARE_ENTRIES);
+        parts.screen.probes[q] = (sc_probe){-INFINITY, .lowers = own, .listed = own + sweep->k};
+        sc_clear_hits(own, sweep->k);
+        sc_prepare_probe(&parts.screen, q, variant->levels, parts.scratch);
+        sc_raise_bar(parts.screen.probes + q, bound, sc_least_wanted(sweep, q));
+    }
+    return parts;
+}
+
+static void screen_stretches(layout *parts, ptrdiff_t first, ptrdiff_t end)
+{
+    sc_screen *screen = &parts->screen;
+    const sc_sweep *sweep = screen->sweep;
+    const ptrdiff_t lanes = SC_LINE_BYTES / sweep->rows.itemsize, n_rows = sweep->rows.n_rows;
+    const ptrdiff_t end_row = end * lanes < n_rows ? end * lanes : n_rows;
+    for (ptrdiff_t start = first, stop; start < end; start = stop) {
+        ptrdiff_t n_listed = 0;
+        screen->n_contenders = screen->is_full = 0;
+        stop = (sc_quantized_in_use()->screen(screen, start * lanes, end_row) + lanes - 1) / lanes;
+        for (ptrdiff_t q = 0; q < sweep->n_vectors; q++) {
+            sc_prune(screen->probes + q);
+            n_listed += screen->probes[q].n_listed;
+        }
+        const int is_most = VISIT_COST * n_listed > (stop - start) * sweep->n_vectors;
+        if (is_most && !sweep->quantized->is_forced) {
+            stop = first + BACKOFF * (stop - first);
+            visit_all(parts, start, stop < end ? stop : end);
+        } else
+            for (ptrdiff_t q = 0; q < sweep->n_vectors; q++)
+                visit_listed(parts, q);
+        for (ptrdiff_t q = 0; q < sweep->n_vectors; q++)
+            screen->probes[q].n_listed = 0;
+    }
+}
+
+void sc_run_screened(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace)
+{
+    const ptrdiff_t n_observed = count_observed(sweep);
+    const sc_bound bound = bound_for(sweep, n_observed);
+    const int has_bound = sweep->source == SC_PRODUCTS || sweep->source == SC_MASKED_COSINES ||
+                          sweep->source == SC_DISTANCES;
+    if (has_bound && sweep->k <= SC_MOST_SCREENED &&
+        (sweep->quantized->is_forced || pays(sweep, bound, n_observed, end - first))) {
+        layout parts = start_screen(sweep, bound, workspace);
+        screen_stretches(&parts, first, end);
+    } else
+        sc_run_sweep(sweep, first, end, workspace);
+}

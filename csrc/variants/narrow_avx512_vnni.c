@@ -1,8 +1,0 @@
-#ifdef __x86_64__
-#define VARIANT sc_narrow_avx512_vnni
-#define VECTOR_BYTES 64
-#define TARGET SC_TARGET_AVX512_VNNI
-#define WITH_AVX512
-#define WITH_VNNI
-#include "../narrow/variant_body.h"
-#endif

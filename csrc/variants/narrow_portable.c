@@ -1,4 +1,0 @@
-#define VARIANT sc_narrow_portable
-#define VECTOR_BYTES 16
-#define TARGET
-#include "../narrow/variant_body.h"

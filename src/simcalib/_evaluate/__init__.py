@@ -1,0 +1,1 @@
+"""`evaluate`: the estimators beside simple fills, on the user's own rows."""

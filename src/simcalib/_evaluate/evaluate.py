@@ -1,0 +1,172 @@
+"""`evaluate`: which estimator suits this data?"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._estimators import ESTIMATORS
+from .._estimators.base import Estimator
+from .._estimators.candidates import Candidates
+from .._estimators.masked import Exact, Masked
+from .._estimators.options import Options
+from .._inputs.scalars import check_choice, check_count, check_random_state
+from .._inputs.survey import warn_of_spreads
+from .._inputs.table import read_table
+from .._kernels import Floats
+from .._runtime.progress import progress_bar
+from .._runtime.threads import default_threads
+from .baselines import BASELINES, filled, mean_fill
+from .._search.fill import fill
+from .judge import Contender, Judge, Split, columns_that_count, split
+from .scenarios import read_scenarios
+from .scoreboard import Evaluation, Score
+from .._search.snapshot import Snapshot
+
+WITH_OWN_GAPS = "the whole rows; the candidates were given the gaps of random rows of the table"
+WITHOUT_WHOLE_ROWS = (
+    "masked scores of the rows as they are, since too few are whole. Each method fills only the "
+    "entries that were hidden, so what it gains by filling the candidates is not counted"
+)
+
+
+def evaluate(
+    data: ArrayLike,
+    missing: Any = (0.2, 0.5, 0.8),
+    k: int = 10,
+    *,
+    metric: str = "cosine",
+    standardize: bool = False,
+    estimators: Sequence[str] | None = None,
+    n_queries: int = 200,
+    random_state: int | np.random.Generator | None = 0,
+    progress: bool | None = None,
+) -> Evaluation:
+    """Compare the estimators on your own data, beside filling with zeros, means or neighbours.
+
+    Some rows become queries and lose entries. The rest are the candidates.
+
+    Parameters
+    ----------
+    data : array_like or sparse matrix of shape (n, d)
+        If it has gaps, its whole rows are the truth, and the candidates get gaps like the table's.
+        If under a quarter and under 1,000 are whole, the truth is the masked score of the rows as
+        they are. The result says which. Of sparse data, the rows with gaps are left out,
+        and so are the columns of zeros, unless the metric is the correlation.
+    missing : float, "blocks", column names, boolean masks, or a list of these
+        What the queries lose: a share between 0 and 1, at random; a run of half of the columns;
+        the columns named or numbered; or for each query one of the example masks, of shape (d,) or
+        (r, d), such as ``frame.isna()``.
+    k : int
+        The number of neighbours that recall counts.
+    metric, standardize
+        As for `Index`.
+    estimators : sequence of str
+        Those to compare; by default, all that take such data.
+    n_queries : int
+        At most this many rows, and at most a fifth of them, become queries.
+    random_state : int, numpy.random.Generator or None
+        Seeds the choice of queries and of hidden features.
+    progress : bool, optional
+        Show a progress bar. By default a long run does, on a terminal or in a notebook.
+
+    Returns
+    -------
+    Evaluation
+        Prints as a table, and has ``best``, ``scores``, ``to_frame()`` and ``plot()``.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> rows = rng.normal(size=(300, 3)) @ rng.normal(size=(3, 12))
+    >>> evaluate(rows, missing=0.5).best in ("local", "gaussian")
+    True
+    """
+    table = read_table(data, "data", vector_ok=False)
+    kept = columns_that_count(table, metric)
+    scenarios = read_scenarios(missing, kept, table.columns)
+    names_of_kept = table.columns or tuple(np.flatnonzero(kept).tolist())
+    if not kept.all():
+        table.values = table.values[:, np.flatnonzero(kept)]
+    names = [estimators] if isinstance(estimators, str) else estimators
+    kinds = [ESTIMATORS[check_choice(name, "estimators", ESTIMATORS)] for name in names or ()]
+    if names is not None and not kinds:
+        raise ValueError("estimators is empty; pass at least one")
+    k = check_count(k, "k")
+    rng = check_random_state(random_state)
+    needs_whole = not all(kind.takes_gaps for kind in kinds)
+    rows = split(table, check_count(n_queries, "n_queries"), k, needs_whole, rng)
+    contest = _Contest(rows, metric, standardize, int(rng.integers(2**31)))
+    for kind in kinds:
+        kind.check(contest.options, contest.truth)
+    kinds = list(dict.fromkeys(kinds)) or list(filter(contest.admits, ESTIMATORS.values()))
+    if not (contest.truth.standardize or (contest.truth.is_raw_cosine and not rows.has_gaps)):
+        warn_of_spreads(contest.truth.survey, replace(table, columns=names_of_kept))
+
+    scores = []
+    methods = [*BASELINES, *(kind.name for kind in kinds)]
+    with progress_bar(progress, "evaluate", len(methods) * len(scenarios)) as count_step:
+        judge = Judge(contest.true_search, rows.queries, k, default_threads())
+        masks = [judge.masks(scenario, rng) for scenario in scenarios]
+        masked = contest.method(Masked.name)
+        raw = [judge.measure(masked, hidden) for hidden in masks]
+        del masked
+        for name in methods:
+            method = None if name == Masked.name else contest.method(name)
+            for scenario, hidden, of_masked in zip(scenarios, masks, raw, strict=True):
+                error, *rest = of_masked if method is None else judge.measure(method, hidden)
+                error = error / of_masked[0] if of_masked[0] else np.nan
+                scores.append(Score(name, scenario.label, error, *rest))
+                count_step()
+            del method
+    truth = WITHOUT_WHOLE_ROWS if not rows.is_whole else WITH_OWN_GAPS if rows.has_gaps else None
+    return Evaluation(tuple(scores), k, rows.candidates.shape[0], rows.queries.shape[0], truth)
+
+
+class _Contest:
+    """Builds each method on the same candidates."""
+
+    def __init__(self, rows: Split, metric: str, standardize: bool, seed: int) -> None:
+        self._rows = rows
+        self._how = metric, standardize
+        self.options = Options(seed=seed, calibrates=False)
+        self.truth = self._read(rows.true_candidates)
+        self.true_search = Snapshot.build(self.truth, Exact, self.options, default_threads())
+
+    def admits(self, kind: type[Estimator]) -> bool:
+        try:
+            kind.check(self.options, self.truth)
+        except ValueError:
+            return False
+        return kind.takes_gaps or self._rows.is_whole
+
+    def method(self, name: str) -> Contender:
+        rows, n_threads = self._rows, default_threads()
+        if name in BASELINES:
+            baseline = BASELINES[name](rows.candidates, self._how[1], n_threads)
+            if rows.is_whole and rows.has_gaps:
+                return Contender(self._build(filled(rows.candidates, baseline), Exact), baseline)
+            return Contender(self.true_search, baseline)
+        kind = ESTIMATORS[name]
+        if rows.has_gaps and not kind.takes_gaps:
+            means = mean_fill(rows.candidates, self._how[1], n_threads)
+            return Contender(self._build(filled(rows.candidates, means), kind))
+        snapshot = self._build(rows.candidates, kind)
+        if rows.is_whole or kind is Masked:
+            return Contender(snapshot)
+
+        def fill_by_model(queries: Floats) -> None:
+            queries[:] = fill(snapshot, read_table(queries, "data"), False, n_threads)[0]
+
+        return Contender(self.true_search, fill_by_model)
+
+    def _read(self, rows: Any) -> Candidates:
+        return Candidates.read(rows, "data", None, *self._how)
+
+    def _build(self, rows: Any, kind: type[Estimator]) -> Snapshot:
+        candidates = self.truth if rows is self._rows.true_candidates else self._read(rows)
+        return Snapshot.build(candidates, kind, self.options, default_threads())

@@ -1,8 +1,0 @@
-from typing import Any
-
-from . import Floats, Mask
-from .panels import Panels
-
-def solve_blocks(
-    matrix: Panels, chosen: Mask, vectors: Floats, with_sum: bool, n_threads: int
-) -> tuple[Floats, Any]: ...

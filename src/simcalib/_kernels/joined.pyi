@@ -1,9 +1,0 @@
-from collections.abc import Iterable
-
-from . import Array, Ids
-from .store import StoreKernel
-
-class Joined(StoreKernel):
-    def __init__(
-        self, parts: Iterable[StoreKernel], hidden: Array | None, places: Ids | None
-    ) -> None: ...

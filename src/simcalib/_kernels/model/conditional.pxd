@@ -1,0 +1,62 @@
+from ..native cimport sc_gaps, sc_item, sc_matrix, sc_panels
+
+
+# The second moment is A + N'N. N's rows are the factors, and then the query's weighted neighbours.
+cdef struct Model:
+    Py_ssize_t n_features
+    const double *diagonal  # A's, which is all of A unless it is dense
+    sc_matrix moment  # A, if dense; else its data is NULL
+    sc_panels precision  # its inverse
+    sc_panels rounded  # the same in float32, if that may serve; else its data is NULL
+    const double *precision_diagonal
+    double inflation  # the sum of the products of both diagonals
+    const double *factors  # row by row
+    Py_ssize_t n_factors
+    Py_ssize_t n_neighbors
+
+
+# What is known of the last mask. It heads the workspace.
+cdef struct Mask:
+    Py_ssize_t n_observed  # -1 before the first query
+    Py_ssize_t n_missing
+    Py_ssize_t *observed
+    Py_ssize_t *missing
+    # Either U'U = A_oo and Z = U'^-1 A_om, or, using the precision, those of `gaps`.
+    bint uses_precision
+    int itemsize  # of those; 0 until they are made
+    sc_gaps gaps
+    sc_matrix u
+    sc_matrix z  # which only float64 items may be read through
+    double trace  # of the covariance of the gaps under A
+    double *factors  # the room for U and Z
+    double *scratch  # the rest of the workspace
+
+
+# The distribution of a query's gaps.
+cdef struct Posterior:
+    const Mask *mask
+    # The last row is -mean / distance. The others are factors of the covariance that N adds.
+    sc_matrix residuals
+    double distance  # Mahalanobis', of the observed entries from 0
+
+
+cdef inline double gap_mean(Posterior posterior, Py_ssize_t gap) noexcept nogil:
+    cdef Py_ssize_t last = posterior.residuals.n_rows - 1
+    return -posterior.distance * sc_item(posterior.residuals, last, gap)[0]
+
+
+cdef size_t conditional_workspace(const Model *model) noexcept nogil
+cdef void clear_conditional_workspace(void *workspace) noexcept nogil
+cdef bint has_mask(const double *query, Py_ssize_t d, const Mask *mask) noexcept nogil
+cdef Mask *mask_of(const Model *model, const double *query, void *workspace) noexcept nogil
+cdef sc_matrix take_vectors(const Model *model, double **cursor) noexcept nogil
+cdef Posterior condition(
+    const Model *model, Mask *mask, sc_matrix vectors, double *cursor, bint in_float64
+) noexcept nogil
+cdef double total_variance(Posterior posterior) noexcept nogil
+cdef void add_variances(
+    const Model *model, Posterior posterior, double scale, double *out
+) noexcept nogil
+cdef void add_covariance(
+    const Model *model, Posterior posterior, double scale, double *out
+) noexcept nogil

@@ -1,0 +1,56 @@
+cimport numpy as cnp
+
+from .conditional cimport Mask, Model, Posterior
+from ..scanning.estimator cimport Block, EstimatorKernel
+from ..native cimport SC_COLUMNS, sc_hit, sc_matrix, sc_panels, sc_source
+from ..scanning.panels cimport Panels
+from ..scanning.store cimport StoreKernel
+
+
+# For each query, its n_neighbors + 1 nearest rows, nearest first. An id of -1 is a row of zeros.
+cdef struct Neighbors:
+    const sc_hit *hits
+    const sc_panels *rows  # as many as it takes to hold them in turn
+
+
+# What a caller may want besides the vectors, or NULL. The caller clears them.
+cdef struct Outputs:
+    double *variances  # a row for each query
+    double *covariance  # of a lone query's gaps
+
+
+cdef class Conditioner(EstimatorKernel):
+    cdef tuple owned  # what the model points to
+    cdef Model model
+    cdef StoreKernel pool
+    cdef sc_source pool_source
+    cdef double neighbor_weight, rounding
+
+    cdef take_dense(self, Panels moment, Panels precision, Panels rounded, diagonal)
+    cdef const double *pool_queries(self, Block block, double *scratch) noexcept nogil
+    cdef void set_vectors(
+        self, const double *query, const Mask *mask, const sc_hit *hits, sc_matrix vectors,
+        double *notes,
+    ) noexcept nogil
+    cdef double finish(self, double *query, Posterior posterior, double *notes) noexcept nogil
+
+    cdef Posterior condition_one(
+        self, double *query, Neighbors neighbors, void *workspace, bint in_float64, double *scale
+    ) noexcept nogil
+    cdef int condition_all(self, Block block, Neighbors neighbors, Outputs outputs) except -1 nogil
+    cdef void to_leads(self, const double *misfits, double *leads) noexcept nogil
+
+
+cdef enum:
+    MAX_NEIGHBORS = 255
+
+
+cdef inline Py_ssize_t panel_width(sc_matrix a, Py_ssize_t first) noexcept nogil:
+    """How many columns from `first` on lie side by side. Loops over those vectorise."""
+    return min(SC_COLUMNS - first % SC_COLUMNS, a.n_columns - first)
+
+
+cdef void shift_and_scale(
+    sc_matrix a, Py_ssize_t first, const double *origin, const double *scales
+) noexcept nogil
+cdef const sc_hit *order_by_mask(Block block, Py_ssize_t d) noexcept nogil

@@ -1,0 +1,14 @@
+from .. import Floats, Ids
+from ..scanning.estimator import EstimatorKernel
+from ..scanning.panels import Panels
+
+class Conditioner(EstimatorKernel):
+    def run(
+        self,
+        queries: Floats,
+        neighbors: tuple[Ids, Panels] | None,
+        n_threads: int,
+        *,
+        variances: Floats | None = None,
+        covariance: Floats | None = None,
+    ) -> None: ...

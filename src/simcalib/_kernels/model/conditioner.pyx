@@ -1,0 +1,266 @@
+"""What the learned estimators share: it finds each query's neighbours, and runs `conditional`."""
+
+import numpy as np
+
+from ..reports import blank_reports
+
+from cython cimport floating
+from libc.math cimport isnan, sqrt
+from libc.stdint cimport uint64_t
+
+from ..arrays cimport matrix_data, output_data
+from .conditional cimport (
+    add_covariance, clear_conditional_workspace, condition, conditional_workspace, mask_of,
+    take_vectors, add_variances,
+)
+from ..scanning.estimator cimport block_of
+from ..native cimport SC_LINE_BYTES, sc_clear_hits, sc_item, sc_offer_hit, sc_sort_hits, sc_sweep
+from ..parallel cimport allocate, release, run_tasks, threads_worth_using
+from ..reports cimport ESTIMATED
+from ..vectors cimport dot
+
+cnp.import_array()
+
+# Rounding moves a misfit by far less than a unit of lead. A lead below this is none at all.
+cdef double NO_LEAD = 0.01
+
+
+cdef struct Batch:
+    void *conditioner
+    Block block
+    Neighbors neighbors
+    Outputs outputs
+    const sc_hit *order
+    char *workspaces
+    size_t workspace_bytes
+
+
+cdef class Conditioner(EstimatorKernel):
+    """The second moment A + F'F, and the weight with which each query's neighbours add to it.
+
+    `parts` is as in moments.py. The neighbours were rounded to within `eps`. `embed` seeks them in
+    `pool`; `run` is given them.
+    """
+
+    def __cinit__(
+        self, parts not None, unsigned char n_neighbors, double neighbor_weight, double eps,
+        StoreKernel pool, *more,
+    ):
+        diagonal, factors, dense = self.owned = tuple(parts)
+        cdef Py_ssize_t d = diagonal.size
+        if pool is not None and not (
+            pool.panels != NULL and pool.rows.n_features == d and pool.rows.n_rows
+        ):
+            raise ValueError("the neighbours' rows do not match the model")
+        self.pool = pool
+        self.model.n_features = self.n_features = d
+        self.model.diagonal = <double *>matrix_data(diagonal, cnp.NPY_DOUBLE, 1, d)
+        if dense is not None:
+            self.take_dense(dense.moment, dense.precision, dense.rounded, dense.precision_diagonal)
+        self.model.factors = <double *>matrix_data(factors, cnp.NPY_DOUBLE, -1, d)
+        self.model.n_factors = factors.shape[0]
+        self.model.n_neighbors = n_neighbors
+        self.neighbor_weight = neighbor_weight
+        self.rounding = max(sqrt(eps), 1e-6)
+        self.scratch_items = 2 * (n_neighbors + 2)  # the hits of the order and of the neighbours
+        self.work_per_query = count_work(&self.model) + (pool.scan_work if pool else 0)
+
+    cdef take_dense(self, Panels moment, Panels precision, Panels rounded, diagonal):
+        cdef Py_ssize_t d = self.n_features
+        self.model.moment = sc_matrix(<double *>symmetric(moment, d, 8).data, d, d)
+        self.model.precision = symmetric(precision, d, 8)
+        if rounded is not None:
+            self.model.rounded = symmetric(rounded, d, 4)
+        self.model.precision_diagonal = <double *>matrix_data(diagonal, cnp.NPY_DOUBLE, 1, d)
+        self.model.inflation = dot(self.model.diagonal, self.model.precision_diagonal, d)
+
+    cdef const double *pool_queries(self, Block block, double *scratch) noexcept nogil:
+        """The queries in the pool's units. `scratch` may be the block's own vectors."""
+        return block.vectors
+
+    cdef void set_vectors(
+        self, const double *query, const Mask *mask, const sc_hit *hits, sc_matrix vectors,
+        double *notes,
+    ) noexcept nogil:
+        """Weigh the neighbours' columns, and overwrite the last of them with the query's.
+        `notes` has room for two rows, and goes on to `finish`."""
+
+    cdef double finish(self, double *query, Posterior posterior, double *notes) noexcept nogil:
+        """Overwrite the query with its vector. Returns the factor for the gaps' covariance."""
+
+    cdef void to_leads(self, const double *misfits, double *leads) noexcept nogil:
+        """How much nearer each neighbour is than the first row left out, by squared distance, in
+        units of what rounding could have made of a tie.
+
+        Weights grow with the lead, and are divided by 1 more than their sum. Unlike weights by
+        rank they are continuous, so the rounding that decides a tie cannot change the result.
+        """
+        cdef Py_ssize_t k = self.model.n_neighbors, i
+        cdef double unit = self.rounding * (sqrt(misfits[k]) + self.rounding)
+        for i in range(k):
+            leads[i] = max(0.0, (misfits[k] - misfits[i]) / unit - NO_LEAD)
+
+    cdef size_t workspace_bytes(self) noexcept nogil:
+        return conditional_workspace(&self.model)
+
+    cdef int embed(self, Block block) except -1 nogil:
+        cdef Py_ssize_t k = self.model.n_neighbors + 1
+        cdef sc_hit *hits = <sc_hit *>block.scratch + block.count
+        cdef Outputs none = Outputs(NULL, NULL)
+        if k == 1:
+            return self.condition_all(block, Neighbors(hits, NULL), none)
+        if self.pool is None:
+            raise ValueError("the model has no rows to seek its neighbours in")
+        cdef const double *queries = self.pool_queries(block, <double *>(hits + block.count * k))
+        cdef sc_sweep sweep = self.pool.sweep(self.pool_source, queries, block.count)
+        self.pool.find_best(sweep, hits, k, block.team)
+        return self.condition_all(block, Neighbors(hits, self.pool.panels), none)
+
+    def run(self, queries, neighbors, int n_threads, *, variances=None, covariance=None):
+        """Overwrite the queries with their vectors. `neighbors` is the ids of each one's nearest
+        n_neighbors + 1 rows and the Panels of those, if any count. The rest are `Outputs`."""
+        cdef Py_ssize_t m = len(queries), d = self.n_features
+        arrays = queries, blank_reports(m), np.empty((m, 2))
+        cdef Block block = block_of(arrays, d, n_threads)
+        cdef Neighbors near = Neighbors(<sc_hit *>block.scratch, NULL)
+        cdef Outputs outputs = Outputs(NULL, NULL)
+        if self.model.n_neighbors:
+            ids, rows = neighbors
+            if rows.shape[1] != d or np.max(ids, initial=0) >= rows.shape[0]:
+                raise ValueError("the neighbours do not match the model")
+            hits = np.empty((m, self.model.n_neighbors + 1, 2), np.int64)
+            hits[:, :, 1] = ids
+            near = Neighbors(<sc_hit *>cnp.PyArray_DATA(hits), &(<Panels?>rows).rows)
+        if variances is not None:
+            outputs.variances = <double *>output_data(variances, cnp.NPY_DOUBLE, m, d)
+        if covariance is not None:
+            n_gaps = np.count_nonzero(np.isnan(queries.reshape(d)))
+            outputs.covariance = <double *>output_data(covariance, cnp.NPY_DOUBLE, n_gaps, n_gaps)
+        with nogil:
+            self.condition_all(block, near, outputs)
+
+    cdef int condition_all(self, Block block, Neighbors neighbors, Outputs outputs) except -1 nogil:
+        cdef Batch batch = Batch(
+            <void *>self, block, neighbors, outputs, order_by_mask(block, self.n_features),
+            <char *>block.team.workspace, self.workspace_bytes(),
+        )
+        cdef double work = block.count * count_work(&self.model)
+        cdef int n_threads = threads_worth_using(min(block.team.n_threads, block.count), work), i
+        if block.team.workspace == NULL:
+            batch.workspaces = <char *>allocate(n_threads * batch.workspace_bytes)
+        for i in range(n_threads):
+            clear_conditional_workspace(batch.workspaces + i * batch.workspace_bytes)
+        run_tasks(condition_task, &batch, block.count, n_threads)
+        if block.team.workspace == NULL:
+            release(batch.workspaces)
+        return 0
+
+    cdef Posterior condition_one(
+        self, double *query, Neighbors neighbors, void *workspace, bint in_float64, double *scale
+    ) noexcept nogil:
+        cdef Mask *mask = mask_of(&self.model, query, workspace)
+        cdef double *notes = mask.scratch
+        cdef double *cursor = notes + 2 * self.n_features
+        cdef sc_matrix vectors = take_vectors(&self.model, &cursor)
+        if self.model.n_neighbors and neighbors.rows.itemsize == 4:
+            gather(<const float *>NULL, neighbors, &self.model, vectors)
+        elif self.model.n_neighbors:
+            gather(<const double *>NULL, neighbors, &self.model, vectors)
+        self.set_vectors(query, mask, neighbors.hits, vectors, notes)
+        cdef Posterior posterior = condition(&self.model, mask, vectors, cursor, in_float64)
+        scale[0] = self.finish(query, posterior, notes)
+        return posterior
+
+
+cdef void gather(
+    const floating *of_type, Neighbors neighbors, const Model *model, sc_matrix vectors
+) noexcept nogil:
+    """The neighbours' rows become the columns after the factors. Reading those of a panel of
+    columns in step keeps many cache misses in flight."""
+    cdef Py_ssize_t lanes = SC_LINE_BYTES // sizeof(floating), d = model.n_features
+    cdef Py_ssize_t first = model.n_factors, width, row, i, j
+    cdef const floating *tops[SC_COLUMNS]
+    cdef double[SC_COLUMNS] is_found
+    cdef double *top
+    cdef const sc_panels *part
+    while first < vectors.n_columns:
+        width = panel_width(vectors, first)
+        for i in range(width):
+            row = neighbors.hits[first - model.n_factors + i].id
+            is_found[i] = row >= 0
+            row = max(row, 0)
+            part = neighbors.rows
+            while row >= part.n_rows:
+                row -= part.n_rows
+                part += 1
+            tops[i] = <const floating *>part.data + (row - row % lanes) * d + row % lanes
+        top = sc_item(vectors, 0, first)
+        for j in range(d):
+            for i in range(width):
+                top[j * SC_COLUMNS + i] = tops[i][j * lanes] * is_found[i]
+        first += width
+
+
+cdef void shift_and_scale(
+    sc_matrix a, Py_ssize_t first, const double *origin, const double *scales
+) noexcept nogil:
+    """Each column from `first` on becomes (column - origin) times its scale."""
+    cdef Py_ssize_t width, i, j
+    cdef double *line
+    cdef double shift
+    while first < a.n_columns:
+        width = panel_width(a, first)
+        for j in range(a.n_rows):
+            line = sc_item(a, j, first)
+            shift = origin[j]
+            for i in range(width):
+                line[i] = (line[i] - shift) * scales[i]
+        first += width
+        scales += width
+
+
+cdef double count_work(const Model *model) noexcept nogil:
+    """For a query, in float32 multiply-adds, of which about three fit in the time of one here."""
+    cdef double d = model.n_features, v = model.n_factors + model.n_neighbors + 1
+    cdef double dense = 0 if model.moment.data == NULL else d * d * (d / 20 + 1.5 * v)
+    return 3 * (d * (v * v + 100) + dense)
+
+
+cdef const sc_hit *order_by_mask(Block block, Py_ssize_t d) noexcept nogil:
+    """The queries, sorted by a hash of their masks: a thread reuses its factor for the same one."""
+    cdef sc_hit *order = <sc_hit *>block.scratch
+    cdef uint64_t key
+    cdef Py_ssize_t q, j
+    sc_clear_hits(order, block.count)
+    for q in range(block.count):
+        key = 0
+        for j in range(d):
+            key = 1000003 * (key + (isnan(block.vectors[q * d + j]) != 0))
+        sc_offer_hit(order, block.count, sc_hit(key, q))
+    sc_sort_hits(order, block.count)
+    return order
+
+
+cdef sc_panels symmetric(Panels matrix, Py_ssize_t order, int itemsize) except *:
+    """A symmetric matrix's panels of rows are also its panels of columns."""
+    if matrix is None or matrix.shape != (order, order) or matrix.rows.itemsize != itemsize:
+        raise ValueError("a moment matrix has the wrong type or shape")
+    return matrix.rows
+
+
+cdef void condition_task(void *context, Py_ssize_t index, int thread) noexcept nogil:
+    cdef const Batch *batch = <const Batch *>context
+    cdef const Model *model = &(<Conditioner>batch.conditioner).model
+    cdef Py_ssize_t q = batch.order[index].id, d = model.n_features
+    cdef Neighbors neighbors = batch.neighbors
+    cdef double scale
+    neighbors.hits += q * (model.n_neighbors + 1)
+    cdef Posterior posterior = (<Conditioner>batch.conditioner).condition_one(
+        batch.block.vectors + q * d, neighbors, batch.workspaces + thread * batch.workspace_bytes,
+        batch.outputs.variances != NULL or batch.outputs.covariance != NULL, &scale,
+    )
+    batch.block.reports[q].status = ESTIMATED
+    if batch.outputs.variances != NULL:
+        add_variances(model, posterior, scale, batch.outputs.variances + q * d)
+    if batch.outputs.covariance != NULL:
+        add_covariance(model, posterior, scale, batch.outputs.covariance)

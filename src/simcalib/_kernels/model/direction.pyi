@@ -1,0 +1,17 @@
+from .. import Floats
+from .conditioner import Conditioner
+from ..scanning.panels import Panels
+from ..scanning.store import StoreKernel
+
+class DirectionKernel(Conditioner):
+    def __init__(
+        self,
+        parts: tuple[Floats, Floats, tuple[Panels, Panels, Panels | None, Floats] | None],
+        n_neighbors: int,
+        neighbor_weight: float,
+        eps: float,
+        pool: StoreKernel | None,
+        shrinkage: float,
+        close_misfit: float,
+        /,
+    ) -> None: ...

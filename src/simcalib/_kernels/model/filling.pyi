@@ -1,0 +1,22 @@
+from .. import Array, Floats
+from .conditioner import Conditioner
+from ..scanning.panels import Panels
+from ..scanning.store import StoreKernel
+
+DEGREES_OF_FREEDOM: int
+FARTHEST: float
+
+class FillKernel(Conditioner):
+    def __init__(
+        self,
+        parts: tuple[Floats, Floats, tuple[Panels, Panels, Panels | None, Floats] | None],
+        n_neighbors: int,
+        neighbor_weight: float,
+        eps: float,
+        pool: StoreKernel | None,
+        pool_gaps: Array,
+        frame: Floats,
+        source: int,
+        /,
+    ) -> None: ...
+    def expect(self, rows: Floats, n_threads: int) -> tuple[Floats, Floats]: ...

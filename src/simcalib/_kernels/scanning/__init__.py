@@ -1,0 +1,1 @@
+"""The pipeline of a query, and the loops over stored rows."""

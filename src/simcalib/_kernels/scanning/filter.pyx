@@ -1,0 +1,65 @@
+"""What one search may not return: the arrays of csrc/filter.h."""
+
+import numpy as np
+
+cimport cython
+from libc.stdint cimport int64_t, uint8_t
+
+cnp.import_array()
+
+
+@cython.final
+cdef class RowFilter:
+    """`hidden` takes the place of the store's own hidden rows, so it must include them."""
+
+    def __cinit__(self, hidden=None, starts=None, excluded=None):
+        if hidden is not None:
+            self.hidden = np.require(hidden, np.uint8, "C")
+        if starts is not None:
+            self.starts = np.require(starts, np.int64, "CA")
+            self.excluded = np.require(excluded, np.int64, "CA")
+            if starts.ndim != 1 or np.any(np.diff(starts, prepend=0, append=excluded.size) < 0):
+                raise ValueError("the excluded rows are out of order or range")
+
+    def __reduce__(self):
+        return RowFilter, (self.hidden, self.starts, self.excluded)
+
+    cdef sc_filter over(self, sc_filter own, Py_ssize_t n_rows, Py_ssize_t n_vectors) except *:
+        """A store's own filter, with this one laid over it."""
+        if self.hidden is not None:
+            if cnp.PyArray_SIZE(self.hidden) != (n_rows + 7) // 8:
+                raise ValueError("the filter does not match the rows")
+            own.hidden = <uint8_t *>cnp.PyArray_DATA(self.hidden)
+        if self.starts is not None:
+            if self.starts.shape[0] != n_vectors + 1:
+                raise ValueError("the filter does not match the queries")
+            own.starts = <int64_t *>cnp.PyArray_DATA(self.starts)
+            own.excluded = <int64_t *>cnp.PyArray_DATA(self.excluded)
+        return own
+
+    def of_queries(self, slice queries not None):
+        if self.starts is None:
+            return self
+        return RowFilter(self.hidden, self.starts[queries.start:queries.stop + 1], self.excluded)
+
+    def of_rows(self, first, count):
+        """For a store of only these rows, which it numbers from 0."""
+        hidden = self.hidden
+        if hidden is not None:
+            bits = np.unpackbits(hidden[first // 8:(first + count + 7) // 8], bitorder="little")
+            hidden = np.packbits(bits[first % 8:][:count], bitorder="little")
+        return RowFilter(hidden, self.starts, None if self.starts is None else self.excluded - first)
+
+
+cdef RowFilter copy_of(sc_filter filter, Py_ssize_t n_rows, Py_ssize_t n_vectors):
+    hidden = starts = excluded = None
+    if filter.hidden != NULL:
+        hidden = copy_items(filter.hidden, (n_rows + 7) // 8, cnp.NPY_UINT8)
+    if filter.starts != NULL:
+        starts = copy_items(filter.starts, n_vectors + 1, cnp.NPY_INT64) - filter.starts[0]
+        excluded = copy_items(filter.excluded + filter.starts[0], starts[n_vectors], cnp.NPY_INT64)
+    return RowFilter(hidden, starts, excluded)
+
+
+cdef copy_items(const void *items, cnp.npy_intp count, int type_number):
+    return cnp.PyArray_SimpleNewFromData(1, &count, type_number, <void *>items).copy()

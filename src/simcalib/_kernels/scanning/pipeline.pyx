@@ -1,0 +1,196 @@
+"""What every query goes through: a metric encodes it, an estimator embeds it, a store scans it."""
+
+from ..reports import blank_reports
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport INFINITY, NAN, fabs
+from libc.string cimport memset
+
+from ..arrays cimport new_matrix, output_data
+from .estimator cimport block_of
+from ..native cimport SC_GIVEN, sc_hit, sc_sweep
+from ..reports cimport DAMAGED, EMPTY, INFINITE, MAX_ITER, RAW, Report
+
+cnp.import_array()
+
+
+@cython.final
+cdef class Pipeline:
+    def __cinit__(
+        self, MetricKernel metric not None, EstimatorKernel estimator not None,
+        StoreKernel store not None,
+    ):
+        if {metric.n_features, estimator.n_features} - {0, store.rows.n_features}:
+            raise ValueError("the parts of an index do not match")
+        if not 0 <= <int>estimator.source < SC_GIVEN:
+            raise ValueError("unknown kind of score")
+        self.metric = metric
+        self.estimator = estimator
+        self.store = store
+        self.calls_python = estimator.calls_python or store.calls_python
+        self.embeds = not estimator.keeps_gaps
+
+    cdef Py_ssize_t scratch_items(self, Py_ssize_t k) noexcept nogil:
+        """For each query: its place and the estimator's scratch, and then in their stead k hits."""
+        return max(1 + self.estimator.scratch_items, 2 * k)
+
+    cdef sc_filter filter_of(self, RowFilter row_filter, Py_ssize_t n_queries) except *:
+        if row_filter is None:
+            return self.store.filter
+        return row_filter.over(self.store.filter, self.store.rows.n_rows, n_queries)
+
+    cdef int answer(self, Block block, Results results) except -1 nogil:
+        self.encode_and_embed(block)
+        if results.k == 0:
+            return 0
+        cdef sc_sweep sweep = self.store.sweep(self.estimator.source, block.vectors, block.count)
+        if results.ids == NULL:
+            self.store.store_values(sweep, results.scores, block.team)
+        else:
+            sweep.filter = results.filter
+            self.store.find_best(sweep, <sc_hit *>block.scratch, results.k, block.team)
+            write_hits(block, results, 0 if self.metric.is_scale_free else -INFINITY)
+        self.metric.to_scores(results.scores, block.count * results.k, results.itemsize)
+        return 0
+
+    cdef int encode_and_embed(self, Block block) except -1 nogil:
+        cdef Py_ssize_t d = self.store.rows.n_features, q
+        cdef bint is_zero
+        if not self.estimator.fills:
+            for q in range(block.count):
+                self.metric.encode_row(block.vectors + q * d, d, block.reports + q)
+            return self.embed_gappy(block)
+        for q in range(block.count):
+            is_zero = not self.metric.scale_row(block.vectors + q * d, d, block.reports + q)
+            if is_zero and self.metric.is_scale_free:
+                block.reports[q].status = EMPTY
+                memset(block.vectors + q * d, 0, d * sizeof(double))
+        self.embed_gappy(block)
+        for q in range(block.count):
+            self.metric.normalize_row(block.vectors + q * d, d)
+        return 0
+
+    cdef int embed_gappy(self, Block block) except -1 nogil:
+        """The others are their own answers. The gappy ones move to the front, and then back."""
+        cdef Py_ssize_t d = self.store.rows.n_features, m = block.count, q
+        cdef int64_t *positions = <int64_t *>block.scratch
+        block.positions = positions
+        block.scratch += m
+        block.count = 0
+        for q in range(m):
+            if block.reports[q].status == RAW:
+                swap_queries(block, d, block.count, q)
+                positions[block.count] = q
+                block.count += 1
+        if block.count:
+            self.estimator.embed(block)
+        for q in range(block.count - 1, -1, -1):
+            if self.embeds and not is_finite(block.vectors + q * d, d):
+                block.reports[q].status = DAMAGED
+            swap_queries(block, d, q, positions[q])
+        return 0
+
+    cdef int answer_one(
+        self, const void *query, int itemsize, double *memory, Results results, Team team
+    ) except -1 nogil:
+        """Returns the status. With k = 0, the vector takes the place of the scores."""
+        cdef Py_ssize_t d = self.store.rows.n_features, j
+        cdef Report report
+        for j in range(d):
+            memory[j] = (<const float *>query)[j] if itemsize == 4 else (<const double *>query)[j]
+        cdef Block block = Block(memory, &report, memory + d, 1, team, NULL, NULL)
+        self.answer(block, results)
+        for j in range(0 if results.k else d + self.metric.n_lifted):
+            set_score(results, j, memory[j] if j < d else 1, report.status)
+        return report.status
+
+    def run(self, cnp.ndarray queries not None, int n_threads, scores=None, ids=None, row_filter=None):
+        """Overwrite the queries with their vectors, fill the results given, and return reports."""
+        cdef Py_ssize_t m = len(queries), n = self.store.rows.n_rows
+        cdef Results results = Results(
+            NULL, self.store.rows.itemsize, NULL, 0, self.filter_of(row_filter, m)
+        )
+        if scores is not None:
+            results.k = n if ids is None else ids.shape[1]
+            results.scores = output_data(scores, self.store.dtype.num, m, results.k)
+        if ids is not None:
+            results.ids = <int64_t *>output_data(ids, cnp.NPY_INT64, m, results.k)
+        if results.k > n:
+            raise ValueError("k is out of range")
+        cdef Py_ssize_t n_items = self.scratch_items(0 if ids is None else results.k)
+        arrays = queries, blank_reports(m), new_matrix(cnp.NPY_DOUBLE, m, n_items)
+        cdef Block block = block_of(arrays, self.store.rows.n_features, n_threads)
+        with nogil:
+            self.answer(block, results)
+        return arrays[1]
+
+    def run_plain(self, query, Py_ssize_t k, int n_threads, row_filter=None):
+        """The scores and ids, or with k = 0 the vector, for one float array that needs no Python
+        to read it. None if it is anything else, or calls for a warning or an error."""
+        if self.calls_python or type(query) is not cnp.ndarray:
+            return None
+        cdef cnp.ndarray given = query
+        cdef Py_ssize_t d = self.store.rows.n_features
+        cdef int ndim = cnp.PyArray_NDIM(given), status
+        cdef int itemsize = self.store.rows.itemsize
+        if not (
+            cnp.PyArray_TYPE(given) in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE)
+            and cnp.PyArray_ISCARRAY_RO(given)
+            and ndim in (1, 2)
+            and cnp.PyArray_SIZE(given) == given.shape[ndim - 1] == d
+            and 0 <= k <= self.store.rows.n_rows
+        ):
+            return None
+        cdef cnp.npy_intp[2] shape = [1, k or d + self.metric.n_lifted]
+        cdef int score_type = cnp.NPY_FLOAT if itemsize == 4 else cnp.NPY_DOUBLE
+        cdef cnp.ndarray scores = cnp.PyArray_EMPTY(ndim, &shape[2 - ndim], score_type, 0)
+        cdef cnp.ndarray ids = cnp.PyArray_EMPTY(ndim, &shape[2 - ndim], cnp.NPY_INT64, 0)
+        cdef cnp.ndarray memory = new_matrix(cnp.NPY_DOUBLE, 1, d + self.scratch_items(k))
+        cdef Results results = Results(
+            scores.data, itemsize, <int64_t *>ids.data, k, self.filter_of(row_filter, 1)
+        )
+        with nogil:
+            status = self.answer_one(
+                given.data, cnp.PyArray_ITEMSIZE(given), <double *>memory.data, results,
+                Team(n_threads, NULL),
+            )
+        return None if status in (EMPTY, MAX_ITER, INFINITE, DAMAGED) else (scores, ids)
+
+
+cdef bint is_finite(const double *items, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t n_finite = 0, j
+    for j in range(count):
+        n_finite += fabs(items[j]) < INFINITY
+    return n_finite == count
+
+
+cdef void write_hits(Block block, Results results, double empty_score) noexcept nogil:
+    """The sink ranks NaN first, as an infinity."""
+    cdef const sc_hit *hits = <sc_hit *>block.scratch
+    cdef Py_ssize_t q, i
+    cdef int status
+    for q in range(block.count):
+        if hits[q * results.k].score == INFINITY:
+            block.reports[q].status = DAMAGED
+        status = block.reports[q].status
+        for i in range(q * results.k, (q + 1) * results.k):
+            set_score(results, i, empty_score if status == EMPTY else hits[i].score, status)
+            results.ids[i] = -1 if status in (EMPTY, INFINITE, DAMAGED) else hits[i].id
+
+
+cdef inline void set_score(Results results, Py_ssize_t i, double score, int status) noexcept nogil:
+    score = NAN if status in (INFINITE, DAMAGED) else score
+    if results.itemsize == 4:
+        (<float *>results.scores)[i] = <float>score
+    else:
+        (<double *>results.scores)[i] = score
+
+
+cdef void swap_queries(Block block, Py_ssize_t d, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    cdef double *items = block.vectors
+    cdef Py_ssize_t j
+    if a != b:
+        block.reports[a], block.reports[b] = block.reports[b], block.reports[a]
+        for j in range(d):
+            items[a * d + j], items[b * d + j] = items[b * d + j], items[a * d + j]

@@ -1,0 +1,1 @@
+"""The solvers of the projection and of the repair of a matrix."""

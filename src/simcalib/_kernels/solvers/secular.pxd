@@ -1,0 +1,21 @@
+from ..reports cimport Report
+
+
+cdef enum Method:
+    BISECTION
+    QUASI_NEWTON
+    NEWTON
+
+
+cdef struct Secular:
+    const double *eigenvalues  # positive and ascending
+    Py_ssize_t rank  # at least 1
+    Method method
+    double tol
+    int max_iter
+
+
+cdef void solve_secular(const Secular *problem, double *c, Report *report) noexcept nogil
+cdef void solve_secular_batch(
+    const Secular *problem, double *c, Report *reports, Py_ssize_t n_queries, int n_threads
+) noexcept nogil

@@ -1,0 +1,75 @@
+"""Dense rows with an 8-bit copy, which screens them for a search: see csrc/quantized.h."""
+
+from typing import Self
+
+import numpy as np
+
+from .._io.container import Arrays
+from .._kernels import Floats
+from .._kernels.scanning.panels import Panels
+from .._kernels.scanning.screened import BLOCK_ROWS, MOST_FEATURES, ScreenedPanels, block_bytes
+from .._runtime.blocks import row_blocks
+from .dense import DenseStore
+
+# With fewer rows, the ten or more panels that a search still visits are too much of the whole.
+LEAST_ROWS = 2048
+# Of the rows' size. The copy has 16 bytes of its own for each row, so few features exceed that.
+LARGEST_SHARE = 0.35
+# The centre is the mean of this many rows, less this many of each column's ends.
+CENTRE_ROWS, TRIMMED = 256, 4
+# A unit and its inverse stay well within float64's range.
+UNITS = 1e-200, 1e200
+
+
+class QuantizedStore(DenseStore):
+    """It makes the copy only where that pays, so a small one gets it once it has grown."""
+
+    name = "narrow"
+
+    def __init__(
+        self, kernel: Panels, eps: float, has_gaps: bool = False, notes: Arrays | None = None
+    ) -> None:
+        super().__init__(kernel if has_gaps else self.for_search(kernel), eps, has_gaps, notes)
+
+    @staticmethod
+    def for_search(panels: Panels) -> Panels:
+        n, d = panels.shape
+        share = block_bytes(d) / (BLOCK_ROWS * d * panels.dtype.itemsize)
+        pays = n >= LEAST_ROWS and d <= MOST_FEATURES and share <= LARGEST_SHARE
+        return with_copy(panels) if pays and not isinstance(panels, ScreenedPanels) else panels
+
+    def state(self, name: str) -> Arrays:
+        state = super().state(name)
+        if isinstance(self.kernel, ScreenedPanels):
+            # A mapped copy was never checked, and must not get a new checksum as it is.
+            copy = self.kernel if self.kernel.blocks.flags.writeable else with_copy(self.kernel)
+            state |= {f"{name}.narrow": copy.blocks, f"{name}.frame": copy.frame}
+        return state
+
+    @classmethod
+    def restore(cls, arrays: Arrays, name: str, shape: tuple[int, int], eps: float) -> Self:
+        full = DenseStore.restore(arrays, name, shape, eps)
+        panels = full.kernel
+        if f"{name}.narrow" in arrays:
+            copy = arrays[f"{name}.narrow"], arrays[f"{name}.frame"]
+            panels = ScreenedPanels(panels.data, shape[0], panels.hidden, *copy)
+        return cls(panels, eps, full.has_gaps, full.notes)
+
+
+def with_copy(panels: Panels, is_forced: bool = False) -> ScreenedPanels:
+    result = ScreenedPanels.blank(panels, _frame(panels), is_forced)
+    for blocks in row_blocks(*result.blocks.shape):
+        result.quantize(blocks.start, blocks.stop)
+    return result
+
+
+def _frame(panels: Panels) -> Floats:
+    """Any centre and unit give the same results. Typical ones give tight bounds."""
+    n = panels.shape[0]
+    rows = panels.take(np.linspace(0, n - 1, min(n, CENTRE_ROWS)).astype(np.int64))
+    rows[~np.isfinite(rows)] = 0  # a damaged row
+    trimmed = min(TRIMMED, len(rows) // 4)
+    centre = np.sort(rows, axis=0)[trimmed : len(rows) - trimmed].mean(axis=0)
+    reaches = np.abs(rows - centre).max(axis=1)
+    unit = np.clip(np.median(reaches) or reaches.max() or 1, *UNITS)
+    return np.append(centre, unit)[None]
