@@ -9,8 +9,9 @@ SOURCES := setup.py $(shell find csrc src -name '*.[ch]' -o -name '*.pyx' -o -na
 demo: .venv/built .venv/group-demo
 	$(BIN)/python examples/1_find_neighbors.py
 
+# One process for each core, whose idle threads must then not spin.
 test: .venv/built .venv/group-test
-	$(BIN)/pytest -q
+	OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto
 
 lint: .venv/group-build .venv/group-lint
 	$(BIN)/ruff check

@@ -9,10 +9,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import simcalib
 
-from . import completion, learned_speed, matrices, search_speed, serving, solvers
-from .datasets import rcv1_split, speed_split
+from . import (
+    completion,
+    covariances,
+    imputation,
+    learned_speed,
+    matrices,
+    search_speed,
+    serving,
+    solvers,
+)
+from .datasets import hide, late_returns, rcv1_split, speed_split, sums_of_sift
 from .measures import K, cycle_through
 
 Call = Callable[[], object]
@@ -32,6 +43,18 @@ def search(data: str, m: int, n_threads: int = 1) -> Call:
 
 def fit(data: str, estimator: str) -> Call:
     return partial(simcalib.Index, speed_split(data, 1).candidates, estimator, n_threads=1)
+
+
+def with_gappy_candidates(estimator: str, metric: str, searches: bool) -> Call:
+    """As in `both_sides.Speed`."""
+    rng = np.random.default_rng(1)
+    rows, queries = np.split(sums_of_sift(100_050), [100_000])
+    build = partial(simcalib.Index, hide(rows, 0.2, rng), estimator, n_threads=1, metric=metric)
+    return cycle_through(build().search, hide(queries, 0.5, rng)) if searches else build
+
+
+def fill(data: str, share: float) -> Call:
+    return partial(imputation.FILLERS["complete"], imputation.standardised_table(data, share)[0])
 
 
 def fit_and_search(data: str, n: int) -> Call:
@@ -126,6 +149,20 @@ SPEEDS: dict[str, Callable[[], Call]] = {
         f"complete, {data}": partial(method_of, completion.TimeToEqualError, "time_complete", data)
         for data in ("1 manifold", "dermatology")
     },
+    **{
+        f"gappy candidates, {'one query' if searches else 'fit'}, {name}, {metric}": partial(
+            with_gappy_candidates, name, metric, searches
+        )
+        for searches in (False, True)
+        for name, metric in [("gaussian", "cosine"), ("local", "euclidean")]
+    },
+    **{
+        f"complete, {data}, {share} hidden": partial(fill, data, share)
+        for data in ("bfi", "satimage", "shuttle", "fashion_7x7")
+        for share in imputation.SHARES
+    },
+    "covariance, 452 stocks": lambda: partial(simcalib.covariance, late_returns(452)[0]),
+    "covariance, raw, 5,000 x 1,000": partial(method_of, covariances.PairsSpeed, "time_pairs"),
     "complete, kfmc on shuttle": lambda: partial(method_of(completion.LongTable, "run"), 14_500),
     "load, mapped": load_mapped,
     "one embed, projection with a sample": embed_with_a_sample,

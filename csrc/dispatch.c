@@ -66,7 +66,8 @@ void sc_run_sweep(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *w
     sc_variant_for(&sweep->rows)->visit_panels(sweep, first, end, workspace);
 }
 
-void sc_quantize(const sc_panels *rows, const sc_quantized *quantized, ptrdiff_t first, ptrdiff_t end)
+void sc_quantize(const sc_panels *rows, const sc_quantized *quantized, ptrdiff_t first,
+                 ptrdiff_t end)
 {
     sc_quantized_in_use()->quantize(rows, quantized, first, end);
 }

@@ -50,7 +50,8 @@ static inline ptrdiff_t sc_block_bytes(ptrdiff_t n_features)
 }
 
 /* Write the blocks first <= block < end. */
-void sc_quantize(const sc_panels *rows, const sc_quantized *quantized, ptrdiff_t first, ptrdiff_t end);
+void sc_quantize(const sc_panels *rows, const sc_quantized *quantized, ptrdiff_t first,
+                 ptrdiff_t end);
 
 /* As sc_sweep_workspace, for sweeps that may be screened and keep at most k hits. */
 size_t sc_screen_workspace(const sc_panels *rows, ptrdiff_t n_vectors, ptrdiff_t k);

@@ -19,7 +19,10 @@ def main():
         by_faiss = faiss.knn(rows, rows, 2)[1][:, 1]
         found = simcalib.knn(gappy, k=1, metric="euclidean")[1][:, 0]
         assert min(np.mean(found == truth), np.mean(by_faiss == truth)) > 0.95
-    assert all((files("simcalib") / name).is_file() for name in ("py.typed", "_kernels/scanning/panels.pyi"))
+    assert all(
+        (files("simcalib") / name).is_file()
+        for name in ("py.typed", "_kernels/scanning/panels.pyi")
+    )
     simcalib.show_config()
 
 

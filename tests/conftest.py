@@ -6,6 +6,12 @@ from simcalib._kernels import native
 from simcalib._metrics import METRICS
 
 
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.write_line(
+        f"instruction sets: {', '.join(native.runnable_instruction_sets())}"
+    )
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
@@ -41,10 +47,8 @@ def metric(request):
     return request.param
 
 
-@pytest.fixture(params=native.INSTRUCTION_SETS)
+@pytest.fixture(params=native.runnable_instruction_sets())
 def instruction_set(request):
-    if request.param not in native.runnable_instruction_sets():
-        pytest.skip(f"this CPU cannot run {request.param}")
     default = native.instruction_set()
     native.use_instruction_set(request.param)
     yield request.param

@@ -68,25 +68,27 @@ def expected_direction(query, moment, shrinkage):
     return filled / np.sqrt(filled @ filled + shrinkage * trace * scale)
 
 
-def leads(misfits):
-    """Of rows by rising misfit, over the last of them."""
-    return np.maximum((misfits[-1] - misfits) / (1e-6 * (misfits[-1] ** 0.5 + 1e-6)) - 0.01, 0)
+def margins(distances, eps=0.0):
+    """Of rows by rising distance, over the last of them."""
+    rounding = max(eps**0.5, 1e-6)
+    unit = rounding * (distances[-1] ** 0.5 + rounding)
+    return np.maximum((distances[-1] - distances) / unit - 0.01, 0)
 
 
 def learned(queries, candidates, ridge, shrinkage, neighbor_weight=0.0, sample=slice(None)):
     rows = unit(candidates)
     moment = rows.T @ rows / len(rows)
-    minor = np.linalg.eigvalsh(moment)[:-1].sum()
-    close = 0.02 * (minor if minor > 1e-14 else 1)
+    residual = np.linalg.eigvalsh(moment)[:-1].sum()
+    close = 0.02 * (residual if residual > 1e-14 else 1)
     moment += ridge / rows.shape[1] * np.eye(rows.shape[1])
     embedded = []
     cosines, best = top_k(masked_cosine(queries, rows[sample]), 32)
-    for query, misfits, ids in zip(queries, (1 - cosines).clip(0), best, strict=True):
-        weights = leads(misfits) ** 2
+    for query, distances, ids in zip(queries, (1 - cosines).clip(0), best, strict=True):
+        weights = margins(distances) ** 2
         weights[-1] = 1
         weights /= weights.sum()
         near = rows[sample][ids[:-1]]
-        local = near.T * weights[:-1] @ near / np.clip(weights @ misfits / close, 1e-3, 1)
+        local = near.T * weights[:-1] @ near / np.clip(weights @ distances / close, 1e-3, 1)
         embedded.append(expected_direction(query, moment + neighbor_weight * local, shrinkage))
     return np.array(embedded)
 
@@ -129,21 +131,26 @@ def condition(row, mean, covariance):
     return filled, errors, (row - mean)[o] @ inverse @ (row - mean)[o]
 
 
+def matrix_of(covariance):
+    factors, rest = covariance.split()
+    return factors.T @ factors + (rest if rest.ndim == 2 else np.diag(rest))
+
+
 def em_step(rows, mean, covariance):
-    """For a Student-t of 8 degrees of freedom."""
+    """For a Student-t of 8 degrees of freedom: the mean, and two terms of the scatter."""
     filled, errors, squares = map(
         np.array, zip(*(condition(r, mean, covariance) for r in rows), strict=True)
     )
     weights = (8 + np.isfinite(rows).sum(axis=1)) / (8 + squares)
     scatter = np.cov(filled.T, aweights=weights, bias=True)
-    return np.average(filled, 0, weights), scatter + errors.sum(axis=0) / weights.sum()
+    return np.average(filled, 0, weights), scatter, errors.sum(axis=0) / weights.sum()
 
 
-def near_mixture(row, mean, covariance, pool, pool_gaps, weight):
+def near_mixture(row, mean, covariance, pool, pool_gaps, weight, eps):
     """The mean and the covariance of the model mixed with the row's neighbours."""
-    misfits = np.nanmean((pool - row) ** 2, axis=1)
-    ids = np.argsort(misfits, kind="stable")[:32]
-    weights = leads(misfits[ids]) * (~pool_gaps[ids])[:, np.isnan(row)].mean(axis=1)
+    distances = np.nanmean((pool - row) ** 2, axis=1)
+    ids = np.argsort(distances, kind="stable")[:32]
+    weights = margins(distances[ids], eps) * (~pool_gaps[ids])[:, np.isnan(row)].mean(axis=1)
     if not weights.any():
         return mean, covariance
     weight *= weights.sum() / (weights.sum() + 1)

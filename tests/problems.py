@@ -4,9 +4,18 @@ import numpy as np
 import scipy.sparse
 
 import simcalib
-from simcalib._inputs.table import read_table
+from simcalib._estimators import ESTIMATORS
 from simcalib._evaluate.judge import split
 from simcalib._evaluate.scenarios import read_scenarios
+from simcalib._inputs.table import read_table
+from simcalib._metrics import METRICS
+
+# Each estimator, with each metric that it takes.
+PAIRINGS = [
+    (name, metric)
+    for name, kind in ESTIMATORS.items()
+    for metric in (["cosine"] if kind.needs_raw_cosine else METRICS)
+]
 
 
 def hide(rows, share, rng):

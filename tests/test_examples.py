@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from .oracles import recall
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -75,7 +77,8 @@ def test_calibrating_a_kernel():
 
 # What each page's code leaves must be true.
 CLAIMS = {
-    "README.md": "ids[0] == 42",
+    "README.md": "ids[0] == 42 and recall(neighbors, simcalib.knn(load_digits().data, k=10, "
+    "metric='euclidean')[1]) > 0.68",
     "docs/searching.md": "ids[0] == 42 and table['hue'][similar].mean() < 0.8",
     "docs/serving.md": "set(similar) <= set(skus[40:900]) - {'sku-42'} and 'sku-1' not in index",
     "docs/elsewhere.md": "ids[0] == 42",
@@ -90,7 +93,7 @@ CLAIMS = {
 @pytest.mark.parametrize("page", CLAIMS)
 def test_the_code_of_a_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(code_of(page), names := {})
+    exec(code_of(page), names := {"recall": recall})
     assert eval(CLAIMS[page], names)
 
 

@@ -42,7 +42,12 @@ def test_a_public_call_has_an_example_and_a_short_signature(name):
         ),
         (
             lambda: Index(da.from_array(ROWS), metric="euclidean", standardize=True),
-            "300 x 4 float64, estimator='local', metric='euclidean', standardized, dask",
+            "300 x 4 float64, estimator='local', metric='euclidean', standardized, "
+            "model in the table's units, dask",
+        ),
+        (
+            lambda: Index(ROWS, "gaussian"),
+            "300 x 4 float64, estimator='gaussian', metric='cosine', scale-free model",
         ),
         (
             lambda: Index(pd.DataFrame({"a": [1], "b": 2}), ids=["x"]),

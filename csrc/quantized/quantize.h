@@ -1,4 +1,4 @@
-/* Writes the blocks of quantized.h, a panel at a time, in float64. The loops over lanes vectorise. */
+/* Writes the blocks of quantized.h, a panel at a time, in float64. Loops over lanes vectorise. */
 #ifndef SC_QUANTIZE_H
 #define SC_QUANTIZE_H
 
@@ -14,8 +14,8 @@ INLINE double residual(int itemsize, const void *panel, ptrdiff_t j, int lane, d
 }
 
 /* `lines` points at the panel's first row in its block. */
-INLINE void quantize_panel(int itemsize, const void *panel, ptrdiff_t d, const sc_quantized *quantized,
-                           uint8_t *lines)
+INLINE void quantize_panel(int itemsize, const void *panel, ptrdiff_t d,
+                           const sc_quantized *quantized, uint8_t *lines)
 {
     const int n_lanes = SC_LINE_BYTES / itemsize;
     const double inverse_unit = 1 / quantized->unit;
@@ -72,7 +72,8 @@ OUTLINE void quantize(const sc_panels *rows, const sc_quantized *quantized, ptrd
     const ptrdiff_t d = rows->n_features, lanes = SC_LINE_BYTES / rows->itemsize;
     for (ptrdiff_t row = first * LANES; row < smaller(end * LANES, rows->n_rows); row += lanes) {
         const char *panel = (const char *)rows->data + row * d * rows->itemsize;
-        uint8_t *lines = quantized->blocks + row / LANES * sc_block_bytes(d) + row % LANES * SC_GROUP;
+        uint8_t *lines =
+            quantized->blocks + row / LANES * sc_block_bytes(d) + row % LANES * SC_GROUP;
         if (rows->itemsize == 4)
             quantize_panel(4, panel, d, quantized, lines);
         else

@@ -1,5 +1,5 @@
-/* The headers of this folder are compiled once per quantized_*.c of variants/, which defines VARIANT,
- * VECTOR_BYTES, TARGET, and the WITH_ names by which bytes.h picks its instructions. */
+/* The headers of this folder are compiled once per quantized_*.c of variants/, which defines
+ * VARIANT, VECTOR_BYTES, TARGET, and the WITH_ names by which bytes.h picks its instructions. */
 #define REAL_BYTES 4
 
 #include "../variant.h"

@@ -32,13 +32,13 @@ _LATER = {
 if TYPE_CHECKING:
     from ._completion.complete import complete
     from ._covariance.calls import correlation, covariance
+    from ._evaluate.evaluate import evaluate
     from ._pairwise.calibrator import Calibrator
     from ._pairwise.cosine_similarity import cosine_similarity
     from ._pairwise.masked_cosine import masked_cosine
     from ._repair.nearest_correlation import nearest_correlation
     from ._repair.nearest_covariance import nearest_covariance
     from ._runtime.config import show_config
-    from ._evaluate.evaluate import evaluate
     from ._search.filters import Filter
     from ._search.index import Index
     from ._search.knn import knn

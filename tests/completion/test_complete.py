@@ -121,15 +121,15 @@ def test_an_option_of_the_polynomial_methods_implies_pmc_w(option, rng):
 
 
 @pytest.mark.filterwarnings("ignore::simcalib.ConvergenceWarning")
-@pytest.mark.parametrize("wild", [999, -1e300])
+@pytest.mark.parametrize("outlier", [999, -1e300])
 @pytest.mark.parametrize("method", METHODS)
-def test_a_wild_entry_does_not_steer_the_other_rows(method, wild, rng):
+def test_an_outlier_does_not_steer_the_other_rows(method, outlier, rng):
     truth = np.tanh(rng.normal(size=(250, 2)) @ rng.normal(size=(2, 8)))
     table = np.where(rng.random(truth.shape) < 0.3, nan, truth)
     clean = rms_error(complete(table, method)[1:], table[1:], truth[1:])
-    table[0, 0] = wild
+    table[0, 0] = outlier
     filled = complete(table, method)
-    assert filled[0, 0] == wild
+    assert filled[0, 0] == outlier
     assert rms_error(filled[1:], table[1:], truth[1:]) < 2 * clean
 
 
@@ -144,7 +144,7 @@ def test_a_few_neighbours_cannot_drag_a_fill_far_into_a_heavy_tail(rng):
     assert_allclose(filled, np.maximum(plain, limit), rtol=1e-6)
 
 
-def test_a_long_tail_is_not_wild(rng):
+def test_a_long_tail_has_no_outliers(rng):
     size = rng.lognormal(0, 1.5, 2000)
     table = np.column_stack([size, 2 * size])
     table[np.argsort(size)[-20::2], 1] = nan

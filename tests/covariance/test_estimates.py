@@ -33,14 +33,14 @@ def plain_em(X, target=0.0, share=0.0, steps=400):
     """One row at a time, as in a textbook."""
     mean, C = np.nanmean(X, axis=0), np.diag(np.nanvar(X, axis=0))
     for _ in range(steps):
-        filled, unseen = X.copy(), np.zeros_like(C)
+        filled, conditional = X.copy(), np.zeros_like(C)
         for row in filled:
             m = np.isnan(row)
             slopes = np.linalg.solve(C[~m][:, ~m], C[~m][:, m]).T
             row[m] = mean[m] + slopes @ (row[~m] - mean[~m])
-            unseen[np.ix_(m, m)] += C[m][:, m] - slopes @ C[~m][:, m]
+            conditional[np.ix_(m, m)] += C[m][:, m] - slopes @ C[~m][:, m]
         mean = filled.mean(axis=0)
-        C = (1 - share) * (np.cov(filled.T, ddof=0) + unseen / len(X)) + share * target
+        C = (1 - share) * (np.cov(filled.T, ddof=0) + conditional / len(X)) + share * target
     return mean, C
 
 

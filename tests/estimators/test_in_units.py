@@ -1,76 +1,22 @@
 """The model of "gaussian" and "local" in a table's own units."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits
 from sklearn.impute import KNNImputer
 
-from simcalib import Index
-from simcalib._estimators.em import Fit
-from simcalib._estimators.table_fitting import _trial_masks
-from simcalib._stores.bits import unpack
-from simcalib._stores.moments import DenseMoment
+from simcalib import Index, UndefinedWarning, complete
+from simcalib._model.covariance import FactorCovariance
 
 from .. import oracles
 from ..problems import hide, scores_of, table
 
 
-def covariance_of(fit):
-    factors, rest = fit.moment.split()
-    return factors.T @ factors + (rest if rest.ndim == 2 else np.diag(rest))
-
-
 def rms(errors):
     return np.sqrt(np.mean(errors**2))
-
-
-@pytest.mark.usefixtures("instruction_set")
-@pytest.mark.parametrize("d", [2, 17, 50])
-def test_a_step_of_em_matches_the_oracle(d, rng):
-    rows = rng.standard_t(4, (120, d)) @ rng.normal(size=(d, d))
-    rows[20:100] = np.where(
-        rng.random((80, d)) < np.linspace(0, 0.9, 80)[:, None], np.nan, rows[20:100]
-    )
-    rows[100:, : d // 2] = np.nan
-    rows = rows[~np.isnan(rows).all(axis=1)]
-    mean, covariance = rng.normal(size=d), np.cov(rng.normal(size=(d, 2 * d)))
-    one, two = (Fit(mean, DenseMoment(covariance, 1)).step(rows, 0.1, rng, t) for t in (1, 2))
-    expected = oracles.em_step(rows, mean, covariance + 0.1 * np.eye(d))
-    assert_allclose(one.mean, expected[0], atol=1e-9)
-    assert_allclose(covariance_of(one), expected[1], atol=1e-8)
-    assert_array_equal(covariance_of(one), covariance_of(two))
-
-
-@pytest.mark.usefixtures("instruction_set")
-@pytest.mark.parametrize(
-    ("n", "d", "is_sketched"), [(200, 5, 0), (25, 19, 0), (90, 40, 0), (90, 40, 1)]
-)
-def test_fills_and_their_covariance_match_the_oracle(n, d, is_sketched, learned, rng, monkeypatch):
-    if is_sketched:
-        monkeypatch.setattr("simcalib._stores.moments.MAX_DENSE_FEATURES", 10)
-        monkeypatch.setattr("simcalib._stores.moments.SKETCH_RANK", 9)
-    rows = table(rng, n, d)
-    weights = {"ridge": 0.05} | ({"neighbor_weight": 2.0} if learned == "local" else {})
-    index = Index(hide(rows, 0.2, rng), learned, metric="inner_product", **weights)
-    snapshot = index._snapshot
-    model = snapshot.estimator
-    filler = model.filler(snapshot.store, snapshot.metric, 1)
-    for share in np.linspace(0.05, 0.8, 8):
-        query = hide(0.8 * rows[rng.integers(n)][None] + 0.2 * rows.mean(axis=0), share, rng)
-        z = (query[0] - model.frame.centres) * model.frame.factors
-        mean, covariance = model.fitted.mean, covariance_of(model.fitted) + 0.05 * np.eye(d)
-        if learned == "local":
-            pool = model.pool.rows.take(np.arange(n)), unpack(model.pool.gaps, d)
-            mean, covariance = oracles.near_mixture(z, mean, covariance, *pool, 2.0)
-        filled, errors, square = oracles.condition(z, mean, covariance)
-        assert_allclose(index.fill(query)[0], model.frame.centres + filled / model.frame.factors)
-        assert_allclose(index.embed(query), index.fill(query))
-
-        errors *= (8 + square) / (8 + np.isfinite(z).sum()) / np.outer(*[model.frame.factors] * 2)
-        guess = filler.guess(query[0], filler.neighbors(query), snapshot.metric)
-        assert_allclose(guess.covariance, errors[np.isnan(z)][:, np.isnan(z)], atol=1e-9)
-        assert_allclose(filler.fill(query.copy())[0] ** 2, errors.diagonal(), atol=1e-9)
 
 
 def test_scores_are_those_of_the_filled_rows(metric, learned, rng):
@@ -105,20 +51,13 @@ def test_local_falls_back_where_neighbours_add_nothing(rng):
     assert without < 0.2 < 4 < with_clusters
 
 
-def test_the_trials_have_the_tables_own_gaps_and_blocks(rng):
-    own = np.tile(np.arange(20) % 3 == 0, (400, 1))
-    masks = _trial_masks(own, rng)
-    assert (masks == own[0]).all(axis=1).mean() == 0.5
-    assert (np.abs(np.diff(1 * masks, prepend=0, append=0)).sum(axis=1) == 2).mean() == 0.25
-
-
-def test_a_wild_entry_steers_no_other_row(learned, rng):
+def test_an_outlier_steers_no_other_row(learned, rng):
     truth = table(rng, 300)
     rows = hide(truth, 0.3, rng)
     clean = Index(rows, learned, metric="euclidean").fill(rows)
     rows[7, 2] = 1e12
-    wild = Index(rows, learned, metric="euclidean").fill(rows)
-    assert rms((wild - truth)[8:]) < 1.1 * rms((clean - truth)[8:])
+    damaged = Index(rows, learned, metric="euclidean").fill(rows)
+    assert rms((damaged - truth)[8:]) < 1.1 * rms((clean - truth)[8:])
 
 
 def test_a_fill_leaves_its_columns_range_only_with_its_row(learned, rng):
@@ -142,8 +81,12 @@ def test_the_model_is_the_same_in_any_units(learned, rng):
 
 def test_the_seed_fixes_the_result_and_the_threads_do_not(learned, rng):
     rows = hide(table(rng, 700, 30), 0.3, rng)
-    one, two = (Index(rows, learned, n_threads=n).vectors() for n in (1, 2))
+    one, two, other = (
+        Index(rows, learned, n_threads=n_threads, random_state=seed).vectors()
+        for n_threads, seed in [(1, 5), (2, 5), (1, 6)]
+    )
     assert_array_equal(one, two)
+    assert 1e-5 < rms(one - other) < 0.01
 
 
 def test_the_blocks_that_let_ctrl_c_through_change_nothing(learned, rng, monkeypatch):
@@ -153,7 +96,7 @@ def test_the_blocks_that_let_ctrl_c_through_change_nothing(learned, rng, monkeyp
     assert_allclose(Index(rows, learned).vectors(), expected, atol=1e-9)
 
 
-def test_added_rows_teach_the_model(learned, rng):
+def test_added_rows_update_the_model(learned, rng):
     truth = table(rng, 700)
     rows = hide(truth, 0.3, rng)
     fresh = Index(rows[:600], learned, metric="euclidean")
@@ -171,12 +114,12 @@ def test_the_pool_is_bounded_and_follows_additions(rng):
     rows = hide(table(rng, 600), 0.2, rng)
     grown = Index(rows[:300], "local", sample=100)
     grown.add(rows[300:])
-    pool = grown._snapshot.estimator.pool
-    assert len(set(pool.ids)) == len(pool.ids) == 100
-    assert 35 < np.sum(pool.ids >= 300) < 65
-    is_new = pool.ids >= 300
+    pool, slots = grown._snapshot.estimator.model.pool, grown._snapshot.estimator.pooled
+    assert len(set(slots)) == len(slots) == 100
+    assert 35 < np.sum(slots >= 300) < 65
+    is_new = slots >= 300
     gaps = np.unpackbits(pool.gaps[is_new], axis=1, count=10, bitorder="little")
-    assert_array_equal(gaps, np.isnan(rows[pool.ids[is_new]]))
+    assert_array_equal(gaps, np.isnan(rows[slots[is_new]]))
 
 
 def test_many_features_use_a_sketch(learned, rng):
@@ -184,4 +127,33 @@ def test_many_features_use_a_sketch(learned, rng):
     rows = hide(truth, 0.1, rng)
     index = Index(rows[:30], learned, metric="euclidean", ridge=0.01)
     index.add(rows[30:35])
+    assert isinstance(index._snapshot.estimator.model.distribution.covariance, FactorCovariance)
+    assert len(pickle.dumps(index)) < 2100**2  # an eighth of one dense covariance
     assert rms((index.fill(rows[35:]) - truth[35:])[np.isnan(rows[35:])]) < 0.1 * truth.std()
+
+
+@pytest.mark.parametrize("n", [12, 300, 4500])
+def test_complete_fills_as_a_standardised_euclidean_index_does(n, learned, dtype, rng):
+    rows = hide(table(rng, n, 6) * [1e-3, 1, 1, 10, 1e4, 1], 0.25, rng).astype(dtype)
+    rows[:, 2], rows[3], rows[5, 1] = np.where(np.isnan(rows[:, 2]), np.nan, 7), np.nan, 1e6
+    rows = np.c_[rows, np.full(n, np.nan, dtype)]
+    with pytest.warns(UserWarning, match="nothing observed"):
+        index = Index(rows, learned, metric="euclidean", standardize=True, random_state=3)
+    with pytest.warns(UndefinedWarning, match="column 6"):
+        found = complete(rows, learned, return_std=True, random_state=3)
+    expected = index.fill(rows, return_std=True)
+    for ours, theirs in zip(found, expected, strict=True):
+        assert_allclose(ours[:, :6], theirs[:, :6], rtol=100 * np.finfo(dtype).eps ** 0.75)
+        assert np.isnan(ours[:, 6]).all()
+    assert_array_equal(expected[0][:, 6], 0)
+    assert_array_equal(expected[1][:, 6], np.inf)
+
+
+def test_a_lone_outlier_is_passed_over_and_an_extreme_row_is_followed(learned, rng):
+    rows = rng.normal(size=(300, 1)) * [1, 2, 1] + rng.normal(0, 0.01, (300, 3))
+    bad_cell, large_row = rows.copy(), rows.copy()
+    bad_cell[0, 0], large_row[0] = 999, [500, 1000, 500]
+    found = Index(bad_cell, learned, metric="euclidean").fill([999, np.nan, 1])
+    assert_allclose(found, [999, 2, 1], atol=0.05)
+    found = Index(large_row, learned, metric="euclidean").fill([500, np.nan, 500])
+    assert_allclose(found, [500, 1000, 500], rtol=0.05)

@@ -14,11 +14,17 @@ from .. import oracles
 from ..problems import hide, scores_of, table
 
 
-@pytest.mark.parametrize("gaps_in_candidates", [0, 0.3])
-def test_the_intervals_cover(gaps_in_candidates, metric, learned, rng):
+@pytest.fixture(scope="module", params=[0, 0.3])
+def digits(request):
+    """The truth, the candidates with that share missing, and the queries."""
+    rng = np.random.default_rng(0)
     truth = rng.permutation(load_digits().data)[:1100]
-    candidates = np.where(rng.random((1000, 64)) < gaps_in_candidates, np.nan, truth[:1000])
-    queries = hide(truth[1000:], 0.3, rng)
+    candidates = np.where(rng.random((1000, 64)) < request.param, np.nan, truth[:1000])
+    return truth, candidates, hide(truth[1000:], 0.3, rng)
+
+
+def test_the_intervals_cover(digits, metric, learned):
+    truth, candidates, queries = digits
     index = Index(candidates, learned, metric=metric)
 
     filled, std = index.fill(queries, return_std=True)

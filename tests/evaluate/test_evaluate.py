@@ -11,8 +11,8 @@ from sklearn.datasets import load_digits
 from sklearn.impute import KNNImputer
 
 import simcalib
-from simcalib._inputs.table import read_table
 from simcalib._evaluate.judge import split
+from simcalib._inputs.table import read_table
 
 from .. import oracles
 from ..problems import hide, table, trial_of

@@ -218,8 +218,10 @@ def test_loading_repeats_no_decision_of_fitting(kind, path, monkeypatch):
     for name in "fit", "check":
         monkeypatch.setattr(ESTIMATORS[index.estimator], name, None)
     for store in STORES.values():
-        for name in "subset", "resolve_solver", "eigenbasis", "gram", "moment":
-            monkeypatch.setattr(store, name, None)
+        monkeypatch.setattr(store, "subset", None)
+    for name in "resolve", "eigenbasis_of", "gram_of_store":
+        monkeypatch.setattr(f"simcalib._estimators.projection.{name}", None)
+    monkeypatch.setattr("simcalib._estimators.scale_free.second_moment", None)
     assert_array_equal(Index.load(path).similarity(queries), index.similarity(queries))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from simcalib._kernels.scanning.panels import Panels
 from simcalib._kernels.scanning.store import DISTANCES, MASKED_COSINES, PRODUCTS
-from simcalib._stores.bits import pack
+from simcalib._runtime.bits import pack
 
 from .. import oracles
 from ..problems import hide

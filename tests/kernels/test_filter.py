@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from simcalib._kernels.scanning.filter import RowFilter
 from simcalib._kernels.scanning.joined import Joined
 from simcalib._kernels.scanning.panels import Panels
-from simcalib._kernels.scanning.filter import RowFilter
-from simcalib._stores.bits import pack
+from simcalib._runtime.bits import pack
 from simcalib._stores.quantized import with_copy
 
 from .. import oracles

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from simcalib._kernels.scanning.estimator import EstimatorKernel, KeepsGaps
-from simcalib._kernels.solvers.krylov import KrylovSolver
 from simcalib._kernels.scanning.metric import CosineKernel
 from simcalib._kernels.scanning.panels import Panels
 from simcalib._kernels.scanning.pipeline import Pipeline
 from simcalib._kernels.scanning.scattered import Scattered
 from simcalib._kernels.scanning.store import GIVEN, MASKED_COSINES, PRODUCTS, StoreKernel
+from simcalib._kernels.solvers.krylov import KrylovSolver
 
 ROWS = Panels.of(np.eye(3))
 MASKED = KeepsGaps(MASKED_COSINES)

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 from simcalib._kernels.scanning.panels import Panels
 from simcalib._kernels.scanning.store import GIVEN
-from simcalib._stores.bits import pack
+from simcalib._runtime.bits import pack
 
 from .. import oracles
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from simcalib._kernels.scanning.panels import Panels
 from simcalib._kernels.scanning.screened import BLOCK_ROWS, MOST_FEATURES, ScreenedPanels
 from simcalib._kernels.scanning.store import DISTANCES, PAIRWISE_COSINES, PRODUCTS
-from simcalib._stores.bits import unpack
+from simcalib._runtime.bits import unpack
 from simcalib._stores.quantized import with_copy
 
 from .. import oracles

@@ -3,6 +3,7 @@
 import os
 import sys
 import sysconfig
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,8 @@ import simcalib
 from simcalib._kernels import native
 
 from ..processes import run
+
+ROOT = Path(__file__).parents[2]
 
 
 def test_import_loads_only_numpy_and_scipy():
@@ -23,9 +26,30 @@ def test_import_loads_only_numpy_and_scipy():
     assert {name for name in others if "cython" not in name} == set()
 
 
-@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="Python has a GIL")
-def test_import_leaves_the_gil_off():
-    assert run("import sys, simcalib; print(sys._is_gil_enabled())", PYTHON_GIL="") == "False\n"
+def test_every_extension_leaves_the_gil_off():
+    """On a Python with a GIL, the declaration that the build makes for all of them stands in."""
+    folder = Path(simcalib.__file__).parent
+    names = [
+        ".".join(path.relative_to(folder.parent).with_suffix("").parts)
+        for path in folder.rglob("*.pyi")
+    ]
+    assert len(names) > 25
+    printed = run(
+        f"""
+        import importlib, sys
+        for name in {names}:
+            importlib.import_module(name)
+        loaded = [m.__file__ for name, m in sys.modules.items() if name.startswith("simcalib")]
+        print(sum(not file.endswith(".py") for file in loaded))
+        print(getattr(sys, "_is_gil_enabled", lambda: None)())
+        """,
+        PYTHON_GIL="",
+    ).split()
+    sources = list((ROOT / "src").rglob("*.pyx"))
+    assert int(printed[0]) == len(sources)
+    assert printed[1] == "False" or not sysconfig.get_config_var("Py_GIL_DISABLED")
+    assert '"freethreading_compatible": True' in (ROOT / "setup.py").read_text()
+    assert not any("freethreading" in source.read_text() for source in sources)
 
 
 def test_a_scipy_with_wide_lapack_integers_is_refused():

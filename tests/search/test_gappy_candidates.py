@@ -41,7 +41,7 @@ HARD_TABLES = {
     "one column": lambda X: np.nan_to_num(X[:, :1], nan=1),
     "duplicates": lambda X: X[np.arange(120) % 3],
     "all alike": lambda X: X * 0 + 7,
-    "a wild outlier": lambda X: with_entries(X, (5, 2), -1e11),
+    "an outlier": lambda X: with_entries(X, (5, 2), -1e11),
     "spreads that differ by 1e6": lambda X: X * np.logspace(0, 6, 10),
 }
 

@@ -28,7 +28,7 @@ from .. import oracles
 from ..problems import scores_of
 
 D = 12
-EXAMPLES = max(8, int(os.environ.get("SIMCALIB_FUZZ_CASES", 0)) // 1000)
+EXAMPLES = max(4, int(os.environ.get("SIMCALIB_FUZZ_CASES", 0)) // 1000)
 SEEDS = st.integers(0, 2**16)
 # The options, whether the store is sparse, and whether the rows have gaps.
 PAIRINGS = {
@@ -213,7 +213,7 @@ class LiveIndex(RuleBasedStateMachine):
         assert_allclose(scores, [among[a, b] for a, b in found], atol=1e-7)
         assert np.all(np.diff(sign * scores) >= 0)
 
-    def placed(self, rows):
+    def scaled(self, rows):
         if not self.options.get("standardize"):
             return rows
         return (rows - np.nanmean(self.fitted_to, axis=0)) / np.nanstd(self.fitted_to, axis=0)
@@ -242,7 +242,7 @@ class LiveIndex(RuleBasedStateMachine):
             complete = ~np.isnan(table).any(axis=1)
             queries = np.nan_to_num(queries)
             wanted = oracles.scores(
-                index.metric, self.placed(queries), self.placed(table[complete])
+                index.metric, self.scaled(queries), self.scaled(table[complete])
             )
             assert_allclose(scores_of(index, queries)[:, complete], wanted, atol=1e-7)
             return

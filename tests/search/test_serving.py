@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from simcalib import EmptyQueryWarning, Index
 from simcalib._kernels.lapack import add_gram
-from simcalib._stores import moments
+from simcalib._model import covariance
 
 from .. import oracles
 from ..problems import INDEX_KINDS, hide, index_of_kind, regime, with_spectrum
@@ -31,7 +31,7 @@ def test_adding_reads_only_the_new_rows(valid_estimator, monkeypatch):
     index, read = Index(candidates, valid_estimator), []
     fresh = Index(np.vstack([candidates, complete]), valid_estimator, **index.weights)
     monkeypatch.setattr(
-        moments, "add_gram", lambda rows, gram: read.append(len(rows)) or add_gram(rows, gram)
+        covariance, "add_gram", lambda rows, gram: read.append(len(rows)) or add_gram(rows, gram)
     )
     index.add(complete)
     assert_allclose(index.similarity(queries), fresh.similarity(queries), atol=1e-10)
@@ -41,8 +41,8 @@ def test_adding_reads_only_the_new_rows(valid_estimator, monkeypatch):
 @pytest.mark.parametrize(("n_first", "n_at_once"), [(3, 297), (3, 1), (270, 30), (270, 1)], ids=str)
 def test_a_sketch_follows_the_rows_that_are_added(n_first, n_at_once, monkeypatch, tmp_path, rng):
     """The last rows lie in directions that the first lack. The sketch has room for all of them."""
-    monkeypatch.setattr(moments, "MAX_DENSE_FEATURES", 5)
-    monkeypatch.setattr(moments, "SKETCH_RANK", 8)
+    monkeypatch.setattr(covariance, "MAX_DENSE_FEATURES", 5)
+    monkeypatch.setattr(covariance, "SKETCH_RANK", 8)
     early, late = (with_spectrum(rng, n, 60, np.ones(4)) for n in (270, 35))
     candidates, queries = np.vstack([early, late[:30]]), hide(late[30:], 0.5, rng)
     index = Index(candidates[:n_first], "gaussian", ridge=1e-3, shrinkage=1)
@@ -54,8 +54,8 @@ def test_a_sketch_follows_the_rows_that_are_added(n_first, n_at_once, monkeypatc
 
 
 def test_a_full_sketch_takes_up_a_direction_that_arrives_a_row_at_a_time(monkeypatch, rng):
-    monkeypatch.setattr(moments, "MAX_DENSE_FEATURES", 5)
-    monkeypatch.setattr(moments, "SKETCH_RANK", 4)
+    monkeypatch.setattr(covariance, "MAX_DENSE_FEATURES", 5)
+    monkeypatch.setattr(covariance, "SKETCH_RANK", 4)
     early, late = with_spectrum(rng, 100, 60, np.ones(4)), with_spectrum(rng, 301, 60, np.ones(1))
     index = Index(early, "gaussian", ridge=1e-3, shrinkage=0)
     for row in late[1:]:

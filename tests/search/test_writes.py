@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from simcalib import Index
 from simcalib._search import edits
 
-from ..problems import hide, scores_of, table
+from ..problems import PAIRINGS, hide, scores_of, table
 
 WEIGHTS = {"ridge": 0.01, "neighbor_weight": 50}
 
@@ -78,15 +78,13 @@ def test_local_no_longer_draws_on_a_row_that_is_gone(options, write, rng):
 
 
 @pytest.mark.parametrize("sample", [None, 150])
-@pytest.mark.parametrize(("metric", "missing"), [("cosine", 0), ("inner_product", 0.1)])
+@pytest.mark.parametrize(
+    ("estimator", "metric"), [pair for pair in PAIRINGS if pair[1] in ("cosine", "inner_product")]
+)
 @pytest.mark.filterwarnings("ignore:estimator .* ignores")
-def test_a_refitted_file_holds_nothing_of_a_removed_row(
-    estimator, sample, metric, missing, tmp_path
-):
+def test_a_refitted_file_holds_nothing_of_a_removed_row(estimator, sample, metric, tmp_path):
     """Two indexes that differ only in that row and its id save the same bytes."""
-    if estimator == "projection" and missing:
-        pytest.skip("it takes only the raw cosine")
-    files = []
+    files, missing = [], 0 if metric == "cosine" else 0.1
     for secret in 1, 2:
         rng = np.random.default_rng(0)
         rows = table(rng, 200)
@@ -208,7 +206,7 @@ def test_an_emptied_index_has_no_sample_to_embed_with(rng):
 
 def test_a_sketch_forgets_removed_rows(learned, monkeypatch, rng):
     """Rows too wide for a whole second moment. Five of them hold a feature that no other has."""
-    monkeypatch.setattr("simcalib._stores.moments.MAX_DENSE_FEATURES", 5)
+    monkeypatch.setattr("simcalib._model.covariance.MAX_DENSE_FEATURES", 5)
     rows = np.c_[table(rng, 200, 11), np.zeros(200)]
     rows[:5, -1] = 30
     index, query = Index(rows, learned, ridge=0.01, shrinkage=1), np.r_[rows[0, :-1], np.nan]

@@ -14,7 +14,7 @@ from simcalib._kernels.scanning.screened import ScreenedPanels
 from simcalib._stores.quantized import LEAST_ROWS
 
 from .. import oracles
-from ..problems import hide
+from ..problems import PAIRINGS, hide
 
 N, D = LEAST_ROWS + 453, 43
 WEIGHTS = {"gaussian": {"ridge": 0.01}, "local": {"ridge": 0.01, "neighbor_weight": 1}}
@@ -40,9 +40,8 @@ def assert_alike(index, other, queries):
         assert_array_equal(index.search(query, 3), other.search(query, 3))
 
 
+@pytest.mark.parametrize(("estimator", "metric"), PAIRINGS)
 def test_a_search_is_the_top_of_all_the_scores(rows, queries, estimator, metric, dtype):
-    if estimator == "projection" and metric != "cosine":
-        pytest.skip("the projection needs the raw cosine")
     rows[100:2000:50] = rows[20]
     options = {"metric": metric, "dtype": dtype, **WEIGHTS.get(estimator, {})}
     index = Index(rows, estimator, **options)

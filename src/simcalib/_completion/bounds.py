@@ -7,8 +7,8 @@ import numpy as np
 from .._inputs.columns import name_columns, positions_of
 from .._inputs.conversion import to_real_array
 from .._inputs.table import Table
-from .._kernels import DType, Floats, Ids
-from .._runtime.blocks import row_blocks
+from .._kernels import DType, Floats
+from .._model.columns import Moments
 
 
 class Bounds(NamedTuple):
@@ -24,29 +24,8 @@ class Bounds(NamedTuple):
         return type(self)(inner_low, np.where(high > highs, np.nextafter(high, low), high))
 
 
-class Extent(NamedTuple):
-    """Of each column's observed entries."""
-
-    counts: Ids
-    bounds: Bounds
-
-    @classmethod
-    def of(cls, table: Table) -> Self:
-        """Refuses infinity."""
-        d = table.values.shape[1]
-        counts, lows, highs = np.zeros(d, np.int64), np.full(d, np.nan), np.full(d, np.nan)
-        for block in map(table.block, row_blocks(*table.values.shape)):
-            counts += np.count_nonzero(block == block, axis=0)
-            lows, highs = (
-                np.fmin(lows, np.fmin.reduce(block)),
-                np.fmax(highs, np.fmax.reduce(block)),
-            )
-        if np.isinf([lows, highs]).any():
-            table.reject_infinity()
-        return cls(counts, _open_if_nan(lows, highs))
-
-
-def read_bounds(bounds: Any, table: Table, observed: Bounds) -> Bounds:
+def read_bounds(bounds: Any, table: Table, found: Moments) -> Bounds:
+    observed = _open_if_nan(found.lows, found.highs)
     if not hasattr(bounds, "keys"):
         return read_sides(*_pair(bounds, "bounds", observed), ("bounds[0]", "bounds[1]"), table)
     sides: tuple[dict[Any, Any], ...] = {}, {}

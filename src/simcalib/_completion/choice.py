@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from .._kernels import Floats
-from .conditional import LocalIfBetter
+from .._model.holdout import hide_entries
+from .conditional import Conditional
 from .method import Method, Settings
 from .polynomial import Spectral
 from .spectral import MAX_BLOCK_ROWS
@@ -25,11 +26,11 @@ def is_worth_trying(shape: tuple[int, int], settings: Settings) -> bool:
 
 
 def challenger_wins(table: Floats, settings: Settings) -> bool:
-    """Its rows are in random order."""
+    """It is standardised, and its rows are in random order."""
     truth = table[:TRIAL_ROWS]
     is_observed = ~np.isnan(truth)
     share = np.clip(HIDDEN_ENTRIES / max(1, is_observed.sum()), *HIDDEN_SHARES)
-    hidden = is_observed & (settings.rng.random(truth.shape) < share)
+    hidden = hide_entries(truth, share, settings.rng)
     hidden &= (is_observed & ~hidden).any(axis=1, keepdims=True)
     hidden &= (is_observed & ~hidden).any(axis=0)
     if hidden.sum() < LEAST_HIDDEN:
@@ -41,4 +42,4 @@ def challenger_wins(table: Floats, settings: Settings) -> bool:
         return float(np.sum((filled - truth)[hidden] ** 2))
 
     challenger = Spectral(trial, replace(settings, method=CHALLENGER))
-    return error(challenger) < error(LocalIfBetter(trial, settings))
+    return error(challenger) < error(Conditional(trial, settings))

@@ -12,8 +12,9 @@ from .._inputs.columns import name_columns
 from .._inputs.frames import Frame, new_frame
 from .._inputs.scalars import check_flag
 from .._inputs.table import read_table
+from .._model.columns import Moments
 from .._runtime.diagnostics import UndefinedWarning, warn_caller
-from .bounds import Extent, read_bounds
+from .bounds import read_bounds
 from .completer import Completer
 from .method import CompletionInfo
 from .settings import check_settings
@@ -87,6 +88,8 @@ def complete(
     info : named tuple, if asked for
         ``objective``, at each step of a polynomial method after its warm start; ``iterations``;
         and ``converged``. Besides these three fields, ``info.method`` is the method that ran.
+        ``"gaussian"`` and ``"local"`` take a limited number of EM steps, and do not warn at that
+        limit. They have converged if the last moved the model by far less than its sampling error.
 
     Examples
     --------
@@ -105,14 +108,14 @@ def complete(
     X = frame.native if frame else X  # a lazy one may give its rows in another order each time
     categories = Categories.of(X, categorical)
     table = read_table(categories.encode(X), "X", vector_ok=False)
-    counts, observed = Extent.of(table)
-    limits = read_bounds(bounds, table, observed)
+    moments = Moments.of(table)
+    counts, limits = moments.counts, read_bounds(bounds, table, moments)
     if np.all(counts == table.n_rows):
         filled = table.block(slice(None)).astype(table.float_dtype, copy=False)
         std = np.zeros_like(filled) if return_std else None
         info = CompletionInfo.of(settings.method.replace("auto", "gaussian"))
     else:
-        completer = Completer(table, counts, categories, limits, settings)
+        completer = Completer(table, moments, categories, limits, settings)
         if return_std:
             filled, std = completer.fill_with_deviations(table)
         else:

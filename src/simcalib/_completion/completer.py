@@ -2,41 +2,48 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from copy import deepcopy
 from dataclasses import replace
 from hashlib import blake2b
 
 import numpy as np
 
-from .._estimators.sampling import draw_rows
-from .._estimators.table_fitting import EM_ROWS
 from .._inputs.categories import Categories
 from .._inputs.columns import name_columns
-from .._inputs.scalars import check_seed
 from .._inputs.table import Table
 from .._kernels import Array, Floats, Ids, Mask
+from .._model.coding import MOST_LEVELS, Coding
+from .._model.columns import Moments
+from .._model.pool import pool_size
+from .._model.sampling import Source
+from .._model.table_fitting import EM_ROWS
 from .._runtime.blocks import row_blocks
 from .._runtime.diagnostics import ConvergenceWarning, UndefinedWarning, warn_caller
 from .._runtime.progress import progress_bar
 from . import choice
 from .bounds import Bounds
-from .coding import MOST_LEVELS, Coding
-from .conditional import METRIC, pool_rows
+from .conditional import Conditional
 from .method import CompletionInfo, Method, Settings
-from .settings import CONDITIONAL, POLYNOMIAL
+from .scaling import ScaledPolynomial, Scaling
+from .settings import POLYNOMIAL
 
 
 class Completer:
-    """`counts` are those of the columns' observed entries. An empty column is filled with NaN."""
+    """An empty column is filled with NaN."""
 
     def __init__(
-        self, table: Table, counts: Ids, categories: Categories, bounds: Bounds, settings: Settings
+        self,
+        table: Table,
+        moments: Moments,
+        categories: Categories,
+        bounds: Bounds,
+        settings: Settings,
     ) -> None:
+        counts = moments.counts
         is_categorical = np.isin(np.arange(len(counts)), categories.positions)
         lows, highs = np.where(is_categorical, [[-np.inf], [np.inf]], bounds)
         self._bounds, self._progress = Bounds(lows, highs), settings.progress
-        self._coding, self._method = _fit(table, counts, is_categorical, settings)
-        self._seed = check_seed(settings.rng) if settings.needs_spread else 0
+        self._coding, self._method = _fit(table, moments, is_categorical, settings)
+        self._seed = settings.seed
         self.info = self._method.info
         warn_if_unsettled(self.info)
         names = [c.column for c in self._coding.categories if c.coverage < 0.5]
@@ -51,17 +58,17 @@ class Completer:
     def fill(self, table: Table, is_fitted_table: bool = False) -> Array:
         together = self._method.filled if is_fitted_table else None
         out = np.empty(table.values.shape, table.float_dtype)
-        for rows, standard in self._gappy_blocks(table, out):
-            filled = self._method.fill(standard) if together is None else together[rows]
+        for rows, coded in self._gappy_blocks(table, out):
+            filled = self._method.fill(coded) if together is None else together[rows]
             self._put(filled, rows, out)
         return out
 
     def fill_with_deviations(self, table: Table) -> tuple[Array, Array]:
         out = np.empty(table.values.shape, table.float_dtype)
         deviations = np.zeros_like(out)
-        for rows, standard in self._gappy_blocks(table, out):
-            filled, spreads = self._method.deviations(standard)
-            spreads = self._coding.decode_deviations(spreads).clip(0, np.finfo(out.dtype).max)
+        for rows, coded in self._gappy_blocks(table, out):
+            filled, spreads = self._method.deviations(coded)
+            spreads = self._coding.numbers(spreads).clip(0, np.finfo(out.dtype).max)
             deviations[rows] = np.where(np.isnan(out[rows]), spreads, 0)
             self._put(filled, rows, out)
         return out, deviations
@@ -76,13 +83,13 @@ class Completer:
             seen[digest] += 1
             return (self._seed << 64 | seen[digest]) << 64 | int.from_bytes(digest)
 
-        for rows, standard in self._gappy_blocks(table, out):
-            seeds = [seed_of(row) for row in np.nan_to_num(standard, nan=np.inf) + 0]
-            self._put(self._method.draw(standard, seeds), rows, out)
+        for rows, coded in self._gappy_blocks(table, out):
+            seeds = [seed_of(row) for row in np.nan_to_num(coded, nan=np.inf) + 0]
+            self._put(self._method.draw(coded, seeds), rows, out)
         return out
 
     def _gappy_blocks(self, table: Table, out: Array) -> Iterator[tuple[Ids, Floats]]:
-        """Copies the table to `out`, and gives the rows that have gaps, standardised."""
+        """Copies the table to `out`, and gives the rows that have gaps, coded."""
         blocks = list(row_blocks(table.n_rows, max(self._coding.width, out.shape[1], 32)))
         progress = self._progress if len(blocks) > 1 or self._progress else False
         with progress_bar(progress, self.info.method, table.n_rows) as count_rows:
@@ -98,29 +105,28 @@ class Completer:
 
 
 def _fit(
-    table: Table, counts: Ids, is_categorical: Mask, settings: Settings
+    table: Table, moments: Moments, is_categorical: Mask, settings: Settings
 ) -> tuple[Coding, Method]:
     """Whatever "auto" chooses gets the random numbers that it would have got by name."""
     if settings.method in POLYNOMIAL:
         rows = table.block(slice(None))
         coding = Coding(rows, is_categorical)
-        return coding, POLYNOMIAL[settings.method][0](coding.encode(rows), settings)
-    spare = replace(settings, rng=deepcopy(settings.rng))
-    most = max(EM_ROWS, pool_rows(len(counts)))
-    rows = draw_rows(table, METRIC, counts > 0, most, check_seed(spare.rng) + 1)[1]
+        return coding, ScaledPolynomial(coding.encode(rows), coding.is_indicator, settings)
+    most = max(EM_ROWS, pool_size(max(1, len(is_categorical))))
+    _, rows = Source(table.values.shape, table.block).draw(moments.counts > 0, most, settings.seed)
     coding = Coding(rows, is_categorical)
     rows = coding.encode(rows)
-    if (
-        settings.method == "auto"
-        and choice.is_worth_trying((table.n_rows, rows.shape[1]), settings)
-        and choice.challenger_wins(rows, spare)
-    ):
-        return _fit(table, counts, is_categorical, replace(settings, method=choice.CHALLENGER))
-    return coding, CONDITIONAL[settings.method](rows, settings)
+    shape = table.n_rows, coding.width
+    if settings.method == "auto" and len(rows) and choice.is_worth_trying(shape, settings):
+        standard = Scaling(rows, coding.is_indicator).standardize(rows)
+        spare = replace(settings, rng=np.random.default_rng([settings.seed, 2]))
+        if choice.challenger_wins(standard, spare):
+            return _fit(table, moments, is_categorical, replace(settings, method=choice.CHALLENGER))
+    return coding, Conditional(rows, settings, coding.units(moments.deviations))
 
 
 def warn_if_unsettled(info: CompletionInfo) -> None:
-    if not info.converged:
+    if info.method in POLYNOMIAL and not info.converged:
         warn_caller(
             f"{info.method} had not settled after {info.iterations} steps; "
             "every gap is filled, but a larger max_iter may fill it better",

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._kernels import Floats, Mask
 from .._runtime.blocks import row_blocks
-from .conditional import LocalIfBetter
+from .conditional import Conditional
 from .mercer import Mercer
 from .method import Settings
 
@@ -24,7 +24,7 @@ class LabelRidge:
     def __init__(
         self, table: Floats, labels: Floats, is_labelled: Mask, settings: Settings
     ) -> None:
-        self._filler = LocalIfBetter(settings.rng.permutation(table), settings)
+        self._filler = Conditional(settings.rng.permutation(table), settings)
         kept = settings.rng.permutation(len(labels))[:MOST_ROWS]
         self._rows, labels = self._filler.fill(table[is_labelled][kept]), labels[kept]
         least = np.inf

@@ -1,4 +1,4 @@
-"""What every method of completion takes and gives. Its tables are standardised."""
+"""What every method of completion takes and gives."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -36,13 +36,14 @@ class Settings:
     degree: int  # 0 for the Gaussian kernel
     width: float
     max_iter: int | None
+    seed: int
     rng: np.random.Generator
     progress: bool | None
     needs_spread: bool = False  # for `return_std` or `sample_posterior`
 
 
 class Method(ABC):
-    """Fitted on a table. A row with nothing observed is filled with zeros, the means."""
+    """Fitted on a table. A row with nothing observed is filled with the means."""
 
     info: CompletionInfo
     # The table that it was fitted on, if it fills those rows together.

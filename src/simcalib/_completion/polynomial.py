@@ -1,4 +1,7 @@
-"""The methods of polynomial matrix completion, which fill all the rows of a table together."""
+"""The methods of polynomial matrix completion, which fill all the rows of a table together.
+
+Their tables are standardised.
+"""
 
 from abc import abstractmethod
 from typing import ClassVar

@@ -8,6 +8,7 @@ comes back badly has its fills shrunk by the slope of the truth on them.
 import numpy as np
 
 from .._kernels import Floats
+from .._model.holdout import hide_entries
 from .dictionary import Dictionary
 from .mercer import Mercer
 
@@ -28,7 +29,7 @@ def column_weights(
     if n_atoms < LEAST_TRIALS:
         return np.ones(table.shape[1])
     probes = table[np.resize(order[n_atoms:], min(MOST_PROBES, 2 * len(table)))]
-    hidden = ~np.isnan(probes) & (rng.random(probes.shape) < HIDDEN_SHARE)
+    hidden = hide_entries(probes, HIDDEN_SHARE, rng)
     again = Dictionary(filled[order[:n_atoms]], mercer).fill(np.where(hidden, np.nan, probes))
     guess, truth = np.where(hidden, again, 0), np.where(hidden, probes, 0)
 

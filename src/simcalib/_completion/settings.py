@@ -2,16 +2,13 @@
 
 from typing import Any
 
-from .._inputs.scalars import check_choice, check_count, check_random_state, check_real
-from .conditional import Conditional, Gaussian, Local, LocalIfBetter
+import numpy as np
+
+from .._inputs.scalars import check_choice, check_count, check_real, check_seed
 from .method import Settings
 from .polynomial import Kfmc, LowRank, Polynomial, Spectral
 
-CONDITIONAL: dict[str, type[Conditional]] = {
-    "auto": LocalIfBetter,  # unless choice.py finds a better
-    "gaussian": Gaussian,
-    "local": Local,
-}
+CONDITIONAL = "auto", "gaussian", "local"
 BOTH = "gaussian", "polynomial"
 # With the kernels of each, its default first.
 POLYNOMIAL: dict[str, tuple[type[Polynomial], tuple[str, ...]]] = {
@@ -41,11 +38,12 @@ def check_settings(
     given = [name for name, value in options.items() if value is not None]
     if check_choice(method, "method", METHODS) == "auto" and given:
         method = "pmc-w"
-    rng = check_random_state(random_state)
+    seed = check_seed(random_state)
+    rng = np.random.default_rng(seed)
     if method in CONDITIONAL:
         if given:
             raise ValueError(f"method {method!r} has no {given[0]}; leave it out, or use 'pmc-w'")
-        return Settings(method, 0, WIDTH, None, rng, progress, spread_for is not None)
+        return Settings(method, 0, WIDTH, None, seed, rng, progress, spread_for is not None)
     if spread_for:
         raise ValueError(
             f"{spread_for} needs a model of the errors, which method {method!r} lacks; use "
@@ -61,6 +59,7 @@ def check_settings(
         {"gaussian": 0, "linear": 1, "polynomial": degree}[kernel],
         WIDTH if width is None else check_real(width, "width", 1e-3, 1e3, closed=True),
         None if max_iter is None else check_count(max_iter, "max_iter"),
+        seed,
         rng,
         progress,
     )

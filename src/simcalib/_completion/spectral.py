@@ -6,6 +6,7 @@ import numpy as np
 
 from .._kernels import Floats, Ids
 from .._kernels.model.spectral import MercerSpectrum
+from .._model.holdout import hide_entries
 from .._runtime.progress import CountStep
 from .adam import Adam
 from .mercer import Mercer
@@ -84,7 +85,7 @@ def _warm_start(
     steps also fill some observed entries. If their error stops falling, so does the shift.
     """
     gaps = np.isnan(table)
-    held_out = ~gaps & (rng.random(table.shape) < HELD_OUT_SHARE)
+    held_out = hide_entries(table, HELD_OUT_SHARE, rng)
     n_watched = int(WATCHED_SHARE * n_steps) if held_out.sum() >= LEAST_HELD_OUT else 0
     free = gaps | held_out if n_watched else gaps
     x = np.where(free, 0, table)

@@ -7,16 +7,16 @@ import numpy as np
 from .._inputs.columns import MOST_NAMED, label_of, list_some, name_columns
 from .._inputs.table import Table
 from .._kernels import Floats, Ids, Mask
+from .._model.columns import Moments
 from .._runtime.blocks import row_blocks
 from .._runtime.diagnostics import ConvergenceWarning, UndefinedWarning, warn_caller
 from .._runtime.interrupts import interruptibly
 from .._runtime.progress import progress_bar
 from .._solvers.eigenbasis import check_order
-from .columns import Columns
 from .em import estimate_by_em
-from .pairs import Pairs, pearson_pairs, spearman_pairs
+from .pairs import Pairs, pearson_pairs, ranked, spearman_pairs
 from .pairwise import estimate_pairwise
-from .problem import Estimate, CovarianceOptions, Problem, to_correlations
+from .problem import CovarianceOptions, Estimate, Problem, to_correlations
 from .shrinkage import equal_correlations
 from .whole import estimate_whole
 
@@ -62,34 +62,33 @@ def estimate(table: Table, request: Request) -> tuple[Floats, CovarianceInfo]:
         raise ValueError(f"{table.name} has shape ({n}, {d}); pass at least one row and one column")
     check_order(d, f"{table.name}, with {d:,} columns,", "pass one sample a row, or fewer columns")
     values = table.block(slice(None))
-    if np.isinf(values).any():
-        table.reject_infinity()
+    columns = Moments.of(Table(table.name, values, False, columns=table.columns))
     most_steps = request.options.max_iter + MOST_TRIALS * (request.options.shrinkage is None)
     with progress_bar(request.progress, request.name, most_steps, is_limit=True) as count_step:
         request = request._replace(options=request.options._replace(count_step=count_step))
-        found = interruptibly(d * d * (n + d) > QUICK_WORK, _estimate, values, request)
+        found = interruptibly(d * d * (n + d) > QUICK_WORK, _estimate, values, columns, request)
     variances = found.matrix.diagonal()
     is_lost = found.is_varying & (np.isinf(variances) | (variances < np.finfo(float).tiny))
     if is_lost.any():
         names = name_columns(np.flatnonzero(is_lost), table.columns)
         raise ValueError(f"float64 cannot hold the variance of {names}; change the unit")
-    _warn(found, np.count_nonzero(~np.isnan(values), axis=0), table, request)
+    _warn(found, columns.counts, table, request)
     return found.matrix, found.info
 
 
-def _estimate(values: Floats, request: Request) -> Found:
+def _estimate(values: Floats, columns: Moments, request: Request) -> Found:
     options, ddof = request.options, request.ddof
-    columns = Columns.of(values)
-    means = np.where(columns.counts > 0, np.ldexp(columns.centres, columns.exponents), np.nan)
+    means = np.where(columns.counts > 0, columns.means, np.nan)
     solve = ESTIMATORS[request.estimator]
-    columns = columns.ranked() if request.by_ranks else columns
+    if request.by_ranks:
+        columns = Moments.of(values := ranked(values))
     is_used = ~np.isnan(values).all(axis=1)
     n = int(is_used.sum())
     if n >= max(options.min_overlap, 1 + (ddof or 0)) and np.isin(columns.counts, (0, n)).all():
-        return _estimate_whole(columns, is_used, means, request)
+        return _estimate_whole(values[is_used], columns, means, request)
     # EM models each column's own ranks, so it need not rank every pair.
     ranks_pairs = request.by_ranks and solve is not estimate_by_em
-    pairs = (spearman_pairs if ranks_pairs else pearson_pairs)(columns, options.n_threads)
+    pairs = (spearman_pairs if ranks_pairs else pearson_pairs)(values, columns, options.n_threads)
     entries = _entries(pairs, options.min_overlap, ddof)
     is_varying = (columns.spreads > 0) & (columns.counts > (ddof or 0))
     unknown = np.argwhere(np.triu(np.isnan(entries) & np.outer(is_varying, is_varying), 1))
@@ -107,21 +106,22 @@ def _estimate(values: Floats, request: Request) -> Found:
         # Each variance is corrected by its own column's count.
         corrections = np.outer(*[np.sqrt(part.counts / (part.counts - (ddof or 0)))] * 2)
         used_pairs = Pairs._make(whole[block] for whole in pairs)
-        found = solve(_problem(part, used_pairs, entries[block] / corrections, options))
+        rows = part.standardize(values.take(used, axis=1))
+        found = solve(_problem(rows, used_pairs, entries[block] / corrections, options))
         covariance = found.covariance * corrections
         matrix[block] = to_correlations(covariance) if ddof is None else covariance
         if not request.by_ranks:
-            means[used] += np.ldexp(found.mean * part.spreads, part.exponents)
+            means[used] += found.mean * part.deviations
     info = CovarianceInfo(found.shrinkage, means, pairs.overlaps, found.iterations, found.converged)
     return Found(_in_units(matrix, columns, ddof), info, is_varying, unknown)
 
 
-def _estimate_whole(columns: Columns, is_used: Mask, means: Floats, request: Request) -> Found:
-    """Of a table whose only gaps are empty rows and empty columns."""
+def _estimate_whole(rows: Floats, columns: Moments, means: Floats, request: Request) -> Found:
+    """Of rows whose only gaps are empty columns."""
     is_raw, ddof, counts = ESTIMATORS[request.estimator] is None, request.ddof, columns.counts
     n, is_varying = int(counts.max()), columns.spreads > 0
     options = request.options._replace(shrinkage=0.0) if is_raw else request.options
-    matrix, share = estimate_whole(np.where(is_varying, columns.standard()[is_used], 0), options)
+    matrix, share = estimate_whole(np.where(is_varying, columns.standardize(rows), 0), options)
     if ddof is None:
         np.fill_diagonal(matrix, 1)
     else:
@@ -142,16 +142,15 @@ def _entries(pairs: Pairs, min_overlap: int, ddof: int | None) -> Floats:
     return pairs.scatter / np.where(is_known, pairs.overlaps - ddof, np.nan)
 
 
-def _problem(columns: Columns, pairs: Pairs, entries: Floats, options: CovarianceOptions) -> Problem:
-    rows = columns.standard()
-    if columns.counts[0] < len(rows):
+def _problem(rows: Floats, pairs: Pairs, entries: Floats, options: CovarianceOptions) -> Problem:
+    if pairs.overlaps[0, 0] < len(rows):
         rows = rows[~np.isnan(rows).all(axis=1)]
     known = np.where(pairs.overlaps >= options.min_overlap, pairs.correlations, np.nan)
     target = equal_correlations(known, pairs.overlaps)
     return Problem(rows, pairs.overlaps, pairs.correlations, entries, target, options)
 
 
-def _in_units(matrix: Floats, columns: Columns, ddof: int | None) -> Floats:
+def _in_units(matrix: Floats, columns: Moments, ddof: int | None) -> Floats:
     """In place."""
     for rows in row_blocks(*matrix.shape) if ddof is not None else ():
         matrix[rows] *= np.outer(columns.spreads[rows], columns.spreads)

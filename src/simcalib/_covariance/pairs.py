@@ -13,9 +13,9 @@ from .._kernels import Floats, Ids, Mask
 from .._kernels.lapack import add_gram, gram, mirror_lower
 from .._kernels.scanning.listed import ListedSums
 from .._kernels.scanning.overlaps import moments_of_pairs
+from .._model.columns import Moments, zero_gaps
 from .._runtime.blocks import BLOCK_ITEMS, BLOCK_WORK, slices
 from .._runtime.interrupts import raise_if_abandoned
-from .columns import Columns, zero_gaps
 
 # A pair is summed again, about its own means, if those leave under this share of a term's size.
 LEAST_SHARE = 1e-3
@@ -31,13 +31,13 @@ class Pairs(NamedTuple):
     correlations: Floats  # NaN if either column is constant on the overlap
 
 
-def pearson_pairs(columns: Columns, n_threads: int) -> Pairs:
-    overlaps, sums, squares, scatter = _sums(columns, n_threads)
+def pearson_pairs(values: Floats, columns: Moments, n_threads: int) -> Pairs:
+    overlaps, sums, squares, scatter = _sums(values, columns, n_threads)
     means = sums / np.maximum(overlaps, 1)
     scatter -= means * sums.T
     mirror_lower(scatter)
     variations = squares - means * sums
-    largest_terms = np.where(_by_gaps(columns), columns.counts[:, None], squares)
+    largest_terms = np.where(_by_gaps(values, columns), columns.counts[:, None], squares)
     is_sound = (variations > LEAST_SHARE * largest_terms) & (squares > LEAST_SQUARE)
     is_sound &= is_sound.T
     lengths = np.sqrt(variations.clip(0))
@@ -46,29 +46,41 @@ def pearson_pairs(columns: Columns, n_threads: int) -> Pairs:
     is_defined = (overlaps > 1) & np.outer(*[columns.spreads > 0] * 2)
     scatter *= is_defined
     pairs = Pairs(overlaps, scatter, correlations)
-    return _finished(pairs, is_defined & ~is_sound, columns, False, n_threads)
+    return _finished(pairs, is_defined & ~is_sound, values, columns, False, n_threads)
 
 
-def spearman_pairs(ranks: Columns, n_threads: int) -> Pairs:
+def spearman_pairs(ranks: Floats, columns: Moments, n_threads: int) -> Pairs:
     """A pair is ranked again on its overlap, unless its columns have the same gaps."""
-    pairs = pearson_pairs(ranks, n_threads)
-    differs = pairs.overlaps < np.maximum.outer(ranks.counts, ranks.counts)
-    return _finished(pairs, differs & ~np.isnan(pairs.correlations), ranks, True, n_threads)
+    pairs = pearson_pairs(ranks, columns, n_threads)
+    differs = pairs.overlaps < np.maximum.outer(columns.counts, columns.counts)
+    differs &= ~np.isnan(pairs.correlations)
+    return _finished(pairs, differs, ranks, columns, True, n_threads)
 
 
-def _by_gaps(columns: Columns) -> Mask:
-    return np.asarray(2 * columns.counts > len(columns.values))
+def ranked(values: Floats) -> Floats:
+    """Within each column. Equal entries share the mean of their ranks."""
+    ranks = np.full(values.shape[::-1], np.nan)
+    for column, out in zip(values.T, ranks, strict=True):
+        order = np.argsort(column)[: np.count_nonzero(column == column)]
+        starts = np.flatnonzero(np.r_[len(order) > 0, column[order[1:]] > column[order[:-1]]])
+        lengths = np.diff(starts, append=len(order))
+        out[order] = np.repeat(starts + (lengths + 1) / 2, lengths)
+    return np.ascontiguousarray(ranks.T)
 
 
-def _sums(columns: Columns, n_threads: int) -> tuple[Ids, Floats, Floats, Floats]:
+def _by_gaps(values: Floats, columns: Moments) -> Mask:
+    return np.asarray(2 * columns.counts > len(values))
+
+
+def _sums(values: Floats, columns: Moments, n_threads: int) -> tuple[Ids, Floats, Floats, Floats]:
     """The counts; at [i, j], the sums and squares of column i where j is observed; the products."""
-    n, d = columns.values.shape
-    by_gaps, gappy = _by_gaps(columns), np.flatnonzero(columns.counts < n)
+    n, d = values.shape
+    by_gaps, gappy = _by_gaps(values, columns), np.flatnonzero(columns.counts < n)
     listed, totals, products = ListedSums(d, d), np.zeros((2, d, 1)), np.zeros((d, d))
     shared = np.zeros((len(gappy), len(gappy)))
     for rows in slices(n, max(LEAST_BLOCK, BLOCK_ITEMS // (16 * d))):
         raise_if_abandoned()
-        block = columns.standard(rows)
+        block = columns.standardize(values[rows])
         is_observed = zero_gaps(block)
         add_gram(block, products)
         totals[..., 0] += np.einsum("ij->j", block), np.einsum("ij,ij->j", block, block)
@@ -83,11 +95,13 @@ def _sums(columns: Columns, n_threads: int) -> tuple[Ids, Floats, Floats, Floats
     return overlaps, sums[0], sums[1], products
 
 
-def _finished(pairs: Pairs, redone: Mask, columns: Columns, ranks: bool, n_threads: int) -> Pairs:
+def _finished(
+    pairs: Pairs, redone: Mask, values: Floats, columns: Moments, ranks: bool, n_threads: int
+) -> Pairs:
     """With the `redone` pairs summed one by one, and no correlation past 1."""
     positions = np.ascontiguousarray(np.argwhere(np.triu(redone)))
     if len(positions):
-        vectors = np.ascontiguousarray(columns.values.T)
+        vectors = np.ascontiguousarray(columns.in_range(values).T)
         order = np.argsort(vectors, axis=1) if ranks else None
         for block in slices(len(positions), max(64, BLOCK_WORK // (16 * vectors.shape[1]))):
             raise_if_abandoned()

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from .._kernels import Floats, Ids
+from .._model.columns import Moments
 from .._repair.repair import Repair
-from .columns import Columns
 from .pairs import pearson_pairs
 from .problem import Estimate, Problem, shrunk
 
@@ -28,7 +28,7 @@ def estimate_pairwise(problem: Problem) -> Estimate:
         return repair.run(np.where(is_known, entries, target), None, np.sqrt(overlaps) * is_known)
 
     def learner(training: Floats) -> Callable[[float], Floats]:
-        pairs = pearson_pairs(Columns.of(training), options.n_threads)
+        pairs = pearson_pairs(training, Moments.of(training), options.n_threads)
         valid = repaired(pairs.correlations, pairs.overlaps, TRIAL_TOL * d, TRIAL_STEPS)[0]
         options.count_step()
         return lambda n_prior: shrunk(valid, target, n_prior / (len(training) + n_prior))

@@ -1,17 +1,18 @@
 """Shrinkage towards equal correlations, and its choice on held-out rows.
 
-Its strength is a number of imagined complete rows that have the target's covariance. Beside n real
+Its strength is a number of complete prior rows that have the target's covariance. Beside n real
 ones, that is the share n_prior / (n + n_prior); and it holds for any number of real rows, so what
 is chosen on some of them serves all.
 """
 
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 
 from .._kernels import Floats, Ids, Mask
-from .columns import Columns
+from .._model.columns import Moments
+from .._model.holdout import folds
+from .._model.tuning import search_weight
 from .pairs import pearson_pairs
 
 # The target's least eigenvalue is at least this.
@@ -67,7 +68,7 @@ def choose_prior(rows: Floats, learner: Learner, guess: float, n_threads: int) -
     """
     trials = []
     for training, held_out in _folds(rows):
-        pairs = pearson_pairs(Columns.of(held_out), n_threads)
+        pairs = pearson_pairs(held_out, Moments.of(held_out), n_threads)
         counts = _off_diagonal(pairs.correlations) * (pairs.overlaps >= LEAST_OVERLAP)
         if counts.any():
             # Olkin and Pratt's correction: few rows understate a correlation.
@@ -76,35 +77,17 @@ def choose_prior(rows: Floats, learner: Learner, guess: float, n_threads: int) -
     if not trials:
         return guess
 
-    @cache
-    def loss(step: int) -> float:
-        n_prior = guess * SEARCH_STEP**step
+    def loss(n_prior: float) -> float:
         return sum(np.sum(counts * (fit(n_prior) - truth) ** 2) for fit, truth, counts in trials)
 
     limits = LEAST_PRIOR, max(guess, len(rows) * MOST_SHARE / (1 - MOST_SHARE))
-    low, high = np.log(np.divide(limits, guess)) / np.log(SEARCH_STEP)
-    best = 0
-    for direction in 1, -1:
-        while low <= best + direction <= high and loss(best) > loss(best + direction):
-            best += direction
-    vertex = float(best)
-    if low <= best - 1 and best + 1 <= high:
-        below, above = loss(best - 1) - loss(best), loss(best + 1) - loss(best)
-        vertex += (below - above) / (2 * (below + above)) if below + above > 0 else 0
-    return float(guess * SEARCH_STEP**vertex)
+    return search_weight(loss, guess, (SEARCH_STEP,), limits, 0, interpolates=True)
 
 
 def _folds(rows: Floats) -> list[tuple[Floats, Floats]]:
-    """Rows are dealt by their values. So their order does not matter, and copies stay together."""
-    keys = np.round(np.nansum(np.sin(3 * rows) + 1, axis=1), 9)
-    distinct, ranks = np.unique(keys, return_inverse=True)
-    places = np.random.default_rng(0).permutation(len(distinct))[ranks]
-    chosen = np.argsort(places, kind="stable")[:MOST_ROWS]
-    n, d = len(chosen), rows.shape[1]
-    n_folds = min(N_FOLDS, min(n, len(distinct)) // LEAST_FOLD)
-    if n_folds < 2:
-        return []
-    folds = places[chosen] % n_folds
-    n_tried = int(np.clip(FOLDS_BUDGET // (d * d * (n + 5 * d)), 1, n_folds))
-    split = [(rows[chosen[folds != k]], rows[chosen[folds == k]]) for k in range(n_tried)]
+    """The training rows and the held-out ones, for as many folds as are affordable."""
+    rows, numbers = folds(rows, N_FOLDS, LEAST_FOLD, MOST_ROWS)
+    n, d = rows.shape
+    n_tried = int(np.clip(FOLDS_BUDGET // (d * d * (n + 5 * d)), 1, N_FOLDS))
+    split = [(rows[numbers != k], rows[numbers == k]) for k in range(n_tried)]
     return [parts for parts in split if all(map(len, parts))]

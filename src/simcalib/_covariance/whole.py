@@ -6,20 +6,20 @@ import numpy as np
 
 from .._kernels import Floats
 from .._kernels.lapack import gram
+from .._model.columns import Moments
 from .._runtime.blocks import row_blocks
-from .columns import Columns
-from .problem import Options, Problem, shrunk
+from .problem import CovarianceOptions, Problem, shrunk
 from .shrinkage import equal_correlations, valid_equal_correlation
 
 # The shrinkage is chosen on at most this many columns.
 TRIAL_COLUMNS = 2048
 
 
-def estimate_whole(rows: Floats, options: Options) -> tuple[Floats, float]:
+def estimate_whole(rows: Floats, options: CovarianceOptions) -> tuple[Floats, float]:
     """The shrunk correlations and the shrinkage. The rows are standard, and a column of zeros
     stays out of both."""
     n, d = rows.shape
-    varies = rows.any(axis=0)
+    varies = np.asarray(rows.any(axis=0))
     matrix, count = gram(rows / np.sqrt(n)), int(varies.sum())
     share = options.shrinkage
     if share is None:
@@ -33,7 +33,7 @@ def estimate_whole(rows: Floats, options: Options) -> tuple[Floats, float]:
     return matrix, share
 
 
-def _choose_shrinkage(rows: Floats, correlations: Floats, options: Options) -> float:
+def _choose_shrinkage(rows: Floats, correlations: Floats, options: CovarianceOptions) -> float:
     """The columns are sampled by their correlations, so that their order changes nothing."""
     strengths = np.einsum("ij,ij->i", correlations, correlations)
     some = np.argsort(strengths)[np.count_nonzero(strengths == 0) :]
@@ -43,7 +43,7 @@ def _choose_shrinkage(rows: Floats, correlations: Floats, options: Options) -> f
     target = equal_correlations(correlations, overlaps)
 
     def learner(training: Floats) -> Callable[[float], Floats]:
-        found = gram(Columns.of(training).standard()) / len(training)
+        found = gram(Moments.of(training).standardize(training)) / len(training)
         return lambda n_prior: shrunk(found, target, n_prior / (len(training) + n_prior))
 
     problem = Problem(rows[:, some], overlaps, correlations, correlations, target, options)

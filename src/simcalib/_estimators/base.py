@@ -9,9 +9,9 @@ import numpy as np
 from .._inputs.table import Table
 from .._kernels import Floats, Ids, Reports
 from .._kernels.model.conditioner import Conditioner
-from .._kernels.solvers.eigen_solver import EigenSolver
 from .._kernels.scanning.estimator import CallsPython, EstimatorKernel
 from .._kernels.scanning.pipeline import Pipeline
+from .._kernels.solvers.eigen_solver import EigenSolver
 from .._metrics.base import Metric
 from .._stores.base import MemoryStore, Store
 from .candidates import Candidates
@@ -38,6 +38,7 @@ class Estimator:
     needs_dense: ClassVar[bool] = False
     needs_raw_cosine: ClassVar[bool] = False
     takes_gaps: ClassVar[bool] = False  # among dense candidates
+    is_scale_free: ClassVar[bool] = True  # if its metric is
 
     options: Options
     # The rows that it consults in place of the store, if those are fewer.
@@ -56,6 +57,16 @@ class Estimator:
             raise ValueError(
                 f'estimator {cls.name!r} needs metric="cosine" and standardize=False; '
                 f"for these, choose estimator={others}"
+            )
+
+    @classmethod
+    def check_scale_free(cls, wanted: bool, candidates: Candidates) -> None:
+        if wanted != candidates.is_raw_cosine:
+            raise ValueError(
+                'scale_free=True needs metric="cosine" and standardize=False; leave it out'
+                if wanted
+                else f"estimator {cls.name!r} is scale-free under the raw cosine; for "
+                'scale_free=False, choose estimator="local" or "gaussian"'
             )
 
     @classmethod

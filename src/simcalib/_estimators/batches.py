@@ -7,9 +7,9 @@ import numpy as np
 
 from .._inputs.table import Table
 from .._kernels import Array, Floats, Ids, Reports
-from .._kernels.scanning.pipeline import Pipeline
 from .._kernels.reports import STATUS_CODES, blank_reports, count_status
 from .._kernels.scanning.filter import RowFilter
+from .._kernels.scanning.pipeline import Pipeline
 from .._kernels.scanning.store import PAIRWISE_CORRELATIONS, PAIRWISE_DISTANCES, PAIRWISE_PRODUCTS
 from .._runtime.blocks import block_size, slices
 
@@ -30,7 +30,9 @@ def answer(
 ) -> Reports:
     """Run all of `answered_blocks`. `use_vectors` gets each block's vectors."""
     reports = blank_reports(table.n_rows)
-    blocks = answered_blocks(pipeline, table, n_threads, scores, ids, items, pipeline_of, row_filter)
+    blocks = answered_blocks(
+        pipeline, table, n_threads, scores, ids, items, pipeline_of, row_filter
+    )
     for rows, vectors, reports[rows] in blocks:
         if use_vectors is not None:
             use_vectors(rows, vectors)
@@ -60,7 +62,9 @@ def answered_blocks(
         vectors = table.block(rows)
         best, found_ids = (None if result is None else result[rows] for result in (scores, ids))
         own = pipeline if pipeline_of is None else pipeline_of(rows)
-        found = own.run(vectors, n_threads, best, found_ids, row_filter and row_filter.of_queries(rows))
+        found = own.run(
+            vectors, n_threads, best, found_ids, row_filter and row_filter.of_queries(rows)
+        )
         if count_status(found, "infinite"):
             table.reject_large(
                 rows.start + int(np.argmax(found["status"] == STATUS_CODES["infinite"]))

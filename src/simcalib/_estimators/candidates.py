@@ -1,18 +1,25 @@
 """The rows of an index before they are stored. Each view of them is made once, on demand."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from .._inputs.scalars import check_choice, check_flag, check_float_dtype
-from .._inputs.survey import Survey, survey
 from .._inputs.table import Table
 from .._kernels import DType
 from .._metrics import METRICS
 from .._metrics.base import Metric
 from .._metrics.cosine import COSINE
+from .._model.columns import Survey
 from .._stores import store_for
 from .._stores.base import Store
+
+# A column dwarfs the others from this many times their joint spread, or their median one.
+TIMES_THE_REST = 10
+TIMES_THE_MEDIAN = 100
 
 
 @dataclass(eq=False, repr=False)
@@ -22,6 +29,7 @@ class Candidates:
     dtype: DType
     metric_kind: type[Metric]
     standardize: bool
+    may_be_scale_free: bool = True
 
     @classmethod
     def read(
@@ -42,7 +50,7 @@ class Candidates:
 
     @cached_property
     def survey(self) -> Survey:
-        return survey(self.table)
+        return Survey(self.table)
 
     @cached_property
     def metric(self) -> Metric:
@@ -59,8 +67,24 @@ class Candidates:
     @cached_property
     def is_scale_free(self) -> bool:
         """Whether they are complete, and only their directions count."""
-        if not self.is_raw_cosine:
+        if not (self.is_raw_cosine and self.may_be_scale_free):
             return False
         if has_gaps := self.store.has_gaps:
             del self.store  # it is as large as the one that will hold them filled
         return not has_gaps
+
+    def warn_of_spreads(self, columns: tuple[Any, ...] | None = None) -> None:
+        """Call this from a public function."""
+        spreads, columns = self.survey.medians_and_spreads[1], columns or self.table.columns
+        widest = int(np.argmax(spreads))
+        rest = np.delete(spreads, widest)
+        rest = rest[rest > 0] / spreads[widest]
+        if len(rest) and (
+            TIMES_THE_REST * np.linalg.norm(rest) < 1 or TIMES_THE_MEDIAN * np.median(rest) < 1
+        ):
+            warnings.warn(
+                f"column {widest if columns is None else columns[widest]!r} of {self.table.name} "
+                f"spreads {1 / np.median(rest):.3g} times as wide as the median of the others, so "
+                "it will decide the neighbours; pass standardize=True unless that is meant",
+                stacklevel=3,
+            )

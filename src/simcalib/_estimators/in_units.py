@@ -1,7 +1,8 @@
 """ "gaussian" and "local" in a table's own units: for gappy candidates, or any metric but the raw
 cosine. The model fills each candidate once, and each query when it comes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -9,45 +10,34 @@ import numpy as np
 from .._inputs.table import Table
 from .._io.container import require
 from .._kernels import Ids
-from .._kernels.model.conditioner import Conditioner
-from .._kernels.scanning.estimator import EstimatorKernel
-from .._kernels.model.filling import FillKernel
-from .._kernels.scanning.panels import Panels
 from .._metrics.base import Metric
+from .._model.pool import Pool, pool_size
+from .._model.sampling import Source, resample, shuffled
+from .._model.table import TableModel
+from .._model.table_fitting import EM_ROWS, fit_table
+from .._model.table_learning import with_more_neighbors, with_more_rows
+from .._model.variances import VarianceFactors
+from .._runtime.bits import pack
 from .._stores.base import MemoryStore, Store
-from .._stores.bits import pack
-from .._stores.dense import DenseStore
-from .._stores.moments import Parts, restore_moment
 from .._stores.originals import observed_rows, scaled_rows
 from .base import Built, Change, State
-from .calibration import Calibration
 from .candidates import Candidates
-from .em import Fit
-from .filler import N_NEIGHBORS
-from .learned import FillingEncoder, Learned, saved_neighbors
+from .learned import FillingEncoder, Learned
 from .options import Options, check_weights
-from .sampling import draw_rows, read_rows, shuffled
-from .table_fitting import EM_ROWS, count_steps, fit_table
-from .table_model import Frame, Pool, TableFiller, new_numbers, no_gaps
+from .uncertainty import N_REFERENCES, factors_for_scores
 
-# Without a `sample`, the pool has this many entries, within these numbers of rows. Bounding it
-# keeps fitting linear in the rows.
-POOL_ITEMS = 1 << 20
-POOL_ROWS = 8192, 32768
-# Added rows wait to teach the model until there are this many, or one for this many stored rows.
+# Added rows wait to update the model until there are this many, or one for this many stored rows.
 MOST_WAITING, ROWS_PER_WAITING = 256, 64
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class InUnits(Learned):
-    frame: Frame
-    fitted: Fit
-    chosen: dict[str, float]
-    factors: Calibration
-    pool: Pool | None
-    parts: Parts  # of the fit's moment
-    waiting: Ids  # the slots of the rows that it has yet to learn from
-    most_neighbors: int = N_NEIGHBORS
+    is_scale_free = False
+
+    model: TableModel
+    factors: VarianceFactors
+    pooled: Ids  # the slots of the rows in the model's pool
+    waiting: Ids = field(default_factory=lambda: np.arange(0))  # of those it has yet to learn from
 
     @classmethod
     def build(cls, candidates: Candidates, options: Options, n_threads: int) -> Built:
@@ -55,31 +45,41 @@ class InUnits(Learned):
             raise ValueError(
                 "shrinkage is only for complete candidates under the raw cosine; leave it out"
             )
-        table, dtype = candidates.table, candidates.dtype
-        d = table.values.shape[1]
-        metric = candidates.metric.dropping(candidates.survey.counts == 0)
+        table, is_observed = candidates.table, candidates.survey.moments.counts > 0
+        metric = candidates.metric.dropping(~is_observed)
         fixed = options.weights | ({} if "neighbor_weight" in cls.takes else {"neighbor_weight": 0})
-        n_pooled = _pool_size(options, d) if fixed.get("neighbor_weight", 1) else 0
-        is_observed = candidates.survey.counts > 0
-        ids, rows = draw_rows(table, metric, is_observed, max(n_pooled, EM_ROWS), options.seed)
-        if len(ids) == 0:
+        size = options.sample or pool_size(len(is_observed))
+        n_pooled = size if fixed.get("neighbor_weight", 1) else 0
+        slots, rows = _source(table, metric).draw(is_observed, max(n_pooled, EM_ROWS), options.seed)
+        if len(slots) == 0:
             raise ValueError(f"{table.name} has no observed entry; pass at least one")
-        settled = replace(options, weights=fixed)
-        frame, fit, chosen, factors, pool = fit_table(
-            rows, ids, n_pooled, metric, dtype, settled, n_threads
+        model, validation, *_ = fit_table(rows, n_pooled, fixed, options.seed, n_threads)
+        factors = VarianceFactors()
+        if options.measures_errors:
+            references = rows[np.arange(N_REFERENCES) % len(rows)]
+            validation.model.condition(references, n_threads)
+            metric.kernel.normalize(references)
+            factors = factors_for_scores(validation, metric, references, n_threads)
+        del rows, validation
+        estimator = cls(options, model, factors, slots[:n_pooled])._searching(candidates.store_kind)
+        encoder = FillingEncoder(estimator.model, metric, metric.normalizes)
+        store = candidates.store_kind.of_filled(table, encoder, candidates.dtype, n_threads)
+        return metric, store, estimator
+
+    def _searching(self, store: Store | type[Store]) -> Self:
+        """With its pool as that store would hold it."""
+        pool = self.model.pool
+        return self._with_pool(
+            pool and pool._replace(rows=store.for_search(pool.rows)), self.pooled
         )
-        del rows
-        pool = pool and pool.for_search(candidates.store_kind)
-        parts = fit.moment.parts(chosen["ridge"])
-        estimator = cls(options, frame, fit, chosen, factors, pool, parts, np.arange(0))
-        no_rows = DenseStore(Panels.zeros(0, d, dtype), 0)
-        encoder = FillingEncoder(estimator, metric, no_rows, metric.normalizes)
-        return metric, candidates.store_kind.of_filled(table, encoder, dtype, n_threads), estimator
+
+    def _with_pool(self, pool: Pool | None, slots: Ids) -> Self:
+        return replace(self, model=replace(self.model, pool=pool), pooled=slots)
 
     def with_rows(
         self, old: Store, metric: Metric, table: Table, n_threads: int
     ) -> tuple[MemoryStore, Self]:
-        unknown = np.isnan(self.frame.lows)
+        unknown = np.isnan(self.model.scale.lows)
         # Table's own `first` gives whole rows, even of a sparse table.
         if unknown.any() and (entry := Table.first(table, lambda rows: unknown & ~np.isnan(rows))):
             raise ValueError(
@@ -91,141 +91,81 @@ class InUnits(Learned):
             slots = np.arange(old.shape[0], old.shape[0] + table.n_rows)
             estimator = replace(self, waiting=np.concatenate([self.waiting, slots]))
         else:
-            estimator = self._taught(old, metric, table, n_threads)
-        encoder = FillingEncoder(estimator, metric, old, metric.normalizes)
+            estimator = self._updated(old, metric, table, n_threads)
+        encoder = FillingEncoder(estimator.model_for(old), metric, metric.normalizes)
         added = old.kind.of_filled(table, encoder, old.dtype, n_threads)
         return added.in_memory("add"), estimator
 
-    def _taught(self, old: Store, metric: Metric, table: Table, n_threads: int) -> Self:
-        """EM runs on the waiting rows and the table's, beside the fit of the others."""
+    def _updated(self, old: Store, metric: Metric, table: Table, n_threads: int) -> Self:
+        """With the waiting rows and the table's."""
         rng = np.random.default_rng([self.options.seed, old.n_live, len(self.waiting)])
         waiting = self.waiting[~old.is_empty(self.waiting)]  # nor removed
-        most = max(_pool_size(self.options, old.shape[1]) if self.pool else 0, EM_ROWS)
-        ids, rows = read_rows(table, metric, rng.permutation(table.n_rows), most)
-        ids, rows = np.r_[waiting, ids + old.shape[0]], np.r_[observed_rows(old, waiting), rows]
-        if len(ids) == 0:
+        size = (self.options.sample or pool_size(old.shape[1])) if self.model.pool else 0
+        slots, rows = _source(table, metric).first(
+            rng.permutation(table.n_rows), max(size, EM_ROWS)
+        )
+        slots, rows = np.r_[waiting, slots + old.shape[0]], np.r_[observed_rows(old, waiting), rows]
+        if len(slots) == 0:
             return replace(self, waiting=waiting)
-        n_old, n_new = max(1, old.n_live - len(waiting)), len(waiting) + table.n_rows
-        sample = self.frame.see(rows[:EM_ROWS])
-        earlier = self.fitted, n_old * (1 if len(ids) < EM_ROWS else EM_ROWS / n_new)
-        fit, ridge = self.fitted, self.chosen["ridge"]
-        for _ in range(1 if n_new * 10 < n_old else 2 * count_steps(sample)):
-            fit = fit.step(sample, ridge, rng, n_threads, earlier)
-        frame, parts = self.frame.widened(rows), fit.moment.parts(ridge)
-        estimator = replace(self, frame=frame, fitted=fit, parts=parts, waiting=np.arange(0))
-        if self.pool is None:
-            return estimator
-
-        # The pool stays a uniform sample: the new rows get their share of it.
-        size = min(_pool_size(self.options, old.shape[1]), n_old + n_new)
-        kept = rng.permutation(np.flatnonzero(~old.is_removed(self.pool.ids)))
-        share = rng.binomial(size, n_new / (n_old + n_new))
-        joins = rng.permutation(len(ids))[: max(share, size - len(kept))]
-        kept = np.sort(kept[: size - len(joins)])
-        # As in fitting, they are filled without neighbours, and then with them.
-        pool = None
-        for _ in range(2):
-            filled = rows[joins]
-            estimator._filler(parts, pool, metric, n_threads).fill(filled)
-            more = Pool.of(ids[joins], rows[joins], frame.see(filled), old.dtype)
-            pool = self.pool.joined(kept, more)
-        return replace(estimator, pool=pool and pool.for_search(old))
+        counts = max(1, old.n_live - len(waiting)), len(waiting) + table.n_rows
+        model, pooled = with_more_rows(self.model, rows, counts, rng, n_threads), self.pooled
+        if size:
+            live = np.flatnonzero(~old.is_removed(pooled))
+            kept, joins = resample(live, len(slots), size, counts, rng)
+            model = with_more_neighbors(model, kept, rows[joins], n_threads)
+            pooled = np.r_[pooled[kept], slots[joins]]
+        return type(self)(self.options, model, self.factors, pooled)._searching(old)
 
     def update(self, store: Store, change: Change | None, n_threads: int) -> Self:
         """Removals thin the pool out, so it is drawn again from all the rows."""
-        if change is not None or self.pool is None:
+        if change is not None or self.model.pool is None:
             return self
         order = shuffled(store.shape[0], self.options.seed)
         order = order[~store.is_empty(order) & ~np.isin(order, self.waiting)]
-        slots = order[: _pool_size(self.options, store.shape[1])]
+        slots = order[: self.options.sample or pool_size(store.shape[1])]
         rows, gaps = scaled_rows(store, slots)
-        pool = Pool.of(slots, np.where(gaps, np.nan, rows), self.frame.see(rows), store.dtype)
-        return replace(self, pool=pool.for_search(store))
+        rows = self.model.scale.standardize(rows)
+        pool = Pool.of(np.where(gaps, np.nan, rows), np.nan_to_num(rows))
+        return self._with_pool(pool, slots)._searching(store)
 
     def renumbered(self, slots: Ids) -> Self:
-        waiting = new_numbers(self.waiting, slots)
-        pool = self.pool and self.pool.renumbered(slots)
-        return replace(self, pool=pool, waiting=waiting[waiting >= 0])
+        waiting, pooled = _positions(self.waiting, slots), _positions(self.pooled, slots)
+        pool = self.model.pool and self.model.pool.take(np.flatnonzero(pooled >= 0))
+        return replace(self._with_pool(pool, pooled[pooled >= 0]), waiting=waiting[waiting >= 0])
 
-    def filler(self, store: Store, metric: Metric, n_threads: int) -> TableFiller:
-        return self._filler(self.parts, self.pool, metric, n_threads, store)
+    def model_for(self, store: Store) -> TableModel:
+        if self.model.pool is None or store.removed is None:
+            return self.model
+        is_removed = store.is_removed(self.pooled)
+        most = min(self.model.most_neighbors, int(np.count_nonzero(~is_removed)) - 1)
+        pool = self.model.pool._replace(rows=self.model.pool.rows.hiding(pack(is_removed)))
+        return replace(self.model, pool=pool, most_neighbors=most)
 
-    def _filler(
-        self,
-        parts: Parts,
-        pool: Pool | None,
-        metric: Metric,
-        n_threads: int,
-        store: Store | None = None,
-    ) -> TableFiller:
-        """It passes over the rows that were removed from `store`."""
-        most = self.most_neighbors
-        if pool is not None and store is not None and store.removed is not None:
-            is_removed = store.is_removed(pool.ids)
-            most = min(most, len(pool.ids) - int(np.count_nonzero(is_removed)) - 1)
-            pool = pool._replace(rows=pool.rows.hiding(pack(is_removed))) if most > 0 else None
-        weight, mean = self.chosen["neighbor_weight"], self.fitted.mean
-        return TableFiller.of(
-            parts,
-            self.frame,
-            mean,
-            pool,
-            weight,
-            n_threads,
-            source=metric.source,
-            most_neighbors=most,
-        )
-
-    def kernel(self, store: Store, metric: Metric) -> EstimatorKernel:
-        parts = self.parts.for_results_in(store.dtype)
-        return self._filler(parts, self.pool, metric, 1, store).kernel
-
-    def calibration(self, store: Store, metric: Metric, n_threads: int) -> Calibration:
+    def variance_factors(self, store: Store, metric: Metric, n_threads: int) -> VarianceFactors:
         return self.factors
 
     def for_embedding(self, store: Store) -> tuple[Store, Self]:
-        pool = None if self.options.sample is None else self.pool
-        if pool is not None and store.removed is not None:
-            pool = pool.renumbered(store.live()).for_search(store)
-        return store.subset(np.arange(0)), replace(self, pool=pool)
+        small = self._with_pool(None, np.arange(0)) if self.options.sample is None else self
+        if store.removed is not None:
+            small = small.renumbered(store.live())._searching(store)
+        return store.subset(np.arange(0)), small
 
     def state(self) -> State:
-        state: State = {
-            "weights": self.chosen,
-            "most_neighbors": self.most_neighbors,
-            "calibration": self.factors.table,
-            "frame": np.array([*self.frame, self.fitted.mean]),
-        }
-        if len(self.waiting):
-            state["waiting"] = self.waiting
-        return state | self.fitted.moment.state() | (self.pool.state() if self.pool else {})
+        state = self.model.state() | {"calibration": self.factors.table}
+        state |= {"waiting": self.waiting} if len(self.waiting) else {}
+        return state | ({"pool.ids": self.pooled} if self.model.pool else {})
 
     @classmethod
     def restore(cls, state: State, store: Store, options: Options) -> Self:
         n, d = store.shape
-        frame, waiting = state["frame"], state.get("waiting", np.arange(0))
-        require(waiting.ndim == 1 and waiting.dtype == np.int64, "waiting")
-        require(np.all((waiting >= 0) & (waiting < n)), "waiting")
-        fit, chosen = Fit(frame[4], restore_moment(state, 1, d)), check_weights(state["weights"])
-        require(
-            frame.shape == (5, d) and np.isfinite(frame[[0, 1, 4]]).all() and frame[1].all(),
-            "frame",
-        )
-        return cls(
-            options,
-            Frame(*frame[:4]),
-            fit,
-            chosen,
-            Calibration.restore(state["calibration"]),
-            Pool.restore(state, n, d).for_search(store) if "pool" in state else None,
-            fit.moment.parts(chosen["ridge"]),
-            waiting,
-            saved_neighbors(state),
-        )
-
-    @property
-    def weights(self) -> dict[str, float]:
-        return {name: value for name, value in self.chosen.items() if name in self.takes}
+        model = TableModel.restore(state, check_weights(state["weights"]), d)
+        lists = {name: state.get(name, np.arange(0)) for name in ("pool.ids", "waiting")}
+        for name, slots in lists.items():
+            is_sound = slots.ndim == 1 and slots.dtype == np.int64
+            require(is_sound and np.all((slots >= 0) & (slots < n)), name.partition(".")[0])
+        require(len(lists["pool.ids"]) == (model.pool.size if model.pool else 0), "pool")
+        factors = VarianceFactors.restore(state["calibration"])
+        return cls(options, model, factors, *lists.values())._searching(store)
 
 
 class GaussianInUnits(InUnits):
@@ -237,17 +177,13 @@ class LocalInUnits(InUnits):
     name = "local"
     takes = ("ridge", "neighbor_weight", "sample")
 
-    def refiner(self, store: Store, metric: Metric) -> Conditioner:
-        weight, parts = self.chosen["neighbor_weight"], self.parts.for_results_in(store.dtype)
-        near = (
-            self.most_neighbors if weight else 0,
-            weight,
-            store.eps,
-            None,
-            no_gaps(store.shape[1]),
-        )
-        return FillKernel(parts, *near, self.frame.for_kernel(self.fitted.mean), metric.source)
+
+def _source(table: Table, metric: Metric) -> Source:
+    return Source(table.values.shape, partial(metric.scale, table))
 
 
-def _pool_size(options: Options, d: int) -> int:
-    return options.sample or int(np.clip(POOL_ITEMS // d, *POOL_ROWS))
+def _positions(sought: Ids, slots: Ids) -> Ids:
+    """Of each among the slots, or -1."""
+    positions = np.full(max(sought.max(initial=0), slots.max(initial=0)) + 1, -1)
+    positions[slots] = np.arange(len(slots))
+    return positions[sought]

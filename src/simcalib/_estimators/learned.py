@@ -1,18 +1,18 @@
-"""What "gaussian" and "local" share, whichever model they hold: they can fill a row."""
+"""What "gaussian" and "local" share, whichever model they hold."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._inputs.table import Table
-from .._io.container import require
+from .._kernels.model.conditioner import Conditioner
+from .._kernels.scanning.estimator import EstimatorKernel
 from .._metrics.base import Encoded, Metric
+from .._model.base import Model
+from .._model.variances import VarianceFactors
 from .._stores.base import Store
-from .base import Estimator, State
-from .calibration import Calibration
-from .filler import Filler
+from .base import Estimator
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,30 +20,35 @@ class Learned(Estimator, ABC):
     needs_dense = True
     takes_gaps = True
 
-    @abstractmethod
-    def filler(self, store: Store, metric: Metric, n_threads: int) -> Filler: ...
+    model: Model
 
     @abstractmethod
-    def calibration(self, store: Store, metric: Metric, n_threads: int) -> Calibration: ...
+    def model_for(self, store: Store) -> Model:
+        """One whose neighbours are among the store's live rows."""
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Without what it has cached."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    @abstractmethod
+    def variance_factors(self, store: Store, metric: Metric, n_threads: int) -> VarianceFactors: ...
 
+    def kernel(self, store: Store, metric: Metric) -> EstimatorKernel:
+        model = replace(self.model_for(store), dtype=store.dtype)
+        return model.conditioner().scored_by(metric.source)
 
-def saved_neighbors(state: State) -> int:
-    count = state["most_neighbors"]
-    require(isinstance(count, int) and 0 <= count <= 255, "most_neighbors")
-    return int(count)
+    def refiner(self, store: Store, metric: Metric) -> Conditioner:
+        if "neighbor_weight" not in self.takes:
+            return super().refiner(store, metric)
+        return replace(self.model, dtype=store.dtype).refiner(store.eps).scored_by(metric.source)
+
+    @property
+    def weights(self) -> dict[str, float]:
+        return {name: value for name, value in self.model.weights.items() if name in self.takes}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FillingEncoder:
     """Fills each row as a query would be filled, so that it is stored where a search looks."""
 
-    estimator: Learned
+    model: Model
     metric: Metric
-    store: Store  # that the estimator consults
     keeps_norms: bool = False
 
     def for_store(self, table: Table, rows: slice, n_threads: int) -> Encoded:
@@ -54,8 +59,8 @@ class FillingEncoder:
         if self.metric.kernel.is_scale_free:
             is_void |= ~(np.abs(block) > 0).any(axis=1)
         block[is_void] = 0
-        deviations = self.estimator.filler(self.store, self.metric, n_threads).fill(block)
+        deviations = self.model.deviations(block, n_threads)
         norms = self.metric.normalize(block)
         deviations *= norms[:, :1]
-        doubts = np.einsum("ij,ij->i", deviations, deviations)
-        return Encoded(block, n_observed, gaps, doubts, norms if self.keeps_norms else None)
+        variances = np.einsum("ij,ij->i", deviations, deviations)
+        return Encoded(block, n_observed, gaps, variances, norms if self.keeps_norms else None)

@@ -21,7 +21,7 @@ class Options:
     sample: int | None = None
     seed: int = 0
     weights: dict[str, float] = field(default_factory=dict)  # those not left to tuning
-    calibrates: bool = True  # false where nobody can ask for `return_std`
+    measures_errors: bool = True  # false where nobody can ask for `return_std`
 
 
 def check_options(

@@ -10,13 +10,14 @@ import numpy as np
 from .._inputs.table import Table
 from .._io.container import require, saved_panels
 from .._kernels import Floats, Reports
-from .._kernels.solvers.eigen_solver import EigenSolver
 from .._kernels.scanning.estimator import CallsPython, EstimatorKernel
-from .._kernels.solvers.projection import FusedProjection
 from .._kernels.scanning.store import GIVEN, MASKED_COSINES, StoreKernel
+from .._kernels.solvers.eigen_solver import EigenSolver
+from .._kernels.solvers.projection import FusedProjection
 from .._metrics.base import Metric
 from .._runtime.blocks import BLOCK_WORK
 from .._runtime.interrupts import interruptibly
+from .._solvers.of_stores import eigenbasis_of, gram_of_store, resolve
 from .._solvers.settings import SolverSettings, check_solver, solve_by_krylov
 from .._stores.base import MemoryStore, Store
 from .base import Change, Estimator, State, draw_sample
@@ -48,15 +49,15 @@ class Projection(Estimator):
     ) -> Self:
         sample = draw_sample(store, options.sample, np.random.default_rng(options.seed))
         rows = sample or store
-        settings = rows.resolve_solver(options.settings, n_threads)
+        settings = resolve(options.settings, rows, n_threads)
         if settings.is_krylov:
             return cls(options, settings, sample=sample)
         n_live_items = store.kernel.n_items * store.n_live // store.shape[0]
         if sample or store.shape[1] ** 2 > n_live_items:
             gram = None
         elif gram is None:
-            gram = store.gram()
-        solver = settings.eigen_solver(*rows.eigenbasis(gram))
+            gram = gram_of_store(store)
+        solver = settings.eigen_solver(*eigenbasis_of(rows, gram))
         return cls(options, settings, solver, gram, sample=sample)
 
     def with_rows(
@@ -68,7 +69,7 @@ class Projection(Estimator):
     def update(self, store: Store, change: Change | None, n_threads: int) -> Self:
         gram = None
         if self.gram is not None and change is not None:
-            added, removed = (store.subset(ids).gram() if len(ids) else 0 for ids in change)
+            added, removed = (gram_of_store(store.subset(s)) if len(s) else 0 for s in change)
             gram = self.gram + added - removed
         return self.fit(store, self.options, n_threads, gram)
 

@@ -4,16 +4,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels import Floats
+from .._kernels import Floats, Ids
 from .._metrics.base import Metric
-from .filler import Guess
+from .._model.base import Posterior, some_of
+from .._model.variances import COVERAGE, REACH, Validation, VarianceFactors
 
-# An interval of this many standard deviations each way should cover this share of the truths.
-COVERAGE, REACH = 0.9, 1.6449
 # The coefficient of variation of a row's squared error that the model does not account for.
-SCALE_DOUBT = 0.5
+SCALE_VARIATION = 0.5
 # Trials are scored against this many rows, which also show how the columns vary.
 N_REFERENCES = 64
+# A trial's covariance costs about d^3 / 10, so for wide data only some of a group's are made.
+GUESS_BUDGET = 1 << 33
+LEAST_GUESSES = 48
+
+
+class Guess(NamedTuple):
+    """One row's posterior, as the metric encodes it."""
+
+    vector: Floats
+    length: float  # its embedding is the vector times this
+    gaps: Ids
+    covariance: Floats  # of its errors at the gaps
+
+    @classmethod
+    def of(cls, posterior: Posterior, metric: Metric) -> "Guess":
+        block = posterior.filled[None].copy()
+        units = posterior.units * metric.kernel.normalize(block)
+        covariance = posterior.covariance * units * units[:, None]
+        return cls(block[0], posterior.length, posterior.gaps, covariance)
 
 
 class Errors(NamedTuple):
@@ -31,7 +49,7 @@ def query_errors(metric: Metric, guess: Guess, rows: Floats, scores: Floats) -> 
     slopes = metric.slopes(guess.vector[guess.gaps], rows[:, guess.gaps], scores[:, None])
     along = np.einsum("ij,ij->i", slopes @ guess.covariance, slopes).clip(0)
     square = np.full(len(rows), guess.covariance.trace())
-    return Errors(along, square, 2 * np.sum(guess.covariance**2) + (SCALE_DOUBT * square) ** 2)
+    return Errors(along, square, 2 * np.sum(guess.covariance**2) + (SCALE_VARIATION * square) ** 2)
 
 
 def candidate_errors(
@@ -40,15 +58,15 @@ def candidate_errors(
     """A stored row keeps no covariance, so its errors count as independent."""
     slopes = metric.slopes(rows, vectors, scores[:, None])
     square = np.broadcast_to(variances.sum(axis=-1), scores.shape)
-    square_variance = 2 * np.sum(variances**2, axis=-1) + (SCALE_DOUBT * square) ** 2
+    square_variance = 2 * np.sum(variances**2, axis=-1) + (SCALE_VARIATION * square) ** 2
     return Errors(np.sum(slopes * slopes * variances, axis=1), square, square_variance)
 
 
-def share_out(doubts: Floats, references: Floats) -> Floats:
-    """Each row's doubt, given at each of its gaps, in proportion to the columns' variances."""
-    weights = (doubts > 0) * (references.var(axis=0) + np.finfo(float).tiny)
-    totals = weights.sum(axis=-1, keepdims=True)
-    return np.asarray(doubts * (weights / np.where(totals > 0, totals, 1)))
+def share_out(totals: Floats, typical: Floats) -> Floats:
+    """Each row's total variance, given at each of its gaps, in proportion to the columns' own."""
+    weights = (totals > 0) * (typical + np.finfo(float).tiny)
+    sums = weights.sum(axis=-1, keepdims=True)
+    return np.asarray(totals * (weights / np.where(sums > 0, sums, 1)))
 
 
 def deviations_of(
@@ -67,11 +85,11 @@ class StoredRows(NamedTuple):
 
     rows: Floats
     variances: Floats | None = None  # of each entry
-    dependence: Floats | float = 1.0  # as in `Calibration`
+    dependence: Floats | float = 1.0  # as in `VarianceFactors`
 
 
 def score_deviations(metric: Metric, guess: Guess, factor: float, stored: StoredRows) -> Floats:
-    """Of a query's scores for some rows. `factor` calibrates its covariance."""
+    """Of a query's scores for some rows. `factor` corrects its covariance."""
     rows, variances, dependence = stored
     scores = metric.measure(guess.vector, rows)
     errors = query_errors(metric, guess, rows, scores).times(factor)
@@ -81,3 +99,55 @@ def score_deviations(metric: Metric, guess: Guess, factor: float, stored: Stored
         more = more._replace(along=(more.along + both) * dependence)
         errors = Errors(*map(np.add, errors, more))
     return deviations_of(metric, scores, guess.length, errors)
+
+
+def factors_for_scores(
+    validation: Validation, metric: Metric, references: Floats, n_threads: int
+) -> VarianceFactors:
+    """The model's own factors for fills, and beside them those for this metric."""
+    model, trials, neighbors = validation
+    factors, queries = validation.fill_factors(n_threads), trials.queries()
+    typical = references.var(axis=0)
+
+    def score_trial(i: int) -> Floats:
+        posterior = model.posterior(queries[i], some_of(neighbors, slice(i, i + 1)))
+        metric.kernel.normalize(
+            truth := np.where(trials.hidden[i], trials.truth[i], posterior.filled[None])
+        )
+        guess = Guess.of(posterior, metric)
+        scores = metric.measure(guess.vector, references)
+        variances = share_out(np.isnan(queries[i]) * guess.covariance.trace(), typical)
+        if_independent = candidate_errors(metric, references, guess.vector, variances, scores)
+        in_all_gaps = query_errors(metric, guess, references, scores)
+        known = trials.hidden[i, guess.gaps]
+        guess = guess._replace(gaps=guess.gaps[known], covariance=guess.covariance[known][:, known])
+        dependence = in_all_gaps.along.sum() / (if_independent.along.sum() or np.nan)
+        return np.array(
+            [
+                *np.outer([dependence, guess.length], np.ones(len(scores))),
+                scores,
+                metric.measure(truth[0], references),
+                *query_errors(metric, guess, references, scores),
+            ]
+        )
+
+    most = max(LEAST_GUESSES, GUESS_BUDGET // queries.shape[1] ** 3)
+    for row, group in zip(factors.table, validation.groups() if trials else (), strict=False):
+        found = np.hstack([score_trial(i) for i in group[:: -(-len(group) // most)]])
+        ratios, lengths, scores, true_scores, *errors = found
+        row[2] = _covering_factor(metric, scores, lengths, true_scores, Errors(*errors))
+        row[3] = ratios[np.isfinite(ratios)].mean() if np.isfinite(ratios).any() else 1
+    return factors
+
+
+def _covering_factor(
+    metric: Metric, scores: Floats, lengths: Floats, true_scores: Floats, errors: Errors
+) -> float:
+    """By bisection of its logarithm."""
+    misses = np.abs(true_scores - scores * lengths)
+    low, high = 1e-3, 1e3
+    for _ in range(10):
+        middle = (low * high) ** 0.5
+        reach = REACH * deviations_of(metric, scores, lengths, errors.times(middle))
+        low, high = (middle, high) if np.mean(misses <= reach) < COVERAGE else (low, middle)
+    return float((low * high) ** 0.5)

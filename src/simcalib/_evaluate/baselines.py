@@ -8,9 +8,9 @@ import numpy as np
 from .._estimators.candidates import Candidates
 from .._estimators.masked import Masked
 from .._estimators.options import Options
-from .._inputs.survey import survey
 from .._inputs.table import read_table
 from .._kernels import Floats
+from .._model.columns import Moments
 from .._runtime.blocks import row_blocks
 from .._search.snapshot import Snapshot
 
@@ -29,7 +29,7 @@ def zero_fill(candidates: Any, standardize: bool, n_threads: int) -> Fill:
 
 
 def mean_fill(candidates: Any, standardize: bool, n_threads: int) -> Fill:
-    means = survey(read_table(candidates, "data")).means
+    means = Moments.of(read_table(candidates, "data")).means
     return lambda rows: np.copyto(rows, means, where=np.isnan(rows))
 
 
@@ -56,7 +56,7 @@ def knn_fill(candidates: Any, standardize: bool, n_threads: int) -> Fill:
                 gives &= gives.cumsum(axis=0) <= N_DONORS
                 counts = gives.sum(axis=0)
                 sums = np.sum(values, axis=0, where=gives)
-                means = np.where(counts > 0, sums / np.maximum(counts, 1), found.means)
+                means = np.where(counts > 0, sums / np.maximum(counts, 1), found.moments.means)
             np.copyto(row, means, where=np.isnan(row))
 
     return fill

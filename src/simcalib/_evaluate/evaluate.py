@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,17 +14,16 @@ from .._estimators.candidates import Candidates
 from .._estimators.masked import Exact, Masked
 from .._estimators.options import Options
 from .._inputs.scalars import check_choice, check_count, check_random_state
-from .._inputs.survey import warn_of_spreads
 from .._inputs.table import read_table
 from .._kernels import Floats
 from .._runtime.progress import progress_bar
 from .._runtime.threads import default_threads
-from .baselines import BASELINES, filled, mean_fill
 from .._search.fill import fill
+from .._search.snapshot import Snapshot
+from .baselines import BASELINES, filled, mean_fill
 from .judge import Contender, Judge, Split, columns_that_count, split
 from .scenarios import read_scenarios
 from .scoreboard import Evaluation, Score
-from .._search.snapshot import Snapshot
 
 WITH_OWN_GAPS = "the whole rows; the candidates were given the gaps of random rows of the table"
 WITHOUT_WHOLE_ROWS = (
@@ -105,7 +103,7 @@ def evaluate(
         kind.check(contest.options, contest.truth)
     kinds = list(dict.fromkeys(kinds)) or list(filter(contest.admits, ESTIMATORS.values()))
     if not (contest.truth.standardize or (contest.truth.is_raw_cosine and not rows.has_gaps)):
-        warn_of_spreads(contest.truth.survey, replace(table, columns=names_of_kept))
+        contest.truth.warn_of_spreads(names_of_kept)
 
     scores = []
     methods = [*BASELINES, *(kind.name for kind in kinds)]
@@ -133,7 +131,7 @@ class _Contest:
     def __init__(self, rows: Split, metric: str, standardize: bool, seed: int) -> None:
         self._rows = rows
         self._how = metric, standardize
-        self.options = Options(seed=seed, calibrates=False)
+        self.options = Options(seed=seed, measures_errors=False)
         self.truth = self._read(rows.true_candidates)
         self.true_search = Snapshot.build(self.truth, Exact, self.options, default_threads())
 

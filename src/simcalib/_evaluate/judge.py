@@ -12,11 +12,11 @@ from .._estimators.batches import answer
 from .._inputs.table import Table, read_table
 from .._kernels import Array, Floats, Ids, Mask
 from .._metrics.correlation import Correlation
+from .._runtime.bits import pack, unpack
 from .._runtime.blocks import row_blocks
-from .._stores.bits import pack, unpack
+from .._search.snapshot import Snapshot
 from .baselines import Fill
 from .scenarios import Scenario
-from .._search.snapshot import Snapshot
 
 # The whole rows are the truth if they are this many, or this share of the table.
 ENOUGH_WHOLE_ROWS, ENOUGH_WHOLE_SHARE = 1000, 0.25

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._estimators.trials import hide_blocks
 from .._inputs.columns import Columns
 from .._inputs.missing import as_mask, read_missing
 from .._inputs.scalars import check_real
 from .._kernels import Mask
+from .._model.holdout import hide_blocks
 
 BLOCK_SHARE = 0.5
 

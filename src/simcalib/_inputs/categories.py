@@ -44,8 +44,12 @@ class Categories:
         labels, d = (frame.columns, len(frame.columns)) if frame else (None, data.shape[1])
         positions = [] if is_auto else _listed(categorical, labels, d)
         if frame:
-            positions = [j for j in range(d) if j in positions or _holds_categories(frame, j, marker)]
-        levels = {j: _levels(_items(frame or data, j, marker), label_of(j, labels)) for j in positions}
+            positions = [
+                j for j in range(d) if j in positions or _holds_categories(frame, j, marker)
+            ]
+        levels = {
+            j: _levels(_items(frame or data, j, marker), label_of(j, labels)) for j in positions
+        }
         return cls(positions, levels, {j: frame.type_of(j) for j in positions if frame}, d, marker)
 
     def encode(self, data: Any) -> Any:

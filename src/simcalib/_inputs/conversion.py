@@ -24,10 +24,10 @@ def element(name: str, position: Sequence[int], columns: Columns | None = None) 
     """For example "queries[2, 5] (column 'age')"."""
     if not len(position):
         return name
-    position = f"{name}[{', '.join(map(str, position))}]"
+    entry = f"{name}[{', '.join(map(str, position))}]"
     if not columns or (label := repr(columns[position[-1]])) == str(position[-1]):
-        return position
-    return f"{position} (column {label})"
+        return entry
+    return f"{entry} (column {label})"
 
 
 def in_column(name: str, j: int, columns: Columns | None) -> Where:

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NoReturn
 
 import numpy as np
 import scipy.sparse
 
 from .._kernels import Array, DType, Floats, Ids, Mask
-from .._runtime.blocks import row_blocks
+from .._runtime.blocks import BLOCK_ITEMS, row_blocks
 from .columns import ABSENT, Columns, column_order
 from .conversion import REAL_KINDS, element
 from .labelled import Dress, read_labelled
 from .sparse import Csr, position_of, to_csr
+
+Join = Callable[[Floats, Floats], Floats]
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -53,10 +56,12 @@ class Table:
             np.copyto(block, np.nan, where=gaps)
         return block
 
-    def total(self, function: Callable[..., Floats], *arguments: Any) -> Floats:
-        """The sum of function(block, *arguments) over blocks that hold every row once."""
-        blocks = map(self.block, row_blocks(*self.values.shape))
-        return np.asarray(sum(function(block, *arguments) for block in blocks))
+    def reduce(self, function: Callable[..., Floats], join: Join, *arguments: Any) -> Floats:
+        """Joins function(block, *arguments) over blocks that hold every row once, and stay in the
+        cache."""
+        n, d = self.values.shape
+        blocks = map(self.block, row_blocks(n, min(8 * d, BLOCK_ITEMS // 32)) if n else [slice(0)])
+        return reduce(join, (function(block, *arguments) for block in blocks))
 
     def float64_csr(self) -> Csr:
         """A copy."""

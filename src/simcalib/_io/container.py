@@ -15,7 +15,7 @@ from .._kernels.scanning.panels import Panels
 from .replacing import replacing
 
 MAGIC = b"\x89SIMCAL\n"
-VERSION = 2
+VERSION = 3
 PREFIX = struct.Struct("<8sIIQ")  # magic, version, the header's CRC-32 and its length
 ALIGNMENT = 128
 

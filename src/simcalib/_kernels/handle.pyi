@@ -1,6 +1,6 @@
 from . import Array, Ids
-from .scanning.pipeline import Pipeline
 from .scanning.filter import RowFilter
+from .scanning.pipeline import Pipeline
 
 def handle_of(
     pipeline: Pipeline, max_k: int, row_filter: RowFilter | None = None, names: Ids | None = None

@@ -173,7 +173,9 @@ cdef double (*factor_gaps)(const sc_gaps *) noexcept nogil
 cdef void (*eliminate_gaps)(const sc_gaps *, sc_matrix, sc_matrix, sc_matrix, void *) noexcept nogil
 cdef size_t (*sweep_workspace)(const sc_panels *, Py_ssize_t) noexcept nogil
 cdef void (*run_sweep)(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *) noexcept nogil
-cdef void (*quantize)(const sc_panels *, const sc_quantized *, Py_ssize_t, Py_ssize_t) noexcept nogil
+cdef void (*quantize)(
+    const sc_panels *, const sc_quantized *, Py_ssize_t, Py_ssize_t
+) noexcept nogil
 cdef size_t (*screen_workspace)(const sc_panels *, Py_ssize_t, Py_ssize_t) noexcept nogil
 cdef void (*run_screened)(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *) noexcept nogil
 

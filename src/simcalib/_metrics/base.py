@@ -9,13 +9,13 @@ import numpy as np
 
 from .._inputs.scalars import check_flag, check_real
 from .._inputs.sparse import Csr
-from .._inputs.survey import Survey
 from .._inputs.table import Table
 from .._io.container import require
 from .._kernels import Array, DType, Floats, Ids, Mask, Reports
-from .._kernels.scanning.metric import MetricKernel
 from .._kernels.reports import STATUS_CODES, count_status
+from .._kernels.scanning.metric import MetricKernel
 from .._kernels.scanning.store import PRODUCTS
+from .._model.columns import Survey
 
 UNLIMITED = float(np.finfo(float).max)
 # By item size: a sum of squares of such entries cannot overflow.
@@ -60,7 +60,9 @@ class Metric(ABC):
                 f"standardize=True with metric {cls.name!r} would centre the sparse candidates; "
                 'pass them dense, or choose metric="euclidean", which needs no centring'
             )
-        return cls(np.array([found.means, standard_factors(found)]), largest, standardizes=True)
+        return cls(
+            np.array([found.moments.means, standard_factors(found)]), largest, standardizes=True
+        )
 
     @cached_property
     def kernel(self) -> MetricKernel:
@@ -172,9 +174,11 @@ class Metric(ABC):
 
 def standard_factors(found: Survey) -> Floats:
     """A constant column keeps its units, as in scikit-learn."""
+    deviations, spreads = found.moments.deviations, found.medians_and_spreads[1]
+    is_constant = deviations <= 4 * np.finfo(float).eps * np.abs(found.moments.means)
     with np.errstate(over="ignore"):
-        factors = 1 / np.where(found.deviations == 0, 1, found.deviations)
-    if len(bad := np.flatnonzero(~np.isfinite(factors) | (factors == 0))):
+        factors = 1 / np.where(is_constant, 1, deviations)
+    if len(bad := np.flatnonzero(~np.isfinite(factors) | (deviations / LARGEST[8] > spreads))):
         raise ValueError(
             f"the variance of column {bad[0]} is out of float64's range; rescale it, or replace "
             "an entry that marks a missing value with NaN"

@@ -4,10 +4,10 @@ from typing import Self
 
 import numpy as np
 
-from .._inputs.survey import Survey
 from .._kernels import DType, Floats
 from .._kernels.scanning.metric import EuclideanKernel
 from .._kernels.scanning.store import DISTANCES, PAIRWISE_DISTANCES
+from .._model.columns import Survey
 from .base import LARGEST, Metric, standard_factors
 
 # Past this, a unit or its inverse leaves float64's range.
@@ -25,17 +25,15 @@ class Euclidean(Metric):
 
     @classmethod
     def fit(cls, found: Survey, standardize: bool, dtype: DType, is_dense: bool) -> Self:
-        largest = LARGEST[dtype.itemsize]
+        largest, (medians, spreads) = LARGEST[dtype.itemsize], found.medians_and_spreads
         if standardize:
-            return cls(
-                np.array([found.medians, standard_factors(found)]), largest, standardizes=True
-            )
+            return cls(np.array([medians, standard_factors(found)]), largest, standardizes=True)
         # A power of two rounds nothing.
-        varying = found.spreads[found.spreads > 0]
+        varying = spreads[spreads > 0]
         exponent = np.median(np.frexp(varying)[1]) if len(varying) else 0
         unit = 2.0 ** int(np.clip(exponent, -MOST_EXPONENT, MOST_EXPONENT))
         largest = min(largest, float(np.finfo(dtype).max) / ROOM_FOR_SUMS / unit)
-        return cls(np.array([found.medians, np.full(len(found.medians), 1 / unit)]), largest, unit)
+        return cls(np.array([medians, np.full(len(medians), 1 / unit)]), largest, unit)
 
     def least_value(self, threshold: float, dtype: DType) -> float:
         """With room for the rounding of the root."""

@@ -2,10 +2,12 @@
 
 from typing import Self
 
-from .._inputs.survey import Survey
+import numpy as np
+
 from .._kernels import DType, Floats
 from .._kernels.scanning.metric import MetricKernel
 from .._kernels.scanning.store import PAIRWISE_PRODUCTS
+from .._model.columns import Survey
 from .base import Metric
 
 
@@ -17,7 +19,7 @@ class InnerProduct(Metric):
     @classmethod
     def fit(cls, found: Survey, standardize: bool, dtype: DType, is_dense: bool) -> Self:
         metric = super().fit(found, standardize, dtype, is_dense)
-        size = (abs(found.means) + found.deviations).max()
+        size = np.maximum(abs(found.moments.means), found.moments.deviations).max()
         if not standardize and 0 < size < 1 / metric.largest:
             raise ValueError(
                 f"products of entries near {size:.0e} underflow {dtype}; rescale the rows"

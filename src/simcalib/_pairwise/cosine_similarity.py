@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from .._estimators.batches import answer
 from .._estimators.options import Options
 from .._estimators.projection import Projection
+from .._inputs.scalars import check_choice
 from .._inputs.table import SparseTable, Table, pair_result, read_table
 from .._kernels import Array, DType, Reports
 from .._kernels.lapack import gram
@@ -22,10 +23,17 @@ from .._stores import store_for
 from .gappy_cosines import gappy_cosines
 
 
-def cosine_similarity(X: ArrayLike, Y: ArrayLike | None = None, dense_output: bool = True) -> Any:
+def cosine_similarity(
+    X: ArrayLike,
+    Y: ArrayLike | None = None,
+    dense_output: bool = True,
+    *,
+    estimator: str | None = None,
+) -> Any:
     """A stand-in for scikit-learn's function that also accepts missing values.
 
-    The result is always a block of one valid (positive semi-definite) similarity matrix.
+    The result is always a block of one valid (positive semi-definite) similarity matrix. Unless
+    `estimator` is given, the gaps decide how it is made.
 
     - Without gaps, it is scikit-learn's.
     - With gaps on one side, that side is calibrated against the other, as by `Index`.
@@ -40,6 +48,10 @@ def cosine_similarity(X: ArrayLike, Y: ArrayLike | None = None, dense_output: bo
         By default `X`. If both have the same column names, the columns are matched by name.
     dense_output : bool
         If false, and both arguments are sparse and complete, the result is sparse too.
+    estimator : {"projection", "gaussian", "local"}, optional
+        ``"projection"`` gives the valid result nearest to the masked cosines: by calibration if
+        one side is complete, and otherwise by repair. The other two learn a model of the rows, as
+        in `Index`. For the masked cosines themselves, call `masked_cosine`.
 
     Returns
     -------
@@ -51,6 +63,9 @@ def cosine_similarity(X: ArrayLike, Y: ArrayLike | None = None, dense_output: bo
     >>> cosine_similarity([[3, 4, float("nan")]], [[3, 4, 0], [0, 0, 1]]).round(6)
     array([[1., 0.]])
     """
+    if estimator is not None:
+        check_choice(estimator, "estimator", ("projection", "gaussian", "local"))
+    projects = estimator in (None, "projection")
     left = read_table(X, "X")
     right = left if Y is None or Y is X else read_table(Y, "Y")
     if right.values.shape[1] == 0:
@@ -67,15 +82,15 @@ def cosine_similarity(X: ArrayLike, Y: ArrayLike | None = None, dense_output: bo
         result = _plain_cosines(x, y, dense_output)
         if scipy.sparse.issparse(result) and isinstance(X, scipy.sparse.spmatrix):
             result = scipy.sparse.csr_matrix(result)
-    elif y is not None:
+    elif projects and y is not None:
         result, reports = _projected_cosines(left, right, dtype)
         warn_of(reports, left.name)
-    elif x is not None:
+    elif projects and x is not None:
         transposed, reports = _projected_cosines(right, left, dtype)
         result = transposed.T
         warn_of(reports, right.name)
     else:
-        result, reports = gappy_cosines(left, right, dtype)
+        result, reports = gappy_cosines(left, right, dtype, estimator)
         warn_of(reports, "X" if right is left else "X followed by Y")
     return pair_result(result, left, right, is_labelled=False)
 
@@ -113,7 +128,7 @@ def _plain_cosines(x: Scaled, y: Scaled, dense_output: bool) -> Any:
     m, d = x[0].shape
     if x is y:
         unit = at_unit_length(x)
-        product = gram(unit.T) if isinstance(unit, np.ndarray) else unit @ unit.T
+        product: Any = gram(unit.T) if isinstance(unit, np.ndarray) else unit @ unit.T
     elif m < d and y[1] is not None:  # scaling the result is cheaper than scaling that side
         product = at_unit_length(x) @ y[0].T
         product *= y[1]

@@ -7,19 +7,18 @@ import scipy.sparse
 
 from .._estimators.batches import answer
 from .._estimators.candidates import Candidates
-from .._estimators.directions import Gaussian
-from .._estimators.in_units import GaussianInUnits
 from .._estimators.options import Options
+from .._estimators.scale_free import Gaussian, Local, ScaleFree
 from .._inputs.table import SparseTable, Table, read_table
 from .._kernels import Array, DType, Floats, Mask, Reports
 from .._kernels.lapack import add_gram, mirror_lower
 from .._kernels.reports import STATUS_CODES
 from .._metrics.cosine import COSINE
+from .._model.covariance import is_too_wide_for_dense
 from .._repair.nearest_correlation import nearest_correlation
 from .._runtime.blocks import row_blocks
 from .._runtime.threads import default_threads
 from .._stores.dense import DenseStore
-from .._stores.moments import MAX_DENSE_FEATURES
 from .masked_cosine import masked_cosine
 
 # A model of the gappy rows needs this many of them, and as many as columns. One of the complete
@@ -31,7 +30,10 @@ ENOUGH_COMPLETE_SHARE = 0.25
 MAX_REPAIRED_ROWS = 10_000
 
 
-def gappy_cosines(left: Table, right: Table, dtype: DType) -> tuple[Array, Reports]:
+def gappy_cosines(
+    left: Table, right: Table, dtype: DType, estimator: str | None
+) -> tuple[Array, Reports]:
+    """The "projection" of a whole matrix is its repair."""
     result = np.zeros((left.n_rows, right.n_rows), dtype)
     tables = [left] if right is left else [left, right]
     d = left.values.shape[1]
@@ -41,7 +43,18 @@ def gappy_cosines(left: Table, right: Table, dtype: DType) -> tuple[Array, Repor
     is_complete = reports["status"] == STATUS_CODES["complete"]
     used = np.flatnonzero(reports["status"] != STATUS_CODES["empty"])
     first_of_y = 0 if right is left else left.n_rows
-    is_wide = d > MAX_DENSE_FEATURES and any(isinstance(table, SparseTable) for table in tables)
+    is_wide = is_too_wide_for_dense(d) and any(isinstance(table, SparseTable) for table in tables)
+    kind = {"gaussian": Gaussian, "local": Local}.get(estimator or "gaussian")
+    if is_wide and estimator and kind:
+        raise ValueError(
+            f"estimator {estimator!r} would make {d:,} sparse columns dense; pass them dense, or "
+            'choose estimator="projection"'
+        )
+    if kind is None and len(used) > MAX_REPAIRED_ROWS:
+        raise ValueError(
+            f'with gaps on both sides, estimator "projection" repairs a matrix of {len(used):,} '
+            f'rows, and takes at most {MAX_REPAIRED_ROWS:,}; choose estimator="gaussian"'
+        )
     rows: Any
     if is_wide:
         rows = scipy.sparse.vstack([COSINE.encode_sparse(table) for table in tables], "csr")
@@ -51,9 +64,10 @@ def gappy_cosines(left: Table, right: Table, dtype: DType) -> tuple[Array, Repor
     are_few = len(used) < max(ENOUGH_ROWS, d)
     n_needed = 0 if are_few else ENOUGH_COMPLETE_SHARE * len(used)
     vectors = None
-    if not is_wide and is_complete.sum() >= max(ENOUGH_COMPLETE_ROWS, n_needed):
-        vectors = _by_complete_rows(rows, is_complete, dtype)
-    elif (are_few or is_wide) and len(used) <= MAX_REPAIRED_ROWS:
+    repairs = not estimator and (are_few or is_wide) and len(used) <= MAX_REPAIRED_ROWS
+    if kind and not is_wide and is_complete.sum() >= max(ENOUGH_COMPLETE_ROWS, n_needed):
+        vectors = _by_complete_rows(kind, rows, is_complete, dtype)
+    elif kind is None or repairs or len(used) == 0:
         repaired = nearest_correlation(masked_cosine(rows[used]))
         in_x, in_y = used < left.n_rows, used >= first_of_y
         result[np.ix_(used[in_x], used[in_y] - first_of_y)] = repaired[np.ix_(in_x, in_y)]
@@ -61,7 +75,7 @@ def gappy_cosines(left: Table, right: Table, dtype: DType) -> tuple[Array, Repor
         _by_no_model(rows, reports["n_observed"] / d, first_of_y, result)
     else:
         vectors = np.zeros(rows.shape, dtype)
-        vectors[used] = _by_all_rows(rows[used] * np.sqrt(reports["n_observed"][used, None]))
+        vectors[used] = _by_all_rows(kind, rows[used] * np.sqrt(reports["n_observed"][used, None]))
     if vectors is not None and right is left:
         add_gram(vectors.T, result)
     elif vectors is not None:
@@ -72,19 +86,21 @@ def gappy_cosines(left: Table, right: Table, dtype: DType) -> tuple[Array, Repor
     return result, reports
 
 
-def _by_complete_rows(rows: Floats, is_complete: Mask, dtype: DType) -> Array:
+def _by_complete_rows(
+    kind: type[ScaleFree], rows: Floats, is_complete: Mask, dtype: DType
+) -> Array:
     store = DenseStore.of(read_table(rows[is_complete], "X"), COSINE, dtype)
-    pipeline = Gaussian.fit(store, Options(), default_threads()).pipeline(store, COSINE)
+    pipeline = kind.fit(store, Options(), default_threads()).pipeline(store, COSINE)
     vectors = np.empty(rows.shape, dtype)
     answer(pipeline, read_table(rows, "X"), default_threads(), use_vectors=vectors.__setitem__)
     return vectors
 
 
-def _by_all_rows(rows: Floats) -> Floats:
+def _by_all_rows(kind: type[ScaleFree], rows: Floats) -> Floats:
     """The rows' observed entries have a mean square of 1, so that no row's scale matters. Each
     filled row is shortened by its variance, which gives the expected direction."""
     candidates = Candidates.read(rows, "X", None, "cosine", False, narrow=False)
-    _, store, _ = GaussianInUnits.build(candidates, Options(calibrates=False), default_threads())
+    _, store, _ = kind.twin.build(candidates, Options(measures_errors=False), default_threads())
     ids = np.arange(len(rows))
     totals = store.variances(ids)
     return store.take(ids) / (1 if totals is None else np.sqrt(1 + totals.max(axis=1))[:, None])

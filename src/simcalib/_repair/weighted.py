@@ -13,8 +13,8 @@ import scipy.linalg
 
 from .._kernels import Floats, Mask
 from .._kernels.lapack import add_gram, eigh_in_place, matmul, mirror_lower, negative_eigenpairs
+from .._model.anderson import Anderson
 from .._runtime.interrupts import raise_if_abandoned
-from .._solvers.anderson import Anderson
 from .fixed import FixedEntries
 from .newton import EPS, Budget, norm
 
@@ -61,7 +61,9 @@ def _row_scales(weights: Floats, counts: Mask) -> tuple[Floats, float]:
     row_counts = np.maximum(counts.sum(axis=1), 1)
     shares = np.zeros(len(weights))
     for _ in range(BALANCING_PASSES):
-        residuals = (logs - (typical + shares[:, None]) - shares).clip(-MOST_RESIDUAL, MOST_RESIDUAL)
+        residuals = (logs - (typical + shares[:, None]) - shares).clip(
+            -MOST_RESIDUAL, MOST_RESIDUAL
+        )
         shares += np.sum(residuals * counts, axis=1) / (2 * row_counts)
     return np.exp(shares / 2).clip(1 / MOST_SCALE, MOST_SCALE), float(np.exp(typical))
 

@@ -1,6 +1,14 @@
 """How work is cut into blocks of rows, which bound its scratch and let Ctrl-C through."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._kernels import Floats
+
+if TYPE_CHECKING:
+    from .._kernels.scanning.panels import Panels
 
 # The items in a block of rows.
 BLOCK_ITEMS = 1 << 19
@@ -22,6 +30,11 @@ def slices(count: int, size: int) -> Iterator[slice]:
 
 def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
     return slices(n_rows, max(1, BLOCK_ITEMS // max(1, width)))
+
+
+def blocks_of(panels: "Panels", spare_width: int = 0) -> Iterator[tuple[slice, Floats]]:
+    for rows in row_blocks(panels.shape[0], panels.shape[1] + spare_width):
+        yield rows, panels.take(np.arange(rows.start, rows.stop))
 
 
 def fitting_blocks(n_rows: int, work: float) -> Iterator[slice]:

@@ -1,7 +1,8 @@
 """An attribute that is computed when it is first read."""
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from dataclasses import fields
+from typing import Any, Generic, TypeVar, cast
 
 Value = TypeVar("Value")
 
@@ -18,3 +19,10 @@ class lazy(Generic[Value]):
             return self  # type: ignore[return-value]
         value: Value = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
         return value
+
+
+class Caching:
+    """For a dataclass with `lazy` attributes, which a pickle leaves out."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(cast(Any, self))}

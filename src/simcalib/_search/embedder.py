@@ -15,8 +15,8 @@ from .._inputs.neighbors import check_neighbors, match_neighbors
 from .._inputs.table import Table
 from .._kernels import Array, Reports
 from .._kernels.model.conditioner import Conditioner
-from .._kernels.scanning.pipeline import Pipeline
 from .._kernels.model.refiner import Refiner
+from .._kernels.scanning.pipeline import Pipeline
 from .._runtime.diagnostics import warn_of
 from .._runtime.threads import default_threads
 from .snapshot import Snapshot

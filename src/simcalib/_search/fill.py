@@ -12,17 +12,18 @@ def fill(
     snapshot: Snapshot, table: Table, with_std: bool, n_threads: int
 ) -> tuple[Floats, Floats | None]:
     metric = snapshot.metric
-    filler = snapshot.learned("fill").filler(snapshot.store, metric, n_threads)
+    model = snapshot.learned("fill").model_for(snapshot.store)
     filled = np.empty(table.values.shape)
-    deviations = np.empty(filled.shape) if with_std else None
+    deviations = np.zeros(filled.shape) if with_std else None
     for rows in row_blocks(*filled.shape):
         scaled = metric.scale(table, rows)
         given = table.block(rows)
         gaps = np.isnan(given)
-        spreads = filler.fill(scaled)
+        model.condition(scaled, n_threads, out=None if deviations is None else deviations[rows])
         filled[rows] = np.where(gaps, metric.restore_units(scaled), given)
         if deviations is not None:
-            spreads *= snapshot.calibration(n_threads).of_fills(gaps.mean(axis=1))[:, None] ** 0.5
+            factors = snapshot.variance_factors(n_threads).of_fills(gaps.mean(axis=1))
+            spreads = deviations[rows] * np.sqrt(factors)[:, None]
             spreads = metric.restore_units(spreads, are_differences=True)
-            deviations[rows] = np.where(filler.unknown(gaps) & gaps, np.inf, spreads * gaps)
+            deviations[rows] = np.where(model.unknown(gaps) & gaps, np.inf, spreads * gaps)
     return filled, deviations

@@ -10,7 +10,7 @@ from .._inputs.frames import is_pandas
 from .._inputs.ids import read_id_groups
 from .._kernels import Array, Ids, Mask
 from .._kernels.scanning.filter import RowFilter
-from .._stores.bits import pack, with_bits
+from .._runtime.bits import pack, with_bits
 from .names import names_of
 from .snapshot import Snapshot
 
@@ -65,7 +65,9 @@ class Filter:
         else:
             slots = id_map.find(id_map.read(self._ids, "allow"), store)
             allowed = _bits_of(slots[slots >= 0], n)
-        self._laid = last = Laid(id_map.epoch, n, store.n_live, allowed, _row_filter(allowed, snapshot))
+        self._laid = last = Laid(
+            id_map.epoch, n, store.n_live, allowed, _row_filter(allowed, snapshot)
+        )
         return last.row_filter
 
 

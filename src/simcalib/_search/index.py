@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .._estimators import ESTIMATORS
 from .._estimators.candidates import Candidates
+from .._estimators.learned import Learned
 from .._estimators.options import check_options
 from .._estimators.projection import Projection
 from .._inputs.columns import name_columns
 from .._inputs.frames import new_frame
 from .._inputs.scalars import check_choice, check_count, check_flag, check_threads
-from .._inputs.survey import warn_of_spreads
 from .._kernels import Array, DType, Ids
 from .._runtime.diagnostics import Diagnosis, diagnosis, warn_of, warn_of_empty_rows
 from . import filters, matches, saving
@@ -24,10 +24,10 @@ from .diagnose import distances_moved
 from .embedder import Embedder
 from .fill import fill
 from .filters import Filter
+from .id_map import IdMap
 from .labels import RowLabels
 from .matches import MAX_RESULTS, Collector
 from .matrix import matrix_labels, whole_matrix
-from .id_map import IdMap
 from .scores import score_all
 from .snapshot import Snapshot, check_k, default_estimator
 from .writes import Writes
@@ -85,12 +85,16 @@ class Index(Writes):
         Keep an 8-bit copy of dense candidates, where there are enough rows and columns for it to
         pay. `search` then reads the copy and only a few of the rows, with the same results. It
         takes at most 35% more memory.
+    scale_free : bool, optional
+        Which model ``"gaussian"`` and ``"local"`` learn. The scale-free one is of the rows'
+        directions, so a query may have any scale; it needs the raw cosine and complete candidates,
+        and is the default for those. The other is of the table, in its own units.
     ridge, neighbor_weight, shrinkage : float, optional
         Weights of ``"gaussian"`` and ``"local"``, which fitting chooses unless they are given:
         what is added to the diagonal of the model's second moment, as a share of its mean; the
         weight of the neighbours beside that moment (``"local"`` only); and how much the
         uncertainty of the gaps shortens the embedding, where 1 is what the model implies (only
-        under the raw cosine with complete candidates).
+        in the scale-free model).
 
     See Also
     --------
@@ -121,6 +125,7 @@ class Index(Writes):
         standardize: bool = False,
         ids: Any = None,
         narrow: bool = True,
+        scale_free: bool | None = None,
         ridge: float | None = None,
         neighbor_weight: float | None = None,
         shrinkage: float | None = None,
@@ -131,16 +136,20 @@ class Index(Writes):
         weights = {"ridge": ridge, "neighbor_weight": neighbor_weight, "shrinkage": shrinkage}
         rows = Candidates.read(candidates, "candidates", dtype, metric, standardize, narrow)
         id_map = IdMap.of(ids, rows.table.n_rows)
+        rows.may_be_scale_free = scale_free is None or check_flag(scale_free, "scale_free")
         if estimator is None:
-            if rows.is_raw_cosine:  # the choice reads every row, so refuse what we can before it
+            if rows.is_raw_cosine and rows.may_be_scale_free:
+                # The choice reads every row, so refuse what we can before it.
                 Projection.check(check_options("projection", Projection.takes, 0, given, {}), rows)
             estimator = default_estimator(rows)
         kind = ESTIMATORS[check_choice(estimator, "estimator", ESTIMATORS)]
         options = check_options(estimator, kind.takes, random_state, given, weights)
         kind.check(options, rows)
+        if scale_free is not None:
+            kind.check_scale_free(scale_free, rows)
         self._snapshot = Snapshot.build(rows, kind, options, self._threads(), id_map)
         if not (rows.standardize or rows.is_scale_free):
-            warn_of_spreads(rows.survey, rows.table)
+            rows.warn_of_spreads()
         warn_of_empty_rows(self._snapshot.store.empty_rows(), "candidates")
 
     @property
@@ -174,6 +183,11 @@ class Index(Writes):
         return self._snapshot.metric.name
 
     @property
+    def scale_free(self) -> bool:
+        """Whether only a query's direction counts. If not, it must be in the candidates' units."""
+        return self._snapshot.metric.kernel.is_scale_free and self._snapshot.learner.is_scale_free
+
+    @property
     def solver(self) -> str | None:
         """The solver in use, with ``"auto"`` resolved; None if the estimator has none."""
         return self._snapshot.estimator.solver
@@ -198,6 +212,8 @@ class Index(Writes):
         snapshot, (n, d) = self._snapshot, self.shape
         facts = [f"{n} x {d} {self.dtype}", f"estimator={self.estimator!r}"]
         facts += [f"metric={self.metric!r}"] + ["standardized"] * snapshot.metric.standardizes
+        if isinstance(snapshot.learner, Learned):
+            facts += ["scale-free model" if self.scale_free else "model in the table's units"]
         facts += [kind for kind in ("sparse", "dask") if kind in snapshot.store.kind.name]
         if snapshot.id_map.next_number is None:
             facts += ["text ids" if snapshot.id_map.names.is_text else "integer ids"]

@@ -10,8 +10,7 @@ from .._estimators.base import Estimator
 from .._estimators.candidates import Candidates
 from .._estimators.masked import Exact
 from .._estimators.options import Options
-from .._inputs.scalars import check_count, check_seed, check_threads
-from .._inputs.survey import warn_of_spreads
+from .._inputs.scalars import check_choice, check_count, check_seed, check_threads
 from .._inputs.table import read_table
 from .._kernels import Array, Ids
 from .._runtime.diagnostics import warn_of, warn_of_empty_rows
@@ -30,14 +29,14 @@ def knn(
     metric: str = "cosine",
     standardize: bool = False,
     *,
+    estimator: str | None = None,
     n_threads: int | None = None,
     random_state: int | np.random.Generator | None = 0,
 ) -> tuple[Array, Ids]:
     """Find the k nearest rows for each row of a table. Both sides may have gaps.
 
-    Dense rows are given the estimator ``"local"``, which fills the gaps before the rows are compared.
-    Without any gap, the result is that of an exact search. To search the same rows again, or for
-    other options, build an `Index`.
+    By default a model fills the gaps before the rows are compared. Without any gap, the result is
+    that of an exact search. To search the same rows again, or for other options, build an `Index`.
 
     Parameters
     ----------
@@ -50,6 +49,9 @@ def knn(
     standardize : bool
         Give each column a mean of 0 and a standard deviation of 1 first. Pass it whenever the
         columns are in different units.
+    estimator : {"local", "gaussian", "projection", "masked"}, optional
+        As for `Index`. By default ``"local"`` for dense rows. Sparse ones get ``"projection"``
+        under the raw cosine, and otherwise ``"masked"``.
     n_threads, random_state
         As for `Index`.
 
@@ -68,7 +70,7 @@ def knn(
     array([1, 0, 3, 2])
     """
     n_threads = check_threads(n_threads) or default_threads()
-    options = Options(seed=check_seed(random_state), calibrates=False)
+    options = Options(seed=check_seed(random_state), measures_errors=False)
     if isinstance(Y, int):
         raise TypeError(f"Y is {Y}, but it is the rows to search; for neighbours, pass k={Y}")
     rows, name = (X, "X") if Y is None else (Y, "Y")
@@ -80,17 +82,18 @@ def knn(
         queries.match(d, candidates.table.columns, "Y", may_lack=True)
 
     if candidates.metric_kind.normalizes and not candidates.standardize:
-        found = candidates.survey
-        if found.spreads.max() < CROWDED * np.abs(found.medians).max():
+        medians, spreads = candidates.survey.medians_and_spreads
+        if spreads.max() < CROWDED * np.abs(medians).max():
             candidates.dtype = np.dtype(np.float64)
-    is_dense = candidates.store_kind.is_dense
-    kind: type[Estimator] = ESTIMATORS["local" if is_dense else default_estimator(candidates)]
+    if estimator is None:
+        estimator = "local" if candidates.store_kind.is_dense else default_estimator(candidates)
+    kind: type[Estimator] = ESTIMATORS[check_choice(estimator, "estimator", ESTIMATORS)]
     if not candidates.survey.has_gaps and (queries is None or queries.first(np.isnan) is None):
         kind = Exact
     kind.check(options, candidates)
     snapshot = Snapshot.build(candidates, kind, options, n_threads)
     if not candidates.standardize:
-        warn_of_spreads(candidates.survey, candidates.table)
+        candidates.warn_of_spreads()
     warn_of_empty_rows(snapshot.store.empty_rows(), name)
 
     if queries is None:

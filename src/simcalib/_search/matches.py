@@ -8,13 +8,13 @@ from .._estimators.batches import answered_blocks, refuse_damage
 from .._inputs.scalars import check_count, check_real
 from .._inputs.table import Table, read_table
 from .._kernels import Array, Floats, Ids, Reports
-from .._kernels.scanning.pipeline import Pipeline
 from .._kernels.reports import STATUS_CODES, blank_reports
 from .._kernels.scanning.filter import RowFilter
+from .._kernels.scanning.pipeline import Pipeline
 from .._kernels.scanning.store import MATCH
+from .._runtime.bits import pack
 from .._runtime.blocks import block_size, slices
 from .._runtime.progress import progress_bar
-from .._stores.bits import pack
 from .snapshot import Snapshot
 
 MAX_RESULTS = 10_000_000
@@ -95,7 +95,9 @@ def within(
             is_asked = reports["status"][rows] != STATUS_CODES["empty"]
             edges = np.flatnonzero(np.diff(is_asked, prepend=False, append=False))
             for first, end in edges.reshape(-1, 2).tolist():
-                own = row_filter and row_filter.of_queries(slice(rows.start + first, rows.start + end))
+                own = row_filter and row_filter.of_queries(
+                    slice(rows.start + first, rows.start + end)
+                )
                 matches = found.sweep(pipeline, vectors[first:end], own)
                 matches["vector"] += rows.start + first
                 ranks = snapshot.store.ranks_of(matches["row"])

@@ -8,13 +8,14 @@ from .._estimators.batches import answer
 from .._inputs.table import Table
 from .._kernels import Array, Floats, Reports
 from .._kernels.lapack import gram, matmul, mirror_lower
-from .._kernels.scanning.panels import Panels
 from .._kernels.reports import STATUS_CODES, blank_reports
+from .._kernels.scanning.panels import Panels
 from .._kernels.scanning.store import MASKED_COSINES, PRODUCTS
 from .._pairwise.masked_cosine import masked_cosine
 from .._repair.joint import JointProblem
 from .._runtime.blocks import row_blocks
 from .._solvers.eigenbasis import check_order
+from .._solvers.of_stores import eigenbasis_of
 from .._solvers.settings import SolverSettings
 from .._stores.base import Store
 from .labels import RowLabels
@@ -78,7 +79,7 @@ def _estimate_jointly(
     """The same two blocks by the paper's Eq. 4."""
     store = snapshot.store
     queries, reports = snapshot.metric.encode(table, slice(None))
-    solver = snapshot.estimator.decomposition or EXACT.eigen_solver(*store.eigenbasis())
+    solver = snapshot.estimator.decomposition or EXACT.eigen_solver(*eigenbasis_of(store))
     factor = _factor(store, solver.basis, n_threads)
     rank = len(solver.eigenvalues)
     raw = np.empty((len(queries), store.shape[0]), store.dtype)

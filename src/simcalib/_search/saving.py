@@ -18,9 +18,9 @@ from .._stores import STORES
 from .._stores.base import MemoryStore
 from .._stores.notes import SAVED_NAMES
 from .._stores.segments import without
+from .id_map import IdMap
 from .labels import RowLabels
 from .names import restore_names
-from .id_map import IdMap
 from .snapshot import Snapshot
 
 # Checking these would read all that a memory map is meant to leave on disk.

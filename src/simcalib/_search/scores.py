@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from .._estimators.batches import MAY_SHARE_NOTHING, answer, refuse_damage
-from .._estimators.filler import some_of
-from .._estimators.uncertainty import N_REFERENCES, StoredRows, score_deviations, share_out
+from .._estimators.uncertainty import N_REFERENCES, Guess, StoredRows, score_deviations, share_out
 from .._inputs.out import check_out
 from .._inputs.scalars import check_flag
 from .._inputs.table import Table
 from .._kernels import Array, Floats, Reports
 from .._kernels.reports import STATUS_CODES
+from .._model.base import some_of
 from .._runtime.blocks import row_blocks
 from .snapshot import Snapshot
 
@@ -66,29 +66,30 @@ def live_scores(snapshot: Snapshot, vectors: Floats, source: int, n_threads: int
 
 def _deviations(snapshot: Snapshot, table: Table, n_threads: int) -> Array:
     metric, store = snapshot.metric, snapshot.store
-    filler = snapshot.learned("return_std").filler(store, metric, n_threads)
-    calibration = snapshot.calibration(n_threads)
+    model = snapshot.learned("return_std").model_for(store)
+    corrections = snapshot.variance_factors(n_threads)
     live = store.live()
     n, d = len(live), store.shape[1]
     references = store.take(live[np.linspace(0, n - 1, min(n, N_REFERENCES)).astype(np.int64)])
+    typical = references.var(axis=0) if n else np.ones(d)
     leverage = d / max(d, n)  # a row that helped to fit the model seems surer than it is
     result = np.empty((table.n_rows, n), store.dtype)
     for rows in row_blocks(table.n_rows, d * d // 8):  # a covariance for each
         scaled = metric.scale(table, rows)
-        near = filler.neighbors(scaled)
+        near = model.neighbors(scaled, n_threads)
         guesses = [
-            filler.guess(row, some_of(near, slice(i, i + 1)), metric)
+            Guess.of(model.posterior(row, some_of(near, slice(i, i + 1))), metric)
             for i, row in enumerate(scaled)
         ]
-        factors = calibration.of_scores(np.isnan(scaled).mean(axis=1))
+        factors = corrections.of_scores(np.isnan(scaled).mean(axis=1))
         for block in row_blocks(n, d):
             ids = live[block]
             stored = StoredRows(store.take(ids))
             if (totals := store.variances(ids)) is not None:
                 shares = (totals > 0).mean(axis=1)
-                totals *= (1 + leverage) * calibration.of_scores(shares)[:, None]
-                variances = share_out(totals, references)
-                stored = StoredRows(stored.rows, variances, calibration.of_dependence(shares))
+                totals *= (1 + leverage) * corrections.of_scores(shares)[:, None]
+                variances = share_out(totals, typical)
+                stored = StoredRows(stored.rows, variances, corrections.of_dependence(shares))
             result[rows, block] = [
                 metric.unit * score_deviations(metric, guess, factor, stored)
                 for guess, factor in zip(guesses, factors, strict=True)

@@ -7,7 +7,6 @@ import numpy as np
 
 from .._estimators.base import Change, Estimator
 from .._estimators.batches import answer
-from .._estimators.calibration import Calibration
 from .._estimators.candidates import Candidates
 from .._estimators.learned import Learned
 from .._estimators.masked import Exact
@@ -17,18 +16,19 @@ from .._inputs.labelled import lone_row
 from .._inputs.missing import read_missing
 from .._inputs.table import Table, read_table
 from .._kernels import Array, Ids, Reports
-from .._kernels.scanning.pipeline import Pipeline
 from .._kernels.reports import STATUS_CODES, blank_reports
 from .._kernels.scanning.filter import RowFilter
+from .._kernels.scanning.pipeline import Pipeline
 from .._metrics.base import Metric
+from .._model.variances import VarianceFactors
 from .._runtime.appending import Growing
 from .._runtime.blocks import row_blocks
 from .._runtime.extras import import_extra
 from .._runtime.lazy import lazy
 from .._stores.base import Store
 from .._stores.segments import without
-from .labels import RowLabels
 from .id_map import IdMap
+from .labels import RowLabels
 
 
 class Backlog(NamedTuple):
@@ -48,7 +48,7 @@ class Snapshot:
     labels: RowLabels
     id_map: IdMap
     backlog: Backlog | None = None
-    _calibrations: list[Calibration] = field(init=False, default_factory=list)  # once it is made
+    _factors: list[VarianceFactors] = field(init=False, default_factory=list)  # once they are made
 
     @classmethod
     def build(
@@ -149,11 +149,11 @@ class Snapshot:
             )
         return self.estimator
 
-    def calibration(self, n_threads: int) -> Calibration:
-        if not self._calibrations:
-            made = self.learned("return_std").calibration(self.store, self.metric, n_threads)
-            self._calibrations.append(made)
-        return self._calibrations[0]
+    def variance_factors(self, n_threads: int) -> VarianceFactors:
+        if not self._factors:
+            made = self.learned("return_std").variance_factors(self.store, self.metric, n_threads)
+            self._factors.append(made)
+        return self._factors[0]
 
     def check_intact(self) -> None:
         """For a call that uses every row as it is. Mapped rows were not checked on loading."""
@@ -171,7 +171,9 @@ class Snapshot:
         most = min(k, self.store.shape[0])
         scores = np.empty((table.n_rows, most), self.store.dtype)
         slots = np.empty((table.n_rows, most), np.int64)
-        reports = answer(self.pipeline, table, n_threads, scores, slots, items=most, row_filter=row_filter)
+        reports = answer(
+            self.pipeline, table, n_threads, scores, slots, items=most, row_filter=row_filter
+        )
         if most < k:
             widths, worst = ((0, 0), (0, k - most)), np.inf if self.metric.is_distance else -np.inf
             scores = np.pad(scores, widths, constant_values=worst)

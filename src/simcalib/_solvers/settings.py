@@ -7,10 +7,10 @@ import numpy as np
 
 from .._inputs.scalars import check_choice, check_count, check_real
 from .._kernels import Floats, Reports
-from .._kernels.solvers.eigen_solver import SECULAR_METHODS, EigenSolver
-from .._kernels.solvers.krylov import KrylovSolver
 from .._kernels.scanning.panels import Panels
 from .._kernels.scanning.store import StoreKernel
+from .._kernels.solvers.eigen_solver import SECULAR_METHODS, EigenSolver
+from .._kernels.solvers.krylov import KrylovSolver
 from .._runtime.interrupts import ABANDONED, interruptibly
 from .eigenbasis import check_order
 

@@ -15,4 +15,6 @@ STORES = {kind.name: kind for kind in PLAIN_STORES + QUANTIZED_STORES}
 
 
 def store_for(rows: Any, narrow: bool = False) -> type[Store]:
-    return next(kind for kind in (QUANTIZED_STORES if narrow else PLAIN_STORES) if kind.accepts(rows))
+    return next(
+        kind for kind in (QUANTIZED_STORES if narrow else PLAIN_STORES) if kind.accepts(rows)
+    )

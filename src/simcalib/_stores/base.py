@@ -13,13 +13,9 @@ from .._kernels.scanning.panels import Panels
 from .._kernels.scanning.store import StoreKernel
 from .._metrics.base import Encoded, Metric
 from .._runtime.appending import Growing
+from .._runtime.bits import bits_at, unpack
 from .._runtime.blocks import row_blocks
-from .._solvers.auto import resolve_dense
-from .._solvers.eigenbasis import Eigenbasis, decompose
-from .._solvers.settings import SolverSettings
 from . import notes
-from .bits import bits_at, unpack
-from .moments import Moment, gram_of, moment_of
 
 # A store that holds some of the rows asked for, which of those, and its own numbers for them.
 Share = tuple["Store", Mask | slice, Ids]
@@ -134,25 +130,10 @@ class Store(ABC):
         used, positions = np.unique(np.maximum(ids, 0), return_inverse=True)
         return np.where(ids < 0, -1, positions.reshape(ids.shape)), Panels.of(self.take(used))
 
-    def gram(self) -> Floats:
-        """P'P, for the rows P."""
-        return gram_of(self.kernel)
-
-    def moment(self, rng: np.random.Generator) -> Moment:
-        return moment_of(self.kernel, rng)
-
-    def eigenbasis(self, gram: Floats | None = None) -> Eigenbasis:
-        """`gram` spares the work of making it again."""
-        return decompose(self.gram() if gram is None else gram.copy(), self.noise)
-
     @property
     def noise(self) -> float:
         """Rounding n unit rows adds a matrix E with |E|^2 at most this."""
         return self.eps**2 * self.n_live
-
-    def resolve_solver(self, settings: SolverSettings, n_threads: int) -> SolverSettings:
-        """With "auto" resolved, by what each solver costs on rows that lie as these do."""
-        return resolve_dense(settings, min(self.shape), self.kernel.n_items)
 
 
 class MemoryStore(Store):

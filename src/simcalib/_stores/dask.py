@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import pairwise
 from typing import Any, ClassVar, NoReturn, Self, cast
 
 import numpy as np
 
-from .._inputs.table import Table, read_table
+from .._inputs.table import Join, Table, read_table
 from .._kernels import DType, Floats, Ids
-from .._kernels.scanning.scattered import Scattered
 from .._kernels.scanning.filter import RowFilter
+from .._kernels.scanning.scattered import Scattered
 from .._metrics.base import Metric
+from .._runtime.bits import pack
 from .._runtime.extras import import_extra
-from .._solvers.settings import SolverSettings
 from .base import Encoder, Store
-from .bits import pack
 from .dense import DenseStore
 from .quantized import QuantizedStore
 
@@ -26,8 +26,9 @@ class DaskTable(Table):
     def block(self, rows: slice | Ids) -> Floats:
         return read_table(self.values[rows].compute(), self.name).block(slice(None))
 
-    def total(self, function: Callable[..., Floats], *arguments: Any) -> Floats:
-        return np.asarray(sum(_dask().compute(*self.calls(Table.total, function, *arguments))))
+    def reduce(self, function: Callable[..., Floats], join: Join, *arguments: Any) -> Floats:
+        calls = self.calls(Table.reduce, function, join, *arguments)
+        return np.asarray(reduce(join, _dask().compute(*calls)))
 
     def calls(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """The delayed function(table, *arguments) for each block of whole rows."""
@@ -64,7 +65,9 @@ class Blocks:
     def search(self, function: Callable[..., Any], row_filter: RowFilter, *arguments: Any) -> Any:
         """function(panels, row_filter, *arguments) for each block, and its share of the filter."""
         shared = list(map(_dask().delayed, arguments))
-        row_filters = (row_filter.of_rows(a, b - a) for a, b in pairwise([*self.starts, self.shape[0]]))
+        row_filters = (
+            row_filter.of_rows(a, b - a) for a, b in pairwise([*self.starts, self.shape[0]])
+        )
         calls = (
             _dask().delayed(function)(block.kernel, own, *shared)
             for block, own in zip(self._blocks, row_filters, strict=True)
@@ -141,15 +144,6 @@ class DaskStore(Store):
             f"{call} needs the candidates in memory, and these are a Dask array; "
             "use `embedder()`, or build the index from `candidates.compute()`"
         )
-
-    def resolve_solver(self, settings: SolverSettings, n_threads: int) -> SolverSettings:
-        if settings.is_krylov:
-            raise ValueError(
-                f"solver {settings.method!r} cannot work on a Dask array; pass `sample`"
-            )
-        settings = replace(settings, method=settings.method.replace("auto", "newton"))
-        settings.check_size(self.shape[1], "candidates")
-        return settings
 
 
 class QuantizedDaskStore(DaskStore):

@@ -11,12 +11,10 @@ from .._kernels import Array, DType, Floats, Ids, Mask
 from .._kernels.scanning.panels import Panels
 from .._kernels.scanning.store import PRODUCTS
 from .._metrics.base import Metric
-from .._runtime.blocks import row_blocks
-from .._solvers.eigenbasis import Eigenbasis, decompose_dense_rows
+from .._runtime.bits import pack, with_bits
+from .._runtime.blocks import blocks_of, row_blocks
 from . import notes as row_notes
 from .base import Encoder, MemoryStore, Store
-from .bits import pack, with_bits
-from .moments import blocks_of
 
 
 class DenseStore(MemoryStore):
@@ -75,12 +73,6 @@ class DenseStore(MemoryStore):
 
     def gather(self, ids: Ids) -> tuple[Ids, Panels]:
         return ids, self.kernel
-
-    def eigenbasis(self, gram: Floats | None = None) -> Eigenbasis:
-        n, d = self.shape
-        if n >= d:
-            return super().eigenbasis(gram)
-        return decompose_dense_rows(self.take(np.arange(n)), self.noise)
 
     def append(self, more: Self) -> Self:
         n, d = self.shape

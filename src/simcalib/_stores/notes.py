@@ -9,7 +9,7 @@ import numpy as np
 
 from .._io.container import Arrays, require
 from .._kernels import Array, Floats
-from .bits import unpack
+from .._runtime.bits import unpack
 
 SAVED_NAMES = {"gaps": "gaps", "variances": "doubts", "norms": "norms"}
 

@@ -8,9 +8,9 @@ import numpy as np
 from .._inputs.table import Table, read_table
 from .._kernels import Floats, Ids, Mask
 from .._metrics.base import Metric
+from .._runtime.bits import unpack
 from .._runtime.blocks import row_blocks
 from .base import Store
-from .bits import unpack
 
 
 def scaled_rows(store: Store, slots: Ids) -> tuple[Floats, Mask]:

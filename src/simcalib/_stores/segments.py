@@ -18,13 +18,10 @@ from .._kernels.scanning.panels import Panels
 from .._metrics.base import Metric
 from .._metrics.cosine import COSINE
 from .._runtime.appending import Growing, with_run
+from .._runtime.bits import unpack, with_bits
 from .._runtime.lazy import lazy
-from .._solvers.auto import resolve_dense
-from .._solvers.eigenbasis import Eigenbasis
-from .._solvers.settings import SolverSettings
 from . import notes
 from .base import MemoryStore, Share, Store
-from .bits import unpack, with_bits
 
 # Copying a segment that takes so few multiply-adds to scan costs less than the rest of a write.
 SHORT_SCAN = 1 << 16
@@ -43,7 +40,8 @@ class SegmentedStore(Store):
         hidden: Array | None,
         ranks: Growing | None,
     ) -> None:
-        kernel = Joined((each.kernel for each in segments), hidden, ranks and ranks.items)
+        order = None if ranks is None else ranks.items
+        kernel = Joined((each.kernel for each in segments), hidden, order)
         eps, has_gaps = max(each.eps for each in segments), any(each.has_gaps for each in segments)
         super().__init__(kernel, eps, has_gaps)
         self._segments = segments
@@ -123,17 +121,6 @@ class SegmentedStore(Store):
 
     def for_search(self, panels: Panels) -> Panels:  # type: ignore[override]
         return self.kind.for_search(panels)
-
-    def gram(self) -> Floats:
-        return self.settled.gram()
-
-    def eigenbasis(self, gram: Floats | None = None) -> Eigenbasis:
-        return self.settled.eigenbasis() if gram is None else super().eigenbasis(gram)
-
-    def resolve_solver(self, settings: SolverSettings, n_threads: int) -> SolverSettings:
-        if not self.is_dense:
-            return self.settled.resolve_solver(settings, n_threads)
-        return resolve_dense(settings, min(self.n_live, self.shape[1]), self.n_live * self.shape[1])
 
 
 def extended(store: Store, more: MemoryStore, replaced: Ids | None = None) -> Store:

@@ -13,9 +13,6 @@ from .._kernels import Array, DType, Floats, Ids
 from .._kernels.scanning.sparse import MAX_SPARSE_ROWS, SparseRows
 from .._metrics.base import Metric
 from .._runtime.blocks import row_blocks
-from .._solvers.auto import PILOT_QUERIES, count_steps, resolve_sparse
-from .._solvers.eigenbasis import Eigenbasis, decompose_sparse_rows, dense_products
-from .._solvers.settings import SolverSettings
 from .base import MemoryStore, Store
 
 SAVED_PARTS = "features", "starts", "rows", "values"
@@ -36,11 +33,11 @@ class SparseStore(MemoryStore):
         return cls(_by_columns(matrix), table.eps, table.first(np.isnan) is not None)
 
     def take(self, ids: Ids) -> Floats:
-        return np.asarray(self._csr()[ids].toarray(), np.float64)
+        return np.asarray(self.csr()[ids].toarray(), np.float64)
 
     def vectors(self, ids: Ids, metric: Metric) -> Any:
         """They stay sparse."""
-        rows = self._csr()[ids]
+        rows = self.csr()[ids]
         if metric.kernel.n_lifted == 0:
             return rows
         lengths = np.sqrt(rows.astype(np.float64).power(2).sum(axis=1))
@@ -50,34 +47,16 @@ class SparseStore(MemoryStore):
     @classmethod
     def of_some(cls, source: Store, ids: Ids) -> Self:
         shares = list(source.shares(ids))
-        rows = scipy.sparse.vstack([cast(Self, part)._csr()[own] for part, _, own in shares], "csr")
+        rows = scipy.sparse.vstack([cast(Self, part).csr()[own] for part, _, own in shares], "csr")
         order = np.concatenate([np.arange(len(ids))[where] for _, where, _ in shares])
         return cls(_by_columns(rows[np.argsort(order)]), source.eps)
 
-    def gram(self) -> Floats:
-        return dense_products(self._csr().T)
-
-    def eigenbasis(self, gram: Floats | None = None) -> Eigenbasis:
-        n, d = self.shape
-        if n >= d:
-            return super().eigenbasis(gram)
-        return decompose_sparse_rows(self._csr(), self.noise)
-
-    def resolve_solver(self, settings: SolverSettings, n_threads: int) -> SolverSettings:
-        def pilot(cg: SolverSettings) -> Iterator[int]:
-            rng = np.random.default_rng(0)
-            matrix = self._csr()
-            held_out, kept = np.split(rng.permutation(self.shape[0]), [PILOT_QUERIES])
-            return count_steps(cg, matrix[held_out], _by_columns(matrix[kept]), rng, n_threads)
-
-        return resolve_sparse(settings, min(self.shape), self.kernel.n_items, pilot)
-
     def append(self, more: Self) -> Self:
-        joined = scipy.sparse.vstack([self._csr(), more._csr()])
+        joined = scipy.sparse.vstack([self.csr(), more.csr()])
         return type(self)(_by_columns(joined), max(self.eps, more.eps))
 
     def own_products(self, n_threads: int) -> Iterator[tuple[slice, Array]]:
-        matrix = self._csr()
+        matrix = self.csr()
         for rows in row_blocks(self.shape[0], self.shape[0]):
             yield rows, (matrix[rows] @ matrix[: rows.stop].T).toarray()
 
@@ -91,7 +70,7 @@ class SparseStore(MemoryStore):
         features, starts, rows, values = (arrays[f"{name}.{part}"] for part in SAVED_PARTS)
         return cls(SparseRows(features, starts, rows, values, shape), eps)
 
-    def _csr(self) -> Csr:
+    def csr(self) -> Csr:
         kernel = self.kernel
         columns = np.repeat(kernel.features, np.diff(kernel.starts))
         return scipy.sparse.csr_array((kernel.values, (kernel.row_numbers, columns)), self.shape)

@@ -95,7 +95,7 @@ class TransductiveClassifier(ClassifierMixin, GappyEstimator):
         self._priors = one_hot[is_labelled].mean(axis=0)
         one_hot -= self._priors
         self._scaling = Scaling(table.astype(np.float64))
-        standard = self._scaling.standardise(table.astype(np.float64))
+        standard = self._scaling.standardize(table.astype(np.float64))
 
         self._ridge = None
         if self.width is None and settings.degree == 0:
@@ -114,7 +114,7 @@ class TransductiveClassifier(ClassifierMixin, GappyEstimator):
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Label new rows, each alone, by filling its labels from the completed training rows."""
         check_is_fitted(self)
-        standard = self._scaling.standardise(validate(self, X, reset=False).astype(np.float64))
+        standard = self._scaling.standardize(validate(self, X, reset=False).astype(np.float64))
         unknown = np.full((len(standard), len(self.classes_)), np.nan)
         return self._labels_of(standard, self._completion.fill(np.hstack([standard, unknown])))
 

@@ -10,10 +10,11 @@ from sklearn.utils.validation import check_is_fitted
 from .._covariance.calls import check_request
 from .._covariance.estimation import ESTIMATORS, estimate
 from .._covariance.problem import to_correlations
-from .._estimators.expectation import GappyRows, Gaussian, expect
 from .._inputs.scalars import check_choice, check_count, check_threads
 from .._inputs.table import Table
 from .._kernels import Floats
+from .._model.covariance import DenseCovariance
+from .._model.distribution import Distribution
 from .._runtime.threads import default_threads
 from ._base import GappyEstimator, validate
 
@@ -89,11 +90,11 @@ class GappyCovariance(GappyEstimator):
         self.precision_ = np.zeros_like(self.covariance_)
         self._used, self._spreads, self._standard = used, spreads, None
         if len(used):
-            self._standard = _gaussian(to_correlations(self.covariance_[block]))
+            self._standard = _unless_singular(to_correlations(self.covariance_[block]))
             self.precision_[block] = (
                 scipy.linalg.pinvh(self.covariance_[block])
                 if self._standard is None
-                else self._standard.precision / np.outer(spreads, spreads)
+                else self._standard.inverted.precision / np.outer(spreads, spreads)
             )
         return self
 
@@ -125,19 +126,17 @@ class GappyCovariance(GappyEstimator):
         standard = (values.take(self._used, axis=1) - self.location_[self._used]) / self._spreads
         # In units of its largest entry, no row overflows before its square does.
         sizes = np.fmax.reduce(np.abs(standard), axis=1, initial=1)
-        rows = GappyRows(standard / sizes[:, None])
+        gaussian = Distribution(np.zeros(len(self._used)), self._standard)
         n_threads = check_threads(self.n_threads) or default_threads()
-        found = expect(rows, self._standard, n_threads, with_unseen=False)
+        squares, log_determinants = gaussian.mahalanobis(standard / sizes[:, None], n_threads)
         units = ~np.isnan(standard) @ (np.log(2 * np.pi) + 2 * np.log(self._spreads))
-        return rows.unsorted(found.squares) * sizes**2, rows.unsorted(
-            found.log_determinants
-        ) + units
+        return squares * sizes**2, log_determinants + units
 
 
-def _gaussian(correlations: Floats) -> Gaussian | None:
-    """None if they are singular."""
+def _unless_singular(correlations: Floats) -> DenseCovariance | None:
+    covariance = DenseCovariance(correlations)
     try:
-        model = Gaussian.of(np.zeros(len(correlations)), correlations)
+        precision = covariance.inverted.precision
     except np.linalg.LinAlgError:
         return None
-    return model if model.precision.diagonal().max() < 1 / LEAST_RESIDUAL else None
+    return covariance if precision.diagonal().max() < 1 / LEAST_RESIDUAL else None

@@ -10,7 +10,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.impute import MissingIndicator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._completion.bounds import Extent, read_sides
+from .._completion.bounds import read_sides
 from .._completion.completer import Completer
 from .._completion.settings import check_settings
 from .._inputs.categories import Categories
@@ -19,6 +19,7 @@ from .._inputs.frames import Frame, is_pandas, new_frame
 from .._inputs.scalars import check_flag
 from .._inputs.table import Table
 from .._kernels import Array
+from .._model.columns import Moments
 from .._runtime.diagnostics import UndefinedWarning, warn_caller
 from ._base import GappyEstimator, validate
 
@@ -135,7 +136,8 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         self._categories = Categories.of(X, self.categorical, self.missing_values)
         table = self._read(X, reset=True)
         bounds = read_sides(self.min_value, self.max_value, ("min_value", "max_value"), table)
-        counts = Extent.of(table).counts
+        moments = Moments.of(table)
+        counts = moments.counts
         self._is_empty, self._is_kept = counts == 0, (counts > 0) | keeps_empty
         if not self._is_kept.all():
             names = name_columns(np.flatnonzero(self._is_empty), table.columns)
@@ -148,7 +150,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         if check_flag(self.add_indicator, "add_indicator"):
             indicator = MissingIndicator(error_on_new=False).set_output(transform="default")
             self.indicator_ = indicator.fit(table.values)
-        self._completer = Completer(table, counts, self._categories, bounds, settings)
+        self._completer = Completer(table, moments, self._categories, bounds, settings)
         info = self._completer.info
         self.method_, self.n_iter_ = info.method, max(1, info.iterations)
         return table

@@ -9,9 +9,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.scalars import check_choice, check_count
-from .._inputs.survey import survey
 from .._inputs.table import read_table
 from .._kernels import Floats, Ids
+from .._model.columns import Survey
 from .._search.index import Index
 from ._base import GappyEstimator, validate
 from ._imputer import CompletionImputer
@@ -82,7 +82,7 @@ class CalibratedNeighborsTransformer(
         check_count(self.n_neighbors, "n_neighbors")
         check_choice(self.metric, "metric", ("cosine", "correlation", "euclidean"))
         rows = validate(self, X, reset=True, accept_sparse="csr")
-        found = survey(read_table(rows, "X"))
+        found = Survey(read_table(rows, "X"))
         estimator = self.estimator or (None if self.solver == "auto" else "projection")
         self._imputer = None
         if found.has_gaps and estimator == "projection":
@@ -94,7 +94,8 @@ class CalibratedNeighborsTransformer(
         self.n_samples_fit_ = self._n_features_out = len(self.index_)
 
         self._blank = self._blank_among(rows)
-        spreads = found.deviations > 0 if self.standardize else found.deviations
+        deviations = found.moments.deviations
+        spreads = deviations > 0 if self.standardize else deviations
         # Between two rows, in the root mean square.
         self._typical = 2**0.5 * np.linalg.norm(spreads) if self.metric == "euclidean" else 1
         return self

@@ -47,7 +47,6 @@ cdef inline double gap_mean(Posterior posterior, Py_ssize_t gap) noexcept nogil:
 
 cdef size_t conditional_workspace(const Model *model) noexcept nogil
 cdef void clear_conditional_workspace(void *workspace) noexcept nogil
-cdef bint has_mask(const double *query, Py_ssize_t d, const Mask *mask) noexcept nogil
 cdef Mask *mask_of(const Model *model, const double *query, void *workspace) noexcept nogil
 cdef sc_matrix take_vectors(const Model *model, double **cursor) noexcept nogil
 cdef Posterior condition(

@@ -27,18 +27,19 @@ cdef class Conditioner(EstimatorKernel):
     cdef double neighbor_weight, rounding
 
     cdef take_dense(self, Panels moment, Panels precision, Panels rounded, diagonal)
-    cdef const double *pool_queries(self, Block block, double *scratch) noexcept nogil
+    cdef double *standardize(self, double *rows, Py_ssize_t count, double *scratch) noexcept nogil
     cdef void set_vectors(
         self, const double *query, const Mask *mask, const sc_hit *hits, sc_matrix vectors,
         double *notes,
     ) noexcept nogil
     cdef double finish(self, double *query, Posterior posterior, double *notes) noexcept nogil
+    cdef void write_back(self, double *z, Mask *mask, double *query) noexcept nogil
 
     cdef Posterior condition_one(
-        self, double *query, Neighbors neighbors, void *workspace, bint in_float64, double *scale
+        self, double *z, Neighbors neighbors, void *workspace, bint in_float64, double *scale
     ) noexcept nogil
     cdef int condition_all(self, Block block, Neighbors neighbors, Outputs outputs) except -1 nogil
-    cdef void to_leads(self, const double *misfits, double *leads) noexcept nogil
+    cdef void to_margins(self, const double *distances, double *margins) noexcept nogil
 
 
 cdef enum:

@@ -21,8 +21,8 @@ from ..vectors cimport dot
 
 cnp.import_array()
 
-# Rounding moves a misfit by far less than a unit of lead. A lead below this is none at all.
-cdef double NO_LEAD = 0.01
+# Rounding moves a distance by far less than a unit of margin. A margin below this is none at all.
+cdef double NO_MARGIN = 0.01
 
 
 cdef struct Batch:
@@ -38,8 +38,8 @@ cdef struct Batch:
 cdef class Conditioner(EstimatorKernel):
     """The second moment A + F'F, and the weight with which each query's neighbours add to it.
 
-    `parts` is as in moments.py. The neighbours were rounded to within `eps`. `embed` seeks them in
-    `pool`; `run` is given them.
+    `parts` is as in _model/covariance.py. The neighbours were rounded to within `eps`. `embed`
+    seeks them in `pool`; `run` is given them.
     """
 
     def __cinit__(
@@ -56,7 +56,7 @@ cdef class Conditioner(EstimatorKernel):
         self.model.n_features = self.n_features = d
         self.model.diagonal = <double *>matrix_data(diagonal, cnp.NPY_DOUBLE, 1, d)
         if dense is not None:
-            self.take_dense(dense.moment, dense.precision, dense.rounded, dense.precision_diagonal)
+            self.take_dense(dense.matrix, dense.precision, dense.rounded, dense.precision_diagonal)
         self.model.factors = <double *>matrix_data(factors, cnp.NPY_DOUBLE, -1, d)
         self.model.n_factors = factors.shape[0]
         self.model.n_neighbors = n_neighbors
@@ -74,9 +74,14 @@ cdef class Conditioner(EstimatorKernel):
         self.model.precision_diagonal = <double *>matrix_data(diagonal, cnp.NPY_DOUBLE, 1, d)
         self.model.inflation = dot(self.model.diagonal, self.model.precision_diagonal, d)
 
-    cdef const double *pool_queries(self, Block block, double *scratch) noexcept nogil:
-        """The queries in the pool's units. `scratch` may be the block's own vectors."""
-        return block.vectors
+    def scored_by(self, sc_source source):
+        """Itself, with what is to score its vectors. Call it before a pipeline takes it."""
+        self.source = source
+        return self
+
+    cdef double *standardize(self, double *rows, Py_ssize_t count, double *scratch) noexcept nogil:
+        """The rows in the model's units. `scratch` may be the rows themselves."""
+        return rows
 
     cdef void set_vectors(
         self, const double *query, const Mask *mask, const sc_hit *hits, sc_matrix vectors,
@@ -88,20 +93,24 @@ cdef class Conditioner(EstimatorKernel):
     cdef double finish(self, double *query, Posterior posterior, double *notes) noexcept nogil:
         """Overwrite the query with its vector. Returns the factor for the gaps' covariance."""
 
-    cdef void to_leads(self, const double *misfits, double *leads) noexcept nogil:
+    cdef void write_back(self, double *z, Mask *mask, double *query) noexcept nogil:
+        """From the model's units. The posterior is done with, so the mask's scratch is free."""
+
+    cdef void to_margins(self, const double *distances, double *margins) noexcept nogil:
         """How much nearer each neighbour is than the first row left out, by squared distance, in
         units of what rounding could have made of a tie.
 
-        Weights grow with the lead, and are divided by 1 more than their sum. Unlike weights by
+        Weights grow with the margin, and are divided by 1 more than their sum. Unlike weights by
         rank they are continuous, so the rounding that decides a tie cannot change the result.
         """
         cdef Py_ssize_t k = self.model.n_neighbors, i
-        cdef double unit = self.rounding * (sqrt(misfits[k]) + self.rounding)
+        cdef double unit = self.rounding * (sqrt(distances[k]) + self.rounding)
         for i in range(k):
-            leads[i] = max(0.0, (misfits[k] - misfits[i]) / unit - NO_LEAD)
+            margins[i] = max(0.0, (distances[k] - distances[i]) / unit - NO_MARGIN)
 
     cdef size_t workspace_bytes(self) noexcept nogil:
-        return conditional_workspace(&self.model)
+        """It ends with a row for the standardised query."""
+        return conditional_workspace(&self.model) + self.n_features * sizeof(double)
 
     cdef int embed(self, Block block) except -1 nogil:
         cdef Py_ssize_t k = self.model.n_neighbors + 1
@@ -111,7 +120,8 @@ cdef class Conditioner(EstimatorKernel):
             return self.condition_all(block, Neighbors(hits, NULL), none)
         if self.pool is None:
             raise ValueError("the model has no rows to seek its neighbours in")
-        cdef const double *queries = self.pool_queries(block, <double *>(hits + block.count * k))
+        cdef double *scratch = <double *>(hits + block.count * k)
+        cdef const double *queries = self.standardize(block.vectors, block.count, scratch)
         cdef sc_sweep sweep = self.pool.sweep(self.pool_source, queries, block.count)
         self.pool.find_best(sweep, hits, k, block.team)
         return self.condition_all(block, Neighbors(hits, self.pool.panels), none)
@@ -134,7 +144,9 @@ cdef class Conditioner(EstimatorKernel):
         if variances is not None:
             outputs.variances = <double *>output_data(variances, cnp.NPY_DOUBLE, m, d)
         if covariance is not None:
-            n_gaps = np.count_nonzero(np.isnan(queries.reshape(d)))
+            row = queries.reshape(d).copy()
+            self.standardize(<double *>cnp.PyArray_DATA(row), 1, <double *>cnp.PyArray_DATA(row))
+            n_gaps = np.count_nonzero(np.isnan(row))
             outputs.covariance = <double *>output_data(covariance, cnp.NPY_DOUBLE, n_gaps, n_gaps)
         with nogil:
             self.condition_all(block, near, outputs)
@@ -156,9 +168,9 @@ cdef class Conditioner(EstimatorKernel):
         return 0
 
     cdef Posterior condition_one(
-        self, double *query, Neighbors neighbors, void *workspace, bint in_float64, double *scale
+        self, double *z, Neighbors neighbors, void *workspace, bint in_float64, double *scale
     ) noexcept nogil:
-        cdef Mask *mask = mask_of(&self.model, query, workspace)
+        cdef Mask *mask = mask_of(&self.model, z, workspace)
         cdef double *notes = mask.scratch
         cdef double *cursor = notes + 2 * self.n_features
         cdef sc_matrix vectors = take_vectors(&self.model, &cursor)
@@ -166,9 +178,9 @@ cdef class Conditioner(EstimatorKernel):
             gather(<const float *>NULL, neighbors, &self.model, vectors)
         elif self.model.n_neighbors:
             gather(<const double *>NULL, neighbors, &self.model, vectors)
-        self.set_vectors(query, mask, neighbors.hits, vectors, notes)
+        self.set_vectors(z, mask, neighbors.hits, vectors, notes)
         cdef Posterior posterior = condition(&self.model, mask, vectors, cursor, in_float64)
-        scale[0] = self.finish(query, posterior, notes)
+        scale[0] = self.finish(z, posterior, notes)
         return posterior
 
 
@@ -255,8 +267,13 @@ cdef void condition_task(void *context, Py_ssize_t index, int thread) noexcept n
     cdef Neighbors neighbors = batch.neighbors
     cdef double scale
     neighbors.hits += q * (model.n_neighbors + 1)
+    cdef char *workspace = batch.workspaces + thread * batch.workspace_bytes
+    cdef double *query = batch.block.vectors + q * d
+    cdef double *z = (<Conditioner>batch.conditioner).standardize(
+        query, 1, <double *>(workspace + batch.workspace_bytes) - d
+    )
     cdef Posterior posterior = (<Conditioner>batch.conditioner).condition_one(
-        batch.block.vectors + q * d, neighbors, batch.workspaces + thread * batch.workspace_bytes,
+        z, neighbors, workspace,
         batch.outputs.variances != NULL or batch.outputs.covariance != NULL, &scale,
     )
     batch.block.reports[q].status = ESTIMATED
@@ -264,3 +281,4 @@ cdef void condition_task(void *context, Py_ssize_t index, int thread) noexcept n
         add_variances(model, posterior, scale, batch.outputs.variances + q * d)
     if batch.outputs.covariance != NULL:
         add_covariance(model, posterior, scale, batch.outputs.covariance)
+    (<Conditioner>batch.conditioner).write_back(z, <Mask *>workspace, query)

@@ -1,7 +1,7 @@
 from .. import Floats
-from .conditioner import Conditioner
 from ..scanning.panels import Panels
 from ..scanning.store import StoreKernel
+from .conditioner import Conditioner
 
 class DirectionKernel(Conditioner):
     def __init__(

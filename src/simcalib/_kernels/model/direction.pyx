@@ -20,41 +20,42 @@ cdef double MOST_TRUST = 1e3
 
 @cython.final
 cdef class DirectionKernel(Conditioner):
-    """Neighbours whose mean misfit, 1 - masked cosine, is below `close_misfit` count for more than
-    neighbor_weight, in inverse proportion."""
+    """Neighbours whose mean distance, 1 - masked cosine, is below `close_distance` count for more
+    than neighbor_weight, in inverse proportion."""
 
-    cdef double shrinkage, close_misfit
+    cdef double shrinkage, close_distance
 
     def __cinit__(
-        self, parts, n_neighbors, neighbor_weight, eps, pool, double shrinkage, double close_misfit
+        self, parts, n_neighbors, neighbor_weight, eps, pool, double shrinkage,
+        double close_distance,
     ):
         self.pool_source = SC_MASKED_COSINES
         self.shrinkage = shrinkage
-        self.close_misfit = close_misfit
+        self.close_distance = close_distance
 
     cdef void set_vectors(
         self, const double *query, const Mask *mask, const sc_hit *hits, sc_matrix vectors,
         double *notes,
     ) noexcept nogil:
         cdef Py_ssize_t k = self.model.n_neighbors, first = self.model.n_factors, i, j
-        cdef double[MAX_NEIGHBORS + 1] misfits, leads
-        cdef double total = 1, misfit = 0, trust = self.neighbor_weight
+        cdef double[MAX_NEIGHBORS + 1] distances, margins
+        cdef double total = 1, distance = 0, trust = self.neighbor_weight
         cdef double *top
         if k:
-            measure_misfits(vectors, first, query, mask, misfits)
-            self.to_leads(misfits, leads)
-            misfit = misfits[k]
+            measure_distances(vectors, first, query, mask, distances)
+            self.to_margins(distances, margins)
+            distance = distances[k]
         for i in range(k):
-            total += leads[i] * leads[i]
-            misfit += leads[i] * leads[i] * misfits[i]
-        if misfit < total * self.close_misfit:
-            trust /= max(misfit / total / self.close_misfit, 1 / MOST_TRUST)
+            total += margins[i] * margins[i]
+            distance += margins[i] * margins[i] * distances[i]
+        if distance < total * self.close_distance:
+            trust /= max(distance / total / self.close_distance, 1 / MOST_TRUST)
         if k:
             for i in range(k):
-                leads[i] *= sqrt(trust / total)
-            leads[k] = 0
+                margins[i] *= sqrt(trust / total)
+            margins[k] = 0
             memset(notes, 0, self.n_features * sizeof(double))
-            shift_and_scale(vectors, first, notes, leads)
+            shift_and_scale(vectors, first, notes, margins)
         top = sc_item(vectors, 0, first + k)
         for j in range(self.n_features):
             top[j * SC_COLUMNS] = 0 if isnan(query[j]) else query[j]
@@ -73,8 +74,8 @@ cdef class DirectionKernel(Conditioner):
         return scale / square
 
 
-cdef void measure_misfits(
-    sc_matrix vectors, Py_ssize_t first, const double *query, const Mask *mask, double *misfits
+cdef void measure_distances(
+    sc_matrix vectors, Py_ssize_t first, const double *query, const Mask *mask, double *distances
 ) noexcept nogil:
     """Of the columns from `first` on. In float64, whatever the sweep's type."""
     cdef double[SC_COLUMNS] dots, squares
@@ -90,6 +91,6 @@ cdef void measure_misfits(
                 dots[i] += line[i] * query[mask.observed[j]]
                 squares[i] += line[i] * line[i]
         for i in range(width):
-            misfits[i] = max(0.0, 1 - dots[i] / sqrt(squares[i])) if squares[i] else 1
+            distances[i] = max(0.0, 1 - dots[i] / sqrt(squares[i])) if squares[i] else 1
         first += width
-        misfits += width
+        distances += width

@@ -1,7 +1,7 @@
 from .. import Array, Floats
-from .conditioner import Conditioner
 from ..scanning.panels import Panels
 from ..scanning.store import StoreKernel
+from .conditioner import Conditioner
 
 DEGREES_OF_FREEDOM: int
 FARTHEST: float
@@ -15,8 +15,7 @@ class FillKernel(Conditioner):
         eps: float,
         pool: StoreKernel | None,
         pool_gaps: Array,
-        frame: Floats,
-        source: int,
+        scale: Floats,
+        mean: Floats,
         /,
     ) -> None: ...
-    def expect(self, rows: Floats, n_threads: int) -> tuple[Floats, Floats]: ...

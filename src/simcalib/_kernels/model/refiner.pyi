@@ -1,7 +1,7 @@
 from .. import Array
-from .conditioner import Conditioner
 from ..scanning.estimator import EstimatorKernel
 from ..scanning.metric import MetricKernel
+from .conditioner import Conditioner
 
 class Refiner(EstimatorKernel):
     def __init__(

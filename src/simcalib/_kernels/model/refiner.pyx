@@ -72,7 +72,9 @@ cdef class Refiner(EstimatorKernel):
             <void *>self, block, NULL, <sc_hit *>block.scratch + m,
             sc_panels(NULL, m * self.n_panels * SC_COLUMNS, d, sizeof(double)), NULL, 0,
         )
-        batch.queries = self.conditioner.pool_queries(block, <double *>(batch.hits + m * k))
+        batch.queries = self.conditioner.standardize(
+            block.vectors, m, <double *>(batch.hits + m * k)
+        )
         batch.workspace_bytes = d * sizeof(double) + sweep_workspace(&batch.rows, 1)
         cdef int n_threads = threads_worth_using(
             min(block.team.n_threads, m), 50.0 * m * self.items_per_query
@@ -108,14 +110,14 @@ cdef class Refiner(EstimatorKernel):
         self.metric.normalize_row(row, d)
         if self.fills:
             self.metric.match_row(row, block.vectors + q * d, d)
-        block.vectors = row
-        block.count = 1
-        self.conditioner.pool_queries(block, row)
+        self.conditioner.standardize(row, 1, row)
+        for j in range(d):
+            row[j] = 0 if isnan(row[j]) else row[j]  # an outlier
         return True
 
     cdef void choose(self, const Batch *batch, Py_ssize_t q, double *row) noexcept nogil:
         """The nearest on the query's observed features. If there are too few, the farthest takes
-        the positions that are left, where it has no weight."""
+        the room that is left, where it has no weight."""
         cdef Py_ssize_t d = self.n_features, k = self.conditioner.model.n_neighbors + 1, i, j
         cdef double *panels = <double *>batch.rows.data + q * self.items_per_query
         cdef double *top

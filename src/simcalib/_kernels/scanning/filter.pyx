@@ -48,7 +48,8 @@ cdef class RowFilter:
         if hidden is not None:
             bits = np.unpackbits(hidden[first // 8:(first + count + 7) // 8], bitorder="little")
             hidden = np.packbits(bits[first % 8:][:count], bitorder="little")
-        return RowFilter(hidden, self.starts, None if self.starts is None else self.excluded - first)
+        excluded = None if self.starts is None else self.excluded - first
+        return RowFilter(hidden, self.starts, excluded)
 
 
 cdef RowFilter copy_of(sc_filter filter, Py_ssize_t n_rows, Py_ssize_t n_vectors):

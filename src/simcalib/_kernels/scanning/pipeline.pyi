@@ -1,7 +1,7 @@
 from .. import Array, Floats, Ids, Reports
 from .estimator import EstimatorKernel
-from .metric import MetricKernel
 from .filter import RowFilter
+from .metric import MetricKernel
 from .store import StoreKernel
 
 class Pipeline:

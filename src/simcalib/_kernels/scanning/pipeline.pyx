@@ -105,7 +105,9 @@ cdef class Pipeline:
             set_score(results, j, memory[j] if j < d else 1, report.status)
         return report.status
 
-    def run(self, cnp.ndarray queries not None, int n_threads, scores=None, ids=None, row_filter=None):
+    def run(
+        self, cnp.ndarray queries not None, int n_threads, scores=None, ids=None, row_filter=None
+    ):
         """Overwrite the queries with their vectors, fill the results given, and return reports."""
         cdef Py_ssize_t m = len(queries), n = self.store.rows.n_rows
         cdef Results results = Results(

@@ -60,7 +60,8 @@ cdef class Scattered(StoreKernel):
                     for score, row in zip(scores[q].tolist(), (ids[q] + start).tolist()):
                         sc_offer_hit(sweep.hits + q * sweep.k, sweep.k, sc_hit(score, row))
         elif sweep.sink == SC_WITHIN:
-            found = self.blocks.search(_within, row_filter, *arguments, sweep.floor, sweep.matches.room)
+            limits = sweep.floor, sweep.matches.room
+            found = self.blocks.search(_within, row_filter, *arguments, *limits)
             for start, (matches, count) in zip(self.blocks.starts, found):
                 matches = matches[:max(0, sweep.matches.room - sweep.matches.count)].copy()
                 matches["row"] += start

@@ -47,7 +47,9 @@ cdef class ScreenedPanels(Panels):
         self.blocks = blocks
         self.frame = frame
         self.direction = frame[0, :d] * scale / (length or 1)
-        self.quantized = sc_quantized(<uint8_t *>lines, centre, &self.direction[0], centre[d], is_forced)
+        self.quantized = sc_quantized(
+            <uint8_t *>lines, centre, &self.direction[0], centre[d], is_forced
+        )
 
     @staticmethod
     def blank(Panels panels not None, frame, is_forced=False):

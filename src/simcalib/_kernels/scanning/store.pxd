@@ -21,7 +21,9 @@ cdef class StoreKernel:
     cdef int scan(self, sc_sweep sweep, Team team) except -1 nogil
     cdef Operator as_operator(self) except *
     cdef sc_sweep sweep(self, sc_source source, const double *vectors, Py_ssize_t m) noexcept nogil
-    cdef sc_sweep checked(self, cnp.ndarray vectors, sc_source source, RowFilter row_filter=*) except *
+    cdef sc_sweep checked(
+        self, cnp.ndarray vectors, sc_source source, RowFilter row_filter=*
+    ) except *
     cdef int store_values(self, sc_sweep sweep, void *values, Team team) except -1 nogil
     cdef int combine_rows(
         self, sc_sweep sweep, double *sums, bint precisely, Team team

@@ -27,7 +27,12 @@ class StoreKernel:
     ) -> None: ...
     def combine(self, vectors: Floats, source: int, n_threads: int) -> Floats: ...
     def top_k(
-        self, vectors: Floats, source: int, k: int, n_threads: int, row_filter: RowFilter | None = None
+        self,
+        vectors: Floats,
+        source: int,
+        k: int,
+        n_threads: int,
+        row_filter: RowFilter | None = None,
     ) -> tuple[Array, Ids]: ...
     def within(
         self,

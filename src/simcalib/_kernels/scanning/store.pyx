@@ -126,7 +126,9 @@ cdef class StoreKernel:
             release(scratch)
         return 0
 
-    cdef sc_sweep checked(self, cnp.ndarray vectors, sc_source source, RowFilter row_filter=None) except *:
+    cdef sc_sweep checked(
+        self, cnp.ndarray vectors, sc_source source, RowFilter row_filter=None
+    ) except *:
         if not 0 <= <int>source <= GIVEN:
             raise ValueError("unknown kind of score")
         cdef Py_ssize_t width = self.rows.n_rows if source == GIVEN else self.rows.n_features

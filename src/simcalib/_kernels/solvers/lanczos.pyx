@@ -19,7 +19,9 @@ from libc.math cimport NAN, isfinite, isnan, sqrt
 from libc.string cimport memcpy, memset
 
 from .bidiagonal cimport Bidiagonal, solve_bidiagonal
-from ..scanning.operators cimport SIMILARITIES, MAX_VECTORS, operator_workspace, pull_back, push_forward
+from ..scanning.operators cimport (
+    MAX_VECTORS, SIMILARITIES, operator_workspace, pull_back, push_forward,
+)
 from ..reports cimport BOUNDARY, INTERIOR, MAX_ITER
 from ..vectors cimport dot, scaled_norm
 

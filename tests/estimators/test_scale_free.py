@@ -7,7 +7,7 @@ from sklearn.datasets import load_digits
 
 import simcalib
 from simcalib._kernels.scanning.panels import Panels
-from simcalib._stores.moments import moment_of
+from simcalib._model.covariance import second_moment
 
 from .. import oracles
 from ..problems import REGIMES, hide, regime, with_spectrum
@@ -97,19 +97,23 @@ def test_many_features_use_a_sketch_that_is_exact_for_few_candidates(learned, rn
     assert_matches_oracle(simcalib.Index(candidates, learned), candidates, queries)
 
 
+def parts_of(rows, rng):
+    return second_moment(Panels.of(rows), rng).with_ridge(0.5 / 50).parts(np.float64)
+
+
 def test_the_sketch_keeps_the_diagonal_and_the_leading_directions(rng, monkeypatch):
-    monkeypatch.setattr("simcalib._stores.moments.MAX_DENSE_FEATURES", 10)
-    monkeypatch.setattr("simcalib._stores.moments.SKETCH_RANK", 12)
+    monkeypatch.setattr("simcalib._model.covariance.MAX_DENSE_FEATURES", 10)
+    monkeypatch.setattr("simcalib._model.covariance.SKETCH_RANK", 12)
     rows = oracles.unit(with_spectrum(rng, 300, 50, np.r_[np.ones(5), np.full(45, 0.05)]))
     moment = rows.T @ rows / 300
-    rest, factors, _ = moment_of(Panels.of(rows), rng).parts(0.5 / 50)
+    rest, factors, _ = parts_of(rows, rng)
     sketch = factors.T @ factors + np.diag(rest[0])
     assert_allclose(sketch.diagonal(), moment.diagonal() + 0.5 / 50)
     assert np.linalg.norm(factors.T @ factors - moment, 2) < 2 * np.linalg.eigvalsh(moment)[-6]
 
     queries = hide(rows[:5], 0.5, rng)
     index = simcalib.Index(rows, "gaussian", ridge=0.5, shrinkage=1, random_state=1)
-    rest, factors, _ = moment_of(Panels.of(rows), np.random.default_rng(1)).parts(0.5 / 50)
+    rest, factors, _ = parts_of(rows, np.random.default_rng(1))
     sketch = factors.T @ factors + np.diag(rest[0])
     expected = [oracles.expected_direction(query, sketch, 1) for query in queries]
     assert_allclose(index.embed(queries), expected, atol=1e-9)

@@ -1,14 +1,15 @@
-"""A table as the methods see it: standardised numbers, with indicators in place of categories."""
+"""A table as a model sees it: numbers, with indicators in place of categories."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from .._kernels import Floats, Mask
-from .scaling import Scaling
 
 # Only a column's commonest categories get an indicator, and only they are ever filled in.
 MOST_LEVELS = 32
+# By its own deviation, a rare category would lie far from all else.
+INDICATOR_SPREAD = 0.5
 
 
 class Indicators(NamedTuple):
@@ -47,34 +48,34 @@ class Coding:
         self._is_numeric = ~is_categorical
         self.categories = [Indicators.of(table, int(j)) for j in np.flatnonzero(is_categorical)]
         self._ends = np.cumsum([self._is_numeric.sum(), *(len(c.shown) for c in self.categories)])
-        self._scaling = Scaling(self._expanded(table), np.arange(self.width) >= self._ends[0])
 
     @property
     def width(self) -> int:
         return int(self._ends[-1])
 
-    def _expanded(self, table: Floats) -> Floats:
+    @property
+    def is_indicator(self) -> Mask:
+        return np.arange(self.width) >= int(self._ends[0])
+
+    def units(self, deviations: Floats) -> Floats:
+        """In which errors count alike, given the deviations of the table's columns."""
+        return np.append(deviations[self._is_numeric], [INDICATOR_SPREAD] * self.is_indicator.sum())
+
+    def encode(self, table: Floats) -> Floats:
         if not self.categories:
             return table
         return np.hstack([table[:, self._is_numeric], *(c.encode(table) for c in self.categories)])
 
-    def encode(self, table: Floats) -> Floats:
-        return self._scaling.standardise(self._expanded(table))
-
-    def decode(self, standard: Floats) -> Floats:
-        expanded = self._scaling.restore(standard)
+    def decode(self, coded: Floats) -> Floats:
         if not self.categories:
-            return expanded
-        table = self._numbers(expanded)
+            return coded
+        table = self.numbers(coded)
         for own, first, end in zip(self.categories, self._ends, self._ends[1:], strict=False):
-            table[:, own.column] = own.decode(expanded[:, first:end])
+            table[:, own.column] = own.decode(coded[:, first:end])
         return table
 
-    def decode_deviations(self, standard: Floats) -> Floats:
-        """NaN for a category."""
-        return self._numbers(self._scaling.restore_deviations(standard))
-
-    def _numbers(self, expanded: Floats) -> Floats:
-        table = np.full((len(expanded), len(self._is_numeric)), np.nan)
-        table[:, self._is_numeric] = expanded[:, : self._ends[0]]
+    def numbers(self, coded: Floats) -> Floats:
+        """With NaN for the categories."""
+        table = np.full((len(coded), len(self._is_numeric)), np.nan)
+        table[:, self._is_numeric] = coded[:, : self._ends[0]]
         return table

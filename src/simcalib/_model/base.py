@@ -1,0 +1,126 @@
+"""What search, completion and the rest ask of a fitted model."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._io.container import require
+from .._kernels import DType, Floats, Ids, Mask
+from .._kernels.model.conditioner import Conditioner
+from .._kernels.scanning.panels import Panels
+from .._runtime.blocks import fitting_blocks
+from .._runtime.lazy import Caching, lazy
+from .distribution import Distribution
+
+# With the query, they fill two panels of columns.
+N_NEIGHBORS = 31
+
+# The numbers of each row's nearest rows, and the panels that hold those; None if none count.
+Neighbors = tuple[Ids, Panels] | None
+
+
+class Posterior(NamedTuple):
+    """Of one row."""
+
+    filled: Floats
+    length: float  # of its embedding, if that is at unit length without gaps
+    gaps: Ids
+    covariance: Floats  # of its errors at the gaps, each in its unit
+    units: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Caching, ABC):
+    distribution: Distribution
+    most_neighbors: int = field(default=N_NEIGHBORS, kw_only=True)
+    dtype: DType = field(default=np.dtype(float), kw_only=True)  # to whose precision it fills
+
+    @property
+    @abstractmethod
+    def weights(self) -> dict[str, float]:
+        """What fitting chooses, unless it is given."""
+
+    @abstractmethod
+    def conditioner(self) -> Conditioner:
+        """Its compiled form, which seeks the neighbours itself if they are in this process."""
+
+    @abstractmethod
+    def refiner(self, eps: float) -> Conditioner:
+        """The same for neighbours that it is given, which were rounded to within `eps`."""
+
+    @abstractmethod
+    def neighbors(self, rows: Floats, n_threads: int) -> Neighbors: ...
+
+    @abstractmethod
+    def unknown(self, gaps: Mask) -> Mask:
+        """The entries of which it knows nothing. It fills them with 0."""
+
+    @abstractmethod
+    def log_likelihood(self, rows: Floats, n_threads: int) -> Floats:
+        """Of each row's observed entries, without the neighbours."""
+
+    @abstractmethod
+    def _run(
+        self, rows: Floats, neighbors: Neighbors, n_threads: int, **outputs: Floats
+    ) -> tuple[Floats, Floats]:
+        """Fill the rows in place. Returns what one of the kernel's units is in the rows', and for
+        each row the length of its embedding."""
+
+    def _ignored(self, rows: Floats) -> Mask:
+        """The entries that it does not condition on."""
+        return np.isnan(rows)
+
+    @lazy
+    def _kernel(self) -> Conditioner:
+        return self.conditioner()
+
+    def state(self) -> dict[str, Any]:
+        choices = {"weights": self.weights, "most_neighbors": self.most_neighbors}
+        return choices | self.distribution.covariance.state()
+
+    def condition(
+        self, rows: Floats, n_threads: int, neighbors: Neighbors = None, out: Floats | None = None
+    ) -> None:
+        """Fill the gaps in place with their means. Their standard deviations go to `out`, which
+        takes longer. Unlike the variances, they are within range whenever the rows are."""
+        all_gappy = np.flatnonzero(np.isnan(rows).any(axis=1))
+        for some in fitting_blocks(len(all_gappy), self._kernel.work_per_query):
+            gappy = all_gappy[some]
+            block = rows[gappy]
+            near = some_of(neighbors, gappy) or self.neighbors(block, n_threads)
+            if out is None:
+                self._run(block, near, n_threads)
+            else:
+                gaps, variances = np.isnan(block), np.zeros(block.shape)
+                units, _ = self._run(block, near, n_threads, variances=variances)
+                with np.errstate(over="ignore"):
+                    out[gappy] = np.sqrt(variances * gaps) * units
+            rows[gappy] = block
+
+    def deviations(self, rows: Floats, n_threads: int, neighbors: Neighbors = None) -> Floats:
+        """Fill the gaps in place, and return each entry's standard deviation."""
+        self.condition(rows, n_threads, neighbors, out := np.zeros(rows.shape))
+        return out
+
+    def posterior(self, row: Floats, neighbors: Neighbors) -> Posterior:
+        block, gaps = row[None].copy(), np.flatnonzero(np.isnan(row))
+        if len(gaps) == 0:
+            return Posterior(block[0], 1.0, gaps, np.zeros((0, 0)), np.zeros(0))
+        is_gap = np.isnan(row[self._ignored(block)[0]])
+        lower = np.zeros((len(is_gap),) * 2)
+        units, lengths = self._run(block, neighbors, 1, covariance=lower)
+        lower = lower if is_gap.all() else lower[np.ix_(is_gap, is_gap)]
+        units = np.broadcast_to(units, block.shape)[0, gaps]
+        return Posterior(block[0], float(lengths[0]), gaps, lower + np.tril(lower, -1).T, units)
+
+
+def some_of(neighbors: Neighbors, rows: Ids | slice) -> Neighbors:
+    return neighbors and (neighbors[0][rows], neighbors[1])
+
+
+def saved_neighbors(state: dict[str, Any]) -> int:
+    count = state["most_neighbors"]
+    require(isinstance(count, int) and 0 <= count <= 255, "most_neighbors")
+    return int(count)

@@ -1,0 +1,109 @@
+"""The rows and the entries that fitting holds out, to choose its weights on."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._kernels import Floats, Ids, Mask
+
+RANDOM_SHARES = (0.2, 0.5, 0.8)
+BLOCK_SHARES = 0.2, 0.6
+# Each random share is a kind of trial, and the blocks are the last.
+N_KINDS = len(RANDOM_SHARES) + 1
+# Trials that share a mask share its Cholesky factor.
+TRIALS_PER_MASK = 8
+# A trial costs about d^2, so wide data gets fewer masks of each kind; so do few rows.
+MASKS_BUDGET = 1 << 22
+LEAST_MASKS, MOST_MASKS = 4, 24
+MOST_HELD_OUT = N_KINDS * MOST_MASKS * TRIALS_PER_MASK
+# One row in this many may be held out.
+HOLD_OUT_EVERY = 8
+
+
+class Trials(NamedTuple):
+    """Held-out rows, with more of their entries hidden. Each loses one, and keeps one."""
+
+    sources: Ids  # which of the rows each is made of
+    truth: Floats
+    hidden: Mask
+    kinds: Ids
+
+    @classmethod
+    def of(cls, rows: Floats, masks: Mask) -> Self:
+        """The rows take the masks in turn. There are as many masks of each kind."""
+        masks = masks[: len(masks) if len(rows) else 0]
+        sources = np.resize(np.arange(len(rows)), len(masks))
+        kinds = np.arange(len(masks)) * N_KINDS // max(1, len(masks))
+        is_observed = ~np.isnan(rows[sources])
+        trials = cls(sources, rows[sources], masks & is_observed, kinds)
+        return trials.some(trials.hidden.any(axis=1) & (~masks & is_observed).any(axis=1))
+
+    def some(self, kept: Mask | np.bool_) -> Self:
+        return type(self)(self.sources[kept], self.truth[kept], self.hidden[kept], self.kinds[kept])
+
+    def queries(self) -> Floats:
+        return np.where(self.hidden, np.nan, self.truth)
+
+    def __bool__(self) -> bool:
+        return len(self.truth) > 0
+
+
+def hide_entries(rows: Floats, share: float, rng: np.random.Generator) -> Mask:
+    """About that share of the observed ones, for a method that fills all its rows together."""
+    return np.asarray(~np.isnan(rows) & (rng.random(rows.shape) < share))
+
+
+def hide_features(shares: Floats, d: int, rng: np.random.Generator) -> Mask:
+    """A random mask for each share, which hides at least one of the d features and not all."""
+    ranks = rng.random((len(shares), d)).argsort(axis=1)
+    return np.asarray(ranks < _counts(shares, d)[:, None])
+
+
+def hide_blocks(shares: Floats, d: int, rng: np.random.Generator) -> Mask:
+    """The same in one run of adjacent features, which often reaches an end."""
+    counts = _counts(shares, d)
+    starts = np.clip(np.round(rng.random(len(shares)) * d - counts / 2), 0, d - counts)
+    offsets = np.arange(d) - starts[:, None]
+    return np.asarray((offsets >= 0) & (offsets < counts[:, None]))
+
+
+def _counts(shares: Floats, d: int) -> Floats:
+    return np.asarray(np.clip(np.round(shares * d), 1, d - 1))
+
+
+def _count_masks(shape: tuple[int, int]) -> int:
+    """Of each kind."""
+    n, d = shape
+    return int(np.clip(min(MASKS_BUDGET // d**2, n // 32), LEAST_MASKS, MOST_MASKS))
+
+
+def random_masks(shape: tuple[int, int], rng: np.random.Generator) -> Mask:
+    """One for each trial: as many at each of the shares as `block_masks` gives in all."""
+    masks = hide_features(np.repeat(RANDOM_SHARES, _count_masks(shape)), shape[1], rng)
+    return np.repeat(masks, TRIALS_PER_MASK, axis=0)
+
+
+def block_masks(shape: tuple[int, int], rng: np.random.Generator) -> Mask:
+    masks = hide_blocks(rng.uniform(*BLOCK_SHARES, _count_masks(shape)), shape[1], rng)
+    return np.repeat(masks, TRIALS_PER_MASK, axis=0)
+
+
+def masks_for(own: Mask, rng: np.random.Generator) -> Mask:
+    """For a table with these gaps. Its own masks take the place of the largest random share, or
+    if most rows have gaps, of the two largest."""
+    masks, blocks = random_masks(own.shape, rng), block_masks(own.shape, rng)
+    if len(gappy := own[own.any(axis=1)]):
+        count = len(blocks) * (2 if 2 * len(gappy) > len(own) else 1)
+        masks[-count:] = gappy[rng.integers(len(gappy), size=count)]
+    return np.vstack([masks, blocks])
+
+
+def folds(rows: Floats, most_folds: int, least_fold: int, most_rows: int) -> tuple[Floats, Ids]:
+    """Some of the rows, and the fold of each. They are dealt by their values, so their order does
+    not matter, and copies stay together."""
+    keys = np.round(np.nansum(np.sin(3 * rows) + 1, axis=1), 9)
+    distinct, ranks = np.unique(keys, return_inverse=True)
+    positions = np.random.default_rng(0).permutation(len(distinct))[ranks]
+    chosen = np.argsort(positions, kind="stable")[:most_rows]
+    n_folds = min(most_folds, min(len(chosen), len(distinct)) // least_fold)
+    return rows[chosen], positions[chosen] % max(1, n_folds)

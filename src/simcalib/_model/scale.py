@@ -1,0 +1,122 @@
+"""From a table's units to the model's, in which no column's unit or origin matters."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._io.container import Arrays, require
+from .._kernels import Floats
+from .._kernels.model.filling import FARTHEST
+from .columns import Moments, RobustSummary, most_outliers
+
+# Fitting rounds standard values to this. A column in other units then gives the same numbers, not
+# numbers that differ in the last bit, which many steps would magnify.
+GRID = 2.0**-24
+# A fill is far if it passes this many deviations, and all but this many of its column's entries.
+FAR, RARE_ENTRIES = 4.0, 16
+
+
+def on_grid(standard: Floats) -> Floats:
+    return np.asarray(np.round(standard / GRID) * GRID)
+
+
+class Scale(NamedTuple):
+    """z = (entry - centre) factor. The other fields are values of z."""
+
+    centres: Floats  # the winsorised means
+    factors: Floats
+    lows: Floats  # the range of the entries that it saw; NaN for a column that had none
+    highs: Floats
+    averages: Floats  # what a row with nothing observed gets
+    low_fences: Floats  # past these, an entry is an outlier, and counts as a gap
+    high_fences: Floats
+    far_lows: Floats  # past these, neighbours may not carry a fill
+    far_highs: Floats
+
+    @classmethod
+    def of(cls, rows: Floats) -> Self:
+        """With no range yet: see `widened`.
+
+        Outliers that mostly share their rows with others are extreme rows, not bad cells. They get
+        no fence, as they tell of the other columns.
+        """
+        robust = RobustSummary(rows)
+        low, high = robust.fences()
+        is_outlier = (rows < low) | (rows > high)
+        inliers = rows
+        if is_outlier.any():
+            robust = RobustSummary(inliers := np.where(is_outlier, np.nan, rows))
+        n_alone = is_outlier[is_outlier.sum(axis=1) == 1].sum(axis=0)
+        is_fenced = 2 * n_alone > is_outlier.sum(axis=0)
+
+        sizes = robust.sizes()
+        usual = np.median(sizes[sizes > 0]) if sizes.any() else 1  # for a constant column
+        factors = 1 / np.where(sizes > 0, sizes, usual).clip(np.finfo(float).tiny)
+        scale = cls._unlimited(robust.medians, factors, *np.full((3, len(sizes)), np.nan))
+        shifts = Moments.of(scale.standardize(inliers).clip(-FAR, FAR)).means
+        scale = scale._replace(centres=2 * (robust.medians / 2 + shifts / 2 / factors))
+        averages = Moments.of(scale.standardize(inliers)).means
+        fences = np.where(is_fenced, scale._shift(np.array([low, high])), [[-np.inf], [np.inf]])
+        scale = scale._replace(averages=averages, low_fences=fences[0], high_fences=fences[1])
+        return scale._replace(far_lows=averages, far_highs=averages)
+
+    @classmethod
+    def _unlimited(
+        cls, centres: Floats, factors: Floats, lows: Floats, highs: Floats, averages: Floats
+    ) -> Self:
+        limits = np.outer([-1, 1, -1, 1], np.full(len(centres), np.inf))
+        return cls(centres, factors, lows, highs, averages, *limits)
+
+    def widened(self, rows: Floats) -> Self:
+        """For these rows too. A fence goes if too many of their entries pass it."""
+        counts = np.count_nonzero(~np.isnan(rows), axis=0)
+        standard = self.standardize(rows)
+        scale = self
+        if (is_open := counts - np.sum(~np.isnan(standard), axis=0) > most_outliers(counts)).any():
+            low, high = np.where(is_open, [[-np.inf], [np.inf]], self[5:7])
+            scale = self._replace(low_fences=low, high_fences=high)
+            standard = scale.standardize(rows)
+        found = Moments.of(standard)
+        about_mean = np.nan_to_num(standard - self.averages)
+        kth = min(RARE_ENTRIES, (len(rows) - 1) // 2)
+        rare = np.partition(about_mean, [kth, -1 - kth], axis=0)[[kth, -1 - kth]]
+        reach = FAR * found.deviations
+        return scale._replace(
+            lows=np.fmin(self.lows, found.lows),
+            highs=np.fmax(self.highs, found.highs),
+            far_lows=np.minimum(self.far_lows, self.averages + np.minimum(rare[0], -reach)),
+            far_highs=np.maximum(self.far_highs, self.averages + np.maximum(rare[1], reach)),
+        )
+
+    def standardize(self, rows: Floats) -> Floats:
+        standard = self._shift(rows)
+        if np.isfinite(self[5:7]).any():
+            standard[(standard < self.low_fences) | (standard > self.high_fences)] = np.nan
+        return np.asarray(standard.clip(-FARTHEST, FARTHEST, out=standard))
+
+    def _shift(self, rows: Floats) -> Floats:
+        """By halves, whose difference cannot overflow."""
+        with np.errstate(over="ignore"):
+            return np.asarray((rows / 2 - self.centres / 2) * (2 * self.factors))
+
+    def for_standard_rows(self) -> Self:
+        return self._replace(centres=0 * self.centres, factors=np.ones(len(self.factors)))
+
+    def for_kernel(self) -> Floats:
+        fields = np.column_stack(self)
+        return np.where(np.isnan(fields), 0, fields)
+
+    def state(self, mean: Floats) -> Arrays:
+        """The model's mean shares an array with it."""
+        return {"frame": np.array([*self[:4], mean]), "limits": np.array(self[4:])}
+
+    @classmethod
+    def restore(cls, arrays: Arrays, d: int) -> tuple[Self, Floats]:
+        """It, and the mean. Format 2 has no limits."""
+        frame = arrays["frame"]
+        is_sound = frame.shape == (5, d) and np.isfinite(frame[[0, 1, 4]]).all() and frame[1].all()
+        require(is_sound, "frame")
+        if (limits := arrays.get("limits")) is None:
+            return cls._unlimited(*frame), frame[4]
+        require(limits.shape == (5, d) and not np.isnan(limits).any(), "limits")
+        return cls(*frame[:4], *limits), frame[4]

@@ -1,0 +1,146 @@
+"""Fits the scale-free model, and chooses its weights by hiding features of held-out rows."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from .._kernels import Floats
+from .._kernels.scanning.store import MASKED_COSINES
+from .base import N_NEIGHBORS, Neighbors
+from .covariance import LEAST_RIDGE, Covariance
+from .holdout import HOLD_OUT_EVERY, N_KINDS, Trials, block_masks, random_masks
+from .scale_free import ScaleFreeModel, UnitRows, Weights, residual_variance_of, to_unit_length
+from .tuning import LEAST_GAIN, search_weight
+from .variances import Validation
+
+# The search starts here, and stays here if there is nothing to hold out. The ridge and its range
+# fall with the residual variance, which is small when the rows crowd about one direction.
+START = Weights(ridge=0.01, neighbor_weight=0.1, shrinkage=1.0)
+SEARCH_RANGE = 1e-5, 1e2
+SHRINKAGES = 2 ** np.linspace(-2, 2, 33)
+# Recall counts every query alike. So the neighbours' weight is searched again, on blocks too, by
+# this power of the squared errors, which the hardest trials do not dominate. It needs a clear gain.
+ROBUST_POWER = 0.25
+CLEAR_GAIN = 0.01
+
+
+def fit_scale_free(
+    moment: Covariance,
+    rows: UnitRows,
+    fixed: dict[str, float],
+    rng: np.random.Generator,
+    n_threads: int,
+) -> ScaleFreeModel:
+    """`rows` are some or all of those in the second `moment`."""
+    variance = residual_variance_of(moment)
+    scale = 10.0 ** np.ceil(np.log10(min(variance, 1)))
+    least, most = (max(LEAST_RIDGE, float(scale * end)) for end in SEARCH_RANGE)
+    weights = START._replace(ridge=max(least, float(scale * START.ridge)))._replace(**fixed)
+    model = ScaleFreeModel.of(moment, weights, variance, rows.shape[1])
+    if len(fixed) == len(weights) or not (check := validation_of(model, rows, rng, n_threads)):
+        return model
+    shrinkages = np.array([weights.shrinkage]) if "shrinkage" in fixed else SHRINKAGES
+    losses = _Losses(check, moment, shrinkages, n_threads)
+
+    ridge, weight, _ = weights
+    if "ridge" not in fixed:
+        ridge = search_weight(
+            lambda value: losses.plain(value, 0.0).min(), ridge, (10, 10**0.5), (least, most)
+        )
+    if "neighbor_weight" not in fixed:
+        weight = search_weight(
+            lambda value: losses.plain(ridge, value).min(), weight, (4, 2), SEARCH_RANGE
+        )
+        weight = search_weight(
+            lambda value: losses.robust(ridge, value).min(), weight, (4,), SEARCH_RANGE, CLEAR_GAIN
+        )
+    # Where the losses tie, rounding must not decide: take the shrinkage nearest to 1.
+    best = losses.plain(ridge, weight) + LEAST_GAIN * np.abs(np.log(shrinkages + 1e-9))
+    return model.with_weights(Weights(ridge, weight, float(shrinkages[np.argmin(best)])))
+
+
+def validation_of(
+    model: ScaleFreeModel, rows: UnitRows, rng: np.random.Generator, n_threads: int
+) -> Validation | None:
+    """On some of the rows that the model has seen. None if there is nothing to hold out."""
+    n = rows.shape[0]
+    if min(rows.shape) < 2:
+        return None
+    masks = random_masks(rows.shape, rng)
+    held_out = rows.take(rng.choice(n, min(len(masks), max(1, n // HOLD_OUT_EVERY)), replace=False))
+    trials = Trials.of(held_out, np.vstack([masks, block_masks(rows.shape, rng)]))
+    if not (trials := trials.some((np.abs(trials.queries()) > 0).any(axis=1))):
+        return None
+    others = model.distribution._replace(covariance=model.distribution.covariance.without(held_out))
+    most = min(N_NEIGHBORS, n - 2)
+    blind = replace(model, distribution=others, pool=rows, most_neighbors=most, dtype=rows.dtype)
+    near = _other_neighbors(trials, rows, most + 1, n_threads) if blind.n_neighbors else None
+    return Validation(blind, trials, near)
+
+
+def _other_neighbors(trials: Trials, rows: UnitRows, k: int, n_threads: int) -> Neighbors:
+    """Leaves out the trial's own row, or else the last. A duplicate does as well."""
+    to_unit_length(queries := trials.queries())
+    found, panels = rows.gather(rows.kernel.top_k(queries, MASKED_COSINES, k + 1, n_threads)[1])
+    is_itself = np.ones(found.shape, bool)
+    for trial, row in enumerate(trials.truth):
+        is_itself[trial, :k] = (panels.take(found[trial, :k].clip(0)) == row).all(axis=1)
+    others = np.arange(k + 1) != is_itself.argmax(axis=1)[:, None]
+    return found[others].reshape(-1, k), panels
+
+
+class _Losses:
+    """Each is for a ridge and a neighbours' weight, and has an entry for each shrinkage."""
+
+    def __init__(
+        self, check: Validation, moment: Covariance, shrinkages: Floats, n_threads: int
+    ) -> None:
+        blind, trials, self._neighbors = check
+        assert isinstance(blind, ScaleFreeModel)
+        self._with_ridge = lru_cache(2)(lambda r: blind.with_weights(Weights(r, 0.0, 1.0)))
+        self._floor = 1e-12 * blind.residual_variance
+        self._moment, self._shrinkages, self._n_threads = moment, shrinkages, n_threads
+        self._truth, self._queries = trials.truth, trials.queries()
+        to_unit_length(self._queries)
+        kinds = np.unique(trials.kinds)
+        self._groups = [trials.kinds == kind for kind in kinds]
+        self._n_random = np.count_nonzero(kinds < N_KINDS - 1)
+        self._known: dict[tuple[float, ...], Floats] = {}
+
+    def plain(self, ridge: float, weight: float) -> Floats:
+        """The mean logarithm of the mean errors at each random share."""
+        errors, groups = self._errors(ridge, weight), self._groups[: self._n_random or None]
+        return self._mean_log([errors[..., group].mean(axis=-1) for group in groups])
+
+    def robust(self, ridge: float, weight: float) -> Floats:
+        """The same with the blocks, and with a mean of ROBUST_POWER."""
+        powers = self._errors(ridge, weight) ** ROBUST_POWER
+        means = [powers[..., group].mean(axis=-1) ** (1 / ROBUST_POWER) for group in self._groups]
+        return self._mean_log(means)
+
+    def _mean_log(self, means: list[Floats]) -> Floats:
+        return np.asarray(np.log(np.vstack(means) + self._floor).mean(axis=0))
+
+    def _errors(self, *weights: float) -> Floats:
+        if weights not in self._known:
+            self._known[weights] = self._squared_errors(*weights)
+        return self._known[weights]
+
+    def _squared_errors(self, ridge: float, weight: float) -> Floats:
+        """Two, for each shrinkage and each trial.
+
+        That of the cosines, (x - q)'C(x - q), sees mostly the leading directions. That of the
+        vector, |x - q|^2, sees the small ones too, which tell close neighbours apart.
+        """
+        x, q = self._queries.copy(), self._truth
+        model = self._with_ridge(ridge).with_weights(Weights(ridge, weight, 1.0))
+        model.conditioner().run(x, self._neighbors, self._n_threads)
+
+        # Another shrinkage s only rescales x, by a = 1 / sqrt(|x|^2 + s (1 - |x|^2)).
+        squares = np.sum(x * x, axis=1)
+        a = 1 / np.sqrt(squares + self._shrinkages[:, None] * (1 - squares))
+        forms = self._moment.quadratic_form, lambda v: np.sum(v * v, axis=1)
+        return np.abs(
+            [a * (a - 1) * form(x) + a * form(x - q) + (1 - a) * form(q) for form in forms]
+        )
