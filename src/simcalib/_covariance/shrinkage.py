@@ -11,7 +11,7 @@ import numpy as np
 
 from .._kernels import Floats, Ids, Mask
 from .._model.columns import Moments
-from .._model.holdout import folds
+from .._model.copies import folds
 from .._model.tuning import search_weight
 from .pairs import pearson_pairs
 

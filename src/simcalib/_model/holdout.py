@@ -96,14 +96,3 @@ def masks_for(own: Mask, rng: np.random.Generator) -> Mask:
         count = len(blocks) * (2 if 2 * len(gappy) > len(own) else 1)
         masks[-count:] = gappy[rng.integers(len(gappy), size=count)]
     return np.vstack([masks, blocks])
-
-
-def folds(rows: Floats, most_folds: int, least_fold: int, most_rows: int) -> tuple[Floats, Ids]:
-    """Some of the rows, and the fold of each. They are dealt by their values, so their order does
-    not matter, and copies stay together."""
-    keys = np.round(np.nansum(np.sin(3 * rows) + 1, axis=1), 9)
-    distinct, ranks = np.unique(keys, return_inverse=True)
-    positions = np.random.default_rng(0).permutation(len(distinct))[ranks]
-    chosen = np.argsort(positions, kind="stable")[:most_rows]
-    n_folds = min(most_folds, min(len(chosen), len(distinct)) // least_fold)
-    return rows[chosen], positions[chosen] % max(1, n_folds)

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from simcalib import correlation
+from simcalib._model.copies import folds, record_numbers
+
+from ..problems import hide
+
+DISCRETE = {
+    "binary": lambda T, rng: 1.0 * (T > 0.5),
+    "counts": lambda T, rng: 1.0 * rng.poisson(0.1 * np.exp(T / 2)),
+    "three levels": lambda T, rng: 1.0 * np.digitize(T, [-0.5, 0.5]),
+    "one-hot": lambda T, rng: np.hstack(np.eye(3)[np.digitize(T, [-0.5, 0.5]).T]),
+}
+
+
+def low_rank(rng, n, d):
+    return rng.normal(size=(n, 2)) @ rng.normal(size=(2, d)) + 0.5 * rng.normal(size=(n, d))
+
+
+@pytest.mark.parametrize("kind", DISCRETE)
+def test_discrete_columns_get_numpys_correlations_in_any_order_and_units(kind, rng):
+    X = DISCRETE[kind](low_rank(rng, 20_000, 4), rng)
+    R = correlation(X)
+    assert_allclose(R, np.corrcoef(X.T), atol=0.02)
+    other = rng.permutation(X)[:, ::-1] * rng.uniform(1, 99, X.shape[1]) + 7
+    assert_allclose(correlation(other)[::-1, ::-1], R, atol=1e-9)
+    assert_allclose(correlation(hide(X, 0.1, rng)), R, atol=0.03)
+
+
+@pytest.mark.parametrize("is_binary", [False, True])
+def test_copies_share_a_number_and_a_fold(is_binary, rng):
+    X = hide(1.0 * (rng.random((100, 60)) < 0.5) if is_binary else low_rank(rng, 100, 8), 0.2, rng)
+    assert_array_equal(record_numbers(X), np.arange(100))
+    twins = np.where(np.isnan(X), -np.nan, np.where(X == 0, -0.0, X))
+    assert_array_equal(record_numbers(np.vstack([X, twins])), np.tile(np.arange(100), 2))
+    rows, numbers = folds(np.vstack([X, X]), 5, 8, 1000)
+    assert len(np.unique(np.c_[np.nan_to_num(rows, nan=9), numbers], axis=0)) == 100
+    assert set(numbers) == set(range(5))
+
+
+def test_rows_that_are_equal_by_coincidence_have_their_own_numbers(rng):
+    X = np.vstack([low_rank(rng, 500, 5), np.full((40, 5), np.nan)])
+    X[500:530, 0] = rng.integers(5, size=30)
+    assert len(set(record_numbers(X))) == 540
+    assert len(record_numbers(X[:0])) == 0
