@@ -45,3 +45,12 @@ def test_rows_that_are_equal_by_coincidence_have_their_own_numbers(rng):
     X[500:530, 0] = rng.integers(5, size=30)
     assert len(set(record_numbers(X))) == 540
     assert len(record_numbers(X[:0])) == 0
+
+
+@pytest.mark.parametrize("noise", [0, 0.02])
+def test_copies_and_near_copies_do_not_hide_the_need_to_shrink(noise, rng):
+    X = rng.normal(size=(60, 30)) + 0.3 * low_rank(rng, 60, 30)
+    stacked = np.vstack([X, hide(X + noise * rng.normal(size=X.shape), 5 * noise, rng)])
+    alone, twice = (correlation(Y, return_info=True)[1].shrinkage for Y in (X, stacked))
+    assert twice > 0.7 * alone
+    assert_allclose(correlation(rng.permutation(stacked)), correlation(stacked), atol=1e-8)

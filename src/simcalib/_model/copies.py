@@ -4,12 +4,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels import Floats, Ids, Mask
+from .._kernels.lapack import gram, matmul
 from .._runtime.blocks import row_blocks
 
 Hashes = NDArray[np.uint64]
 
 # A row is no surprise if independent columns would give it this many times in the table.
 LEAST_EXPECTED = 0.1
+# Near copies have under this share of either's squared distance to its n-th nearest row.
+NEAR_SHARE, NTH_NEAREST = 0.05, 5
+# They are sought among all pairs, so only in a table this short, where they would mislead most.
+MOST_COMPARED, MOST_PER_COLUMN = 2000, 50
 
 
 def record_numbers(rows: Floats) -> Ids:
@@ -20,14 +25,33 @@ def record_numbers(rows: Floats) -> Ids:
 
 def folds(rows: Floats, most_folds: int, least_fold: int, most_rows: int) -> tuple[Floats, Ids]:
     """Some of the standard rows, and the fold of each. They are dealt by their values, so their
-    order does not matter, and copies stay together."""
+    order does not matter, and copies and near copies stay together."""
     keys = np.round(np.nansum(np.sin(3 * rows) + 1, axis=1), 9)
     ranks = np.unique(keys, return_inverse=True)[1]
-    distinct, ranks = np.unique(ranks * len(rows) + _records(rows)[1], return_inverse=True)
+    repeats = _records(rows)[1]
+    if len(rows) <= min(MOST_COMPARED, MOST_PER_COLUMN * rows.shape[1]):
+        is_record = ~np.isin(ranks, ranks[repeats > 0])
+        ranks[is_record] = _least_of_near_copies(rows[is_record], ranks[is_record])
+    distinct, ranks = np.unique(ranks * len(rows) + repeats, return_inverse=True)
     positions = np.random.default_rng(0).permutation(len(distinct))[ranks]
     chosen = np.argsort(positions, kind="stable")[:most_rows]
     n_folds = min(most_folds, min(len(chosen), len(distinct)) // least_fold)
     return rows[chosen], positions[chosen] % max(1, n_folds)
+
+
+def _least_of_near_copies(rows: Floats, ranks: Ids) -> Ids:
+    """Each row's least rank among itself and those. A pair is compared on the columns that both
+    have, which must be over half of either's."""
+    if len(rows) <= NTH_NEAREST:
+        return ranks
+    seen, values = np.ascontiguousarray(1.0 - np.isnan(rows)), np.nan_to_num(rows).copy(order="C")
+    squares, shared = matmul(values**2, seen, transpose_b=True), gram(seen.T)
+    squares = (squares + squares.T - 2 * gram(values.T)) / shared.clip(1)
+    squares = squares.clip(1e-9)  # above the rounding
+    squares[2 * shared <= np.maximum.outer(*[shared.diagonal()] * 2)] = np.inf
+    reach = NEAR_SHARE * np.partition(squares, NTH_NEAREST)[:, NTH_NEAREST]
+    is_near = squares < np.minimum.outer(reach, reach)
+    return np.asarray(np.minimum(ranks, np.where(is_near, ranks, ranks.max()).min(axis=1)))
 
 
 def _records(rows: Floats) -> tuple[Ids, Ids]:
