@@ -31,8 +31,7 @@ def estimate_by_em(problem: Problem) -> Estimate:
             nonlocal latest
             start = fits[min(fits, key=lambda tried: abs(np.log(tried / n_prior)))]
             step = partial(nested.step, target, n_prior)
-            run = run_em(step, start, tol, TRIAL_STEPS, accelerator=CholeskyAccelerator(d))
-            options.count_step()
+            run = run_em(step, start, tol, TRIAL_STEPS, options.count_step, CholeskyAccelerator(d))
             latest = fits[n_prior] = run.distribution
             return to_correlations(latest.covariance.split()[1])
 

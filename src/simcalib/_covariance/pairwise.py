@@ -6,6 +6,7 @@ import numpy as np
 
 from .._kernels import Floats, Ids
 from .._model.columns import Moments
+from .._repair.newton import Budget
 from .._repair.repair import Repair
 from .pairs import pearson_pairs
 from .problem import Estimate, Problem, shrunk
@@ -25,12 +26,14 @@ def estimate_pairwise(problem: Problem) -> Estimate:
         """An unknown entry starts at the target's, and moves only as validity asks."""
         is_known = ~np.isnan(entries) & (overlaps >= options.min_overlap)
         repair = Repair("pairwise", 0, min(tol, 0.5), steps, False)
-        return repair.run(np.where(is_known, entries, target), None, np.sqrt(overlaps) * is_known)
+        start, budget = np.where(is_known, entries, target), Budget(steps, options.count_step)
+        np.fill_diagonal(start, 1)
+        valid, converged = repair._repair(start, None, np.sqrt(overlaps) * is_known, budget)
+        return valid, budget.used, converged
 
     def learner(training: Floats) -> Callable[[float], Floats]:
         pairs = pearson_pairs(training, Moments.of(training), options.n_threads)
         valid = repaired(pairs.correlations, pairs.overlaps, TRIAL_TOL * d, TRIAL_STEPS)[0]
-        options.count_step()
         return lambda n_prior: shrunk(valid, target, n_prior / (len(training) + n_prior))
 
     share = problem.shrinkage(learner)
