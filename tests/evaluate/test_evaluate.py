@@ -11,7 +11,8 @@ from sklearn.datasets import load_digits
 from sklearn.impute import KNNImputer
 
 import simcalib
-from simcalib._evaluate.judge import split
+from simcalib._evaluate.judge import own_shares, split, split_for
+from simcalib._evaluate.scenarios import read_scenarios
 from simcalib._inputs.table import read_table
 
 from .. import oracles
@@ -134,6 +135,62 @@ def test_each_way_to_name_the_same_gaps_measures_the_same(rng):
 def test_blocks_are_runs_of_half_the_columns(digits):
     edges = np.abs(np.diff(1 * trial_of(digits, "blocks", 5)[2], prepend=0, append=0))
     assert set(np.diff(np.nonzero(edges)[1])[::2]) == {32}
+
+
+def test_queries_lose_a_share_as_unevenly_as_the_table_does(rng):
+    def lost(shares):
+        data = np.where(rng.random((2000, 40)) < shares, np.nan, 1.0)
+        own = own_shares(read_table(data, "data"))
+        return read_scenarios(0.3, np.ones(40, bool), None, own)[0].draw(2000, rng).mean(axis=1)
+
+    for even in 0, 0.2, np.linspace(0, 0.9, 40):
+        assert set(lost(even)) == {0.3}
+    shares = 0.95 * rng.beta(0.5, 1, (2000, 1))
+    found = lost(shares)
+    assert_allclose([found.mean(), found.std()], [0.3, shares.std()], atol=0.03)
+
+
+def test_candidates_get_the_gaps_of_rows_that_hold_one_entry(rng):
+    data = table(rng, 1000)
+    data[:200, 1:] = np.nan
+    rows = split(read_table(data, "data"), 200, 10, False, rng)
+    assert np.isnan(rows.candidates[:, 1]).mean() == pytest.approx(0.2, abs=0.05)
+
+
+def test_uneven_gaps_reach_the_candidates_of_that_scenario_only(digits):
+    rng = np.random.default_rng(0)
+    rows = split(read_table(digits, "data"), 200, 10, False, rng)
+    rng.integers(2**31)
+    (uneven,) = read_scenarios("uneven", np.ones(64, bool), None)
+    queries = np.where(uneven.draw(120, rng), np.nan, rows.queries)
+    candidates = split_for(uneven, rows, rng).candidates
+    shares = np.isnan(candidates).mean(axis=1)
+    assert_allclose([shares.mean(), shares.std()], [0.95 / 3, 0.95 * (4 / 45) ** 0.5], atol=0.04)
+    truth = oracles.scores("euclidean", rows.queries, rows.candidates)
+    zeros = oracles.scores("euclidean", np.nan_to_num(queries), np.nan_to_num(candidates))
+    found, true = (np.argsort(abs(s), kind="stable")[:, :10] for s in (zeros, truth))
+    how = {"metric": "euclidean", "estimators": "masked"}
+    recall = simcalib.evaluate(digits, "uneven", **how).scores[0].recall
+    assert recall == pytest.approx((found[:, :, None] == true[:, None]).sum() / 1200, abs=0.005)
+
+    both, alone = (simcalib.evaluate(digits, way, **how) for way in (["uneven", 0.5], 0.5))
+    assert [score[:4] for score in both.scores[::2]] == [score[:4] for score in alone.scores]
+    assert "the candidates lost entries too" in both.truth
+
+
+def test_uneven_gaps_suit_every_kind_of_table(rng):
+    rows = table(rng, 150)
+    for data in rows, rows.astype(np.float32), hide(rows, 0.2, rng), sp.csr_array(rows):
+        assert all(0 < score.recall <= 1 for score in simcalib.evaluate(data, "uneven").scores)
+
+
+@pytest.mark.parametrize("name", ["blocks", "uneven"])
+def test_a_column_may_be_named_like_a_kind_of_gap(name, rng):
+    frame = pd.DataFrame(table(rng, d=4), columns=[name, *"abc"])
+    with pytest.warns(UserWarning, match="to hide the column of that name"):
+        simcalib.evaluate(frame, name, estimators="masked")
+    named, numbered = (simcalib.evaluate(frame, x, estimators="masked") for x in ([[name]], [0]))
+    assert named.scores[1][2:4] == numbered.scores[1][2:4]
 
 
 def test_sparse_columns_of_zeros_cost_nothing(rng):

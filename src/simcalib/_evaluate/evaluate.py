@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,17 +16,18 @@ from .._estimators.masked import Exact, Masked
 from .._estimators.options import Options
 from .._inputs.scalars import check_choice, check_count, check_random_state
 from .._inputs.table import read_table
-from .._kernels import Floats
+from .._kernels import Array, Floats
 from .._runtime.progress import progress_bar
 from .._runtime.threads import default_threads
 from .._search.fill import fill
 from .._search.snapshot import Snapshot
 from .baselines import BASELINES, filled, mean_fill
-from .judge import Contender, Judge, Split, columns_that_count, split
+from .judge import Contender, Judge, Split, columns_that_count, own_shares, split, split_for
 from .scenarios import read_scenarios
 from .scoreboard import Evaluation, Score
 
 WITH_OWN_GAPS = "the whole rows; the candidates were given the gaps of random rows of the table"
+WITH_UNEVEN_GAPS = 'the whole rows; under "uneven", the candidates lost entries too'
 WITHOUT_WHOLE_ROWS = (
     "masked scores of the rows as they are, since too few are whole. Each method fills only the "
     "entries that were hidden, so what it gains by filling the candidates is not counted"
@@ -55,10 +57,12 @@ def evaluate(
         If under a quarter and under 1,000 are whole, the truth is the masked score of the rows as
         they are. The result says which. Of sparse data, the rows with gaps are left out,
         and so are the columns of zeros, unless the metric is the correlation.
-    missing : float, "blocks", column names, boolean masks, or a list of these
+    missing : float, "blocks", "uneven", column names, boolean masks, or a list of these
         What the queries lose: a share between 0 and 1, at random; a run of half of the columns;
-        the columns named or numbered; or for each query one of the example masks, of shape (d,) or
-        (r, d), such as ``frame.isna()``.
+        for each row a share of its own, a third on average; the columns named or numbered; or for
+        each query one of the example masks, of shape (d,) or (r, d), such as ``frame.isna()``.
+        If the rows of `data` lack uneven shares, a share is the mean of ones as uneven. Under
+        "uneven", dense candidates without gaps lose entries too.
     k : int
         The number of neighbours that recall counts.
     metric, standardize
@@ -86,7 +90,7 @@ def evaluate(
     """
     table = read_table(data, "data", vector_ok=False)
     kept = columns_that_count(table, metric)
-    scenarios = read_scenarios(missing, kept, table.columns)
+    scenarios = read_scenarios(missing, kept, table.columns, own_shares(table))
     names_of_kept = table.columns or tuple(np.flatnonzero(kept).tolist())
     if not kept.all():
         table.values = table.values[:, np.flatnonzero(kept)]
@@ -105,24 +109,27 @@ def evaluate(
     if not (contest.truth.standardize or (contest.truth.is_raw_cosine and not rows.has_gaps)):
         contest.truth.warn_of_spreads(names_of_kept)
 
-    scores = []
+    scores = {}
     methods = [*BASELINES, *(kind.name for kind in kinds)]
     with progress_bar(progress, "evaluate", len(methods) * len(scenarios)) as count_step:
         judge = Judge(contest.true_search, rows.queries, k, default_threads())
         masks = [judge.masks(scenario, rng) for scenario in scenarios]
-        masked = contest.method(Masked.name)
-        raw = [judge.measure(masked, hidden) for hidden in masks]
-        del masked
-        for name in methods:
-            method = None if name == Masked.name else contest.method(name)
-            for scenario, hidden, of_masked in zip(scenarios, masks, raw, strict=True):
-                error, *rest = of_masked if method is None else judge.measure(method, hidden)
-                error = error / of_masked[0] if of_masked[0] else np.nan
-                scores.append(Score(name, scenario.label, error, *rest))
+        splits = [split_for(scenario, rows, rng) for scenario in scenarios]
+        # Scenarios that have the same candidates share each method's fit.
+        for shared in {id(each): each for each in splits}.values():
+            cases = {
+                scenario.label: hidden
+                for scenario, hidden, each in zip(scenarios, masks, splits, strict=True)
+                if each is shared
+            }
+            for score in contest.on(shared).scores(methods, judge, cases):
+                scores[score.method, score.missing] = score
                 count_step()
-            del method
     truth = WITHOUT_WHOLE_ROWS if not rows.is_whole else WITH_OWN_GAPS if rows.has_gaps else None
-    return Evaluation(tuple(scores), k, rows.candidates.shape[0], rows.queries.shape[0], truth)
+    if any(each is not rows for each in splits):
+        truth = WITH_UNEVEN_GAPS
+    ordered = tuple(scores[name, scenario.label] for name in methods for scenario in scenarios)
+    return Evaluation(ordered, k, rows.candidates.shape[0], rows.queries.shape[0], truth)
 
 
 class _Contest:
@@ -141,6 +148,26 @@ class _Contest:
         except ValueError:
             return False
         return kind.takes_gaps or self._rows.is_whole
+
+    def on(self, rows: Split) -> Self:
+        """With the same truth, and other gaps in the candidates."""
+        other = copy(self)
+        other._rows = rows
+        return other
+
+    def scores(
+        self, methods: list[str], judge: Judge, cases: dict[float | str, Array]
+    ) -> Iterator[Score]:
+        """For each method, and each label with its masks. One method is held at a time."""
+        masked = self.method(Masked.name)
+        raw = [judge.measure(masked, hidden) for hidden in cases.values()]
+        del masked
+        for name in methods:
+            method = None if name == Masked.name else self.method(name)
+            for (label, hidden), of_masked in zip(cases.items(), raw, strict=True):
+                error, *rest = of_masked if method is None else judge.measure(method, hidden)
+                yield Score(name, label, error / of_masked[0] if of_masked[0] else np.nan, *rest)
+            del method
 
     def method(self, name: str) -> Contender:
         rows, n_threads = self._rows, default_threads()

@@ -16,7 +16,7 @@ from .._runtime.bits import pack, unpack
 from .._runtime.blocks import row_blocks
 from .._search.snapshot import Snapshot
 from .baselines import Fill
-from .scenarios import Scenario
+from .scenarios import Scenario, uneven_shares
 
 # The whole rows are the truth if they are this many, or this share of the table.
 ENOUGH_WHOLE_ROWS, ENOUGH_WHOLE_SHARE = 1000, 0.25
@@ -43,6 +43,21 @@ def columns_that_count(table: Table, metric: str) -> Mask:
     return kept
 
 
+def own_shares(table: Table) -> Floats | None:
+    """What each row that is not empty lacks, if the table is dense and its gaps are uneven."""
+    n, d = table.values.shape
+    if scipy.sparse.issparse(table.values) or n * d == 0:
+        return None
+    n_gaps, in_columns = [], np.zeros(d)
+    for rows in row_blocks(n, d):
+        gaps = np.isnan(table.block(rows))
+        gaps = gaps[~gaps.all(axis=1)]
+        n_gaps.append(gaps.sum(axis=1))
+        in_columns += gaps.sum(axis=0)
+    counts = np.concatenate(n_gaps)
+    return uneven_shares(counts, in_columns / len(counts)) if counts.any() else None
+
+
 def split(
     table: Table, n_queries: int, k: int, needs_whole: bool, rng: np.random.Generator
 ) -> Split:
@@ -54,7 +69,9 @@ def split(
     values = table.values
     is_sparse = scipy.sparse.issparse(values)
     n_gaps, n_others = (_count_in_rows(table, test) for test in (np.isnan, lambda x: abs(x) > 0))
-    usable, whole = (np.flatnonzero((n_others > 0) & (n_gaps <= most)) for most in (d - 2, 0))
+    donors, usable, whole = (
+        np.flatnonzero((n_others > 0) & (n_gaps <= most)) for most in (d - 1, d - 2, 0)
+    )
     is_whole = len(whole) >= min(ENOUGH_WHOLE_ROWS, ENOUGH_WHOLE_SHARE * n)
     is_whole = is_whole or is_sparse or needs_whole
     chosen = rng.permutation(whole if is_whole else usable)
@@ -65,11 +82,20 @@ def split(
             f"k = {k} candidates; pass more rows or a smaller k"
         )
     candidates = true_candidates = values[chosen[m:]]
-    has_gaps = not is_sparse and bool(n_gaps[usable].any())
+    has_gaps = not is_sparse and bool(n_gaps[donors if is_whole else usable].any())
     if is_whole and has_gaps:
-        masks = np.isnan(values[rng.choice(usable, len(candidates))])
+        masks = np.isnan(values[rng.choice(donors, len(candidates))])
         candidates = np.where(masks, np.nan, true_candidates)
     return Split(values[chosen[:m]], true_candidates, candidates, has_gaps, is_whole)
+
+
+def split_for(scenario: Scenario, rows: Split, rng: np.random.Generator) -> Split:
+    """The same, unless the scenario hides entries of the candidates, and they can take that."""
+    if not scenario.is_for_candidates or rows.has_gaps or scipy.sparse.issparse(rows.candidates):
+        return rows
+    masks = [scenario.draw(b.stop - b.start, rng) for b in row_blocks(*rows.candidates.shape)]
+    candidates = np.where(np.vstack(masks), np.nan, rows.candidates)
+    return rows._replace(candidates=candidates, has_gaps=True)
 
 
 def _count_in_rows(table: Table, test: Callable[[Any], Any]) -> Array:

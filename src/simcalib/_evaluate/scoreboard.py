@@ -31,7 +31,7 @@ class Evaluation:
         a batch, with any filling.
     k, n_candidates, n_queries : int
     truth : str or None
-        What was measured against, if the data has gaps.
+        What was measured against, if the candidates have gaps.
     """
 
     scores: tuple[Score, ...]
