@@ -74,6 +74,21 @@ class OtherTables:
         return float(np.mean([rms_error(WAYS[way](sample), rows) for sample in samples]))
 
 
+class BadCells:
+    """30 stocks, with 15% gaps and a share of the cells off by 0.4 either way."""
+
+    params = ([0.0, 0.01], [False, True])
+    param_names = ("bad", "robust")
+
+    def track_relative_error(self, bad: float, robust: bool) -> float:
+        """In the Frobenius norm, against the clean whole table's. Target if robust: under 0.16."""
+        whole, rng = load("stocks")[:, :30], np.random.default_rng(0)
+        rows = hide(whole, 0.15, rng)
+        rows += (rng.random(rows.shape) < bad) * rng.choice([-0.4, 0.4], rows.shape)
+        found, truth = simcalib.covariance(rows, robust=robust, progress=False), np.cov(whole.T)
+        return float(np.linalg.norm(found - truth) / np.linalg.norm(truth))
+
+
 class ReturnsSpeed:
     def setup(self) -> None:
         self.frame = pd.DataFrame(late_returns(452)[0])

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from .._inputs.scalars import check_choice, check_count, check_flag, check_real, check_threads
 from .._inputs.table import read_table
 from .._runtime.threads import default_threads
-from .estimation import ESTIMATORS, Request, estimate
+from .estimation import ESTIMATORS, CovarianceInfo, Request, estimate
 from .problem import CovarianceOptions
 
 
@@ -21,6 +21,7 @@ def correlation(
     shrinkage: float | str = "auto",
     return_info: bool = False,
     *,
+    robust: bool = False,
     tol: float | None = None,
     max_iter: int = 500,
     n_threads: int | None = None,
@@ -44,6 +45,9 @@ def correlation(
         The share of the way towards equal correlations. "auto" chooses it on held-out rows.
     return_info : bool
         Whether to return `info` too.
+    robust : bool
+        Treat a cell as a gap if it is far from what the rest of its row predicts. Long tails and
+        the rare values of binary and count columns are kept.
     tol : float, optional
         Stop when a step moves the correlations by this, in the root mean square. By default it is
         far below their sampling error, and with ``shrinkage=0`` at most 1e-9.
@@ -60,7 +64,8 @@ def correlation(
         names them.
     info : named tuple
         ``shrinkage``; the columns' ``means``; each pair's count of shared rows, ``overlaps``;
-        ``iterations`` and ``converged``.
+        ``iterations`` and ``converged``. With `robust`, its attribute ``outliers`` has booleans in
+        the shape and with the labels of `X`, true at the cells that were left out; else None.
 
     Examples
     --------
@@ -72,7 +77,8 @@ def correlation(
     array([1.  , 0.93])
     """
     by_ranks = check_choice(method, "method", ("pearson", "spearman")) == "spearman"
-    request = check_request(estimator, min_overlap, shrinkage, tol, max_iter, n_threads, progress)
+    how = min_overlap, shrinkage, robust, tol, max_iter, n_threads, progress
+    request = check_request(estimator, *how)
     return _answer(X, request._replace(by_ranks=by_ranks), return_info)
 
 
@@ -84,6 +90,7 @@ def covariance(
     ddof: int = 1,
     return_info: bool = False,
     *,
+    robust: bool = False,
     tol: float | None = None,
     max_iter: int = 500,
     n_threads: int | None = None,
@@ -97,7 +104,7 @@ def covariance(
         NaN marks a missing entry.
     ddof : int
         A column with c observed entries has its variance scaled by c / (c - ddof).
-    estimator, min_overlap, shrinkage, return_info, tol, max_iter, n_threads, progress
+    estimator, min_overlap, shrinkage, return_info, robust, tol, max_iter, n_threads, progress
         As for `correlation`. "raw" gives the entries of ``DataFrame.cov()``.
 
     Returns
@@ -119,7 +126,8 @@ def covariance(
     >>> info.means.round(2)
     array([3.8, 4.3])
     """
-    request = check_request(estimator, min_overlap, shrinkage, tol, max_iter, n_threads, progress)
+    how = min_overlap, shrinkage, robust, tol, max_iter, n_threads, progress
+    request = check_request(estimator, *how)
     return _answer(X, request._replace(ddof=check_count(ddof, "ddof", least=0)), return_info)
 
 
@@ -127,6 +135,7 @@ def check_request(
     estimator: Any,
     min_overlap: Any,
     shrinkage: Any,
+    robust: Any,
     tol: Any,
     max_iter: Any,
     n_threads: Any,
@@ -146,7 +155,8 @@ def check_request(
         check_count(max_iter, "max_iter"),
         check_threads(n_threads) or default_threads(),
     )
-    return Request(estimator, options, progress)
+    check_flag(robust, "robust")
+    return Request(estimator, options, progress, bool(robust))
 
 
 def _answer(X: ArrayLike, request: Request, return_info: bool) -> Any:
@@ -156,4 +166,8 @@ def _answer(X: ArrayLike, request: Request, return_info: bool) -> Any:
     if not return_info:
         return table.like_columns(matrix)
     means, overlaps = map(table.like_columns, (info.means, info.overlaps))
-    return table.like_columns(matrix), info._replace(means=means, overlaps=overlaps)
+    if (outliers := info.outliers) is not None:
+        dress, labels = table.dress, table.labels()
+        outliers = dress(outliers, labels) if dress else table.like_rows(outliers, labels)
+    summary = info._replace(means=means, overlaps=overlaps)
+    return table.like_columns(matrix), CovarianceInfo.of(summary, outliers)

@@ -1,6 +1,6 @@
 """From a table to an estimator's problem, and from its estimate back to the table's units."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from .._inputs.columns import MOST_NAMED, label_of, list_some, name_columns
 from .._inputs.table import Table
 from .._kernels import Floats, Ids, Mask
 from .._model.columns import Moments
+from .._model.outliers import MOST_STEPS, find_outliers
 from .._runtime.blocks import row_blocks
 from .._runtime.diagnostics import ConvergenceWarning, UndefinedWarning, warn_caller
 from .._runtime.interrupts import interruptibly
@@ -24,11 +25,11 @@ from .whole import estimate_whole
 ESTIMATORS = {"em": estimate_by_em, "pairwise": estimate_pairwise, "raw": None}
 # Up to this much of rows times d^2, and d^3, no compiled call holds back Ctrl-C for long.
 QUICK_WORK = 1e9
-# More than the fits that choosing the shrinkage takes, of which each counts as a step.
-MOST_TRIALS = 128
+# More than the steps of all the fits that choosing the shrinkage takes.
+MOST_TRIAL_STEPS = 2000
 
 
-class CovarianceInfo(NamedTuple):
+class Summary(NamedTuple):
     shrinkage: float
     means: Any
     overlaps: Any
@@ -36,10 +37,23 @@ class CovarianceInfo(NamedTuple):
     converged: bool
 
 
+class CovarianceInfo(Summary):
+    """`outliers` is no field, so that it unpacks into five."""
+
+    outliers: Any = None
+
+    @classmethod
+    def of(cls, summary: Summary, outliers: Any) -> Self:
+        info = cls(*summary)
+        info.outliers = outliers
+        return info
+
+
 class Request(NamedTuple):
     estimator: str
     options: CovarianceOptions
     progress: bool | None
+    robust: bool
     ddof: int | None = None  # None for correlations
     by_ranks: bool = False
     with_overlaps: bool = False  # if false, the info may lack them
@@ -51,7 +65,7 @@ class Request(NamedTuple):
 
 class Found(NamedTuple):
     matrix: Floats
-    info: CovarianceInfo
+    info: Summary
     is_varying: Mask
     unknown: Ids  # pairs of such columns
 
@@ -63,17 +77,23 @@ def estimate(table: Table, request: Request) -> tuple[Floats, CovarianceInfo]:
     check_order(d, f"{table.name}, with {d:,} columns,", "pass one sample a row, or fewer columns")
     values = table.block(slice(None))
     columns = Moments.of(Table(table.name, values, False, columns=table.columns))
-    most_steps = request.options.max_iter + MOST_TRIALS * (request.options.shrinkage is None)
+    most_steps = request.options.max_iter + MOST_STEPS * request.robust
+    most_steps += MOST_TRIAL_STEPS * (request.options.shrinkage is None)
+    is_long, outliers = d * d * (n + d) > QUICK_WORK, None
     with progress_bar(request.progress, request.name, most_steps, is_limit=True) as count_step:
         request = request._replace(options=request.options._replace(count_step=count_step))
-        found = interruptibly(d * d * (n + d) > QUICK_WORK, _estimate, values, columns, request)
+        if request.robust:
+            n_threads = request.options.n_threads
+            outliers = interruptibly(is_long, find_outliers, values, n_threads, count_step)
+            columns = Moments.of(values := np.where(outliers, np.nan, values))
+        found = interruptibly(is_long, _estimate, values, columns, request)
     variances = found.matrix.diagonal()
     is_lost = found.is_varying & (np.isinf(variances) | (variances < np.finfo(float).tiny))
     if is_lost.any():
         names = name_columns(np.flatnonzero(is_lost), table.columns)
         raise ValueError(f"float64 cannot hold the variance of {names}; change the unit")
     _warn(found, columns.counts, table, request)
-    return found.matrix, found.info
+    return found.matrix, CovarianceInfo.of(found.info, outliers)
 
 
 def _estimate(values: Floats, columns: Moments, request: Request) -> Found:
@@ -92,7 +112,7 @@ def _estimate(values: Floats, columns: Moments, request: Request) -> Found:
     entries = _entries(pairs, options.min_overlap, ddof)
     is_varying = (columns.spreads > 0) & (columns.counts > (ddof or 0))
     unknown = np.argwhere(np.triu(np.isnan(entries) & np.outer(is_varying, is_varying), 1))
-    info = CovarianceInfo(0.0, means, pairs.overlaps, 0, True)
+    info = Summary(0.0, means, pairs.overlaps, 0, True)
     if solve is None:
         return Found(_in_units(entries, columns, ddof), info, is_varying, unknown)
 
@@ -112,7 +132,7 @@ def _estimate(values: Floats, columns: Moments, request: Request) -> Found:
         matrix[block] = to_correlations(covariance) if ddof is None else covariance
         if not request.by_ranks:
             means[used] += found.mean * part.deviations
-    info = CovarianceInfo(found.shrinkage, means, pairs.overlaps, found.iterations, found.converged)
+    info = Summary(found.shrinkage, means, pairs.overlaps, found.iterations, found.converged)
     return Found(_in_units(matrix, columns, ddof), info, is_varying, unknown)
 
 
@@ -130,7 +150,7 @@ def _estimate_whole(rows: Floats, columns: Moments, means: Floats, request: Requ
         is_undefined = ~is_varying if ddof is None else counts == 0
         matrix[is_undefined] = matrix[:, is_undefined] = np.nan
     overlaps = np.minimum.outer(counts, counts) if request.with_overlaps else None
-    info = CovarianceInfo(share, means, overlaps, 0, True)
+    info = Summary(share, means, overlaps, 0, True)
     return Found(_in_units(matrix, columns, ddof), info, is_varying, np.empty((0, 2), np.int64))
 
 

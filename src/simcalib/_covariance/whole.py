@@ -27,7 +27,8 @@ def estimate_whole(rows: Floats, options: CovarianceOptions) -> tuple[Floats, fl
     mean = (matrix.sum() - matrix.trace()) / max(1, count * (count - 1))
     target = valid_equal_correlation(mean, count)
     for block in row_blocks(d, d):
-        matrix[block] = shrunk(matrix[block], target * np.outer(varies[block], varies), share)
+        targets = np.where(np.outer(varies[block], varies), target, 0.0)
+        matrix[block] = shrunk(matrix[block], targets, share)
         matrix[block] = matrix[block].clip(-1, 1)
     np.fill_diagonal(matrix, varies)
     return matrix, share

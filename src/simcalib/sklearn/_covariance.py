@@ -31,7 +31,7 @@ class GappyCovariance(GappyEstimator):
     Parameters
     ----------
     estimator : {"em", "pairwise"}
-    min_overlap, shrinkage, ddof, tol, max_iter, n_threads
+    min_overlap, shrinkage, ddof, robust, tol, max_iter, n_threads
         As for `simcalib.covariance`. `ddof` is 0 by default, as in scikit-learn.
 
     Attributes
@@ -39,6 +39,8 @@ class GappyCovariance(GappyEstimator):
     location_ : ndarray of shape (d,)
     covariance_, precision_ : ndarray of shape (d, d)
     shrinkage_ : float
+    outliers_ : boolean ndarray of shape (n, d), or None
+        With `robust`, the cells that fitting treated as gaps.
     n_iter_ : int
         The steps that fitting took; 1 if it needed none.
     n_features_in_, feature_names_in_
@@ -59,6 +61,7 @@ class GappyCovariance(GappyEstimator):
         min_overlap: int = 2,
         shrinkage: float | str = "auto",
         ddof: int = 0,
+        robust: bool = False,
         tol: float | None = None,
         max_iter: int = 500,
         n_threads: int | None = None,
@@ -67,6 +70,7 @@ class GappyCovariance(GappyEstimator):
         self.min_overlap = min_overlap
         self.shrinkage = shrinkage
         self.ddof = ddof
+        self.robust = robust
         self.tol = tol
         self.max_iter = max_iter
         self.n_threads = n_threads
@@ -74,7 +78,7 @@ class GappyCovariance(GappyEstimator):
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Estimate the mean and the covariance."""
         check_choice(self.estimator, "estimator", [k for k, v in ESTIMATORS.items() if v])
-        how = self.min_overlap, self.shrinkage, self.tol, self.max_iter, self.n_threads
+        how = self.min_overlap, self.shrinkage, self.robust, self.tol, self.max_iter, self.n_threads
         request = check_request(self.estimator, *how, None)
         request = request._replace(ddof=check_count(self.ddof, "ddof", least=0))
         table = Table("X", validate(self, X, reset=True), False)
@@ -82,6 +86,7 @@ class GappyCovariance(GappyEstimator):
             table.columns = tuple(self.feature_names_in_)
         self.covariance_, info = estimate(table, request)
         self.location_, self.shrinkage_ = info.means, info.shrinkage
+        self.outliers_ = info.outliers
         self.n_iter_ = max(1, info.iterations)
 
         used = np.flatnonzero(self.covariance_.diagonal())
