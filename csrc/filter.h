@@ -1,9 +1,18 @@
-/* Which rows a search may return, and in what order it returns those that tie. */
+/* Which rows a search may return, in what order it returns those that tie, and which row
+ * each vector is. */
 #ifndef SC_FILTER_H
 #define SC_FILTER_H
 
 #include <stddef.h>
 #include <stdint.h>
+
+/* A row or a vector that was filled has an axis of its own, which stands for its errors. Its *term*
+ * is its square along that axis. Its *key* is a hash of what was observed of it, or 0: a vector
+ * with a row's key is that row. */
+typedef struct {
+    const double *terms;
+    const uint64_t *keys;
+} sc_axes;
 
 /* Any part may be NULL. */
 typedef struct {
@@ -12,6 +21,7 @@ typedef struct {
      * ascend. */
     const int64_t *starts, *excluded;
     const int64_t *ranks; /* for each row, its rank in a tie. Both are then below 2^31 */
+    sc_axes axes;         /* of the vectors, which must then be complete; both parts or neither */
 } sc_filter;
 
 static inline int sc_is_hidden(const uint8_t *hidden, size_t row)

@@ -26,7 +26,7 @@
 enum {
     SC_STEP,
     SC_ERROR,  /* at least |r - r8|; infinite for a row that floats cannot describe */
-    SC_LENGTH, /* |r8| */
+    SC_LENGTH, /* |r8|, with the row's own axis */
     SC_OFFSET, /* <direction, r> */
     SC_N_MEASURES
 };
@@ -37,6 +37,7 @@ typedef struct sc_quantized {
     const double *direction; /* the centre at unit length, or 0 */
     double unit;
     int is_forced; /* to screen even where the full sweep is faster, so that small tests do */
+    const double *terms; /* NULL, or those of the rows' axes */
 } sc_quantized;
 
 static inline ptrdiff_t sc_count_groups(ptrdiff_t n_features)

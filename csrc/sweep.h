@@ -46,6 +46,9 @@ typedef struct {
  * The MASKED and DISTANCES sources skip the features that are NaN in q, and the PAIRWISE ones those
  * that are NaN in either. The rest are o. The cosines and correlations need |p| <= 1, and |q| = 1
  * or 0, and are 0 where their denominator is. The last three PAIRWISE are -infinity if o is empty.
+ *
+ * If the vectors have axes, SC_DISTANCES subtracts both terms, and SC_PRODUCTS takes rows and
+ * vectors that were shortened for theirs. A vector that is the row gets 0 and 1 from them.
  */
 typedef enum {
     SC_PRODUCTS,              /* <p, q> */
@@ -96,6 +99,7 @@ typedef struct {
     sc_filter filter;
     ptrdiff_t first_row, first_vector; /* their numbers in the filter, the hits and the matches */
     const struct sc_quantized *quantized;    /* NULL, or a copy of the rows: see quantized.h */
+    sc_axes axes;                         /* of these rows; either part may be NULL */
 } sc_sweep;
 
 static inline int sc_is_search(sc_sink sink) { return sink == SC_TOP_K || sink == SC_WITHIN; }
@@ -104,6 +108,24 @@ static inline int sc_is_search(sc_sink sink) { return sink == SC_TOP_K || sink =
 static inline double sc_least_wanted(const sc_sweep *sweep, ptrdiff_t q)
 {
     return sweep->sink == SC_WITHIN ? sweep->floor : sweep->hits[q * sweep->k].score;
+}
+
+/* A bit for each of the rows from `first` on, up to `count` of them, that vector q is. */
+static inline uint32_t sc_same_rows(const sc_sweep *sweep, ptrdiff_t q, ptrdiff_t first, int count)
+{
+    const uint64_t key = sweep->filter.axes.keys[sweep->first_vector + q];
+    const uint64_t *keys = sweep->axes.keys + first;
+    uint64_t n_same = 0;
+    uint32_t bits = 0;
+    if (first + count <= sweep->rows.n_rows) { /* a constant count lets this loop vectorise */
+        for (int i = 0; i < count; i++)
+            n_same += keys[i] == key;
+        if (!n_same)
+            return 0;
+    }
+    for (int i = 0; key && i < count && first + i < sweep->rows.n_rows; i++)
+        bits |= (uint32_t)(keys[i] == key) << i;
+    return bits;
 }
 
 static inline void sc_start_sink(const sc_sweep *sweep)

@@ -151,6 +151,7 @@ def near_mixture(row, mean, covariance, pool, pool_gaps, weight, eps):
     distances = np.nanmean((pool - row) ** 2, axis=1)
     ids = np.argsort(distances, kind="stable")[:32]
     weights = margins(distances[ids], eps) * (~pool_gaps[ids])[:, np.isnan(row)].mean(axis=1)
+    weights *= (~pool_gaps[ids])[:, ~np.isnan(row)].any(axis=1)
     if not weights.any():
         return mean, covariance
     weight *= weights.sum() / (weights.sum() + 1)

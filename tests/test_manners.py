@@ -3,6 +3,7 @@
 import inspect
 import io
 import re
+from functools import partial
 from operator import attrgetter
 
 import dask.array as da
@@ -73,7 +74,7 @@ LONG_CALLS = {
     "covariance": lambda **bar: simcalib.covariance(GAPPY, **bar),
     "nearest_correlation": lambda **bar: simcalib.nearest_correlation(2 * np.eye(3) - 1, **bar),
     "evaluate": lambda **bar: simcalib.evaluate(ROWS, 0.5, **bar),
-    "pairs": lambda **bar: Index(np.tile(ROWS, (4, 1))).pairs(1, **bar),
+    "pairs": lambda **bar: Index(np.tile(ROWS, (4, 1)), progress=False).pairs(1, **bar),
 }
 
 
@@ -94,3 +95,14 @@ def test_a_bar_has_a_total_and_stays_out_of_logs(label, stream, asked, is_shown,
     LONG_CALLS[label](progress=asked)
     assert bool(written.getvalue()) == is_shown
     assert bool(re.search(rf"{label}:.*0(/| of at most )\d", written.getvalue())) == is_shown
+
+
+@pytest.mark.parametrize("call", [Index, simcalib.knn, partial(simcalib.complete, method="local")])
+@pytest.mark.parametrize(("stream", "is_shown"), [(Terminal, True), (io.StringIO, False)])
+def test_a_long_fit_shows_its_steps_on_a_terminal(call, stream, is_shown, monkeypatch):
+    counted = []
+    monkeypatch.setattr(progress, "LONG_RUN", 0)
+    monkeypatch.setattr("tqdm.tqdm.update", lambda bar, count=1: counted.append(bar.desc))
+    monkeypatch.setattr("sys.stderr", written := stream())
+    call(GAPPY)
+    assert (": step 0" in written.getvalue()) == (len(counted) > 10) == is_shown

@@ -58,7 +58,8 @@ INLINE interval bound_products(const sc_probe *probe, const words *sums, const f
     return (interval){key + radius, key - radius};
 }
 
-/* |r - y| is within both rounding errors of |r8 - y8|. */
+/* |r - y| is within both rounding errors of |r8 - y8|. Their axes are in both squares, and have
+ * no error. */
 INLINE interval bound_distances(const sc_probe *probe, words sums, vec square,
                                 const float *measures)
 {

@@ -5,6 +5,7 @@ typedef struct {
     sc_probe *probe;
     const sc_quantized *quantized;
     const double *vector;
+    double term; /* of its axis */
     ptrdiff_t d;
     int levels;
     int32_t *words;
@@ -130,7 +131,10 @@ static void prepare_distances(const request *asked, int mask_word, double *y)
     const double slack = asked->epsilon * length(y, d); /* the sweep rounds q to its type */
     for (ptrdiff_t j = 0; j < d; j++)
         y[j] = isnan(asked->vector[j]) ? 0 : (asked->vector[j] - quantized->centre[j]) * inverse;
-    probe->first = round_vector(asked, 0, y, n_observed ? slack : INFINITY);
+    const double term = asked->term * inverse * inverse;
+    const int is_bounded = n_observed && term < SC_FARTHEST * SC_FARTHEST;
+    probe->first = round_vector(asked, 0, y, is_bounded ? slack : INFINITY);
+    probe->first.square += is_bounded ? (float)term : 0;
     probe->scale = quantized->unit * sqrt((double)d / (n_observed ? n_observed : 1));
     probe->slack = (double)d * d * asked->underflow;
     probe->relative_slack = asked->sum_error;
@@ -176,6 +180,7 @@ void sc_prepare_probe(const sc_screen *screen, ptrdiff_t q, int levels, double *
         .probe = screen->probes + q,
         .quantized = sweep->quantized,
         .vector = sweep->vectors + q * d,
+        .term = sweep->filter.axes.terms ? sweep->filter.axes.terms[sweep->first_vector + q] : 0,
         .d = d,
         .levels = levels,
         .words = screen->words + tile * stride * sc_count_groups(d) +

@@ -13,9 +13,9 @@ INLINE double residual(int itemsize, const void *panel, ptrdiff_t j, int lane, d
     return (item - centre) * inverse_unit;
 }
 
-/* `lines` points at the panel's first row in its block. */
+/* `lines` points at the panel's first row in its block. The rows' terms are in the copy's unit. */
 INLINE void quantize_panel(int itemsize, const void *panel, ptrdiff_t d,
-                           const sc_quantized *quantized, uint8_t *lines)
+                           const sc_quantized *quantized, const double *terms, uint8_t *lines)
 {
     const int n_lanes = SC_LINE_BYTES / itemsize;
     const double inverse_unit = 1 / quantized->unit;
@@ -30,7 +30,8 @@ INLINE void quantize_panel(int itemsize, const void *panel, ptrdiff_t d,
         }
     }
     for (int lane = 0; lane < n_lanes; lane++) {
-        const int fits = (most[lane] < SC_FARTHEST) & !isnan(offsets[lane]);
+        const int fits = (most[lane] < SC_FARTHEST) & !isnan(offsets[lane]) &
+                         (terms[lane] < SC_FARTHEST * SC_FARTHEST);
         steps[lane] = fits ? (float)((most[lane] + SC_FAINTEST) / 127) : 0;
         inverses[lane] = fits ? 1 / steps[lane] : 0;
     }
@@ -57,7 +58,7 @@ INLINE void quantize_panel(int itemsize, const void *panel, ptrdiff_t d,
     float *measures = (float *)lines;
     for (int lane = 0; lane < n_lanes; lane++) {
         const int fits = steps[lane] > 0;
-        const double length = sqrt(squares[lane]);
+        const double length = sqrt(squares[lane] + (fits ? terms[lane] : 0));
         const double error = sqrt(errors[lane]) * (1 + SC_FLOAT_ERROR) + SC_FLOAT_ERROR * length;
         measures[SC_STEP * LANES + lane] = (float)steps[lane];
         measures[SC_ERROR * LANES + lane] = fits ? (float)(error + SC_FAINTEST) : INFINITY;
@@ -74,10 +75,13 @@ OUTLINE void quantize(const sc_panels *rows, const sc_quantized *quantized, ptrd
         const char *panel = (const char *)rows->data + row * d * rows->itemsize;
         uint8_t *lines =
             quantized->blocks + row / LANES * sc_block_bytes(d) + row % LANES * SC_GROUP;
+        double terms[LANES] = {0};
+        for (ptrdiff_t i = 0; quantized->terms && i < smaller(lanes, rows->n_rows - row); i++)
+            terms[i] = quantized->terms[row + i] / quantized->unit / quantized->unit;
         if (rows->itemsize == 4)
-            quantize_panel(4, panel, d, quantized, lines);
+            quantize_panel(4, panel, d, quantized, terms, lines);
         else
-            quantize_panel(8, panel, d, quantized, lines);
+            quantize_panel(8, panel, d, quantized, terms, lines);
     }
 }
 

@@ -59,19 +59,29 @@ INLINE void test_bounds(sc_bound bound, int n_vectors, sc_screen *screen, sc_pro
 {
     const int n_words = sc_count_words(bound);
     const float *measures = (const float *)(rows.lines + rows.n_groups * SC_LINE_BYTES);
-    for (int q = 0; q < n_vectors; q++)
+    const sc_sweep *sweep = screen->sweep;
+    const int has_keys = n_words == 1 && sweep->axes.keys && sweep->filter.axes.keys;
+    for (int q = 0; q < n_vectors; q++) {
+        const uint32_t same = has_keys ? sc_same_rows(sweep, probes + q - screen->probes,
+                                                      rows.first_row + lane, STRIP_VECS * WIDTH)
+                                       : 0;
         UNROLL for (int v = 0; v < STRIP_VECS; v++) {
             const int at = lane + v * WIDTH;
             words own[3];
             UNROLL for (int w = 0; w < n_words; w++) own[w] = sums[q * n_words + w][v];
             const interval keys = bound_keys(bound, probes + q, own, measures + at);
-            const uint32_t lanes = not_below(keys.upper, probes[q].bar) & rows.eligible >> at;
+            const uint32_t is_same = same >> v * WIDTH & ((1u << WIDTH) - 1);
+            const uint32_t lanes =
+                (not_below(keys.upper, probes[q].bar) | is_same) & rows.eligible >> at;
             if (__builtin_expect(lanes != 0, 0)) {
-                const interval kept = keys;
+                interval kept = keys;
+                for (uint32_t left = is_same; left; left &= left - 1)
+                    kept.upper[__builtin_ctz(left)] = INFINITY;
                 sc_note_contenders(screen, probes + q, rows.first_row + at, lanes,
                                    (const float *)&kept.upper, (const float *)&kept.lower);
             }
         }
+    }
 }
 
 /* The first tile prefetches the lines ahead. */
@@ -132,6 +142,9 @@ INLINE ptrdiff_t screen_blocks(sc_bound bound, sc_screen *screen, ptrdiff_t firs
         const uint8_t *measures = rows.lines + rows.n_groups * SC_LINE_BYTES;
         for (int line = 0; line < SC_N_MEASURES; line++)
             prefetch_line((const float *)(measures + line * SC_LINE_BYTES + PREFETCH_BYTES));
+        if (sweep->axes.keys && sweep->filter.axes.keys && row + 8 * LANES <= end)
+            for (int i = 0; i < LANES; i += 8)
+                __builtin_prefetch(sweep->axes.keys + row + 7 * LANES + i);
         screen_block(bound, screen, rows);
     }
     return end;

@@ -71,7 +71,9 @@ static sc_bound bound_for(const sc_sweep *sweep, ptrdiff_t n_observed)
     if (sweep->source != SC_DISTANCES)
         return sweep->source == SC_PRODUCTS ? SC_BOUND_PRODUCTS : SC_BOUND_MASKED_COSINES;
     const int has_gaps = n_observed < sweep->n_vectors * sweep->rows.n_features;
-    return has_gaps ? SC_BOUND_MASKED_DISTANCES : SC_BOUND_DISTANCES;
+    /* The rows' lengths include their terms, which only vectors with axes count. */
+    const int lacks_lengths = sweep->axes.terms && !sweep->filter.axes.terms;
+    return has_gaps || lacks_lengths ? SC_BOUND_MASKED_DISTANCES : SC_BOUND_DISTANCES;
 }
 
 /* Each sweep takes as long as its arithmetic or its fetching, whichever is the slower, and about

@@ -53,6 +53,23 @@ INLINE void copy_given(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_l
     }
 }
 
+INLINE void add_axes(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_lanes, real *tile)
+{
+    const int is_distance = sweep->source == SC_DISTANCES;
+    real terms[LANES] = {0};
+    for (ptrdiff_t lane = 0; sweep->axes.terms && lane < n_lanes; lane++)
+        terms[lane] = (real)sweep->axes.terms[first_row + lane];
+    for (ptrdiff_t q = 0; q < sweep->n_vectors; q++) {
+        real *line = tile + q * LANES;
+        const real own = (real)sweep->filter.axes.terms[sweep->first_vector + q];
+        if (is_distance)
+            UNROLL for (int v = 0; v < LINE_VECS; v++) VEC_AT(line, v) -= VEC_AT(terms, v) + own;
+        uint32_t lanes = sweep->axes.keys ? sc_same_rows(sweep, q, first_row, LANES) : 0;
+        for (; lanes; lanes &= lanes - 1)
+            line[__builtin_ctz(lanes)] = !is_distance;
+    }
+}
+
 INLINE void store(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_lanes, const real *tile)
 {
     for (ptrdiff_t q = 0; q < sweep->n_vectors; q++)
@@ -181,6 +198,8 @@ OUTLINE void visit_panels(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end,
             copy_given(sweep, first_row, n_lanes, parts.tile);
             break;
         }
+        if (sweep->filter.axes.keys)
+            add_axes(sweep, first_row, n_lanes, parts.tile);
         switch (sweep->sink) {
         case SC_STORE:
             store(sweep, first_row, n_lanes, parts.tile);

@@ -40,7 +40,7 @@ def test_awkward_tables(method, rng):
     whole = np.float32(curve(rng, 30))
     assert_array_equal(complete(whole, method), whole, strict=True)
     table = np.tile(hide(whole, 0.2, rng), (2, 1))
-    table[:, 0], table[3] = np.where(np.isnan(table[:, 0]), nan, 7), nan
+    table[:, 0], table[3::30] = np.where(np.isnan(table[:, 0]), nan, 7), nan
     filled = complete(table, method)
     assert filled.dtype == np.float32
     assert_array_equal(filled[:, 0], 7)

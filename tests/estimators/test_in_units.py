@@ -133,6 +133,7 @@ def test_many_features_use_a_sketch(learned, rng):
 
 
 @pytest.mark.parametrize("n", [12, 300, 4500])
+@pytest.mark.filterwarnings("ignore:fewer than 10 distinct rows")
 def test_complete_fills_as_a_standardised_euclidean_index_does(n, learned, dtype, rng):
     rows = hide(table(rng, n, 6) * [1e-3, 1, 1, 10, 1e4, 1], 0.25, rng).astype(dtype)
     rows[:, 2], rows[3], rows[5, 1] = np.where(np.isnan(rows[:, 2]), np.nan, 7), np.nan, 1e6

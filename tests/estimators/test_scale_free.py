@@ -145,7 +145,8 @@ def test_the_neighbours_weight_follows_the_clusters(rng):
     noise = rng.normal(size=(2000, 20))
     clusters = np.tile(rng.normal(size=(100, 20)), (20, 1)) + 0.1 * noise
     with_clusters, without = (simcalib.Index(rows, "local").weights for rows in (clusters, noise))
-    assert with_clusters["neighbor_weight"] > 1 > 0.1 > without["neighbor_weight"]
+    assert with_clusters["neighbor_weight"] / (1 + with_clusters["ridge"]) > 1
+    assert without["neighbor_weight"] / (1 + without["ridge"]) < 0.01
 
 
 @pytest.mark.parametrize("offset", [1e3, 1e5])

@@ -18,7 +18,7 @@ from ..problems import hide, scores_of, table
 def digits(request):
     """The truth, the candidates with that share missing, and the queries."""
     rng = np.random.default_rng(0)
-    truth = rng.permutation(load_digits().data)[:1100]
+    truth = rng.permutation(load_digits().data)[:1300]
     candidates = np.where(rng.random((1000, 64)) < request.param, np.nan, truth[:1000])
     return truth, candidates, hide(truth[1000:], 0.3, rng)
 
@@ -65,5 +65,5 @@ def test_a_scale_free_fill_is_in_the_querys_units(learned, rng):
 @pytest.mark.parametrize("bias", [0, 0.3, 1, 10])
 def test_the_interval_allows_for_a_bias(bias):
     errors = Errors(np.ones(1), np.zeros(1), np.zeros(1))
-    std = deviations_of(COSINE, np.ones(1), 1 - bias, errors)
+    std = deviations_of(COSINE, np.ones(1), np.ones(1) - bias, errors)
     assert_allclose(1.6449 * std, foldnorm(bias).ppf(0.9), rtol=0.01)

@@ -246,7 +246,7 @@ def test_a_kill_in_mid_write_leaves_the_previous_index(path):
         (lambda data: data[:10], "truncated"),
         (lambda data: data[:100], "truncated"),
         (lambda data: data[:-1], "truncated"),
-        (lambda data: data[:8] + b"\3" + data[9:], "format version 3.*upgrade simcalib"),
+        (lambda data: data[:8] + b"\4" + data[9:], "format version 4.*upgrade simcalib"),
         (lambda data: data.replace(b"projection", b"protection"), "header is damaged"),
         (lambda data: data[:-1] + b"\1", "array 'basis' is damaged"),
     ],
@@ -293,7 +293,7 @@ def test_a_gappy_index_whose_parts_disagree_is_refused(path, rng):
 def test_the_file_is_what_the_manual_says(path):
     Index(sp.eye_array(3), "masked").save(path)
     data = path.read_bytes()
-    assert data[:12] == b"\x89SIMCAL\n\2\0\0\0"
+    assert data[:12] == b"\x89SIMCAL\n\3\0\0\0"
     text = data[24 : 24 + int.from_bytes(data[16:24], "little")]
     assert zlib.crc32(text) == int.from_bytes(data[12:16], "little")
     assert json.loads(text)["arrays"][-1]["name"] == "candidates.values"

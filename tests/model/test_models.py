@@ -8,7 +8,7 @@ from scipy import stats
 from simcalib._kernels.scanning.panels import Panels
 from simcalib._model.covariance import DenseCovariance, FactorCovariance, second_moment
 from simcalib._model.scale_free import ScaleFreeModel, Weights
-from simcalib._model.table_fitting import fit_table
+from simcalib._model.table_fitting import TableRequest, fit_table
 from simcalib._runtime.bits import unpack
 
 from .. import oracles
@@ -25,7 +25,12 @@ def kind(request, monkeypatch):
 
 def fitted(rows, weight):
     fixed = {"ridge": 0.05, "neighbor_weight": weight}
-    model = fit_table(rows, len(rows) if weight else 0, fixed, 0, 1).model
+    request = TableRequest(
+        len(rows) if weight else 0, fixed, 0, 1, transforms=(None,) * len(rows.T)
+    )
+    model = fit_table(rows, request).model
+    scale = model.scale._replace(marginals=0 * model.scale.marginals)  # so no least variances
+    model = model.changed(scale=scale, prior_share=0)
     matrix = oracles.matrix_of(model.distribution.covariance) + 0.05 * np.eye(rows.shape[1])
     return model, model.distribution.mean, matrix
 

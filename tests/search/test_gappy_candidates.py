@@ -49,6 +49,7 @@ HARD_TABLES = {
 @pytest.mark.filterwarnings("ignore:column .* spreads")
 @pytest.mark.parametrize("standardize", [False, True])
 @pytest.mark.parametrize("case", HARD_TABLES)
+@pytest.mark.filterwarnings("ignore:fewer than 10 distinct rows")
 def test_hard_tables(case, standardize, metric, learned, rows):
     X = HARD_TABLES[case](rows)
     index = Index(X, learned, metric=metric, standardize=standardize)
@@ -184,7 +185,7 @@ def test_a_local_embedder_without_a_sample_keeps_no_rows(has_gaps, rng):
     X, queries = hide(X, 0.2, rng) if has_gaps else X, hide(X[:9], 0.3, rng)
     index = Index(X, "local", ridge=0.01)
     assert len(pickle.dumps(index.embedder())) < X.nbytes / 20
-    weights = {name: value for name, value in index.weights.items() if name != "neighbor_weight"}
+    weights = {name: value for name, value in index.weights.items() if "neighbor" not in name}
     assert_allclose(index.embedder().embed(queries), Index(X, "gaussian", **weights).embed(queries))
 
 

@@ -31,8 +31,10 @@ def test_with_gaps_it_is_a_local_index(gappy_sides, metric, rng):
     X, Y = np.split(table(rng), [60])
     X = hide(X, 0.3, rng) if "X" in gappy_sides else X
     Y = hide(Y, 0.3, rng) if "Y" in gappy_sides else Y
-    index = Index(Y, "local", metric=metric)
+    index = Index(Y, "local", metric=metric, variance_weight="auto")
     assert_array_equal(knn(X, Y, metric=metric), index.search(X))
+    fills_alone = Index(Y, "local", metric=metric).search(X)
+    assert_array_equal(knn(X, Y, metric=metric, variance_weight=0), fills_alone)
     assert_allclose(knn(X[0], Y, 3, metric), index.search(X[0], 3))
     assert_allclose(knn(Y, metric=metric), index.neighbors())
 

@@ -133,7 +133,7 @@ def test_a_gap_added_to_a_masked_index_ends_the_copy(rows, queries):
 
 def test_dask_blocks_have_their_own(rows, queries):
     index = Index(da.from_array(rows, chunks=(LEAST_ROWS, D)), "masked")
-    kinds = index._snapshot.store._blocks.map(type)
+    kinds = index._snapshot.store._blocks.map_stores(lambda block: type(block.kernel))
     assert [kind is ScreenedPanels for kind in kinds] == [True, False]
     assert_alike(index, Index(rows, "masked", narrow=False), queries[18:])
 

@@ -7,30 +7,31 @@ import numpy as np
 from .._inputs.columns import name_columns, positions_of
 from .._inputs.conversion import to_real_array
 from .._inputs.table import Table
-from .._kernels import DType, Floats
+from .._kernels import DType, Floats, Mask
 from .._model.columns import Moments
 
 
 class Bounds(NamedTuple):
     lows: Floats
     highs: Floats
+    has_lows: Mask | bool = False  # which were given, even as -inf
 
     def within(self, dtype: DType) -> Self:
         """Finite, and moved inwards to numbers of that type, so that rounding keeps to them."""
         limit = float(np.finfo(dtype).max)
-        lows, highs = (side.clip(-limit, limit) for side in self)
+        lows, highs = (side.clip(-limit, limit) for side in self[:2])
         low, high = lows.astype(dtype), highs.astype(dtype)
         inner_low = np.where(low < lows, np.nextafter(low, high), low)
         return type(self)(inner_low, np.where(high > highs, np.nextafter(high, low), high))
 
 
 def read_bounds(bounds: Any, table: Table, found: Moments) -> Bounds:
-    observed = _open_if_nan(found.lows, found.highs)
+    observed = _open_if_nan(found.lows, found.highs)[:2]
     if not hasattr(bounds, "keys"):
         return read_sides(*_pair(bounds, "bounds", observed), ("bounds[0]", "bounds[1]"), table)
     sides: tuple[dict[Any, Any], ...] = {}, {}
     for label, j in zip(bounds.keys(), _positions(bounds.keys(), "bounds", table), strict=True):
-        own = observed.lows[j], observed.highs[j]
+        own = observed[0][j], observed[1][j]
         sides[0][label], sides[1][label] = _pair(bounds[label], f"bounds[{label!r}]", own)
     return read_sides(sides[0], sides[1], ("bounds", "bounds"), table)
 
@@ -83,4 +84,4 @@ def _positions(labels: Any, name: str, table: Table) -> list[int]:
 
 
 def _open_if_nan(lows: Floats, highs: Floats) -> Bounds:
-    return Bounds(np.fmax(lows, -np.inf), np.fmin(highs, np.inf))
+    return Bounds(np.fmax(lows, -np.inf), np.fmin(highs, np.inf), ~np.isnan(lows))

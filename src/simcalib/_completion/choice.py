@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._kernels import Floats
+from .._kernels import Floats, Mask
+from .._kernels.lapack import gram
 from .._model.holdout import hide_entries
+from .._model.tuning import wins
 from .conditional import Conditional
 from .method import Method, Settings
 from .polynomial import Spectral
@@ -17,7 +19,14 @@ MOST_WORK = 1.1 * MAX_BLOCK_ROWS**3
 TRIAL_ROWS = 512
 # This many entries are hidden, within these shares of the observed ones.
 HIDDEN_ENTRIES, HIDDEN_SHARES = 200, (0.08, 0.15)
-LEAST_HIDDEN = 5
+LEAST_HIDDEN = 12
+# Two columns are unlinked if no row has both, though by chance so many would.
+EXPECTED_ROWS, MOST_UNLINKED = 4, 0.05
+# It must win by this share of a standard error.
+NOISE_SHARE = 0.5
+# A trial leaves some rows too little to tell where on a curve they lie, and those can decide the
+# sum of squares. So it wins too if it is far better on the typical entry.
+CLEAR_GAIN = 0.5
 
 
 def is_worth_trying(shape: tuple[int, int], settings: Settings) -> bool:
@@ -29,6 +38,8 @@ def challenger_wins(table: Floats, settings: Settings) -> bool:
     """It is standardised, and its rows are in random order."""
     truth = table[:TRIAL_ROWS]
     is_observed = ~np.isnan(truth)
+    if _has_unlinked_columns(is_observed):
+        return False
     share = np.clip(HIDDEN_ENTRIES / max(1, is_observed.sum()), *HIDDEN_SHARES)
     hidden = hide_entries(truth, share, settings.rng)
     hidden &= (is_observed & ~hidden).any(axis=1, keepdims=True)
@@ -37,9 +48,19 @@ def challenger_wins(table: Floats, settings: Settings) -> bool:
         return False
     trial = np.where(hidden, np.nan, truth)
 
-    def error(method: Method) -> float:
+    def squares(method: Method) -> Floats:
         filled = method.fill(trial) if method.filled is None else method.filled
-        return float(np.sum((filled - truth)[hidden] ** 2))
+        return np.asarray((filled - truth)[hidden] ** 2)
 
-    challenger = Spectral(trial, replace(settings, method=CHALLENGER))
-    return error(challenger) < error(Conditional(trial, settings))
+    ours = squares(Spectral(trial, replace(settings, method=CHALLENGER)))
+    usual = squares(Conditional(trial, settings))
+    typical = np.median(usual) + np.finfo(float).tiny
+    logs = np.log(ours + typical), np.log(usual + typical)
+    return wins(ours, usual, deviations=NOISE_SHARE) or wins(*logs, CLEAR_GAIN, deviations=3)
+
+
+def _has_unlinked_columns(is_observed: Mask) -> bool:
+    """Hidden entries then say nothing of how a method fills the real gaps."""
+    shared = gram(is_observed[:, :TRIAL_ROWS].astype(float))
+    expected = np.outer(*[shared.diagonal()] * 2) / len(is_observed)
+    return bool(np.sum((shared == 0) & (expected >= EXPECTED_ROWS)) > MOST_UNLINKED * shared.size)

@@ -13,6 +13,7 @@ from .._inputs.frames import Frame, new_frame
 from .._inputs.scalars import check_flag
 from .._inputs.table import read_table
 from .._model.columns import Moments
+from .._model.transforms import check_transform
 from .._runtime.diagnostics import UndefinedWarning, warn_caller
 from .bounds import read_bounds
 from .completer import Completer
@@ -27,6 +28,7 @@ def complete(
     *,
     bounds: Any = None,
     categorical: Any = None,
+    transform: Any = "auto",
     as_frame: bool = False,
     return_std: bool = False,
     kernel: str | None = None,
@@ -53,10 +55,15 @@ def complete(
         Whether to return `info` too.
     bounds : "observed", (low, high), or a dict of those by column, optional
         Limits for the fills. A limit is a number, None, or one of those for each column.
-        ``"observed"`` is the range of the column's entries.
+        ``"observed"`` is the range of the column's entries. Without a lower limit of its own, a
+        column of 20 or more entries, none of them negative, gets no negative fill.
     categorical : list of column names or numbers, boolean mask, or False, optional
         More columns whose gaps get one of their own values, as a frame's category, boolean and
         text columns do. Blank text is a gap. False reads every column as numbers.
+    transform : "auto", None, or a dict of "sqrt" and "log" by column
+        ``"gaussian"`` and ``"local"`` can model a skewed column by its root or its logarithm.
+        ``"auto"`` does that where it restores hidden entries better. The fills and `std` are in
+        the table's units either way. ``info.transforms`` names each column's, and can be passed.
     as_frame : bool
         Return frames: of the kind of `X` if it is one, and otherwise pandas'. A pandas `X` always
         gives those.
@@ -114,8 +121,10 @@ def complete(
         filled = table.block(slice(None)).astype(table.float_dtype, copy=False)
         std = np.zeros_like(filled) if return_std else None
         info = CompletionInfo.of(settings.method.replace("auto", "gaussian"))
+        check_transform(transform, table.columns, len(counts))
+        info.transforms = (None,) * len(counts)
     else:
-        completer = Completer(table, moments, categories, limits, settings)
+        completer = Completer(table, moments, categories, limits, settings, transform)
         if return_std:
             filled, std = completer.fill_with_deviations(table)
         else:

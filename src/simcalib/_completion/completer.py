@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from hashlib import blake2b
+from typing import Any
 
 import numpy as np
 
@@ -11,14 +12,17 @@ from .._inputs.categories import Categories
 from .._inputs.columns import name_columns
 from .._inputs.table import Table
 from .._kernels import Array, Floats, Ids, Mask
-from .._model.coding import MOST_LEVELS, Coding
+from .._model.coding import INDICATOR_SPREAD, MOST_LEVELS, Coding
 from .._model.columns import Moments
 from .._model.pool import pool_size
 from .._model.sampling import Source
+from .._model.scale import floors_of
 from .._model.table_fitting import EM_ROWS
+from .._model.transforms import Names, check_transform
+from .._model.variances import warn_of_scarce
 from .._runtime.blocks import row_blocks
 from .._runtime.diagnostics import ConvergenceWarning, UndefinedWarning, warn_caller
-from .._runtime.progress import progress_bar
+from .._runtime.progress import progress_bar, ticking
 from . import choice
 from .bounds import Bounds
 from .conditional import Conditional
@@ -37,17 +41,34 @@ class Completer:
         categories: Categories,
         bounds: Bounds,
         settings: Settings,
+        transform: Any = "auto",
     ) -> None:
         counts = moments.counts
         is_categorical = np.isin(np.arange(len(counts)), categories.positions)
-        lows, highs = np.where(is_categorical, [[-np.inf], [np.inf]], bounds)
+        floors = np.where(bounds.has_lows | (bounds.highs < 0), -np.inf, floors_of(moments))
+        limits = np.maximum(bounds.lows, floors), bounds.highs
+        lows, highs = np.where(is_categorical, [[-np.inf], [np.inf]], limits)
+        names = check_transform(transform, table.columns, len(counts))
+        if any(names or ()) and (
+            settings.method in POLYNOMIAL or np.array(names, bool)[is_categorical].any()
+        ):
+            raise ValueError(
+                "transform is for numeric columns, under method 'auto', 'gaussian' or 'local'; "
+                "leave it out"
+            )
         self._bounds, self._progress = Bounds(lows, highs), settings.progress
-        self._coding, self._method = _fit(table, moments, is_categorical, settings)
+        with ticking(False if settings.method in POLYNOMIAL else settings.progress, "fitting"):
+            self._coding, self._method = _fit(
+                table, moments, is_categorical, settings, floors, names
+            )
         self._seed = settings.seed
         self.info = self._method.info
+        self.info.transforms = self._coding.gathered(
+            self._method.transforms or (None,) * len(counts)
+        )
         warn_if_unsettled(self.info)
-        names = [c.column for c in self._coding.categories if c.coverage < 0.5]
-        if len(gappy := np.intersect1d(names, np.flatnonzero(counts < table.n_rows))):
+        texts = [c.column for c in self._coding.categories if c.coverage < 0.5]
+        if len(gappy := np.intersect1d(texts, np.flatnonzero(counts < table.n_rows))):
             warn_caller(
                 f"most values in {name_columns(gappy.astype(int), table.columns)} are not among "
                 f"the {MOST_LEVELS} commonest, which are all that a gap can get; leave out a "
@@ -65,12 +86,16 @@ class Completer:
 
     def fill_with_deviations(self, table: Table) -> tuple[Array, Array]:
         out = np.empty(table.values.shape, table.float_dtype)
-        deviations = np.zeros_like(out)
+        deviations, has_gaps = np.zeros_like(out), np.zeros(out.shape[1], bool)
         for rows, coded in self._gappy_blocks(table, out):
             filled, spreads = self._method.deviations(coded)
+            has_gaps |= np.isnan(out[rows]).any(axis=0)
             spreads = self._coding.numbers(spreads).clip(0, np.finfo(out.dtype).max)
             deviations[rows] = np.where(np.isnan(out[rows]), spreads, 0)
             self._put(filled, rows, out)
+        assert isinstance(self._method, Conditional)
+        is_scarce = self._coding.numbers(self._method.scarce[None])[0] == 1
+        warn_of_scarce(is_scarce & has_gaps, table.columns)
         return out, deviations
 
     def draw(self, table: Table) -> Array:
@@ -90,7 +115,8 @@ class Completer:
 
     def _gappy_blocks(self, table: Table, out: Array) -> Iterator[tuple[Ids, Floats]]:
         """Copies the table to `out`, and gives the rows that have gaps, coded."""
-        blocks = list(row_blocks(table.n_rows, max(self._coding.width, out.shape[1], 32)))
+        width = max(self._coding.width, out.shape[1], 32)
+        blocks = list(row_blocks(table.n_rows, max(width, width**2 // 200)))  # a row costs d^2
         progress = self._progress if len(blocks) > 1 or self._progress else False
         with progress_bar(progress, self.info.method, table.n_rows) as count_rows:
             for rows in blocks:
@@ -101,11 +127,18 @@ class Completer:
 
     def _put(self, filled: Floats, rows: Ids, out: Array) -> None:
         given, fills = out[rows], self._coding.decode(filled)
-        out[rows] = np.where(np.isnan(given), fills.clip(*self._bounds.within(out.dtype)), given)
+        out[rows] = np.where(
+            np.isnan(given), fills.clip(*self._bounds.within(out.dtype)[:2]), given
+        )
 
 
 def _fit(
-    table: Table, moments: Moments, is_categorical: Mask, settings: Settings
+    table: Table,
+    moments: Moments,
+    is_categorical: Mask,
+    settings: Settings,
+    floors: Floats,
+    transforms: Names | None,
 ) -> tuple[Coding, Method]:
     """Whatever "auto" chooses gets the random numbers that it would have got by name."""
     if settings.method in POLYNOMIAL:
@@ -117,12 +150,21 @@ def _fit(
     coding = Coding(rows, is_categorical)
     rows = coding.encode(rows)
     shape = table.n_rows, coding.width
-    if settings.method == "auto" and len(rows) and choice.is_worth_trying(shape, settings):
+    may_challenge = settings.method == "auto" and len(rows) and not any(transforms or ())
+    if may_challenge and choice.is_worth_trying(shape, settings):
         standard = Scaling(rows, coding.is_indicator).standardize(rows)
         spare = replace(settings, rng=np.random.default_rng([settings.seed, 2]))
         if choice.challenger_wins(standard, spare):
-            return _fit(table, moments, is_categorical, replace(settings, method=choice.CHALLENGER))
-    return coding, Conditional(rows, settings, coding.units(moments.deviations))
+            settings = replace(settings, method=choice.CHALLENGER)
+            return _fit(table, moments, is_categorical, settings, floors, transforms)
+    return coding, Conditional(
+        rows,
+        settings,
+        floors=coding.spread_out(floors, -np.inf),
+        transforms=transforms and tuple(coding.spread_out(transforms, None)),
+        units=coding.spread_out(moments.deviations, INDICATOR_SPREAD),
+        fields=coding.fields(),
+    )
 
 
 def warn_if_unsettled(info: CompletionInfo) -> None:

@@ -1,37 +1,40 @@
 """The methods "gaussian" and "local": a row's gaps given the rest, under the model of the table."""
 
+from typing import Any
+
 import numpy as np
 
 from .._kernels import Floats
 from .._kernels.lapack import eigh_in_place
-from .._model.base import some_of
+from .._model.base import Model, some_of
 from .._model.pool import pool_size
-from .._model.table_fitting import fit_table
+from .._model.table_fitting import TableRequest, fit_table
 from .._runtime.threads import default_threads
 from .method import CompletionInfo, Method, Settings, Steps
 
 # For "auto" to keep the neighbours, they must save this share of the error on hidden entries.
-NEIGHBORS_GAIN = 0.01
+GAIN = 0.01
+# A draw spreads at most this many times the room that it has, or its tail would be all of it.
+MOST_VARIATION = 5
 
 
 class Conditional(Method):
     """It is fitted to the first rows of the table, which must be in random order. Any method but
     "gaussian" and "local" gets the better of those. An empty column stays empty."""
 
-    def __init__(self, table: Floats, settings: Settings, units: Floats | float = 1.0) -> None:
+    def __init__(self, table: Floats, settings: Settings, **about_columns: Any) -> None:
+        """The keywords are those of a `TableRequest`."""
         rows, method = table[~np.isnan(table).all(axis=1)], settings.method
         self._is_empty, self._model = np.isnan(rows).all(axis=0), None
+        self.scarce = np.zeros(table.shape[1], bool)
         self.info = CompletionInfo.of("local" if method == "local" else "gaussian")
         if len(rows) == 0:
             return
         n_pooled = 0 if method == "gaussian" else pool_size(rows.shape[1])
-        fixed = {} if n_pooled else {"neighbor_weight": 0.0}
-        least_gain = None if method == "local" else NEIGHBORS_GAIN
-        n_threads = default_threads()
-        fit = fit_table(rows, n_pooled, fixed, settings.seed, n_threads, units, least_gain)
-        self._model = fit.model
-        if settings.needs_spread:
-            self._factors = fit.validation.fill_factors(n_threads)
+        request = TableRequest(n_pooled, {}, settings.seed, default_threads(), **about_columns)
+        fit = fit_table(rows, request._replace(least_gain=None if method == "local" else GAIN))
+        self._model, self.transforms = fit.model, fit.model.transforms.names
+        self.scarce = fit.model.scarce()
         steps = Steps(np.empty(0), fit.iterations if np.isnan(rows).any() else 0, fit.converged)
         self.info = CompletionInfo.of("local" if fit.model.pool else "gaussian", steps)
 
@@ -46,25 +49,42 @@ class Conditional(Method):
         filled = self.fill(table, deviations := np.zeros(table.shape))
         if self._model:
             with np.errstate(over="ignore"):
-                deviations *= self._widening(table)[:, None]
+                deviations *= _widening(self._model, table)[:, None]
         deviations[:, self._is_empty] = np.nan
         return filled, deviations
 
     def draw(self, table: Floats, seeds: list[int]) -> Floats:
-        if self._model is None:
+        if (model := self._model) is None:
             return self.fill(table)
-        drawn, near = table.copy(), self._model.neighbors(table, default_threads())
-        for i, widening in enumerate(self._widening(table)):
-            drawn[i], _, gaps, vectors, units = self._model.posterior(
+        drawn, near = table.copy(), model.neighbors(table, default_threads())
+        kinds, origins, rates = model.transforms
+        ends = np.where((kinds > 0) & (rates < 0), origins, model.scale.floors)
+        ends = np.where((kinds > 0) & (rates > 0), np.maximum(origins, ends), ends)
+        for i, widening in enumerate(_widening(model, table)):
+            drawn[i], _, gaps, vectors, units = model.posterior(
                 table[i], some_of(near, slice(i, i + 1))
             )
+            deviations = np.sqrt(vectors.diagonal().clip(1e-300))
             roots = np.sqrt(eigh_in_place(vectors).clip(0))
             # The symmetric root, unlike the eigenvectors, is continuous in the covariance.
             noise = vectors @ np.random.default_rng(seeds[i]).standard_normal(len(roots))
+            scores = (roots * noise) @ vectors / deviations
             with np.errstate(over="ignore"):
-                drawn[i, gaps] += widening * (roots * noise) @ vectors * units
+                spreads = widening * deviations * units
+                drawn[i, gaps] += _skewed(scores, spreads, drawn[i, gaps] - ends[gaps])
         drawn[:, self._is_empty] = np.nan
         return drawn
 
-    def _widening(self, table: Floats) -> Floats:
-        return np.sqrt(self._factors.of_fills(np.isnan(table).mean(axis=1)))
+
+def _widening(model: Model, table: Floats) -> Floats:
+    return np.sqrt(model.factors.of_fills(np.isnan(table).mean(axis=1)))
+
+
+def _skewed(scores: Floats, spreads: Floats, rooms: Floats) -> Floats:
+    """From normal scores to noise of mean 0 and these spreads, which stays within the room that a
+    column's end leaves. It is lognormal, and Gaussian where the room is ample."""
+    is_skewed = (np.abs(rooms) < 1e6 * spreads) & (rooms != 0)
+    rooms = np.where(is_skewed, rooms, 1)
+    widths = np.sqrt(np.log1p(np.minimum(np.abs(spreads / rooms), MOST_VARIATION) ** 2))
+    skewed = rooms * np.expm1(np.sign(rooms) * widths * scores - widths**2 / 2)
+    return np.where(is_skewed, skewed, spreads * scores)

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._kernels import Floats
+from .._model.transforms import Names
 
 
 class Steps(NamedTuple):
@@ -16,9 +17,10 @@ class Steps(NamedTuple):
 
 
 class CompletionInfo(Steps):
-    """`method` is no field, so that it unpacks into three."""
+    """`method` and `transforms` are no fields, so that it unpacks into three."""
 
     method: str
+    transforms: Names = ()
 
     @classmethod
     def of(cls, method: str, steps: Steps | None = None) -> Self:
@@ -46,6 +48,7 @@ class Method(ABC):
     """Fitted on a table. A row with nothing observed is filled with the means."""
 
     info: CompletionInfo
+    transforms: Names | None = None  # of its columns
     # The table that it was fitted on, if it fills those rows together.
     filled: Floats | None = None
 

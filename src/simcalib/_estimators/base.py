@@ -13,6 +13,7 @@ from .._kernels.scanning.estimator import CallsPython, EstimatorKernel
 from .._kernels.scanning.pipeline import Pipeline
 from .._kernels.solvers.eigen_solver import EigenSolver
 from .._metrics.base import Metric
+from .._model.transforms import Names
 from .._stores.base import MemoryStore, Store
 from .candidates import Candidates
 from .options import Options
@@ -47,6 +48,11 @@ class Estimator:
     @classmethod
     def check(cls, options: Options, candidates: Candidates) -> None:
         """Refuse candidates before any work is done on them."""
+        if any(options.transforms or ()) and ("ridge" not in cls.takes or candidates.is_scale_free):
+            raise ValueError(
+                "transform needs a model in the table's units; leave it out, or pass "
+                'estimator="local" and scale_free=False'
+            )
         if cls.needs_dense and not candidates.store_kind.is_dense:
             raise ValueError(
                 f"estimator {cls.name!r} needs dense candidates; for sparse ones, "
@@ -149,6 +155,14 @@ class Estimator:
             f"estimator {self.name!r} draws on no neighbours, so it has nothing to refine; "
             'build the index with estimator="local"'
         )
+
+    def has_axes(self, metric: Metric) -> bool:
+        """Whether its rows and queries have those of csrc/filter.h."""
+        return False
+
+    @property
+    def transforms(self) -> Names | None:
+        return None
 
     @property
     def solver(self) -> str | None:

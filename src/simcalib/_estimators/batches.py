@@ -12,6 +12,7 @@ from .._kernels.scanning.filter import RowFilter
 from .._kernels.scanning.pipeline import Pipeline
 from .._kernels.scanning.store import PAIRWISE_CORRELATIONS, PAIRWISE_DISTANCES, PAIRWISE_PRODUCTS
 from .._runtime.blocks import block_size, slices
+from .._runtime.progress import tick
 
 # These give an infinity for a pair of rows that share no feature.
 MAY_SHARE_NOTHING = PAIRWISE_PRODUCTS, PAIRWISE_DISTANCES, PAIRWISE_CORRELATIONS
@@ -59,6 +60,7 @@ def answered_blocks(
     work += pipeline.store.scan_work if items or scores is not None else 0
     items += d + pipeline.estimator.items_per_query
     for rows in slices(m, block_size(items, work, n_threads, pipeline.calls_python)):
+        tick()
         vectors = table.block(rows)
         best, found_ids = (None if result is None else result[rows] for result in (scores, ids))
         own = pipeline if pipeline_of is None else pipeline_of(rows)

@@ -9,12 +9,13 @@ import numpy as np
 
 from .._inputs.table import Table
 from .._io.container import require
-from .._kernels import Ids
+from .._kernels import Floats, Ids
 from .._metrics.base import Metric
 from .._model.pool import Pool, pool_size
 from .._model.sampling import Source, resample, shuffled
+from .._model.scale import floors_of
 from .._model.table import TableModel
-from .._model.table_fitting import EM_ROWS, fit_table
+from .._model.table_fitting import EM_ROWS, TableRequest, fit_table
 from .._model.table_learning import with_more_neighbors, with_more_rows
 from .._model.variances import VarianceFactors
 from .._runtime.bits import pack
@@ -22,9 +23,10 @@ from .._stores.base import MemoryStore, Store
 from .._stores.originals import observed_rows, scaled_rows
 from .base import Built, Change, State
 from .candidates import Candidates
-from .learned import FillingEncoder, Learned
+from .learned import Learned
 from .options import Options, check_weights
 from .uncertainty import N_REFERENCES, factors_for_scores
+from .variance_weight import choose_variance_weight
 
 # Added rows wait to update the model until there are this many, or one for this many stored rows.
 MOST_WAITING, ROWS_PER_WAITING = 256, 64
@@ -35,7 +37,6 @@ class InUnits(Learned):
     is_scale_free = False
 
     model: TableModel
-    factors: VarianceFactors
     pooled: Ids  # the slots of the rows in the model's pool
     waiting: Ids = field(default_factory=lambda: np.arange(0))  # of those it has yet to learn from
 
@@ -53,16 +54,27 @@ class InUnits(Learned):
         slots, rows = _source(table, metric).draw(is_observed, max(n_pooled, EM_ROWS), options.seed)
         if len(slots) == 0:
             raise ValueError(f"{table.name} has no observed entry; pass at least one")
-        model, validation, *_ = fit_table(rows, n_pooled, fixed, options.seed, n_threads)
-        factors = VarianceFactors()
+        floors = floors_of(candidates.survey.moments)
+        if metric.columns is not None:
+            centres, factors = metric.columns
+            with np.errstate(over="ignore"):
+                floors = floors - centres * factors
+        request = TableRequest(n_pooled, fixed, options.seed, n_threads, floors, options.transforms)
+        model, validation, *_ = fit_table(rows, request)
         if options.measures_errors:
             references = rows[np.arange(N_REFERENCES) % len(rows)]
-            validation.model.condition(references, n_threads)
+            model.condition(references, n_threads)
             metric.kernel.normalize(references)
-            factors = factors_for_scores(validation, metric, references, n_threads)
+            measured = factors_for_scores(validation, model.factors, metric, references)
+            model = model.changed(factors=measured)
+        weight = options.weights.get("variance_weight", 0.0) * metric.counts_variances
+        if options.chooses_variance_weight and metric.counts_variances:
+            rng = np.random.default_rng([options.seed, 3])
+            weight = choose_variance_weight(model, rows, metric, rng, n_threads)
         del rows, validation
-        estimator = cls(options, model, factors, slots[:n_pooled])._searching(candidates.store_kind)
-        encoder = FillingEncoder(estimator.model, metric, metric.normalizes)
+        estimator = cls(options, model.changed(variance_weight=weight), slots[:n_pooled])
+        estimator = estimator._searching(candidates.store_kind)
+        encoder = estimator.encoder(estimator.model, metric)
         store = candidates.store_kind.of_filled(table, encoder, candidates.dtype, n_threads)
         return metric, store, estimator
 
@@ -74,7 +86,7 @@ class InUnits(Learned):
         )
 
     def _with_pool(self, pool: Pool | None, slots: Ids) -> Self:
-        return replace(self, model=replace(self.model, pool=pool), pooled=slots)
+        return replace(self, model=self.model.changed(pool=pool), pooled=slots)
 
     def with_rows(
         self, old: Store, metric: Metric, table: Table, n_threads: int
@@ -92,7 +104,7 @@ class InUnits(Learned):
             estimator = replace(self, waiting=np.concatenate([self.waiting, slots]))
         else:
             estimator = self._updated(old, metric, table, n_threads)
-        encoder = FillingEncoder(estimator.model_for(old), metric, metric.normalizes)
+        encoder = estimator.encoder(estimator.model_for(old), metric)
         added = old.kind.of_filled(table, encoder, old.dtype, n_threads)
         return added.in_memory("add"), estimator
 
@@ -114,7 +126,7 @@ class InUnits(Learned):
             kept, joins = resample(live, len(slots), size, counts, rng)
             model = with_more_neighbors(model, kept, rows[joins], n_threads)
             pooled = np.r_[pooled[kept], slots[joins]]
-        return type(self)(self.options, model, self.factors, pooled)._searching(old)
+        return type(self)(self.options, model, pooled)._searching(old)
 
     def update(self, store: Store, change: Change | None, n_threads: int) -> Self:
         """Removals thin the pool out, so it is drawn again from all the rows."""
@@ -124,7 +136,7 @@ class InUnits(Learned):
         order = order[~store.is_empty(order) & ~np.isin(order, self.waiting)]
         slots = order[: self.options.sample or pool_size(store.shape[1])]
         rows, gaps = scaled_rows(store, slots)
-        rows = self.model.scale.standardize(rows)
+        rows = self.model.standardize(rows)
         pool = Pool.of(np.where(gaps, np.nan, rows), np.nan_to_num(rows))
         return self._with_pool(pool, slots)._searching(store)
 
@@ -142,7 +154,10 @@ class InUnits(Learned):
         return replace(self.model, pool=pool, most_neighbors=most)
 
     def variance_factors(self, store: Store, metric: Metric, n_threads: int) -> VarianceFactors:
-        return self.factors
+        return self.model.factors
+
+    def floors(self, store: Store) -> Floats:
+        return np.where(np.isfinite(self.model.scale.floors), 0, -np.inf)
 
     def for_embedding(self, store: Store) -> tuple[Store, Self]:
         small = self._with_pool(None, np.arange(0)) if self.options.sample is None else self
@@ -151,7 +166,7 @@ class InUnits(Learned):
         return store.subset(np.arange(0)), small
 
     def state(self) -> State:
-        state = self.model.state() | {"calibration": self.factors.table}
+        state = self.model.state()
         state |= {"waiting": self.waiting} if len(self.waiting) else {}
         return state | ({"pool.ids": self.pooled} if self.model.pool else {})
 
@@ -164,18 +179,17 @@ class InUnits(Learned):
             is_sound = slots.ndim == 1 and slots.dtype == np.int64
             require(is_sound and np.all((slots >= 0) & (slots < n)), name.partition(".")[0])
         require(len(lists["pool.ids"]) == (model.pool.size if model.pool else 0), "pool")
-        factors = VarianceFactors.restore(state["calibration"])
-        return cls(options, model, factors, *lists.values())._searching(store)
+        return cls(options, model, *lists.values())._searching(store)
 
 
 class GaussianInUnits(InUnits):
     name = "gaussian"
-    takes = ("ridge",)
+    takes = ("ridge", "variance_weight")
 
 
 class LocalInUnits(InUnits):
     name = "local"
-    takes = ("ridge", "neighbor_weight", "sample")
+    takes = ("ridge", "neighbor_weight", "neighbor_ridge", "variance_weight", "sample")
 
 
 def _source(table: Table, metric: Metric) -> Source:

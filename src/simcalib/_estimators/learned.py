@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._inputs.table import Table
+from .._kernels import Floats
 from .._kernels.model.conditioner import Conditioner
 from .._kernels.scanning.estimator import EstimatorKernel
 from .._metrics.base import Encoded, Metric
 from .._model.base import Model
+from .._model.transforms import Names
 from .._model.variances import VarianceFactors
 from .._stores.base import Store
 from .base import Estimator
@@ -29,14 +31,30 @@ class Learned(Estimator, ABC):
     @abstractmethod
     def variance_factors(self, store: Store, metric: Metric, n_threads: int) -> VarianceFactors: ...
 
+    @abstractmethod
+    def floors(self, store: Store) -> Floats:
+        """0 for a column that gets no negative fill, and otherwise -inf."""
+
     def kernel(self, store: Store, metric: Metric) -> EstimatorKernel:
         model = replace(self.model_for(store), dtype=store.dtype)
-        return model.conditioner().scored_by(metric.source)
+        kernel = model.conditioner().scored_by(metric.source)
+        return kernel.with_axes() if self.has_axes(metric) else kernel
+
+    def has_axes(self, metric: Metric) -> bool:
+        return self.options.has_axes and metric.counts_variances
+
+    def encoder(self, model: Model, metric: Metric) -> "FillingEncoder":
+        weight = self.weights["variance_weight"] if self.has_axes(metric) else None
+        return FillingEncoder(model, metric, metric.normalizes and not self.is_scale_free, weight)
 
     def refiner(self, store: Store, metric: Metric) -> Conditioner:
         if "neighbor_weight" not in self.takes:
             return super().refiner(store, metric)
         return replace(self.model, dtype=store.dtype).refiner(store.eps).scored_by(metric.source)
+
+    @property
+    def transforms(self) -> Names | None:
+        return self.model.transforms.names
 
     @property
     def weights(self) -> dict[str, float]:
@@ -49,7 +67,8 @@ class FillingEncoder:
 
     model: Model
     metric: Metric
-    keeps_norms: bool = False
+    keeps_norms: bool
+    variance_weight: float | None  # None if the rows have no axes
 
     def for_store(self, table: Table, rows: slice, n_threads: int) -> Encoded:
         block = self.metric.scale(table, rows)
@@ -63,4 +82,15 @@ class FillingEncoder:
         norms = self.metric.normalize(block)
         deviations *= norms[:, :1]
         variances = np.einsum("ij,ij->i", deviations, deviations)
-        return Encoded(block, n_observed, gaps, variances, norms if self.keeps_norms else None)
+        axes = None
+        if self.variance_weight is not None:
+            axes = {"keys": table.keys(rows, self.metric.kernel.keys) * ~is_void}
+            factors = self.variance_weight * self.model.factors.of_fills(gaps.mean(axis=1))
+            if self.metric.is_distance:
+                axes["terms"] = factors * variances
+            else:
+                shortening = 1 / np.sqrt(1 + factors * variances)
+                block *= shortening[:, None]
+                norms[:, 0] *= shortening
+        kept_norms = norms if self.keeps_norms else None
+        return Encoded(block, n_observed, gaps, variances, kept_norms, axes)

@@ -23,4 +23,5 @@ class Exact(Masked):
     """For queries that are known to be complete. No index is built with it."""
 
     def kernel(self, store: Store, metric: Metric) -> KeepsGaps:
-        return KeepsGaps(metric.pairwise_source if store.has_gaps else metric.source)
+        kernel = KeepsGaps(metric.pairwise_source if store.has_gaps else metric.source)
+        return kernel.with_axes() if self.options.has_axes and metric.counts_variances else kernel

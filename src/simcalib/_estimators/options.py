@@ -5,14 +5,21 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._inputs.scalars import check_count, check_real, check_seed
+from .._inputs.scalars import check_choice, check_count, check_real, check_seed
+from .._model.transforms import Names
 from .._solvers.settings import SolverSettings, check_solver
 
 Named = dict[str, Any]
 
 DEFAULTS: Named = {"solver": "auto", "tol": None, "max_iter": None, "sample": None}
 # Of the weights. Outside these, the factorisations would lose most of their digits.
-LIMITS = {"ridge": (1e-14, 1e8), "neighbor_weight": (0.0, 1e4), "shrinkage": (0.0, 1e8)}
+LIMITS = {
+    "ridge": (1e-14, 1e8),
+    "neighbor_weight": (0.0, 1e4),
+    "neighbor_ridge": (0.0, 1e4),
+    "shrinkage": (0.0, 1e8),
+    "variance_weight": (0.0, 1e4),
+}
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,13 @@ class Options:
     seed: int = 0
     weights: dict[str, float] = field(default_factory=dict)  # those not left to tuning
     measures_errors: bool = True  # false where nobody can ask for `return_std`
+    chooses_variance_weight: bool = False
+    transforms: Names | None = None  # None to choose them
+
+    @property
+    def has_axes(self) -> bool:
+        """Whether a row's variance may count in its scores."""
+        return self.chooses_variance_weight or self.weights.get("variance_weight", 0) > 0
 
 
 def check_options(
@@ -32,6 +46,11 @@ def check_options(
     settings = check_solver(given["solver"], given["tol"], given["max_iter"])
     sample = None if given["sample"] is None else check_count(given["sample"], "sample")
     fixed = {name: value for name, value in weights.items() if value is not None}
+    is_auto = isinstance(fixed.get("variance_weight"), str)
+    if is_auto:
+        check_choice(fixed.pop("variance_weight"), "variance_weight", ["auto"])
+    if "variance_weight" not in takes and check_weights(fixed).get("variance_weight") == 0:
+        del fixed["variance_weight"]
     for name, value in fixed.items():
         if name not in takes:
             raise ValueError(
@@ -44,7 +63,8 @@ def check_options(
         remedy = 'leave that out, or choose estimator="projection"'
         warnings.warn(f"estimator {estimator!r} ignores {listed}; {remedy}", stacklevel=3)
     sample = None if "sample" in ignored else sample
-    return Options(settings, sample, check_seed(seed), check_weights(fixed))
+    chooses = is_auto and "variance_weight" in takes
+    return Options(settings, sample, check_seed(seed), check_weights(fixed), True, chooses)
 
 
 def check_weights(weights: Named) -> dict[str, float]:

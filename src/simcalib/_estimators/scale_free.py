@@ -14,18 +14,22 @@ from .._kernels import Floats, Reports
 from .._kernels.scanning.estimator import CallsPython, EstimatorKernel
 from .._metrics.base import Metric
 from .._metrics.cosine import COSINE
+from .._model.columns import SAMPLE_ROWS, Moments
 from .._model.covariance import second_moment
+from .._model.scale import floors_of
 from .._model.scale_free import ScaleFreeModel, Weights
 from .._model.scale_free_fitting import fit_scale_free, validation_of
 from .._model.variances import VarianceFactors
 from .._stores.base import MemoryStore, Store
 from .._stores.dense import DenseStore
+from .._stores.originals import observed_rows
 from .base import Built, Change, Estimator, State, draw_sample
 from .candidates import Candidates
 from .in_units import GaussianInUnits, InUnits, LocalInUnits
-from .learned import FillingEncoder, Learned
+from .learned import Learned
 from .options import Options, check_weights
 from .uncertainty import N_REFERENCES, factors_for_scores
+from .variance_weight import USUAL_WEIGHT
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,15 +50,21 @@ class ScaleFree(Learned):
 
     @classmethod
     def build(cls, candidates: Candidates, options: Options, n_threads: int) -> Built:
-        if candidates.is_scale_free:
-            return super().build(candidates, options, n_threads)
-        return cls.twin.build(candidates, options, n_threads)
+        if not candidates.is_scale_free:
+            return cls.twin.build(candidates, options, n_threads)
+        if "neighbor_ridge" in options.weights:
+            raise ValueError(
+                "neighbor_ridge is only for a model in the table's units; leave it out, or pass "
+                "scale_free=False"
+            )
+        return super().build(candidates, options, n_threads)
 
     @classmethod
     def fit(cls, store: Store, options: Options, n_threads: int) -> Self:
         rng = np.random.default_rng(options.seed)
         sample = draw_sample(store, options.sample, rng)
-        fixed = {name: 0.0 for name in Weights._fields if name not in cls.takes} | options.weights
+        fixed = {name: 0.0 for name in Weights._fields if name not in cls.takes}
+        fixed |= {name: value for name, value in options.weights.items() if name in Weights._fields}
         moment = second_moment(store.kernel, rng)
         model = fit_scale_free(moment, sample or store, fixed, rng, n_threads)
         return cls(options, model, sample=sample)
@@ -68,7 +78,7 @@ class ScaleFree(Learned):
             return super().refit(store, candidates, n_threads)
         training = store.subset(slots if is_gappy.mean() > 0.5 else slots[~is_gappy])
         estimator = self.fit(training, self.options, n_threads)
-        encoder = FillingEncoder(estimator.model_for(training), COSINE)
+        encoder = estimator.encoder(estimator.model_for(training), COSINE)
         store = store.kind.of_filled(candidates.table, encoder, store.dtype, n_threads)
         return COSINE, store, estimator.update(store, None, n_threads)
 
@@ -77,7 +87,7 @@ class ScaleFree(Learned):
     ) -> tuple[MemoryStore, Self]:
         added = old.kind.of(table, metric, old.dtype)
         if added.has_gaps:
-            encoder = FillingEncoder(self.model_for(old), metric)
+            encoder = self.encoder(self.model_for(old), metric)
             added = old.kind.of_filled(table, encoder, old.dtype, n_threads)
         return added.in_memory("add"), self
 
@@ -99,9 +109,9 @@ class ScaleFree(Learned):
 
     def kernel(self, store: Store, metric: Metric) -> EstimatorKernel:
         model, rows = replace(self.model_for(store), dtype=store.dtype), (self.sample or store)
-        kernel = model.conditioner()
         if model.n_neighbors == 0 or not rows.kernel.calls_python:
-            return kernel
+            return super().kernel(store, metric)
+        kernel = model.conditioner()
 
         def embed_near_gathered(queries: Floats, reports: Reports, n_threads: int) -> None:
             kernel.run(queries, model.neighbors(queries, n_threads), n_threads)
@@ -114,12 +124,25 @@ class ScaleFree(Learned):
         if not (validation := validation_of(self.model, pool, rng, n_threads)):
             return VarianceFactors()
         references = pool.take(rng.integers(pool.shape[0], size=N_REFERENCES))
-        return factors_for_scores(validation, metric, references, n_threads)
+        return factors_for_scores(
+            validation, validation.fill_factors(n_threads), metric, references
+        )
+
+    def floors(self, store: Store) -> Floats:
+        """By a sample of the rows."""
+        live = store.live()
+        return floors_of(Moments.of(observed_rows(store, live[:: 1 + len(live) // SAMPLE_ROWS])))
 
     def for_embedding(self, store: Store) -> tuple[Store, Self]:
         if self.options.sample is None:
             return store.subset(np.arange(0)), self
         return super().for_embedding(store)
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Its candidates were complete, so there were no gaps to choose a variance weight by."""
+        usual = {"variance_weight": USUAL_WEIGHT} if self.options.chooses_variance_weight else {}
+        return super().weights | usual | self.options.weights
 
     def state(self) -> State:
         return self.model.state()
@@ -135,11 +158,11 @@ class ScaleFree(Learned):
 
 class Gaussian(ScaleFree):
     name = "gaussian"
-    takes = ("ridge", "shrinkage")
+    takes = ("ridge", "shrinkage", "variance_weight")
     twin = GaussianInUnits
 
 
 class Local(ScaleFree):
     name = "local"
-    takes = ("ridge", "neighbor_weight", "shrinkage", "sample")
+    takes = ("ridge", "neighbor_weight", "neighbor_ridge", "shrinkage", "variance_weight", "sample")
     twin = LocalInUnits

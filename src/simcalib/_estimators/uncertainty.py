@@ -1,13 +1,14 @@
 """How far a score may be off, from how far the two rows behind it may be."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels import Floats, Ids
 from .._metrics.base import Metric
-from .._model.base import Posterior, some_of
-from .._model.variances import COVERAGE, REACH, Validation, VarianceFactors
+from .._model.base import Posterior
+from .._model.validation import Validation
+from .._model.variances import COVERAGE, REACH, VarianceFactors
 
 # The coefficient of variation of a row's squared error that the model does not account for.
 SCALE_VARIATION = 0.5
@@ -69,13 +70,11 @@ def share_out(totals: Floats, typical: Floats) -> Floats:
     return np.asarray(totals * (weights / np.where(sums > 0, sums, 1)))
 
 
-def deviations_of(
-    metric: Metric, scores: Floats, lengths: Floats | float, errors: Errors
-) -> Floats:
-    """A score is that of the likeliest rows, which may differ from the mean score by b. The 90%
+def deviations_of(metric: Metric, scores: Floats, reported: Floats, errors: Errors) -> Floats:
+    """`scores` are those of the fills. Those `reported` differ from the mean score by b. The 90%
     quantile of |N(b, s^2)| is |b| + s (1.28 + 0.36 exp(-3.3 |b| / s)), to within 1%."""
     mean, variance = metric.truth_given(scores, *errors)
-    bias, spread = np.abs(mean - scores * lengths), np.sqrt(variance)
+    bias, spread = np.abs(mean - reported), np.sqrt(variance)
     ratio = np.divide(bias, spread, out=np.zeros(bias.shape), where=spread > 0)
     return np.asarray((bias + spread * (1.2816 + 0.3633 * np.exp(-3.3 * ratio))) / REACH)
 
@@ -88,8 +87,11 @@ class StoredRows(NamedTuple):
     dependence: Floats | float = 1.0  # as in `VarianceFactors`
 
 
-def score_deviations(metric: Metric, guess: Guess, factor: float, stored: StoredRows) -> Floats:
-    """Of a query's scores for some rows. `factor` corrects its covariance."""
+def score_deviations(
+    metric: Metric, guess: Guess, factor: float, stored: StoredRows, reported: Floats | None
+) -> Floats:
+    """Of a query's scores for some rows. `factor` corrects its covariance. The scores
+    `reported` are given if the rows have axes."""
     rows, variances, dependence = stored
     scores = metric.measure(guess.vector, rows)
     errors = query_errors(metric, guess, rows, scores).times(factor)
@@ -98,19 +100,21 @@ def score_deviations(metric: Metric, guess: Guess, factor: float, stored: Stored
         both = variances[:, guess.gaps] @ guess.covariance.diagonal() * factor  # of <e, e'>
         more = more._replace(along=(more.along + both) * dependence)
         errors = Errors(*map(np.add, errors, more))
-    return deviations_of(metric, scores, guess.length, errors)
+    return deviations_of(
+        metric, scores, scores * guess.length if reported is None else reported, errors
+    )
 
 
 def factors_for_scores(
-    validation: Validation, metric: Metric, references: Floats, n_threads: int
+    validation: Validation[Any], of_fills: VarianceFactors, metric: Metric, references: Floats
 ) -> VarianceFactors:
     """The model's own factors for fills, and beside them those for this metric."""
-    model, trials, neighbors = validation
-    factors, queries = validation.fill_factors(n_threads), trials.queries()
+    trials, factors = validation.trials, VarianceFactors(of_fills.table.copy())
+    queries = trials.queries()
     typical = references.var(axis=0)
 
     def score_trial(i: int) -> Floats:
-        posterior = model.posterior(queries[i], some_of(neighbors, slice(i, i + 1)))
+        posterior = validation.posterior(i)
         metric.kernel.normalize(
             truth := np.where(trials.hidden[i], trials.truth[i], posterior.filled[None])
         )
@@ -148,6 +152,6 @@ def _covering_factor(
     low, high = 1e-3, 1e3
     for _ in range(10):
         middle = (low * high) ** 0.5
-        reach = REACH * deviations_of(metric, scores, lengths, errors.times(middle))
+        reach = REACH * deviations_of(metric, scores, scores * lengths, errors.times(middle))
         low, high = (middle, high) if np.mean(misses <= reach) < COVERAGE else (low, middle)
     return float((low * high) ** 0.5)

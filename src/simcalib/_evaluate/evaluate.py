@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -48,7 +49,8 @@ def evaluate(
 ) -> Evaluation:
     """Compare the estimators on your own data, beside filling with zeros, means or neighbours.
 
-    Some rows become queries and lose entries. The rest are the candidates.
+    Some rows become queries and lose entries. The rest are the candidates. The learned
+    estimators have ``variance_weight="auto"``, as in `knn`.
 
     Parameters
     ----------
@@ -194,4 +196,5 @@ class _Contest:
 
     def _build(self, rows: Any, kind: type[Estimator]) -> Snapshot:
         candidates = self.truth if rows is self._rows.true_candidates else self._read(rows)
-        return Snapshot.build(candidates, kind, self.options, default_threads())
+        options = replace(self.options, chooses_variance_weight="variance_weight" in kind.takes)
+        return Snapshot.build(candidates, kind, options, default_threads())

@@ -5,8 +5,6 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.optimize
-from scipy.special import expit, logit
 
 from .._inputs.columns import Columns
 from .._inputs.missing import as_mask, read_missing
@@ -117,9 +115,12 @@ def _column_number(name: Any, columns: Columns | None) -> int:
 
 def _with_mean(shares: Floats, mean: float) -> Floats:
     """All their odds are multiplied by one factor."""
+    from scipy.optimize import brentq  # these would slow the import of the package
+    from scipy.special import expit, logit
+
     logits = logit(shares)
     ends = logit(mean) - logits.max() - 1, logit(mean) - logits.min() + 1
-    shift = scipy.optimize.brentq(lambda shift: expit(logits + shift).mean() - mean, *ends)
+    shift = brentq(lambda shift: expit(logits + shift).mean() - mean, *ends)
     return np.asarray(expit(logits + shift))
 
 

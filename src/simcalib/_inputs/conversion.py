@@ -111,9 +111,10 @@ def from_objects(objects: Array, where: Where, parses_text: bool = False) -> Flo
 
 
 def parses(item: Any) -> bool:
-    """Whether it is the text of a number."""
+    """Whether it is the text of a number. Only Python takes "2011_12" for one."""
     with suppress(ValueError):
-        return isinstance(item, str | bytes) and isinstance(float(item), float)
+        is_text = isinstance(item, str | bytes) and "_" not in str(item)
+        return is_text and isinstance(float(item), float)
     return False
 
 

@@ -9,10 +9,11 @@ from .._kernels import Array
 REMEDY = "pass rows of index.vectors(), for the ids that the other index found"
 # Wide enough for the rows that a quantised index gives back.
 UNIT_SQUARES = 0.25, 2.25
+ANY_SQUARES = 0.0, np.inf
 
 
-def check_neighbors(neighbors: Any, width: int, are_unit: bool) -> Array:
-    """As floats of shape (m, r, width). Each row is finite, or all NaN."""
+def check_neighbors(neighbors: Any, width: int, limits: tuple[float, float]) -> Array:
+    """As floats of shape (m, r, width). Each row has a square within the limits, or is all NaN."""
     given = np.asarray(neighbors)
     if given.dtype.kind != "f":
         raise TypeError(f"neighbors must be rows of floats, not {given.dtype}; {REMEDY}")
@@ -23,7 +24,7 @@ def check_neighbors(neighbors: Any, width: int, are_unit: bool) -> Array:
     dtype = np.float32 if given.itemsize <= 4 else np.float64
     given = np.require(given if given.ndim == 3 else given[None], dtype, ["C", "A"])
     squares = np.einsum("qrj,qrj->qr", given, given)
-    least, most = UNIT_SQUARES if are_unit else (0, np.inf)
+    least, most = limits
     if not (is_plain := (least <= squares) & (squares < most)).all():
         rows = given[~is_plain]
         is_bad = rows.any(axis=1) & ~np.isnan(rows).all(axis=1)

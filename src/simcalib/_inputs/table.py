@@ -63,6 +63,9 @@ class Table:
         blocks = map(self.block, row_blocks(n, min(8 * d, BLOCK_ITEMS // 32)) if n else [slice(0)])
         return reduce(join, (function(block, *arguments) for block in blocks))
 
+    def keys(self, rows: slice, keys_of: Callable[[Floats], Array]) -> Array:
+        return keys_of(self.block(rows))
+
     def float64_csr(self) -> Csr:
         """A copy."""
         return scipy.sparse.csr_array(self.block(slice(None)))

@@ -32,3 +32,8 @@ cdef inline void *output_data(
 cdef inline cnp.ndarray new_matrix(int type_number, Py_ssize_t n_rows, Py_ssize_t n_columns):
     cdef cnp.npy_intp[2] shape = [n_rows, n_columns]
     return cnp.PyArray_EMPTY(2, shape, type_number, 0)
+
+
+cdef inline const void *vector_data(cnp.ndarray array, int type_number, Py_ssize_t n) except? NULL:
+    """NULL for None."""
+    return NULL if array is None else matrix_data(array[None], type_number, 1, n)

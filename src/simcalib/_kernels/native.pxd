@@ -13,11 +13,16 @@ cdef extern from "top_k.h" nogil:
 
 
 cdef extern from "filter.h" nogil:
+    ctypedef struct sc_axes:
+        const double *terms
+        const uint64_t *keys
+
     ctypedef struct sc_filter:
         const uint8_t *hidden
         const int64_t *starts
         const int64_t *excluded
         const int64_t *ranks
+        sc_axes axes
 
     int64_t sc_row_of_id(const sc_filter *filter, int64_t id)
 
@@ -33,6 +38,7 @@ cdef extern from "quantized.h" nogil:
         const double *direction
         double unit
         bint is_forced
+        const double *terms
 
     Py_ssize_t sc_block_bytes(Py_ssize_t n_features)
 
@@ -103,6 +109,7 @@ cdef extern from "sweep.h" nogil:
         Py_ssize_t first_row
         Py_ssize_t first_vector
         const sc_quantized *quantized
+        sc_axes axes
 
     bint sc_is_search(sc_sink sink)
 

@@ -1,5 +1,5 @@
 cimport numpy as cnp
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 
 # Named by STATUS_NAMES.
@@ -24,6 +24,9 @@ cdef struct Report:
     int64_t n_observed
     int iterations
     int status
+    # Of its axis, as in csrc/filter.h.
+    double term
+    uint64_t key
 
 
 cdef Report *report_data(cnp.ndarray reports, Py_ssize_t count) except NULL

@@ -13,7 +13,10 @@ STATUS_NAMES = (
 STATUS_CODES = {name: code for code, name in enumerate(STATUS_NAMES)}
 
 cdef cnp.dtype REPORT = np.dtype(
-    [("multiplier", "f8"), ("n_observed", "i8"), ("iterations", "i4"), ("status", "i4")],
+    [
+        ("multiplier", "f8"), ("n_observed", "i8"), ("iterations", "i4"), ("status", "i4"),
+        ("term", "f8"), ("key", "u8"),
+    ],
     align=True,
 )
 

@@ -30,6 +30,7 @@ class Encoded(NamedTuple):
     filled: Mask | None = None
     variances: Floats | None = None  # each row's total posterior variance
     norms: Floats | None = None  # as from `Metric.normalize`, if the rows must be recoverable
+    axes: dict[str, Array] | None = None  # their notes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,6 +121,11 @@ class Metric(ABC):
     def _origins(self, scaled: Floats) -> Floats:
         return np.zeros(len(scaled))
 
+    @property
+    def counts_variances(self) -> bool:
+        """A row's errors have a mean of 0, so they add nothing to its product with another."""
+        return self.normalizes or self.is_distance
+
     def least_value(self, threshold: float, dtype: DType) -> float:
         """No lower value of a scan has a score that reaches the threshold."""
         return threshold
@@ -134,7 +140,7 @@ class Metric(ABC):
             table.reject_large(int(np.searchsorted(matrix.indptr, large[0], "right")) - 1)
         return matrix
 
-    def lift(self, rows: Floats) -> Floats:
+    def lift(self, rows: Floats, terms: Floats) -> Floats:
         """Stored rows as vectors whose products with an embedding rank as the metric does."""
         return rows
 

@@ -42,9 +42,9 @@ class Euclidean(Metric):
         length = threshold / self.unit * (1 + 4 * float(np.finfo(dtype).eps))
         return -length * length
 
-    def lift(self, rows: Floats) -> Floats:
-        """<[q, 1], [p, -|p|^2 / 2]> = (|q|^2 - |q - p|^2) / 2."""
-        return np.column_stack([rows, np.einsum("ij,ij->i", rows, rows) / -2])
+    def lift(self, rows: Floats, terms: Floats) -> Floats:
+        """<[q, 1], [p, -(|p|^2 + term) / 2]> = (|q|^2 - |q - p|^2 - term) / 2."""
+        return np.column_stack([rows, (np.einsum("ij,ij->i", rows, rows) + terms) / -2])
 
     @staticmethod
     def measure(vector: Floats, rows: Floats) -> Floats:

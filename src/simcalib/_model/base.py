@@ -9,10 +9,15 @@ import numpy as np
 from .._io.container import require
 from .._kernels import DType, Floats, Ids, Mask
 from .._kernels.model.conditioner import Conditioner
+from .._kernels.scanning.filter import RowFilter
 from .._kernels.scanning.panels import Panels
+from .._kernels.scanning.store import StoreKernel
 from .._runtime.blocks import fitting_blocks
 from .._runtime.lazy import Caching, lazy
+from .._runtime.progress import tick
 from .distribution import Distribution
+from .transforms import Transforms
+from .variances import VarianceFactors
 
 # With the query, they fill two panels of columns.
 N_NEIGHBORS = 31
@@ -34,6 +39,7 @@ class Posterior(NamedTuple):
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Caching, ABC):
     distribution: Distribution
+    factors: VarianceFactors = field(default_factory=VarianceFactors, kw_only=True)
     most_neighbors: int = field(default=N_NEIGHBORS, kw_only=True)
     dtype: DType = field(default=np.dtype(float), kw_only=True)  # to whose precision it fills
 
@@ -51,7 +57,8 @@ class Model(Caching, ABC):
         """The same for neighbours that it is given, which were rounded to within `eps`."""
 
     @abstractmethod
-    def neighbors(self, rows: Floats, n_threads: int) -> Neighbors: ...
+    def neighbors(self, rows: Floats, n_threads: int, without: Ids | None = None) -> Neighbors:
+        """`without` gives each row the numbers of some to pass over, or -1."""
 
     @abstractmethod
     def unknown(self, gaps: Mask) -> Mask:
@@ -65,8 +72,16 @@ class Model(Caching, ABC):
     def _run(
         self, rows: Floats, neighbors: Neighbors, n_threads: int, **outputs: Floats
     ) -> tuple[Floats, Floats]:
-        """Fill the rows in place. Returns what one of the kernel's units is in the rows', and for
-        each row the length of its embedding."""
+        """Fill the rows in place. Returns for each what the kernel's deviations are to be
+        multiplied by, and the length of its embedding."""
+
+    @property
+    def transforms(self) -> Transforms:
+        return Transforms.none(len(self.distribution.mean))
+
+    def scarce(self) -> Mask:
+        """The columns of which it saw some entries, but too few to know how far off it may be."""
+        return np.zeros(len(self.distribution.mean), bool)
 
     def _ignored(self, rows: Floats) -> Mask:
         """The entries that it does not condition on."""
@@ -83,20 +98,20 @@ class Model(Caching, ABC):
     def condition(
         self, rows: Floats, n_threads: int, neighbors: Neighbors = None, out: Floats | None = None
     ) -> None:
-        """Fill the gaps in place with their means. Their standard deviations go to `out`, which
-        takes longer. Unlike the variances, they are within range whenever the rows are."""
+        """Fill the gaps in place with their means. Their standard deviations, before `factors`,
+        go to `out`. Unlike the variances, they are within range whenever the rows are."""
         all_gappy = np.flatnonzero(np.isnan(rows).any(axis=1))
         for some in fitting_blocks(len(all_gappy), self._kernel.work_per_query):
+            tick()
             gappy = all_gappy[some]
             block = rows[gappy]
             near = some_of(neighbors, gappy) or self.neighbors(block, n_threads)
             if out is None:
                 self._run(block, near, n_threads)
             else:
-                gaps, variances = np.isnan(block), np.zeros(block.shape)
-                units, _ = self._run(block, near, n_threads, variances=variances)
-                with np.errstate(over="ignore"):
-                    out[gappy] = np.sqrt(variances * gaps) * units
+                deviations = np.zeros(block.shape)
+                units, _ = self._run(block, near, n_threads, deviations=deviations)
+                out[gappy] = deviations * units
             rows[gappy] = block
 
     def deviations(self, rows: Floats, n_threads: int, neighbors: Neighbors = None) -> Floats:
@@ -110,10 +125,24 @@ class Model(Caching, ABC):
             return Posterior(block[0], 1.0, gaps, np.zeros((0, 0)), np.zeros(0))
         is_gap = np.isnan(row[self._ignored(block)[0]])
         lower = np.zeros((len(is_gap),) * 2)
-        units, lengths = self._run(block, neighbors, 1, covariance=lower)
+        deviations = np.zeros(block.shape)
+        units, lengths = self._run(block, neighbors, 1, covariance=lower, deviations=deviations)
         lower = lower if is_gap.all() else lower[np.ix_(is_gap, is_gap)]
-        units = np.broadcast_to(units, block.shape)[0, gaps]
+        units = units[0] * deviations[0, gaps] / np.sqrt(lower.diagonal().clip(1e-300))
         return Posterior(block[0], float(lengths[0]), gaps, lower + np.tril(lower, -1).T, units)
+
+
+def nearest(
+    pool: StoreKernel, rows: Floats, source: int, k: int, n_threads: int, without: Ids | None
+) -> Ids:
+    if without is None:
+        return pool.top_k(rows, source, k, n_threads)[1]
+    starts = without.shape[1] * np.arange(len(rows) + 1)
+    passed = RowFilter(None, starts, np.sort(without, axis=1).ravel())
+    found = pool.top_k(rows, source, k, n_threads, passed)[1]
+    # If too few are left, the farthest takes the rest of the room, where it has no weight.
+    last = np.take_along_axis(found, np.sum(found >= 0, axis=1, keepdims=True) - 1, axis=1)
+    return np.where(found < 0, last, found)
 
 
 def some_of(neighbors: Neighbors, rows: Ids | slice) -> Neighbors:

@@ -1,10 +1,10 @@
 """A table as a model sees it: numbers, with indicators in place of categories."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import Floats, Mask
+from .._kernels import Array, Floats, Ids, Mask
 
 # Only a column's commonest categories get an indicator, and only they are ever filled in.
 MOST_LEVELS = 32
@@ -57,9 +57,23 @@ class Coding:
     def is_indicator(self) -> Mask:
         return np.arange(self.width) >= int(self._ends[0])
 
-    def units(self, deviations: Floats) -> Floats:
-        """In which errors count alike, given the deviations of the table's columns."""
-        return np.append(deviations[self._is_numeric], [INDICATOR_SPREAD] * self.is_indicator.sum())
+    def fields(self) -> Ids | None:
+        """For each coded column, the number of the column that it comes from, in their order."""
+        counts = np.r_[np.ones(self._ends[0], int), np.diff(self._ends)]
+        counts = counts[counts > 0]
+        return np.repeat(np.arange(len(counts)), counts) if self.categories else None
+
+    def spread_out(self, values: Any, for_indicators: Any) -> Array:
+        """From one value for each of the table's columns to one for each coded column."""
+        numeric = np.asarray(values, object if isinstance(values, tuple) else None)[
+            self._is_numeric
+        ]
+        return np.append(numeric, np.full(self.width - len(numeric), for_indicators))
+
+    def gathered(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The other way, with None for a category."""
+        numeric = iter(values)
+        return tuple(next(numeric) if is_numeric else None for is_numeric in self._is_numeric)
 
     def encode(self, table: Floats) -> Floats:
         if not self.categories:

@@ -22,6 +22,9 @@ from .expectation import GappyRows
 FINE_TOL, ROUGH_TOL = 0.005, 0.1
 # The first estimate has no weights, so it winsorises the entries to this.
 FIRST_REACH = 6.0
+# The ridge is part of each gap's conditional variance, so each step adds it to the covariance. A
+# small one keeps that from collapsing, but a large one would swamp it.
+MOST_KEPT_RIDGE = 0.1
 
 # Gives the next distribution, and the deviance of the one that it was given.
 Step = Callable[[Distribution], tuple[Distribution, float]]
@@ -103,6 +106,9 @@ def student_step(
         mean = (np.einsum("i,ij->j", weights, filled) + n_prior * (prior or given).mean) / total
         filled -= mean
         filled *= np.sqrt(weights / total)[:, None]
+        if (excess := given.covariance.ridge - MOST_KEPT_RIDGE) > 0:
+            diagonal = np.einsum("ii->i", rest) if rest.ndim == 2 else rest
+            diagonal -= np.minimum(excess * np.isnan(rows).sum(axis=0), diagonal)
         rest /= total
         if prior is not None:
             share, (factors, prior_rest) = n_prior / total, prior.covariance.split()

@@ -20,6 +20,7 @@ from .._kernels.model.block_inverses import solve_blocks
 from .._kernels.scanning.panels import Panels
 from .._runtime.blocks import BLOCK_ITEMS, BLOCK_WORK, FULL_BLOCK, WORK_OVERDRAFT
 from .._runtime.interrupts import raise_if_abandoned
+from .._runtime.progress import tick
 
 # S_oo gives the gaps' covariance as a difference, whose error beside S's least eigenvalue is up to
 # eps times the square of the condition number. Past this, only P_mm is used.
@@ -123,6 +124,7 @@ def expect_by_factors(
     starts = np.flatnonzero(np.r_[True, (rows.gaps[1:] != rows.gaps[:-1]).any(axis=1)])
     for alike in map(slice, starts, np.r_[starts[1:], n]):
         raise_if_abandoned()
+        tick()
         gaps = rows.gaps[alike.start]
         known, unknown = loadings[~gaps], loadings[gaps] * roots[gaps, None]
         factor = cholesky(gram(known) + np.eye(known.shape[1]))
@@ -149,6 +151,7 @@ def _centred_blocks(
     size = max(FULL_BLOCK, min(by_work, max(LEAST_BLOCK, BLOCK_ITEMS // (4 * d))))
     for first in range(part.start, part.stop, size):
         raise_if_abandoned()
+        tick()
         block = slice(first, min(first + size, part.stop))
         np.subtract(rows.values[block], mean, out=out[block])
         out[block] *= ~rows.gaps[block]

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import Floats, Ids, Mask
+from .._kernels import Array, Floats, Ids, Mask
 
 RANDOM_SHARES = (0.2, 0.5, 0.8)
 BLOCK_SHARES = 0.2, 0.6
@@ -27,22 +27,30 @@ class Trials(NamedTuple):
     truth: Floats
     hidden: Mask
     kinds: Ids
+    folds: Ids
 
     @classmethod
-    def of(cls, rows: Floats, masks: Mask) -> Self:
-        """The rows take the masks in turn. There are as many masks of each kind."""
+    def of(cls, rows: Floats, masks: Mask, n_folds: int = 1) -> Self:
+        """The rows take the masks in turn, and are dealt to the folds. There are as many masks of
+        each kind."""
         masks = masks[: len(masks) if len(rows) else 0]
         sources = np.resize(np.arange(len(rows)), len(masks))
         kinds = np.arange(len(masks)) * N_KINDS // max(1, len(masks))
         is_observed = ~np.isnan(rows[sources])
-        trials = cls(sources, rows[sources], masks & is_observed, kinds)
+        trials = cls(sources, rows[sources], masks & is_observed, kinds, sources % n_folds)
         return trials.some(trials.hidden.any(axis=1) & (~masks & is_observed).any(axis=1))
 
     def some(self, kept: Mask | np.bool_) -> Self:
-        return type(self)(self.sources[kept], self.truth[kept], self.hidden[kept], self.kinds[kept])
+        parts: list[Array] = [part[kept] for part in self]
+        return type(self)(*parts)
 
     def queries(self) -> Floats:
         return np.where(self.hidden, np.nan, self.truth)
+
+    def by_row(self, losses: Floats) -> Floats:
+        """The mean for each held-out row. Those are independent, which trials of one are not."""
+        counts = np.bincount(self.sources)
+        return np.asarray(np.bincount(self.sources, losses)[counts > 0] / counts[counts > 0])
 
     def __bool__(self) -> bool:
         return len(self.truth) > 0
@@ -88,9 +96,18 @@ def block_masks(shape: tuple[int, int], rng: np.random.Generator) -> Mask:
     return np.repeat(masks, TRIALS_PER_MASK, axis=0)
 
 
-def masks_for(own: Mask, rng: np.random.Generator) -> Mask:
+def uneven_masks(shape: tuple[int, int], rng: np.random.Generator) -> Mask:
+    """Most rows lose little, and some nearly all: a third on average."""
+    return np.asarray(rng.random(shape) < 0.95 * rng.beta(0.5, 1, (shape[0], 1)))
+
+
+def masks_for(own: Mask, rng: np.random.Generator, fields: Ids | None = None) -> Mask:
     """For a table with these gaps. Its own masks take the place of the largest random share, or
-    if most rows have gaps, of the two largest."""
+    if most rows have gaps, of the two largest. Columns of one field are hidden together."""
+    if fields is not None:
+        return masks_for(own[:, np.unique(fields, return_index=True)[1]], rng)[:, fields]
+    if own.shape[1] < 2:
+        return own[:0]
     masks, blocks = random_masks(own.shape, rng), block_masks(own.shape, rng)
     if len(gappy := own[own.any(axis=1)]):
         count = len(blocks) * (2 if 2 * len(gappy) > len(own) else 1)

@@ -50,4 +50,5 @@ class Pool(NamedTuple):
     def restore(cls, arrays: Arrays, d: int) -> Self:
         require(np.isfinite(arrays["pool"]).all(), "pool")
         gaps = arrays["pool.gaps"]
+        require(gaps.dtype == np.uint8 and gaps.shape[1:] == ((d + 7) // 8,), "pool")
         return cls(saved_panels(arrays, "pool", (len(gaps), d)), gaps)

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._kernels import Floats, Ids, Mask
 from .._runtime.blocks import row_blocks
+from .copies import record_numbers
 from .holdout import MOST_HELD_OUT
 from .table_fitting import EM_ROWS
 
@@ -25,11 +26,12 @@ class Source(NamedTuple):
         order = shuffled(self.shape[0], seed)
         numbers, rows = self.first(order, most)
         if (rare := np.isnan(rows[:EM_ROWS]).all(axis=0) & is_observed).any():
-            return self.first(self._with_columns(order, rare), len(numbers))
+            return self.first(self._with_columns(order, rare), most)
         return numbers, rows
 
     def first(self, order: Ids, most: int) -> tuple[Ids, Floats]:
-        """The first rows in that order that are not empty, and their numbers."""
+        """The first rows in that order that are not empty, and their numbers. A copy of a record
+        tells nothing new, and would give away what trials hide, so it is left out."""
         numbers, blocks = [np.arange(0)], [np.empty((0, self.shape[1]))]
         while len(order) and (wanted := most - sum(map(len, numbers))):
             some, order = np.split(order, [max(wanted, EM_ROWS)])
@@ -37,7 +39,9 @@ class Source(NamedTuple):
             kept = np.flatnonzero(~np.isnan(block).all(axis=1))[:wanted]
             numbers.append(some[kept])
             blocks.append(block[kept])
-        return np.concatenate(numbers), np.vstack(blocks)
+        rows = np.vstack(blocks)
+        kept = np.sort(np.unique(record_numbers(rows), return_index=True)[1])
+        return np.concatenate(numbers)[kept], rows if len(kept) == len(rows) else rows[kept]
 
     def _with_columns(self, order: Ids, columns: Mask) -> Ids:
         """The same order, but with some rows that have each of these columns among EM's."""

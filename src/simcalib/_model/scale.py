@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._io.container import Arrays, require
-from .._kernels import Floats
+from .._kernels import Floats, Ids
 from .._kernels.model.filling import FARTHEST
 from .columns import Moments, RobustSummary, most_outliers
 
@@ -15,13 +15,22 @@ GRID = 2.0**-24
 # A fill is far if it passes this many deviations, and all but this many of its column's entries.
 FAR, RARE_ENTRIES = 4.0, 16
 
+# A column with this many entries, of which none is negative, gets no negative fill.
+LEAST_FOR_FLOOR = 20
+# With fewer, a column's own spread is too uncertain for the intervals of its fills to hold.
+ENOUGH_ENTRIES = 10
+
+
+def floors_of(found: Moments) -> Floats:
+    return np.where((found.counts >= LEAST_FOR_FLOOR) & (found.lows >= 0), 0, -np.inf)
+
 
 def on_grid(standard: Floats) -> Floats:
     return np.asarray(np.round(standard / GRID) * GRID)
 
 
 class Scale(NamedTuple):
-    """z = (entry - centre) factor. The other fields are values of z."""
+    """z = (entry - centre) factor, for transformed entries. The other fields are in terms of z."""
 
     centres: Floats  # the winsorised means
     factors: Floats
@@ -32,9 +41,13 @@ class Scale(NamedTuple):
     high_fences: Floats
     far_lows: Floats  # past these, neighbours may not carry a fill
     far_highs: Floats
+    floors: Floats  # no fill is lower; unlike the rest, in the table's units
+    marginals: Floats  # the variance of one more entry, as far as so many tell it
+    rarities: Floats  # the share of that below which a rare column's variances do not go
+    counts: Floats  # of the entries that the model learned from
 
     @classmethod
-    def of(cls, rows: Floats) -> Self:
+    def of(cls, rows: Floats, floors: Floats | float = -np.inf) -> Self:
         """With no range yet: see `widened`.
 
         Outliers that mostly share their rows with others are extreme rows, not bad cells. They get
@@ -55,7 +68,14 @@ class Scale(NamedTuple):
         scale = cls._unlimited(robust.medians, factors, *np.full((3, len(sizes)), np.nan))
         shifts = Moments.of(scale.standardize(inliers).clip(-FAR, FAR)).means
         scale = scale._replace(centres=2 * (robust.medians / 2 + shifts / 2 / factors))
-        averages = Moments.of(scale.standardize(inliers)).means
+        found = Moments.of(scale.standardize(inliers))
+        averages, marginals = found.means, found.deviations**2 * _student_factors(found.counts)
+        scale = scale._replace(
+            floors=np.broadcast_to(floors, len(sizes)).copy(),
+            marginals=marginals,
+            rarities=_rarities(found.counts),
+            counts=found.counts.astype(float),
+        )
         fences = np.where(is_fenced, scale._shift(np.array([low, high])), [[-np.inf], [np.inf]])
         scale = scale._replace(averages=averages, low_fences=fences[0], high_fences=fences[1])
         return scale._replace(far_lows=averages, far_highs=averages)
@@ -64,8 +84,9 @@ class Scale(NamedTuple):
     def _unlimited(
         cls, centres: Floats, factors: Floats, lows: Floats, highs: Floats, averages: Floats
     ) -> Self:
-        limits = np.outer([-1, 1, -1, 1], np.full(len(centres), np.inf))
-        return cls(centres, factors, lows, highs, averages, *limits)
+        limits = np.outer([-1, 1, -1, 1, -1], np.full(len(centres), np.inf))
+        rest = np.outer([0, 0, ENOUGH_ENTRIES], np.ones(len(centres)))
+        return cls(centres, factors, lows, highs, averages, *limits, *rest)
 
     def widened(self, rows: Floats) -> Self:
         """For these rows too. A fence goes if too many of their entries pass it."""
@@ -100,11 +121,8 @@ class Scale(NamedTuple):
             return np.asarray((rows / 2 - self.centres / 2) * (2 * self.factors))
 
     def for_standard_rows(self) -> Self:
-        return self._replace(centres=0 * self.centres, factors=np.ones(len(self.factors)))
-
-    def for_kernel(self) -> Floats:
-        fields = np.column_stack(self)
-        return np.where(np.isnan(fields), 0, fields)
+        ones = np.ones(len(self.factors))
+        return self._replace(centres=0 * ones, factors=ones, floors=-np.inf * ones)
 
     def state(self, mean: Floats) -> Arrays:
         """The model's mean shares an array with it."""
@@ -118,5 +136,19 @@ class Scale(NamedTuple):
         require(is_sound, "frame")
         if (limits := arrays.get("limits")) is None:
             return cls._unlimited(*frame), frame[4]
-        require(limits.shape == (5, d) and not np.isnan(limits).any(), "limits")
+        require(limits.shape == (len(cls._fields) - 4, d) and not np.isnan(limits).any(), "limits")
         return cls(*frame[:4], *limits), frame[4]
+
+
+def _student_factors(counts: Ids) -> Floats:
+    """From the variance of so many entries to that whose 90% interval holds one more. The ratio
+    of Student's quantile to the Gaussian's is fitted to within 1%."""
+    spare = np.maximum(counts - 1, 1)
+    return np.asarray((1 + 0.93 / spare + 1.9 / spare**2.7) ** 2 * (spare + 2) / spare)
+
+
+def _rarities(counts: Ids) -> Floats:
+    """A regression fits a column that has hardly more entries than it has predictors, and claims
+    to know it. Trials show how far that goes for the common columns, but not for a rare one."""
+    predictors = 2 + min(len(counts), counts.max() / 4)
+    return np.asarray((1.5 * predictors / np.maximum(counts, 1) - 0.5).clip(0, 1) ** 2)

@@ -11,7 +11,7 @@ from .._kernels.model.direction import DirectionKernel
 from .._kernels.scanning.metric import CosineKernel
 from .._kernels.scanning.panels import Panels
 from .._kernels.scanning.store import MASKED_COSINES, StoreKernel
-from .base import Model, Neighbors, saved_neighbors
+from .base import Model, Neighbors, nearest, saved_neighbors
 from .covariance import Covariance, restore_covariance
 from .distribution import Distribution
 
@@ -88,11 +88,12 @@ class ScaleFreeModel(Model):
         close = CLOSE_DISTANCE * self.residual_variance
         return DirectionKernel(parts, n_neighbors, weight, eps, rows, shrinkage, close)
 
-    def neighbors(self, rows: Floats, n_threads: int) -> Neighbors:
+    def neighbors(self, rows: Floats, n_threads: int, without: Ids | None = None) -> Neighbors:
         if self.pool is None or self.n_neighbors == 0:
             return None
         to_unit_length(unit := rows.copy())
-        _, found = self.pool.kernel.top_k(unit, MASKED_COSINES, self.n_neighbors + 1, n_threads)
+        k = self.n_neighbors + 1
+        found = nearest(self.pool.kernel, unit, MASKED_COSINES, k, n_threads, without)
         return self.pool.gather(found)
 
     def unknown(self, gaps: Mask) -> Mask:

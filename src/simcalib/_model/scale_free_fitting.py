@@ -6,13 +6,13 @@ from functools import lru_cache
 import numpy as np
 
 from .._kernels import Floats
-from .._kernels.scanning.store import MASKED_COSINES
-from .base import N_NEIGHBORS, Neighbors
+from .base import N_NEIGHBORS
 from .covariance import LEAST_RIDGE, Covariance
 from .holdout import HOLD_OUT_EVERY, N_KINDS, Trials, block_masks, random_masks
+from .near_copies import near_copies
 from .scale_free import ScaleFreeModel, UnitRows, Weights, residual_variance_of, to_unit_length
 from .tuning import LEAST_GAIN, search_weight
-from .variances import Validation
+from .validation import Validation
 
 # The search starts here, and stays here if there is nothing to hold out. The ridge and its range
 # fall with the residual variance, which is small when the rows crowd about one direction.
@@ -46,7 +46,11 @@ def fit_scale_free(
     ridge, weight, _ = weights
     if "ridge" not in fixed:
         ridge = search_weight(
-            lambda value: losses.plain(value, 0.0).min(), ridge, (10, 10**0.5), (least, most)
+            lambda value: losses.plain(value, 0.0).min(),
+            ridge,
+            (100, 10, 10**0.5),
+            (least, most),
+            scans=True,
         )
     if "neighbor_weight" not in fixed:
         weight = search_weight(
@@ -62,42 +66,38 @@ def fit_scale_free(
 
 def validation_of(
     model: ScaleFreeModel, rows: UnitRows, rng: np.random.Generator, n_threads: int
-) -> Validation | None:
+) -> Validation[ScaleFreeModel] | None:
     """On some of the rows that the model has seen. None if there is nothing to hold out."""
     n = rows.shape[0]
     if min(rows.shape) < 2:
         return None
     masks = random_masks(rows.shape, rng)
-    held_out = rows.take(rng.choice(n, min(len(masks), max(1, n // HOLD_OUT_EVERY)), replace=False))
+    numbers = rng.choice(n, min(len(masks), max(1, n // HOLD_OUT_EVERY)), replace=False)
+    held_out = rows.take(numbers)
     trials = Trials.of(held_out, np.vstack([masks, block_masks(rows.shape, rng)]))
     if not (trials := trials.some((np.abs(trials.queries()) > 0).any(axis=1))):
         return None
-    others = model.distribution._replace(covariance=model.distribution.covariance.without(held_out))
+    copies = near_copies(held_out, rows.kernel, n_threads)
+    twins = np.setdiff1d(copies, [-1, *numbers])[: max(0, n - len(numbers) - 1)]
+    covariance = model.distribution.covariance.without(np.r_[held_out, rows.take(twins)])
+    others = model.distribution._replace(covariance=covariance)
     most = min(N_NEIGHBORS, n - 2)
     blind = replace(model, distribution=others, pool=rows, most_neighbors=most, dtype=rows.dtype)
-    near = _other_neighbors(trials, rows, most + 1, n_threads) if blind.n_neighbors else None
-    return Validation(blind, trials, near)
-
-
-def _other_neighbors(trials: Trials, rows: UnitRows, k: int, n_threads: int) -> Neighbors:
-    """Leaves out the trial's own row, or else the last. A duplicate does as well."""
-    to_unit_length(queries := trials.queries())
-    found, panels = rows.gather(rows.kernel.top_k(queries, MASKED_COSINES, k + 1, n_threads)[1])
-    is_itself = np.ones(found.shape, bool)
-    for trial, row in enumerate(trials.truth):
-        is_itself[trial, :k] = (panels.take(found[trial, :k].clip(0)) == row).all(axis=1)
-    others = np.arange(k + 1) != is_itself.argmax(axis=1)[:, None]
-    return found[others].reshape(-1, k), panels
+    near = blind.neighbors(trials.queries(), n_threads, np.c_[numbers, copies][trials.sources])
+    return Validation([blind], trials, near)
 
 
 class _Losses:
     """Each is for a ridge and a neighbours' weight, and has an entry for each shrinkage."""
 
     def __init__(
-        self, check: Validation, moment: Covariance, shrinkages: Floats, n_threads: int
+        self,
+        check: Validation[ScaleFreeModel],
+        moment: Covariance,
+        shrinkages: Floats,
+        n_threads: int,
     ) -> None:
-        blind, trials, self._neighbors = check
-        assert isinstance(blind, ScaleFreeModel)
+        (blind,), trials, self._neighbors = check
         self._with_ridge = lru_cache(2)(lambda r: blind.with_weights(Weights(r, 0.0, 1.0)))
         self._floor = 1e-12 * blind.residual_variance
         self._moment, self._shrinkages, self._n_threads = moment, shrinkages, n_threads

@@ -1,18 +1,18 @@
 """Fits the model in a table's own units, and chooses its weights on hidden entries."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels import Floats
-from .base import Neighbors
+from .._kernels import Floats, Ids, Mask
+from .columns import Moments
 from .em import FINE_TOL, first_estimate, run_em, student_step
-from .holdout import HOLD_OUT_EVERY, Trials, masks_for
 from .scale import Scale, on_grid
 from .table import TableModel
-from .tuning import search_weight
-from .variances import Validation
+from .table_trials import HeldOut, TrialLoss
+from .transforms import Names, Transforms
+from .tuning import LEAST_GAIN, search_weight, wins
+from .validation import Validation
 
 # EM sees at most this many rows.
 EM_ROWS = 8192
@@ -26,84 +26,71 @@ EM_BUDGET = 1 << 40
 STEPS_PER_RIDGE = 4
 # The searches start here, and stay here if there is nothing to hold out.
 START = {"ridge": 0.01, "neighbor_weight": 1.0}
-SEARCH_RANGE = 1e-6, 1e2
+RIDGES, NEIGHBOR_WEIGHTS, NEIGHBOR_RIDGES = (1e-6, 1e2), (1 / 64, 1024), (1e-6, 10)
+# With fewer rows the trials are noisy, and a ridge that is too small costs far more than one that
+# is too large.
+FEW_ROWS = 400
+ROOT_10 = 10**0.5
+# Transforms are tried on so many rows, for so many steps, and must lower the loss by this.
+PILOT_ROWS, PILOT_STEPS, TRANSFORMS_GAIN = 1024, 3, 0.05
+# While filling the pool again lowers the loss by a clear gain, it is filled again, so many times.
+CLEAR_GAIN, MOST_REFILLS = 0.1, 4
+
+
+class TableRequest(NamedTuple):
+    n_pooled: int  # the first rows become the pool
+    fixed: dict[str, float]  # the weights that are not searched for
+    seed: int
+    n_threads: int
+    floors: Floats | float = -np.inf
+    transforms: Names | None = None  # None to choose them
+    units: Floats | float = 1.0  # in which an error counts
+    fields: Ids | None = None  # of each column; those of one field are missing together
+    least_gain: float | None = None  # in the loss, without which the pool is dropped
+
+    @property
+    def is_own_field(self) -> Mask | bool:
+        return True if self.fields is None else np.bincount(self.fields)[self.fields] == 1
 
 
 class TableFit(NamedTuple):
     model: TableModel
-    validation: Validation
+    validation: Validation[TableModel]
     iterations: int
     converged: bool
 
 
-def fit_table(
-    rows: Floats,
-    n_pooled: int,
-    fixed: dict[str, float],
-    seed: int,
-    n_threads: int,
-    units: Floats | float = 1.0,
-    least_gain: float | None = None,
-) -> TableFit:
-    """The rows are in random order, and not empty. An error counts in its column's `units`.
+def fit_table(rows: Floats, request: TableRequest) -> TableFit:
+    """The rows are in random order, and not empty."""
+    rng = np.random.default_rng([request.seed, 1])  # apart from the stream that drew the rows
+    n_threads, (n, d) = request.n_threads, rows[:EM_ROWS].shape
+    transforms = Transforms.none(d)
+    if request.transforms is None:
+        transforms = _chosen_transforms(rows[:PILOT_ROWS], request, rng)
+    elif any(request.transforms):
+        transforms = Transforms.of(rows, request.transforms)
+    transforms = transforms.reaching(rows)
+    scale = _scale_of(rows, transforms, request.floors)
+    standard = on_grid(scale.standardize(transforms.apply(rows)))
+    held_out = HeldOut.of(rows, standard, n, request.fields, rng, n_threads)
+    as_given = _scale_of(rows[:EM_ROWS], Transforms.none(d)) if transforms else scale
+    loss = TrialLoss(held_out.trials, as_given, request.units)
 
-    The first n_pooled rows become the pool, unless it saves less than the share `least_gain` of
-    the trials' squared error. The `fixed` weights are not searched for.
-    """
-    rng = np.random.default_rng([seed, 1])  # apart from the stream that drew the rows
-    scale = Scale.of(rows[:EM_ROWS]).widened(rows)
-    standard = on_grid(scale.standardize(rows))
-    sample, (n, d) = standard[:EM_ROWS], standard[:EM_ROWS].shape
-    masks = masks_for(np.isnan(sample), rng) if d > 1 else np.ones((0, d), bool)
-    n_held_out = min(len(masks), n // HOLD_OUT_EVERY)
-    trials = Trials.of(sample[:n_held_out], masks)
-    loss = _Loss(trials, scale, units, n_threads)
-    ridge, weight = (START | fixed).values()
-
-    # This model is blind to the held-out rows, and takes standard ones.
-    rest = sample[n_held_out:]
-    blind = TableModel(first_estimate(rest, rng).with_ridge(ridge), scale.for_standard_rows())
-    step, n_steps, iterations = student_step(rest, rng, n_threads), count_steps(rest), 0
-    for count in np.diff([0, *range(n_steps, 0, -STEPS_PER_RIDGE)[::-1]]):
-        run = run_em(step, blind.distribution, FINE_TOL / np.sqrt(n), count)
-        blind, iterations = (
-            replace(blind, distribution=run.distribution),
-            iterations + run.iterations,
-        )
-        if trials and "ridge" not in fixed:
-            blind = _with_best_ridge(blind, loss)
-    del step
-    step = student_step(sample, rng, n_threads)
-    run = run_em(
-        step, blind.distribution, LAST_TOL * np.mean(sample == sample) / np.sqrt(n), LAST_STEPS
-    )
-    del step
-    model = replace(blind, distribution=run.distribution, neighbor_weight=weight)
-
-    if n_pooled:
-        model = model.with_pool_of(standard[:n_pooled], n_threads)
-        gain = 0.0
-        if trials and "neighbor_weight" not in fixed:
-            near = loss.neighbors(tried := replace(model, distribution=blind.distribution))
-
-            def loss_at(weight: float) -> float:
-                return loss.of(replace(tried, neighbor_weight=weight), near)
-
-            weight = search_weight(loss_at, weight, (2,), SEARCH_RANGE)
-            gain = np.inf if least_gain is None else loss_at(0) - loss_at(weight)
-        model = replace(model, neighbor_weight=weight)
-        if least_gain is None or gain >= least_gain:
-            assert model.pool is not None
-            model.pool.gaps[:n_held_out] = 0xFF  # so that no fill draws on what the trials hide
-            model = model.with_pool_of(standard[:n_pooled], n_threads)
-        else:
-            model = replace(model, pool=None)
-
-    blind = replace(model, distribution=blind.distribution)
-    in_units = trials._replace(truth=np.where(np.isnan(trials.truth), np.nan, rows[trials.sources]))
-    validation = Validation(replace(blind, scale=scale), in_units, loss.neighbors(blind))
-    iterations += run.iterations
-    return TableFit(replace(model, scale=scale), validation, iterations, run.converged)
+    sample = standard[:n]
+    blind, iterations = _fit_blind(sample, scale, transforms, held_out, loss, request, rng)
+    tol = LAST_TOL * np.mean(sample == sample) / np.sqrt(n)
+    first = blind.models[0]
+    start, step = first.distribution, student_step(sample, rng, n_threads)
+    if held_out.n_folds > 1:
+        # In a short table, two steps would not undo what one fold's absence has done.
+        start = first_estimate(sample, rng).with_ridge(max(first.ridge, _least_ridge(n, d)))
+        start, iterations, _ = run_em(step, start, FINE_TOL / np.sqrt(n), iterations + 1)
+    run = run_em(step, start, tol, LAST_STEPS)
+    model = first.changed(distribution=run.distribution, scale=scale)
+    if request.n_pooled:
+        model, blind = _with_neighbors(model, blind, standard, held_out, loss, request)
+    model = model.changed(factors=blind.fill_factors(n_threads, is_wary=True))
+    return TableFit(model, blind, iterations + run.iterations, run.converged)
 
 
 def count_steps(rows: Floats) -> int:
@@ -112,34 +99,164 @@ def count_steps(rows: Floats) -> int:
     return LEAST_STEPS + int(min(STEPS_IF_ALL_MISSING * gaps.mean(), affordable))
 
 
-class _Loss:
-    """The mean logarithm of each trial's squared error plus a typical one, so that neither an
-    outlier nor a lucky fill decides. Errors count in the model's units, and in the given ones."""
-
-    def __init__(self, trials: Trials, scale: Scale, units: Floats | float, n_threads: int) -> None:
-        self._trials, self._queries, self._n_threads = trials, trials.queries(), n_threads
-        sizes = np.divide(
-            1 / scale.factors, units, out=np.zeros(len(scale.lows)), where=scale.lows < scale.highs
-        )
-        self._weights = np.column_stack([np.ones(len(sizes)), (sizes / (sizes.max() or 1)) ** 2])
-        self._floors: Floats | None = None
-
-    def neighbors(self, model: TableModel) -> Neighbors:
-        return model.neighbors(self._queries, self._n_threads, self._trials.sources)
-
-    def of(self, model: TableModel, near: Neighbors = None) -> float:
-        filled = self._queries.copy()
-        model.condition(filled, self._n_threads, near)
-        squares = np.where(self._trials.hidden, filled - self._trials.truth, 0) ** 2 @ self._weights
-        if self._floors is None:
-            self._floors = np.median(squares, axis=0) + 1e-12
-        return float(np.log(squares + self._floors).mean())
+def _least_ridge(n: int, d: int) -> float:
+    """For EM. In a wide table each row has a direction of its own, with a variance of up to d / n.
+    Under a smaller ridge, a step would only give the row its last fills again."""
+    return min(d / n / 4, RIDGES[1]) if d > n else 0
 
 
-def _with_best_ridge(model: TableModel, loss: _Loss) -> TableModel:
-    def with_ridge(ridge: float) -> TableModel:
-        return replace(model, distribution=model.distribution.with_ridge(ridge))
+def _scale_of(rows: Floats, transforms: Transforms, floors: Floats | float = -np.inf) -> Scale:
+    transformed = transforms.apply(rows)
+    scale = Scale.of(transformed[:EM_ROWS], floors).widened(transformed)
+    if not transforms:
+        return scale
+    means = scale.standardize(transforms.apply(Moments.of(rows[:EM_ROWS]).means[None]))[0]
+    is_changed = (transforms.kinds > 0) & ~np.isnan(means)
+    return scale._replace(averages=np.where(is_changed, means, scale.averages))
 
-    start = model.weights["ridge"]
-    best = search_weight(lambda ridge: loss.of(with_ridge(ridge)), start, (10**0.5,), SEARCH_RANGE)
-    return with_ridge(best)
+
+def _fit_blind(
+    sample: Floats,
+    scale: Scale,
+    transforms: Transforms,
+    held_out: HeldOut,
+    loss: TrialLoss,
+    request: TableRequest,
+    rng: np.random.Generator,
+    n_steps: int | None = None,
+) -> tuple[Validation[TableModel], int]:
+    """A model for each fold, and the steps of EM. The trials are to measure its own variances, so
+    it has no least ones."""
+    n, d = sample.shape
+    scale = scale._replace(rarities=0 * scale.rarities)
+    ridge = request.fixed.get("ridge", max(START["ridge"], _least_ridge(n, d)))
+    prior_share = 10 * (d / n) ** 2
+    models, steps = [], []
+    for fold in range(held_out.n_folds):
+        training = held_out.training(sample, fold)
+        first = TableModel(first_estimate(training, rng), scale, transforms, ridge)
+        models.append(first.changed(prior_share=prior_share))
+        steps.append(student_step(training, rng, request.n_threads))
+    blind, iterations = Validation(models, held_out.trials), 0
+
+    def with_ridge(ridge: float) -> Validation[TableModel]:
+        return blind.changed(lambda model: model.changed(ridge=ridge))
+
+    def loss_at(ridge: float) -> Floats:
+        return loss(with_ridge(ridge).fill(request.n_threads))
+
+    ends = range(n_steps or count_steps(sample), 0, -STEPS_PER_RIDGE)[::-1]
+    is_short = n < max(FEW_ROWS, 2 * d)
+    for end, count in zip(ends, np.diff([0, *ends]), strict=True):
+        runs = [
+            run_em(step, model.distribution, FINE_TOL / np.sqrt(n), count)
+            for step, model in zip(steps, blind.models, strict=True)
+        ]
+        for fold, run in enumerate(runs):
+            blind.models[fold] = blind.models[fold].changed(distribution=run.distribution)
+        if blind.trials and "ridge" not in request.fixed:
+            # Before EM has settled, the best ridge of a long table is one that speeds it up.
+            scans = end == ends[-1] or (is_short and end == ends[0])
+            factors = (100, ROOT_10) if scans else (ROOT_10,)
+            how = {"scans": scans, "leans_high": is_short}
+            ridge = search_weight(loss_at, ridge, factors, RIDGES, LEAST_GAIN, **how)
+            blind = with_ridge(ridge)
+        iterations += runs[0].iterations
+    return blind, iterations
+
+
+def _chosen_transforms(rows: Floats, request: TableRequest, rng: np.random.Generator) -> Transforms:
+    """Those that take out a column's skew and lower its own errors, if together they win."""
+    n, d = rows.shape
+    proposed, none = Transforms.of(rows), Transforms.none(d)
+    if not (proposed := proposed.only(request.is_own_field)):
+        return none
+    plain = _scale_of(rows, none, request.floors)
+    held_out = HeldOut.of(rows, plain.standardize(rows), n, request.fields, rng, request.n_threads)
+    if not held_out.trials:
+        return none
+    loss = TrialLoss(held_out.trials, plain, request.units)
+    request = request._replace(fixed={"ridge": max(START["ridge"], d / n / 4)})
+
+    def fills_with(transforms: Transforms) -> Floats:
+        scale = _scale_of(rows, transforms, request.floors) if transforms else plain
+        sample = on_grid(scale.standardize(transforms.apply(rows)))
+        arguments = sample, scale, transforms, held_out, loss, request, rng, PILOT_STEPS
+        return _fit_blind(*arguments)[0].fill(request.n_threads)
+
+    without, with_all = fills_with(none), fills_with(proposed)
+    baseline = loss(without)
+    if not wins(loss(with_all), baseline):
+        return none
+    before, after = (loss.squares(fills).sum(axis=0) for fills in (without, with_all))
+    chosen = proposed.only(after < 1.05 * before)
+    fills = with_all if chosen.names == proposed.names else fills_with(chosen)
+    is_better = wins(loss(fills), baseline, TRANSFORMS_GAIN, 2)
+    return chosen if is_better and loss.squares(fills).sum() < before.sum() else none
+
+
+def _with_neighbors(
+    model: TableModel,
+    blind: Validation[TableModel],
+    standard: Floats,
+    held_out: HeldOut,
+    loss: TrialLoss,
+    request: TableRequest,
+) -> tuple[TableModel, Validation[TableModel]]:
+    """The pool is filled without neighbours, and then with those that this gives it."""
+    n_threads, pooled, trials = request.n_threads, standard[: request.n_pooled], blind.trials
+    weights = {"neighbor_weight": START["neighbor_weight"], "neighbor_ridge": 0.0}
+    weights |= {name: request.fixed[name] for name in weights if name in request.fixed}
+
+    def with_pool_of(model: TableModel) -> Validation[TableModel]:
+        near = model.neighbors(trials.queries(), n_threads, held_out.twins[trials.sources])
+        return blind.changed(lambda own: own.changed(pool=model.pool, **weights), neighbors=near)
+
+    def with_weights(tried: Validation[TableModel], **more: float) -> Validation[TableModel]:
+        return tried.changed(lambda own: own.changed(**weights | more))
+
+    def loss_of(tried: Validation[TableModel], **more: float) -> Floats:
+        return loss(with_weights(tried, **more).fill(n_threads))
+
+    found = model.with_pool_of(pooled, n_threads).changed(**weights)
+    tried, last = with_pool_of(found), None
+    if trials and "neighbor_weight" not in request.fixed:
+        searches_ridge = "neighbor_ridge" not in request.fixed
+        weights["neighbor_ridge"] += searches_ridge * START["ridge"]
+
+        def search(name: str, factors: tuple[float, ...], limits: tuple[float, float]) -> None:
+            def loss_at(value: float) -> Floats:
+                return loss_of(tried, **{name: value})
+
+            scans = len(factors) > 1
+            weights[name] = search_weight(loss_at, weights[name], factors, limits, scans=scans)
+
+        search("neighbor_weight", (16, 2), NEIGHBOR_WEIGHTS)
+        if searches_ridge and weights["neighbor_weight"] > NEIGHBOR_WEIGHTS[0]:
+            search("neighbor_ridge", (ROOT_10,), NEIGHBOR_RIDGES)
+            search("neighbor_weight", (2,), NEIGHBOR_WEIGHTS)
+        plain, near = blind.fill(n_threads), with_weights(tried).fill(n_threads)
+        last = loss(near)
+        # Neighbours can serve the typical row, or the codes of categories, at the others' cost.
+        in_all = [loss.nearly_squared(fills, request.is_own_field) for fills in (near, plain)]
+        least_gain = CLEAR_GAIN if in_all[0] > in_all[1] else request.least_gain or 0.0
+        if not wins(last, loss(plain), least_gain):
+            weights = {"neighbor_weight": 0.0, "neighbor_ridge": 0.0}
+    if request.least_gain is not None and (last is None or weights["neighbor_weight"] == 0):
+        return model, blind
+
+    hidden, found = held_out.of_fold(0), found.changed(**weights)
+    tried = with_weights(tried)
+    for _ in range(MOST_REFILLS if weights["neighbor_weight"] else 0):
+        assert found.pool is not None
+        gaps = found.pool.gaps.copy()
+        gaps[hidden[hidden < len(pooled)]] = 0xFF  # no fill may draw on what the trials hide
+        again = found.changed(pool=found.pool._replace(gaps=gaps)).with_pool_of(pooled, n_threads)
+        if last is None:
+            return again, with_pool_of(again)
+        before, last = last, loss_of(retried := with_pool_of(again))
+        if not wins(before, last):
+            found, tried = again, retried
+        if not wins(last, before, CLEAR_GAIN):
+            break
+    return found, tried

@@ -49,17 +49,17 @@ def warn_of(reports: Reports, name: str) -> None:
     for status, (category, text) in _WARNINGS.items():
         if count := count_status(reports, status):
             row = np.argmax(reports["status"] == STATUS_CODES[status])
-            warnings.warn(f"{_naming(row, count, name)}: {text}", category, stacklevel=3)
+            warnings.warn(f"{naming(row, count, name)}: {text}", category, stacklevel=3)
 
 
 def warn_of_empty_rows(rows: Ids, name: str) -> None:
     """Among candidates. Call this from a public function."""
     if len(rows):
         text = "nothing observed; such a row has no neighbours, and is never one"
-        warnings.warn(f"{_naming(rows[0], len(rows), name)}: {text}", EmptyQueryWarning, 3)
+        warnings.warn(f"{naming(rows[0], len(rows), name)}: {text}", EmptyQueryWarning, 3)
 
 
-def _naming(first: Any, count: int, name: str) -> str:
+def naming(first: Any, count: int, name: str) -> str:
     return f"row {first} of {name}" + (f" and {count - 1} more" if count > 1 else "")
 
 

@@ -34,6 +34,7 @@ def written(
         _ = old.estimator  # which is to fill them
     rest = _without(old, NO_SLOTS if replaced is None else replaced, n_threads)
     added, learner = rest.learner.with_rows(rest.store, old.metric, table, n_threads)
+    old.warn_of_crowding(added, table.name)
     labels = old.labels
     is_unnamed = table.is_vector and table.row_labels == [None]
     if replaced is None and old.id_map.next_number is not None and not is_unnamed:

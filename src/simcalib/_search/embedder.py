@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._estimators.batches import answer
-from .._inputs.neighbors import check_neighbors, match_neighbors
+from .._inputs.neighbors import ANY_SQUARES, UNIT_SQUARES, check_neighbors, match_neighbors
 from .._inputs.table import Table
 from .._kernels import Array, Reports
 from .._kernels.model.conditioner import Conditioner
@@ -103,7 +103,10 @@ class Embedder(Embeds):
         metric, store = self._snapshot.metric.kernel, self._snapshot.store.kernel
         conditioner = self._conditioner
         width = store.shape[1] + metric.n_lifted
-        given = check_neighbors(neighbors, width, self._snapshot.metric.normalizes)
+        squares = ANY_SQUARES
+        if self._snapshot.metric.normalizes:  # and an axis shortens a row
+            squares = (0 if self._snapshot.has_axes else UNIT_SQUARES[0]), UNIT_SQUARES[1]
+        given = check_neighbors(neighbors, width, squares)
 
         def pipeline_of(rows: slice) -> Pipeline:
             return Pipeline(metric, Refiner(conditioner, metric, given[rows]), store)

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._inputs.table import Table
 from .._kernels import Floats
+from .._model.variances import warn_of_scarce
 from .._runtime.blocks import row_blocks
 from .snapshot import Snapshot
 
@@ -15,15 +16,22 @@ def fill(
     model = snapshot.learned("fill").model_for(snapshot.store)
     filled = np.empty(table.values.shape)
     deviations = np.zeros(filled.shape) if with_std else None
+    has_gaps = np.zeros(filled.shape[1], bool)
     for rows in row_blocks(*filled.shape):
         scaled = metric.scale(table, rows)
         given = table.block(rows)
         gaps = np.isnan(given)
+        has_gaps |= gaps.any(axis=0)
         model.condition(scaled, n_threads, out=None if deviations is None else deviations[rows])
-        filled[rows] = np.where(gaps, metric.restore_units(scaled), given)
+        fills = metric.restore_units(scaled)
+        if np.any(fills[gaps] < 0):
+            fills = np.maximum(fills, snapshot.floors)
+        filled[rows] = np.where(gaps, fills, given)
         if deviations is not None:
             factors = snapshot.variance_factors(n_threads).of_fills(gaps.mean(axis=1))
             spreads = deviations[rows] * np.sqrt(factors)[:, None]
             spreads = metric.restore_units(spreads, are_differences=True)
             deviations[rows] = np.where(model.unknown(gaps) & gaps, np.inf, spreads * gaps)
+    if deviations is not None:
+        warn_of_scarce(model.scarce() & has_gaps, table.columns)
     return filled, deviations

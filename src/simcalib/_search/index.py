@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,9 @@ from .._inputs.columns import name_columns
 from .._inputs.frames import new_frame
 from .._inputs.scalars import check_choice, check_count, check_flag, check_threads
 from .._kernels import Array, DType, Ids
+from .._model.transforms import check_transform
 from .._runtime.diagnostics import Diagnosis, diagnosis, warn_of, warn_of_empty_rows
+from .._runtime.progress import ticking
 from . import filters, matches, saving
 from .diagnose import distances_moved
 from .embedder import Embedder
@@ -89,12 +92,26 @@ class Index(Writes):
         Which model ``"gaussian"`` and ``"local"`` learn. The scale-free one is of the rows'
         directions, so a query may have any scale; it needs the raw cosine and complete candidates,
         and is the default for those. The other is of the table, in its own units.
-    ridge, neighbor_weight, shrinkage : float, optional
+    variance_weight : float or "auto", optional
+        How much the uncertainty of a row's fills counts against it, under ``"gaussian"`` and
+        ``"local"``. Fills lie near the mean, so without it a nearly empty row is near everything.
+        ``"auto"`` chooses the weight on held-out rows, and is best for finding neighbours. 0 scores
+        the fills alone, which is best for finding duplicates. The default is 0, with a warning if
+        some rows are nearly empty. The inner product needs no such term.
+    transform : "auto", None, or a dict of "sqrt" and "log" by column
+        A model in the table's units can take a skewed column by its root or its logarithm.
+        ``"auto"`` does that where it restores hidden entries better. Rows are compared in the
+        table's units either way.
+    ridge, neighbor_weight, neighbor_ridge, shrinkage : float, optional
         Weights of ``"gaussian"`` and ``"local"``, which fitting chooses unless they are given:
         what is added to the diagonal of the model's second moment, as a share of its mean; the
-        weight of the neighbours beside that moment (``"local"`` only); and how much the
+        weight of the neighbours beside that moment (``"local"`` only); what is added to the
+        diagonal of the neighbours' own (``"local"`` in a table's units); and how much the
         uncertainty of the gaps shortens the embedding, where 1 is what the model implies (only
         in the scale-free model).
+    progress : bool, optional
+        Show a progress bar while fitting. By default a long fit does, on a terminal or in a
+        notebook.
 
     See Also
     --------
@@ -126,14 +143,19 @@ class Index(Writes):
         ids: Any = None,
         narrow: bool = True,
         scale_free: bool | None = None,
+        variance_weight: float | str | None = None,
+        transform: Any = "auto",
         ridge: float | None = None,
         neighbor_weight: float | None = None,
+        neighbor_ridge: float | None = None,
         shrinkage: float | None = None,
+        progress: bool | None = None,
     ) -> None:
         self._n_threads = check_threads(n_threads)
         self._write_locks: dict[int, threading.Lock] = {}
         given = {"solver": solver, "tol": tol, "max_iter": max_iter, "sample": sample}
         weights = {"ridge": ridge, "neighbor_weight": neighbor_weight, "shrinkage": shrinkage}
+        weights |= {"neighbor_ridge": neighbor_ridge}
         rows = Candidates.read(candidates, "candidates", dtype, metric, standardize, narrow)
         id_map = IdMap.of(ids, rows.table.n_rows)
         rows.may_be_scale_free = scale_free is None or check_flag(scale_free, "scale_free")
@@ -143,14 +165,24 @@ class Index(Writes):
                 Projection.check(check_options("projection", Projection.takes, 0, given, {}), rows)
             estimator = default_estimator(rows)
         kind = ESTIMATORS[check_choice(estimator, "estimator", ESTIMATORS)]
-        options = check_options(estimator, kind.takes, random_state, given, weights)
+        options = check_options(
+            estimator,
+            kind.takes,
+            random_state,
+            given,
+            weights | {"variance_weight": variance_weight},
+        )
+        names = check_transform(transform, rows.table.columns, rows.table.values.shape[1])
+        options = replace(options, transforms=names)
         kind.check(options, rows)
         if scale_free is not None:
             kind.check_scale_free(scale_free, rows)
-        self._snapshot = Snapshot.build(rows, kind, options, self._threads(), id_map)
+        with ticking(progress, "fitting"):
+            self._snapshot = Snapshot.build(rows, kind, options, self._threads(), id_map)
         if not (rows.standardize or rows.is_scale_free):
             rows.warn_of_spreads()
         warn_of_empty_rows(self._snapshot.store.empty_rows(), "candidates")
+        self._snapshot.warn_of_crowding(self._snapshot.store, "candidates")
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -196,6 +228,11 @@ class Index(Writes):
     def weights(self) -> dict[str, float]:
         """The weights of a learned estimator, as keywords that would fit it again untuned."""
         return self._snapshot.learner.weights
+
+    @property
+    def transforms(self) -> tuple[str | None, ...]:
+        """What the model takes of each column: None, "sqrt" or "log". `transform` accepts it."""
+        return self._snapshot.learner.transforms or (None,) * self.shape[1]
 
     def __len__(self) -> int:
         return self.shape[0]

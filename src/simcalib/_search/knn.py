@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -9,11 +12,13 @@ from .._estimators import ESTIMATORS
 from .._estimators.base import Estimator
 from .._estimators.candidates import Candidates
 from .._estimators.masked import Exact
-from .._estimators.options import Options
-from .._inputs.scalars import check_choice, check_count, check_seed, check_threads
+from .._estimators.options import Options, check_options
+from .._inputs.scalars import check_choice, check_count, check_threads
 from .._inputs.table import read_table
 from .._kernels import Array, Ids
+from .._model.transforms import check_transform
 from .._runtime.diagnostics import warn_of, warn_of_empty_rows
+from .._runtime.progress import ticking
 from .._runtime.threads import default_threads
 from .snapshot import Snapshot, check_k, default_estimator
 
@@ -30,8 +35,11 @@ def knn(
     standardize: bool = False,
     *,
     estimator: str | None = None,
+    variance_weight: float | str = "auto",
+    transform: Any = "auto",
     n_threads: int | None = None,
     random_state: int | np.random.Generator | None = 0,
+    progress: bool | None = None,
 ) -> tuple[Array, Ids]:
     """Find the k nearest rows for each row of a table. Both sides may have gaps.
 
@@ -52,8 +60,8 @@ def knn(
     estimator : {"local", "gaussian", "projection", "masked"}, optional
         As for `Index`. By default ``"local"`` for dense rows. Sparse ones get ``"projection"``
         under the raw cosine, and otherwise ``"masked"``.
-    n_threads, random_state
-        As for `Index`.
+    variance_weight, transform, n_threads, random_state, progress
+        As for `Index`. Here the uncertainty of the fills counts by default.
 
     Returns
     -------
@@ -70,7 +78,6 @@ def knn(
     array([1, 0, 3, 2])
     """
     n_threads = check_threads(n_threads) or default_threads()
-    options = Options(seed=check_seed(random_state), measures_errors=False)
     if isinstance(Y, int):
         raise TypeError(f"Y is {Y}, but it is the rows to search; for neighbours, pass k={Y}")
     rows, name = (X, "X") if Y is None else (Y, "Y")
@@ -88,17 +95,23 @@ def knn(
     if estimator is None:
         estimator = "local" if candidates.store_kind.is_dense else default_estimator(candidates)
     kind: type[Estimator] = ESTIMATORS[check_choice(estimator, "estimator", ESTIMATORS)]
+    weights = {"variance_weight": variance_weight}
+    options = replace(
+        check_options(estimator, kind.takes, random_state, {}, weights),
+        measures_errors=False,
+        transforms=check_transform(transform, candidates.table.columns, d),
+    )
     if not candidates.survey.has_gaps and (queries is None or queries.first(np.isnan) is None):
-        kind = Exact
+        kind, options = Exact, Options()
     kind.check(options, candidates)
-    snapshot = Snapshot.build(candidates, kind, options, n_threads)
+    with ticking(progress, "knn"):
+        snapshot = Snapshot.build(candidates, kind, options, n_threads)
+        if queries is None:
+            scores, ids, reports = snapshot.neighbors(k, n_threads)
+        else:
+            scores, ids, reports = snapshot.top_k(queries, k, n_threads)
     if not candidates.standardize:
         candidates.warn_of_spreads()
     warn_of_empty_rows(snapshot.store.empty_rows(), name)
-
-    if queries is None:
-        scores, ids, reports = snapshot.neighbors(k, n_threads)
-    else:
-        scores, ids, reports = snapshot.top_k(queries, k, n_threads)
     warn_of(reports, "X")
     return (scores[0], ids[0]) if queries is not None and queries.is_vector else (scores, ids)

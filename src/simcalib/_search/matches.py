@@ -15,7 +15,7 @@ from .._kernels.scanning.store import MATCH
 from .._runtime.bits import pack
 from .._runtime.blocks import block_size, slices
 from .._runtime.progress import progress_bar
-from .snapshot import Snapshot
+from .snapshot import Snapshot, with_axes_of
 
 MAX_RESULTS = 10_000_000
 # A sweep has room for this many matches, or twice the last one's. If it finds more, it runs again.
@@ -98,6 +98,7 @@ def within(
                 own = row_filter and row_filter.of_queries(
                     slice(rows.start + first, rows.start + end)
                 )
+                own = with_axes_of(reports[rows][first:end], pipeline, own)
                 matches = found.sweep(pipeline, vectors[first:end], own)
                 matches["vector"] += rows.start + first
                 ranks = snapshot.store.ranks_of(matches["row"])
@@ -124,8 +125,11 @@ def pairs(
         for block in slices(len(searched), min(size, MOST_PAIRED_ROWS)):
             own = searched[block]
             hidden[: own[0] // 8] = 0xFF
-            vectors, _ = metric.encode(read_table(store.take(own), "candidates"), slice(None))
-            matches = found.sweep(pipeline, vectors, RowFilter(hidden), len(own) * (len(own) + 8))
+            vectors = store.take(own)
+            later = RowFilter(hidden).with_axes(*snapshot.axes_of(own, vectors))
+            if not snapshot.has_axes:
+                vectors, _ = metric.encode(read_table(vectors, "candidates"), slice(None))
+            matches = found.sweep(pipeline, vectors, later, len(own) * (len(own) + 8))
             matches["vector"] = own[matches["vector"]]
             found.keep(matches[matches["vector"] < matches["row"]])
             count(len(own) * (2 * len(searched) - block.start - block.stop - 1) // 2)

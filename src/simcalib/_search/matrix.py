@@ -49,6 +49,14 @@ def whole_matrix(
         result[rows, : rows.stop] = products
     mirror_lower(result)
     np.fill_diagonal(result, np.r_[result.diagonal()[:n] != 0, np.ones(m)])
+    if snapshot.has_axes:
+        # Rows that have one key are one row.
+        own = store.notes_of(np.arange(n), "keys").get("keys", np.zeros(n, np.uint64))
+        keys = np.r_[own, reports["key"]]
+        _, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
+        copies = np.flatnonzero((keys > 0) & (firsts[numbers] < np.arange(n + m)))
+        result[copies] = result[firsts[numbers[copies]]]
+        result[:, copies] = result[:, firsts[numbers[copies]]]
     return result, reports
 
 

@@ -14,6 +14,7 @@ from .._io.container import Arrays, require
 from .._io.labels import SavedLabels, from_json, to_json
 from .._metrics import METRICS
 from .._metrics.cosine import COSINE
+from .._model.transforms import check_transform
 from .._stores import STORES
 from .._stores.base import MemoryStore
 from .._stores.notes import SAVED_NAMES
@@ -55,6 +56,8 @@ def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
         "sample": estimator.options.sample,
         "seed": estimator.options.seed,
         "given_weights": estimator.options.weights,
+        "chooses_variance_weight": estimator.options.chooses_variance_weight,
+        "given_transforms": estimator.options.transforms,
         "shape": store.shape,
         "is_vacant": snapshot.store.n_live == 0,
         "next_id": snapshot.id_map.next_number,
@@ -103,6 +106,12 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
     }
     given = {name: value for name, value in saved.items() if name in kind.takes}
     options = check_options(kind.name, kind.takes, header["seed"], given, header["given_weights"])
+    named = header.get("given_transforms")
+    options = replace(
+        options,
+        chooses_variance_weight=header.get("chooses_variance_weight") is True,
+        transforms=check_transform("auto" if named is None else named, None, d),
+    )
 
     if not issubclass(store_kind, MemoryStore):
         raise ValueError(f"a {store_kind.name} store is never saved")

@@ -4,16 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from .._estimators.batches import MAY_SHARE_NOTHING, answer, refuse_damage
+from .._estimators.batches import MAY_SHARE_NOTHING, answer, answered_blocks, refuse_damage
 from .._estimators.uncertainty import N_REFERENCES, Guess, StoredRows, score_deviations, share_out
 from .._inputs.out import check_out
 from .._inputs.scalars import check_flag
 from .._inputs.table import Table
 from .._kernels import Array, Floats, Reports
-from .._kernels.reports import STATUS_CODES
+from .._kernels.reports import STATUS_CODES, blank_reports
+from .._kernels.scanning.filter import RowFilter
 from .._model.base import some_of
 from .._runtime.blocks import row_blocks
-from .snapshot import Snapshot
+from .snapshot import Snapshot, with_axes_of
 
 
 def score_all(
@@ -24,8 +25,10 @@ def score_all(
     n = store.n_live
     shape = table.n_rows, n
     scores = np.empty(shape, store.dtype) if out is None else check_out(out, n, store.dtype, table)
-    std = _deviations(snapshot, table, n_threads) if check_flag(return_std, "return_std") else None
+    if return_std := check_flag(return_std, "return_std"):
+        snapshot.learned("return_std")
     reports = _score_live_rows(snapshot, table, scores, n_threads)
+    std = _deviations(snapshot, table, scores, reports["key"], n_threads) if return_std else None
     if snapshot.pipeline.estimator.source in MAY_SHARE_NOTHING:
         for rows in row_blocks(*shape):
             np.copyto(scores[rows], np.nan, where=np.isinf(scores[rows]))
@@ -46,25 +49,29 @@ def _score_live_rows(snapshot: Snapshot, table: Table, scores: Array, n_threads:
     store = snapshot.store
     if store.removed is None:
         return answer(snapshot.pipeline, table, n_threads, scores)
-    source = snapshot.pipeline.estimator.source
-
-    def score(rows: slice, vectors: Floats) -> None:
-        scores[rows] = live_scores(snapshot, vectors, source, n_threads)
+    reports, source = blank_reports(table.n_rows), snapshot.pipeline.estimator.source
+    blocks = answered_blocks(snapshot.pipeline, table, n_threads, items=store.shape[0])
+    for rows, vectors, reports[rows] in blocks:
+        axes = with_axes_of(reports[rows], snapshot.pipeline)
+        scores[rows] = live_scores(snapshot, vectors, source, n_threads, axes)
         if source not in MAY_SHARE_NOTHING and not np.isfinite(scores[rows]).all():
             refuse_damage()
+    return reports
 
-    return answer(snapshot.pipeline, table, n_threads, None, None, score, store.shape[0])
 
-
-def live_scores(snapshot: Snapshot, vectors: Floats, source: int, n_threads: int) -> Array:
+def live_scores(
+    snapshot: Snapshot, vectors: Floats, source: int, n_threads: int, axes: RowFilter | None = None
+) -> Array:
     store = snapshot.store
     scores = np.empty((len(vectors), store.shape[0]), store.dtype)
-    store.kernel.score(vectors, source, scores, n_threads)
+    store.kernel.score(vectors, source, scores, n_threads, None, axes)
     snapshot.metric.kernel.score(scores)
     return scores if store.removed is None else scores.take(store.live(), axis=1)
 
 
-def _deviations(snapshot: Snapshot, table: Table, n_threads: int) -> Array:
+def _deviations(
+    snapshot: Snapshot, table: Table, scores: Array, keys: Array, n_threads: int
+) -> Array:
     metric, store = snapshot.metric, snapshot.store
     model = snapshot.learned("return_std").model_for(store)
     corrections = snapshot.variance_factors(n_threads)
@@ -85,13 +92,19 @@ def _deviations(snapshot: Snapshot, table: Table, n_threads: int) -> Array:
         for block in row_blocks(n, d):
             ids = live[block]
             stored = StoredRows(store.take(ids))
+            _, own_keys = snapshot.axes_of(ids, stored.rows)
+            if own_keys is not None:
+                metric.kernel.normalize(stored.rows)
             if (totals := store.variances(ids)) is not None:
                 shares = (totals > 0).mean(axis=1)
                 totals *= (1 + leverage) * corrections.of_scores(shares)[:, None]
                 variances = share_out(totals, typical)
                 stored = StoredRows(stored.rows, variances, corrections.of_dependence(shares))
+            given = [None if own_keys is None else row / metric.unit for row in scores[rows, block]]
             result[rows, block] = [
-                metric.unit * score_deviations(metric, guess, factor, stored)
-                for guess, factor in zip(guesses, factors, strict=True)
+                metric.unit * score_deviations(metric, guess, factor, stored, reported)
+                for guess, factor, reported in zip(guesses, factors, given, strict=True)
             ]
+            if own_keys is not None:
+                result[rows, block][(keys[rows, None] == own_keys) & (own_keys > 0)] = 0
     return result

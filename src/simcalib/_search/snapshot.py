@@ -11,11 +11,12 @@ from .._estimators.candidates import Candidates
 from .._estimators.learned import Learned
 from .._estimators.masked import Exact
 from .._estimators.options import Options
+from .._estimators.variance_weight import warn_of_crowding
 from .._inputs.columns import Columns
 from .._inputs.labelled import lone_row
 from .._inputs.missing import read_missing
 from .._inputs.table import Table, read_table
-from .._kernels import Array, Ids, Reports
+from .._kernels import Array, Floats, Ids, Reports
 from .._kernels.reports import STATUS_CODES, blank_reports
 from .._kernels.scanning.filter import RowFilter
 from .._kernels.scanning.pipeline import Pipeline
@@ -155,6 +156,18 @@ class Snapshot:
             self._factors.append(made)
         return self._factors[0]
 
+    @lazy
+    def floors(self) -> Floats:
+        """Of the fills, in the user's units."""
+        return self.learned("fill").floors(self.store)
+
+    def warn_of_crowding(self, rows: Store, name: str) -> None:
+        """Unless the user has said what a row's variance counts for."""
+        options = self.learner.options
+        is_open = not (options.chooses_variance_weight or "variance_weight" in options.weights)
+        if is_open and isinstance(self.learner, Learned) and self.metric.counts_variances:
+            warn_of_crowding(self.store, rows, name)
+
     def check_intact(self) -> None:
         """For a call that uses every row as it is. Mapped rows were not checked on loading."""
         n, d = self.store.shape
@@ -163,6 +176,21 @@ class Snapshot:
 
     def among_stored_rows(self) -> Pipeline:
         return Exact(self.learner.options).pipeline(self.store, self.metric.for_stored_rows())
+
+    @property
+    def has_axes(self) -> bool:
+        return self.learner.has_axes(self.metric)
+
+    def axes_of(self, slots: Ids, rows: Floats) -> tuple[Floats, Array] | tuple[None, None]:
+        """The terms and the keys of these stored rows. A cosine's term is in the row's length."""
+        if not self.has_axes:
+            return None, None
+        notes = self.store.notes_of(slots, "terms", "keys")
+        terms, keys = np.zeros(len(slots)), notes.get("keys", np.zeros(len(slots), np.uint64))
+        if self.metric.normalizes:
+            squares = np.einsum("ij,ij->i", rows, rows)
+            np.divide((1 - squares).clip(0), squares, out=terms, where=(keys > 0) & (squares > 0))
+        return notes.get("terms", terms), keys
 
     def top_k(
         self, table: Table, k: int, n_threads: int, row_filter: RowFilter | None = None
@@ -190,13 +218,23 @@ class Snapshot:
         reports, is_empty = blank_reports(n), self.store.is_empty(live)
         for rows in row_blocks(n, d + k):
             queries = self.store.take(live[rows])
+            axes = self.axes_of(live[rows], queries)
             queries[is_empty[rows]] = np.nan
             table = read_table(queries, "candidates")
-            others = RowFilter(None, np.arange(len(queries) + 1), live[rows])
+            others = RowFilter(None, np.arange(len(queries) + 1), live[rows]).with_axes(*axes)
             results = scores[rows], slots[rows]
             reports[rows] = answer(pipeline, table, n_threads, *results, items=k, row_filter=others)
         reports["status"][is_empty] = STATUS_CODES["complete"]
         return scores, slots, reports
+
+
+def with_axes_of(
+    reports: Reports, pipeline: Pipeline, row_filter: RowFilter | None = None
+) -> RowFilter | None:
+    """For a later scan of the vectors that the pipeline made."""
+    if not pipeline.estimator.has_axes:
+        return row_filter
+    return (row_filter or RowFilter()).with_axes(reports["term"], reports["key"])
 
 
 def default_estimator(candidates: Candidates) -> str:

@@ -97,18 +97,23 @@ class Store(ABC):
     def shares(self, ids: Ids) -> Iterator[Share]:
         yield self, slice(None), ids
 
-    def notes_of(self, ids: Ids) -> Arrays:
-        """As in notes.py."""
+    def notes_of(self, ids: Ids, *names: str) -> Arrays:
+        """As in notes.py: those named, or all."""
         return {}
 
     def variances(self, ids: Ids) -> Floats | None:
         return notes.variances_at_gaps(self.notes_of(ids), self.shape[1])
 
+    def count_filled(self, ids: Ids) -> Ids:
+        gaps = self.notes_of(ids, "gaps").get("gaps", np.zeros((len(ids), 0), np.uint8))
+        return np.asarray(np.bitwise_count(gaps).sum(axis=1, dtype=np.int64))
+
     def vectors(self, ids: Ids, metric: Metric) -> Any:
         n_lifted = metric.kernel.n_lifted
         result = np.empty((len(ids), self.shape[1] + n_lifted), self.dtype)
+        terms = self.notes_of(ids, "terms").get("terms", np.zeros(len(ids)))
         for rows in row_blocks(*result.shape):
-            result[rows] = metric.lift(self.take(ids[rows]))
+            result[rows] = metric.lift(self.take(ids[rows]), terms[rows])
         return result
 
     @abstractmethod

@@ -1,6 +1,6 @@
 """The rows of a Dask array. Each block is packed where it lies, and only results travel."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
@@ -9,12 +9,14 @@ from typing import Any, ClassVar, NoReturn, Self, cast
 import numpy as np
 
 from .._inputs.table import Join, Table, read_table
-from .._kernels import DType, Floats, Ids
+from .._io.container import Arrays
+from .._kernels import DType, Floats, Ids, Mask
 from .._kernels.scanning.filter import RowFilter
 from .._kernels.scanning.scattered import Scattered
 from .._metrics.base import Metric
 from .._runtime.bits import pack
 from .._runtime.extras import import_extra
+from . import notes
 from .base import Encoder, Store
 from .dense import DenseStore
 from .quantized import QuantizedStore
@@ -58,10 +60,6 @@ class Blocks:
     def map_stores(self, function: Callable[[DenseStore], Any]) -> Any:
         return _dask().compute(*map(_dask().delayed(function), self._blocks))
 
-    def map(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """function(panels, *arguments) for each block."""
-        return _dask().compute(*self._calls(function, *arguments))
-
     def search(self, function: Callable[..., Any], row_filter: RowFilter, *arguments: Any) -> Any:
         """function(panels, row_filter, *arguments) for each block, and its share of the filter."""
         shared = list(map(_dask().delayed, arguments))
@@ -75,7 +73,7 @@ class Blocks:
         return _dask().compute(*calls)
 
     def total(self, function: Callable[..., Floats], *arguments: Any) -> Floats:
-        """Of what `map` would give, added up in a tree on the workers."""
+        """Of function(panels, *arguments) for each block, added up in a tree on the workers."""
         terms = [_dask().delayed([call]) for call in self._calls(function, *arguments)]
         return np.array(_dask().bag.from_delayed(terms).sum().to_delayed().compute())
 
@@ -83,17 +81,18 @@ class Blocks:
         shared = list(map(_dask().delayed, arguments))
         return [_dask().delayed(function)(block.kernel, *shared) for block in self._blocks]
 
-    def rows(self, function: Callable[[DenseStore, Ids], Floats], ids: Ids) -> Floats:
-        """function(store, ids) for each block and its share of the ids."""
+    def rows(
+        self, function: Callable[..., Any], ids: Ids, *arguments: Any
+    ) -> Iterator[tuple[Mask, Any]]:
+        """For each block that holds some of the ids: which, and function(store, ids, ...)."""
         owners = np.searchsorted(self.starts, ids, side="right") - 1
         calls = {
-            i: _dask().delayed(function)(self._blocks[i], ids[owners == i] - self.starts[i])
+            i: _dask().delayed(function)(
+                self._blocks[i], ids[owners == i] - self.starts[i], *arguments
+            )
             for i in np.unique(owners).tolist()
         }
-        rows = np.empty((len(ids), self.shape[1]))
-        for owner, part in _dask().compute(calls)[0].items():
-            rows[owners == owner] = part
-        return rows
+        return ((owners == owner, part) for owner, part in _dask().compute(calls)[0].items())
 
 
 class DaskStore(Store):
@@ -131,10 +130,17 @@ class DaskStore(Store):
         return cls(blocks, table.eps)
 
     def take(self, ids: Ids) -> Floats:
-        return self._blocks.rows(_take, ids)
+        rows = np.empty((len(ids), self.shape[1]))
+        for where, part in self._blocks.rows(_take, ids):
+            rows[where] = part
+        return rows
 
-    def variances(self, ids: Ids) -> Floats | None:
-        return self._blocks.rows(_variances, ids) if self._blocks.has_fills else None
+    def notes_of(self, ids: Ids, *names: str) -> Arrays:
+        found: Arrays = {}
+        if self._blocks.has_fills:
+            for where, part in self._blocks.rows(DenseStore.notes_of, ids, *names):
+                notes.write(found, (len(ids), self.shape[1]), where, part)
+        return found
 
     def subset(self, ids: Ids) -> DenseStore:
         return self.block_kind.of_some(self, ids)
@@ -167,8 +173,3 @@ def _describe(store: DenseStore) -> tuple[Any, ...]:
 
 def _take(store: DenseStore, ids: Ids) -> Floats:
     return store.take(np.array(ids, np.int64))
-
-
-def _variances(store: DenseStore, ids: Ids) -> Floats:
-    variances = store.variances(ids)
-    return np.zeros((len(ids), store.shape[1])) if variances is None else variances

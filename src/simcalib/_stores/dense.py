@@ -24,8 +24,14 @@ class DenseStore(MemoryStore):
     def __init__(
         self, kernel: Panels, eps: float, has_gaps: bool = False, notes: Arrays | None = None
     ) -> None:
-        super().__init__(kernel, eps, has_gaps)
         self.notes = notes or {}
+        if "keys" in self.notes:
+            kernel = kernel.with_axes(self.notes.get("terms"), self.notes["keys"])
+        super().__init__(kernel if has_gaps else self.for_search(kernel), eps, has_gaps)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Notes may arrive misaligned, and the kernel reads some."""
+        return _unpickled, (type(self), self.kernel, self.eps, self.has_gaps, self.notes)
 
     @staticmethod
     def accepts(rows: Any) -> bool:
@@ -54,6 +60,7 @@ class DenseStore(MemoryStore):
                 has_gaps = True
             else:
                 fills = {"gaps": pack(encoded.filled), "variances": encoded.variances}
+                fills |= encoded.axes or {}
                 row_notes.write(notes, (n, d), rows, fills)
         return cls(_hiding(panels, is_empty), table.eps, has_gaps, notes)
 
@@ -68,8 +75,8 @@ class DenseStore(MemoryStore):
     def take(self, ids: Ids) -> Floats:
         return self.kernel.take(ids)
 
-    def notes_of(self, ids: Ids) -> Arrays:
-        return {note: values[ids] for note, values in self.notes.items()}
+    def notes_of(self, ids: Ids, *names: str) -> Arrays:
+        return {note: self.notes[note][ids] for note in names or self.notes if note in self.notes}
 
     def gather(self, ids: Ids) -> tuple[Ids, Panels]:
         return ids, self.kernel
@@ -108,6 +115,14 @@ class DenseStore(MemoryStore):
         )
         notes = row_notes.restore(arrays, name, shape)
         return cls(panels, eps, f"{name}.has_gaps" in arrays, notes)
+
+
+def _unpickled(
+    kind: type[DenseStore], kernel: Panels, eps: float, has_gaps: bool, notes: Arrays
+) -> DenseStore:
+    return kind(
+        kernel, eps, has_gaps, {k: np.require(v, None, ["C", "A"]) for k, v in notes.items()}
+    )
 
 
 def _hiding(panels: Panels, rows: Mask) -> Panels:

@@ -1,12 +1,13 @@
 """A store's rows as they were given, to within its rounding: with their gaps, in their units."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from .._inputs.table import Table, read_table
-from .._kernels import Floats, Ids, Mask
+from .._kernels import Array, Floats, Ids, Mask
 from .._metrics.base import Metric
 from .._runtime.bits import unpack
 from .._runtime.blocks import row_blocks
@@ -71,6 +72,11 @@ class StoredTable(Table):
         scaled, errors = self._with_errors(rows)
         is_median = np.abs(scaled - self.medians) <= errors + self.median_errors
         return self.metric.restore_units(np.where(is_median, self.medians, scaled))
+
+    def keys(self, rows: slice, keys_of: Callable[[Floats], Array]) -> Array:
+        """Those of the rows as they were given, which rounding has not touched."""
+        slots = self.slots[rows]
+        return self.store.notes_of(slots, "keys").get("keys", np.zeros(len(slots), np.uint64))
 
     def _with_errors(self, rows: slice | Ids) -> tuple[Floats, Floats]:
         slots = self.slots[rows]

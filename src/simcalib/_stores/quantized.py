@@ -26,11 +26,6 @@ class QuantizedStore(DenseStore):
 
     name = "narrow"
 
-    def __init__(
-        self, kernel: Panels, eps: float, has_gaps: bool = False, notes: Arrays | None = None
-    ) -> None:
-        super().__init__(kernel if has_gaps else self.for_search(kernel), eps, has_gaps, notes)
-
     @staticmethod
     def for_search(panels: Panels) -> Panels:
         n, d = panels.shape

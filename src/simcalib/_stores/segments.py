@@ -94,10 +94,10 @@ class SegmentedStore(Store):
             rows[where] = segment.take(own)
         return rows
 
-    def notes_of(self, ids: Ids) -> Arrays:
+    def notes_of(self, ids: Ids, *names: str) -> Arrays:
         found: Arrays = {}
         for segment, where, own in self.shares(ids):
-            notes.write(found, (len(ids), self.shape[1]), where, segment.notes_of(own))
+            notes.write(found, (len(ids), self.shape[1]), where, segment.notes_of(own, *names))
         return found
 
     def vectors(self, ids: Ids, metric: Metric) -> Any:

@@ -41,7 +41,7 @@ class SparseStore(MemoryStore):
         if metric.kernel.n_lifted == 0:
             return rows
         lengths = np.sqrt(rows.astype(np.float64).power(2).sum(axis=1))
-        lifted = scipy.sparse.csr_array(metric.lift(lengths[:, None])[:, 1:])
+        lifted = scipy.sparse.csr_array(metric.lift(lengths[:, None], 0 * lengths)[:, 1:])
         return scipy.sparse.hstack([rows, lifted], "csr", self.dtype)
 
     @classmethod

@@ -35,6 +35,8 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
     method, kernel, degree, width, max_iter, random_state, progress, categorical
         As for `simcalib.complete`. With text among the categories, the result is an array of
         objects; under `set_output`, each column has its own type.
+    transforms : "auto", None, or a dict by column
+        As `transform` of `simcalib.complete`.
     missing_values : number, str or None
         What marks a gap, besides NaN.
     add_indicator : bool
@@ -42,7 +44,8 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
     keep_empty_features : bool
         Fill with 0 a column that had no observed entry in `fit`, instead of dropping it.
     min_value, max_value : float, array_like of shape (d,), or dict by column
-        Limits for the fills.
+        Limits for the fills. Without a finite `min_value`, a column of 20 or more entries, none of
+        them negative, gets no negative fill.
     sample_posterior : bool
         Draw the fills from their distribution, for multiple imputation: use one `random_state`
         for each imputation. Equal rows of one batch get independent draws. It needs ``"auto"``,
@@ -52,6 +55,8 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
     ----------
     method_ : str
         The method that ran.
+    transforms_ : tuple
+        That of each column: None, "sqrt" or "log".
     n_iter_ : int
         The steps that fitting took; 1 if there was nothing to fill.
     indicator_ : sklearn.impute.MissingIndicator or None
@@ -77,6 +82,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         max_value: Any = np.inf,
         sample_posterior: bool = False,
         categorical: Any = None,
+        transforms: Any = "auto",
         kernel: str | None = None,
         degree: int | None = None,
         width: float | None = None,
@@ -92,6 +98,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         self.max_value = max_value
         self.sample_posterior = sample_posterior
         self.categorical = categorical
+        self.transforms = transforms
         self.kernel = kernel
         self.degree = degree
         self.width = width
@@ -136,6 +143,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         self._categories = Categories.of(X, self.categorical, self.missing_values)
         table = self._read(X, reset=True)
         bounds = read_sides(self.min_value, self.max_value, ("min_value", "max_value"), table)
+        bounds = bounds._replace(has_lows=bounds.lows > -np.inf)
         moments = Moments.of(table)
         counts = moments.counts
         self._is_empty, self._is_kept = counts == 0, (counts > 0) | keeps_empty
@@ -150,8 +158,11 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         if check_flag(self.add_indicator, "add_indicator"):
             indicator = MissingIndicator(error_on_new=False).set_output(transform="default")
             self.indicator_ = indicator.fit(table.values)
-        self._completer = Completer(table, moments, self._categories, bounds, settings)
+        self._completer = Completer(
+            table, moments, self._categories, bounds, settings, self.transforms
+        )
         info = self._completer.info
+        self.transforms_ = info.transforms
         self.method_, self.n_iter_ = info.method, max(1, info.iterations)
         return table
 

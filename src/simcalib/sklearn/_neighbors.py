@@ -32,7 +32,7 @@ class NearestNeighbors(NeighborsEstimator):
         Only the defaults are offered.
     n_jobs : int, optional
         The most threads that a search uses; by default, as for `simcalib.Index`.
-    standardize, random_state
+    standardize, variance_weight, random_state
         As for `simcalib.Index`.
 
     Attributes
@@ -60,10 +60,11 @@ class NearestNeighbors(NeighborsEstimator):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         standardize: bool = False,
+        variance_weight: float | str = "auto",
         random_state: Any = 0,
     ) -> None:
         search = algorithm, leaf_size, p, metric, metric_params, n_jobs
-        super().__init__(n_neighbors, *search, standardize, random_state)
+        super().__init__(n_neighbors, *search, standardize, variance_weight, random_state)
         self.radius = radius
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:

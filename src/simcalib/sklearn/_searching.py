@@ -68,6 +68,7 @@ class NeighborsEstimator(GappyEstimator):
         metric_params: dict[str, Any] | None,
         n_jobs: int | None,
         standardize: bool,
+        variance_weight: float | str,
         random_state: Any,
     ) -> None:
         self.n_neighbors = n_neighbors
@@ -78,6 +79,7 @@ class NeighborsEstimator(GappyEstimator):
         self.metric_params = metric_params
         self.n_jobs = n_jobs
         self.standardize = standardize
+        self.variance_weight = variance_weight
         self.random_state = random_state
 
     def kneighbors(
@@ -136,6 +138,7 @@ class NeighborsEstimator(GappyEstimator):
             random_state=self.random_state,
             metric=metric,
             standardize=self.standardize,
+            variance_weight=self.variance_weight,
         )
         self._is_empty = are_empty(rows)
         self.n_samples_fit_ = rows.shape[0]

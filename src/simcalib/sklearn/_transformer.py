@@ -34,7 +34,7 @@ class CalibratedNeighborsTransformer(
     n_neighbors : int
         As in scikit-learn, ``"distance"`` gives one more, since a training row is its own.
     metric : {"cosine", "correlation", "euclidean"}
-    estimator, solver, sample, standardize, n_threads, random_state
+    estimator, solver, sample, standardize, variance_weight, n_threads, random_state
         As for `simcalib.Index`. ``"projection"``, which a `solver` implies, needs complete
         training rows. If they have gaps, a `CompletionImputer` fills them and every later row.
 
@@ -60,6 +60,7 @@ class CalibratedNeighborsTransformer(
         n_neighbors: int = 5,
         metric: str = "cosine",
         standardize: bool = False,
+        variance_weight: float | str = "auto",
         estimator: str | None = None,
         solver: str = "auto",
         sample: int | None = None,
@@ -70,6 +71,7 @@ class CalibratedNeighborsTransformer(
         self.n_neighbors = n_neighbors
         self.metric = metric
         self.standardize = standardize
+        self.variance_weight = variance_weight
         self.estimator = estimator
         self.solver = solver
         self.sample = sample
@@ -90,7 +92,8 @@ class CalibratedNeighborsTransformer(
             self._imputer = imputer.set_output(transform="default").fit(_dense(rows))
         rows = self._for_index(_dense(rows) if found.has_gaps else rows)
         names = "solver", "sample", "n_threads", "random_state", "metric", "standardize"
-        self.index_ = Index(rows, estimator, **{name: getattr(self, name) for name in names})
+        options = {name: getattr(self, name) for name in names}
+        self.index_ = Index(rows, estimator, variance_weight=self.variance_weight, **options)
         self.n_samples_fit_ = self._n_features_out = len(self.index_)
 
         self._blank = self._blank_among(rows)

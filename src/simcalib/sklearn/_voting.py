@@ -29,10 +29,11 @@ class VotingEstimator(NeighborsEstimator):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         standardize: bool = False,
+        variance_weight: float | str = "auto",
         random_state: Any = 0,
     ) -> None:
         search = algorithm, leaf_size, p, metric, metric_params, n_jobs
-        super().__init__(n_neighbors, *search, standardize, random_state)
+        super().__init__(n_neighbors, *search, standardize, variance_weight, random_state)
         self.weights = weights
 
     def __sklearn_tags__(self) -> Any:
@@ -79,8 +80,8 @@ class KNeighborsClassifier(ClassifierMixin, VotingEstimator):
     n_neighbors : int
     weights : {"uniform", "distance"} or callable
         As in scikit-learn.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs, standardize, random_state
-        As for `NearestNeighbors`.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, standardize, variance_weight
+        As for `NearestNeighbors`, as is `random_state`.
 
     Attributes
     ----------
@@ -147,8 +148,8 @@ class KNeighborsRegressor(RegressorMixin, VotingEstimator):
     n_neighbors : int
     weights : {"uniform", "distance"} or callable
         As in scikit-learn.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs, standardize, random_state
-        As for `NearestNeighbors`, whose attributes it has too.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, standardize, variance_weight
+        As for `NearestNeighbors`, as is `random_state`. It has the attributes of that too.
 
     Examples
     --------

@@ -15,7 +15,7 @@ cdef struct Neighbors:
 
 # What a caller may want besides the vectors, or NULL. The caller clears them.
 cdef struct Outputs:
-    double *variances  # a row for each query
+    double *deviations  # a row for each query
     double *covariance  # of a lone query's gaps
 
 
@@ -25,6 +25,7 @@ cdef class Conditioner(EstimatorKernel):
     cdef StoreKernel pool
     cdef sc_source pool_source
     cdef double neighbor_weight, rounding
+    cdef bint needs_variances  # even if they are not asked for
 
     cdef take_dense(self, Panels moment, Panels precision, Panels rounded, diagonal)
     cdef double *standardize(self, double *rows, Py_ssize_t count, double *scratch) noexcept nogil
@@ -33,7 +34,9 @@ cdef class Conditioner(EstimatorKernel):
         double *notes,
     ) noexcept nogil
     cdef double finish(self, double *query, Posterior posterior, double *notes) noexcept nogil
-    cdef void write_back(self, double *z, Mask *mask, double *query) noexcept nogil
+    cdef double write_back(
+        self, double *z, Mask *mask, double *variances, double *query
+    ) noexcept nogil
 
     cdef Posterior condition_one(
         self, double *z, Neighbors neighbors, void *workspace, bint in_float64, double *scale

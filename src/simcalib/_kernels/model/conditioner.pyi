@@ -10,6 +10,6 @@ class Conditioner(EstimatorKernel):
         neighbors: tuple[Ids, Panels] | None,
         n_threads: int,
         *,
-        variances: Floats | None = None,
+        deviations: Floats | None = None,
         covariance: Floats | None = None,
     ) -> None: ...

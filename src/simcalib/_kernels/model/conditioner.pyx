@@ -7,6 +7,7 @@ from ..reports import blank_reports
 from cython cimport floating
 from libc.math cimport isnan, sqrt
 from libc.stdint cimport uint64_t
+from libc.string cimport memset
 
 from ..arrays cimport matrix_data, output_data
 from .conditional cimport (
@@ -88,13 +89,20 @@ cdef class Conditioner(EstimatorKernel):
         double *notes,
     ) noexcept nogil:
         """Weigh the neighbours' columns, and overwrite the last of them with the query's.
-        `notes` has room for two rows, and goes on to `finish`."""
+        `notes` has room for two rows and an item, and goes on to `finish`."""
 
     cdef double finish(self, double *query, Posterior posterior, double *notes) noexcept nogil:
         """Overwrite the query with its vector. Returns the factor for the gaps' covariance."""
 
-    cdef void write_back(self, double *z, Mask *mask, double *query) noexcept nogil:
-        """From the model's units. The posterior is done with, so the mask's scratch is free."""
+    cdef double write_back(
+        self, double *z, Mask *mask, double *variances, double *query
+    ) noexcept nogil:
+        """From the model's units. The variances, unless NULL, become deviations. Returns the length
+        of the query's axis. The posterior is done with, so the mask's scratch is free."""
+        cdef Py_ssize_t j
+        for j in range(0 if variances == NULL else self.n_features):
+            variances[j] = sqrt(variances[j])
+        return 0
 
     cdef void to_margins(self, const double *distances, double *margins) noexcept nogil:
         """How much nearer each neighbour is than the first row left out, by squared distance, in
@@ -109,8 +117,8 @@ cdef class Conditioner(EstimatorKernel):
             margins[i] = max(0.0, (distances[k] - distances[i]) / unit - NO_MARGIN)
 
     cdef size_t workspace_bytes(self) noexcept nogil:
-        """It ends with a row for the standardised query."""
-        return conditional_workspace(&self.model) + self.n_features * sizeof(double)
+        """It ends with two rows: the variances, and the standardised query."""
+        return conditional_workspace(&self.model) + 2 * self.n_features * sizeof(double)
 
     cdef int embed(self, Block block) except -1 nogil:
         cdef Py_ssize_t k = self.model.n_neighbors + 1
@@ -126,7 +134,7 @@ cdef class Conditioner(EstimatorKernel):
         self.pool.find_best(sweep, hits, k, block.team)
         return self.condition_all(block, Neighbors(hits, self.pool.panels), none)
 
-    def run(self, queries, neighbors, int n_threads, *, variances=None, covariance=None):
+    def run(self, queries, neighbors, int n_threads, *, deviations=None, covariance=None):
         """Overwrite the queries with their vectors. `neighbors` is the ids of each one's nearest
         n_neighbors + 1 rows and the Panels of those, if any count. The rest are `Outputs`."""
         cdef Py_ssize_t m = len(queries), d = self.n_features
@@ -141,8 +149,8 @@ cdef class Conditioner(EstimatorKernel):
             hits = np.empty((m, self.model.n_neighbors + 1, 2), np.int64)
             hits[:, :, 1] = ids
             near = Neighbors(<sc_hit *>cnp.PyArray_DATA(hits), &(<Panels?>rows).rows)
-        if variances is not None:
-            outputs.variances = <double *>output_data(variances, cnp.NPY_DOUBLE, m, d)
+        if deviations is not None:
+            outputs.deviations = <double *>output_data(deviations, cnp.NPY_DOUBLE, m, d)
         if covariance is not None:
             row = queries.reshape(d).copy()
             self.standardize(<double *>cnp.PyArray_DATA(row), 1, <double *>cnp.PyArray_DATA(row))
@@ -172,7 +180,7 @@ cdef class Conditioner(EstimatorKernel):
     ) noexcept nogil:
         cdef Mask *mask = mask_of(&self.model, z, workspace)
         cdef double *notes = mask.scratch
-        cdef double *cursor = notes + 2 * self.n_features
+        cdef double *cursor = notes + 2 * self.n_features + 1
         cdef sc_matrix vectors = take_vectors(&self.model, &cursor)
         if self.model.n_neighbors and neighbors.rows.itemsize == 4:
             gather(<const float *>NULL, neighbors, &self.model, vectors)
@@ -269,16 +277,21 @@ cdef void condition_task(void *context, Py_ssize_t index, int thread) noexcept n
     neighbors.hits += q * (model.n_neighbors + 1)
     cdef char *workspace = batch.workspaces + thread * batch.workspace_bytes
     cdef double *query = batch.block.vectors + q * d
-    cdef double *z = (<Conditioner>batch.conditioner).standardize(
-        query, 1, <double *>(workspace + batch.workspace_bytes) - d
-    )
+    cdef double *last_row = <double *>(workspace + batch.workspace_bytes) - d
+    cdef double *z = (<Conditioner>batch.conditioner).standardize(query, 1, last_row)
+    cdef double *variances = NULL
+    if batch.outputs.deviations != NULL:
+        variances = batch.outputs.deviations + q * d
+    elif (<Conditioner>batch.conditioner).needs_variances:
+        variances = <double *>memset(last_row - d, 0, d * sizeof(double))
     cdef Posterior posterior = (<Conditioner>batch.conditioner).condition_one(
-        z, neighbors, workspace,
-        batch.outputs.variances != NULL or batch.outputs.covariance != NULL, &scale,
+        z, neighbors, workspace, variances != NULL or batch.outputs.covariance != NULL, &scale
     )
-    batch.block.reports[q].status = ESTIMATED
-    if batch.outputs.variances != NULL:
-        add_variances(model, posterior, scale, batch.outputs.variances + q * d)
+    if variances != NULL:
+        add_variances(model, posterior, scale, variances)
     if batch.outputs.covariance != NULL:
         add_covariance(model, posterior, scale, batch.outputs.covariance)
-    (<Conditioner>batch.conditioner).write_back(z, <Mask *>workspace, query)
+    batch.block.reports[q].status = ESTIMATED
+    batch.block.reports[q].term = (<Conditioner>batch.conditioner).write_back(
+        z, <Mask *>workspace, variances, query
+    )

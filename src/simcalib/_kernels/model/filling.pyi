@@ -15,7 +15,11 @@ class FillKernel(Conditioner):
         eps: float,
         pool: StoreKernel | None,
         pool_gaps: Array,
-        scale: Floats,
+        columns: Floats,
         mean: Floats,
+        factors: Floats,
+        ridge: float,
+        prior_share: float,
+        variance_weight: float,
         /,
     ) -> None: ...

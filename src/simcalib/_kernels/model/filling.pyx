@@ -1,6 +1,6 @@
 """Fills the gaps of rows, under a Student-t model of the table.
 
-The model sees z = (row - centre) factor, with a mean and a covariance S. With neighbours of
+The model sees z = (transformed row - centre) factor, with a mean and a covariance S. With neighbours of
 mean c, covariance L and weight w, it is the mixture of the two in the shares 1 : w. Its mean is
 then mean + t (c - mean) for t = w / (1 + w), and its covariance is in proportion to
 
@@ -11,13 +11,13 @@ That is S + N'N, where N's rows are the neighbours less the point c - (c - mean)
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport NAN, isnan, sqrt
+from libc.math cimport NAN, copysign, expm1, fabs, isnan, log1p, sqrt
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy, memset
 
 from ..arrays cimport matrix_data
 from ..native cimport SC_COLUMNS, SC_DISTANCES, sc_hit, sc_item, sc_matrix
-from ..vectors cimport dot
+from ..vectors cimport dot, scaled_norm
 from .conditional cimport Mask, Model, Posterior, condition, gap_mean, take_vectors
 from .conditioner cimport MAX_NEIGHBORS, Conditioner, panel_width, shift_and_scale
 
@@ -32,34 +32,55 @@ cdef double NU = DEGREES_OF_FREEDOM, LIMIT = FARTHEST
 # by which an observed entry of its row does. A regression on a rare value can be far off.
 cdef double MARGIN = 0.25, EXTRAPOLATION = 2
 
+# exp of this is far from overflow.
+cdef double MOST_EXPONENT = 300
 
-# One of the rows that `Scale.for_kernel` makes. All but the first two are in the model's units.
+
+# As in _model/transforms.py.
+cdef enum:
+    NO_TRANSFORM
+    ROOT
+    LOGARITHM
+
+
+# The fields of a `Transforms`, and then those of a `Scale`.
 cdef struct Column:
+    double kind, origin, rate
     double centre, factor, low, high, average, low_fence, high_fence, far_low, far_high
+    double floor, marginal, rarity, count
 
 
 @cython.final
 cdef class FillKernel(Conditioner):
     """`pool_gaps` has a bit for each entry of the neighbours, which is set if that was filled.
-    Neighbours past its end count as complete."""
+    Neighbours past its end count as complete. `factors` is the table of a `VarianceFactors`.
+    The rest is as in `TableModel`."""
 
-    cdef object scale, location
+    cdef object arrays
     cdef const Column *columns
     cdef const double *mean
+    cdef const double *factors
+    cdef Py_ssize_t n_factors
     cdef const uint8_t[:, ::1] pool_gaps
+    cdef double ridge, prior_share, variance_weight
 
     def __cinit__(
-        self, parts, n_neighbors, neighbor_weight, eps, pool, pool_gaps not None, scale, mean
+        self, parts, n_neighbors, neighbor_weight, eps, pool, pool_gaps not None, columns, mean,
+        factors, double ridge, double prior_share, double variance_weight,
     ):
         cdef Py_ssize_t d = self.n_features
-        if pool_gaps.shape[1:] != ((d + 7) // 8,):
-            raise ValueError("the neighbours' gaps do not match the model")
+        if pool_gaps.shape[1:] != ((d + 7) // 8,) or len(factors) == 0:
+            raise ValueError("the neighbours' gaps, or the factors, do not match the model")
         self.pool_gaps = pool_gaps
-        self.scale, self.location = scale, mean
+        self.arrays = columns, mean, factors
         self.columns = <Column *>matrix_data(
-            scale, cnp.NPY_DOUBLE, d, sizeof(Column) // sizeof(double)
+            columns, cnp.NPY_DOUBLE, d, sizeof(Column) // sizeof(double)
         )
         self.mean = <double *>matrix_data(mean, cnp.NPY_DOUBLE, 1, d)
+        self.factors = <double *>matrix_data(factors, cnp.NPY_DOUBLE, -1, 4)
+        self.n_factors = len(factors)
+        self.ridge, self.prior_share, self.variance_weight = ridge, prior_share, variance_weight
+        self.needs_variances = variance_weight > 0 or columns[:, 0].any()
         self.pool_source = SC_DISTANCES
         self.fills = True
         self.scratch_items += d if n_neighbors else 0
@@ -72,7 +93,10 @@ cdef class FillKernel(Conditioner):
         for q in range(count):
             for j in range(d):
                 column = self.columns + j
-                z = (rows[q * d + j] / 2 - column.centre / 2) * (2 * column.factor)
+                z = rows[q * d + j]
+                if column.kind != NO_TRANSFORM:
+                    z = transformed(column, z)
+                z = (z / 2 - column.centre / 2) * (2 * column.factor)
                 if column.low == column.high and not isnan(z):
                     z = column.low
                 elif (z < column.low_fence) | (z > column.high_fence):
@@ -81,20 +105,25 @@ cdef class FillKernel(Conditioner):
         return scratch
 
     cdef double share_known(self, Py_ssize_t row, const Mask *mask) noexcept nogil:
-        """Of the query's gaps, in that row of the pool. So no row is its own neighbour."""
+        """Of the query's gaps, in that row of the pool. So no row is its own neighbour. Nor is one
+        that has none of the query's observed entries, whose nearness is only that of its fills."""
         cdef Py_ssize_t n_known = mask.n_missing, gap, j
         if not 0 <= row < self.pool_gaps.shape[0]:
             return row >= 0
         for gap in range(mask.n_missing):
             j = mask.missing[gap]
             n_known -= self.pool_gaps[row, j >> 3] >> (j & 7) & 1
-        return <double>n_known / max(1, mask.n_missing)
+        for gap in range(mask.n_observed):
+            j = mask.observed[gap]
+            if not self.pool_gaps[row, j >> 3] >> (j & 7) & 1:
+                return <double>n_known / max(1, mask.n_missing)
+        return 0
 
     cdef void set_vectors(
         self, const double *z, const Mask *mask, const sc_hit *hits, sc_matrix vectors,
         double *notes,
     ) noexcept nogil:
-        """The notes are the mixture's mean, and then w."""
+        """The notes are the mixture's mean, w, and what `finish` returns."""
         cdef Py_ssize_t d = self.n_features, k = self.model.n_neighbors, i, j
         cdef Py_ssize_t first = self.model.n_factors
         cdef double *origin = notes + d
@@ -139,7 +168,7 @@ cdef class FillKernel(Conditioner):
         cdef const Mask *mask = posterior.mask
         cdef const Column *column
         cdef Py_ssize_t i, j
-        cdef double excess = 0, beyond, fill, room
+        cdef double excess = 0, beyond, fill, room, scale
         for i in range(mask.n_observed):
             j = mask.observed[i]
             column = self.columns + j
@@ -150,22 +179,63 @@ cdef class FillKernel(Conditioner):
             j = mask.missing[i]
             column = self.columns + j
             fill = notes[j] + gap_mean(posterior, i) if mask.n_observed else column.average
-            room = (MARGIN + EXTRAPOLATION * excess) * (column.high - column.low)
+            room = MARGIN * (column.kind == NO_TRANSFORM) + EXTRAPOLATION * excess
+            room *= column.high - column.low
             z[j] = min(max(fill, column.low - room), column.high + room)
         cdef double square = posterior.distance * posterior.distance
-        return (NU / (1 + notes[self.n_features]) + square) / (NU + mask.n_observed)
+        cdef double prior = NU + self.prior_share * mask.n_observed
+        scale = (prior / (1 + notes[self.n_features]) + square) / (prior + mask.n_observed)
+        notes[self.n_features + 1] = scale
+        return scale
 
-    cdef void write_back(self, double *z, Mask *mask, double *query) noexcept nogil:
-        cdef Py_ssize_t n_far = 0, i, j
-        for i in range(mask.n_missing if self.model.n_neighbors else 0):
-            j = mask.missing[i]
-            n_far += (z[j] < self.columns[j].far_low) | (z[j] > self.columns[j].far_high)
-        if n_far:
-            self.limit_far_fills(z, mask)
+    cdef double write_back(
+        self, double *z, Mask *mask, double *variances, double *query
+    ) noexcept nogil:
+        """The deviations are still to be multiplied by the root of the row's factor."""
+        cdef Py_ssize_t d = self.n_features, n_far = 0, n_gaps = 0, i, j
+        cdef double w = mask.scratch[d], scale = mask.scratch[d + 1], unit, variance = 0
         for i in range(mask.n_missing):
             j = mask.missing[i]
-            if isnan(query[j]):
-                query[j] = 2 * (self.columns[j].centre / 2 + z[j] / 2 / self.columns[j].factor)
+            n_gaps += isnan(query[j]) != 0
+            n_far += (z[j] < self.columns[j].far_low) | (z[j] > self.columns[j].far_high)
+        if n_far and self.model.n_neighbors:
+            self.limit_far_fills(z, mask)
+        cdef double factor = self.factor_at(<double>n_gaps / d)
+        cdef const Column *column
+        for i in range(mask.n_missing):
+            j = mask.missing[i]
+            column = self.columns + j
+            if variances != NULL:
+                variance, variances[j] = variances[j], 0
+            if not isnan(query[j]):
+                continue
+            query[j] = restored(column, z[j], factor * variance if mask.n_observed else 0, &unit)
+            if variances != NULL and column.low < column.high:
+                variance = max(variance, self.least_variance(j, variance / scale, w) / factor)
+                variances[j] = sqrt(variance) * unit
+        if self.variance_weight == 0:
+            return 0
+        return sqrt(self.variance_weight * factor) * scaled_norm(variances, d, &scale) / scale
+
+    cdef double factor_at(self, double share) noexcept nogil:
+        """As `VarianceFactors.of_fills`."""
+        cdef const double *line = self.factors
+        while line + 4 < self.factors + 4 * self.n_factors and line[4] <= share:
+            line += 4
+        if share <= line[0] or line + 4 == self.factors + 4 * self.n_factors:
+            return max(line[1], 1e-100)
+        return max(line[1] + (line[5] - line[1]) * (share - line[0]) / (line[4] - line[0]), 1e-100)
+
+    cdef double least_variance(self, Py_ssize_t j, double conditional, double w) noexcept nogil:
+        """Trials cannot show the error in a rare column, or in one that the row says nothing of.
+        There the variance rises to the column's own."""
+        cdef double prior = self.model.diagonal[j] - self.ridge, unexplained = 0
+        cdef Py_ssize_t i
+        for i in range(self.model.n_factors if w < 0.01 else 0):
+            prior += self.model.factors[i * self.n_features + j] ** 2
+        if w < 0.01 and prior > 0:
+            unexplained = min(1.0, max(0.0, conditional - self.ridge) / prior)
+        return self.columns[j].marginal * max(self.columns[j].rarity, unexplained ** 8)
 
     cdef void limit_far_fills(self, double *z, Mask *mask) noexcept nogil:
         """In a heavy tail, one neighbour can make a fill of 70 deviations. So a far fill goes only
@@ -185,6 +255,34 @@ cdef class FillKernel(Conditioner):
             plain = self.mean[j] + gap_mean(posterior, i)
             z[j] = max(z[j], min(plain, self.columns[j].far_low))
             z[j] = min(z[j], max(plain, self.columns[j].far_high))
+
+
+cdef double transformed(const Column *column, double x) noexcept nogil:
+    """Past the origin, where no fitted entry lay, each goes on rising."""
+    cdef double u = (x / 2 - column.origin / 2) * (2 * column.rate)
+    if column.kind == ROOT:
+        return copysign(sqrt(fabs(u)), u)
+    return log1p(u) if u > 0 else u
+
+
+cdef double restored(const Column *column, double z, double variance, double *unit) noexcept nogil:
+    """The mean, in the table's units, of an entry with this mean and variance in the model's.
+    `unit` is set to what takes its deviation there."""
+    cdef double y = 2 * (column.centre / 2 + z / 2 / column.factor), u, top
+    unit[0] = 1 / column.factor
+    if column.kind == NO_TRANSFORM:
+        return max(y, column.floor)
+    variance = min(variance, column.marginal) * unit[0] * unit[0]
+    top = max(y, column.centre + column.high / column.factor)
+    if column.kind == ROOT:
+        u = min(y * fabs(y) + variance, top * top)
+        unit[0] *= sqrt(4 * y * y + 2 * variance)
+    else:
+        y = min(y + variance / 2, top, MOST_EXPONENT)
+        u = expm1(y) if y > 0 else y
+        unit[0] *= 1 + max(u, 0.0)
+    unit[0] /= fabs(column.rate)
+    return max(2 * (column.origin / 2 + u / 2 / column.rate), column.floor)
 
 
 cdef void measure_distances(

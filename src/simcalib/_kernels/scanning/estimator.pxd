@@ -23,6 +23,7 @@ cdef class EstimatorKernel:
     cdef readonly Py_ssize_t items_per_query  # of the memory that it allocates in step with n
     cdef readonly double work_per_query  # about how many float32 multiply-adds it takes as long as
     cdef readonly bint calls_python
+    cdef readonly bint has_axes  # as in csrc/filter.h. It reports their lengths as the terms
     cdef bint keeps_gaps
     cdef bint fills  # it takes scaled rows and fills them, and the metric then normalises those
 

@@ -1,11 +1,14 @@
 from collections.abc import Callable
+from typing import Self
 
 from .. import Floats, Reports
 
 class EstimatorKernel:
     source: int
+    has_axes: bool
     work_per_query: float
     items_per_query: int
+    def with_axes(self) -> Self: ...
 
 class KeepsGaps(EstimatorKernel):
     def __init__(self, source: int) -> None: ...

@@ -12,6 +12,11 @@ cdef class EstimatorKernel:
     def __cinit__(self):
         self.source = sc_source.SC_PRODUCTS
 
+    def with_axes(self):
+        """Itself, for rows and queries that have axes. Call it before a pipeline takes it."""
+        self.has_axes = True
+        return self
+
     cdef size_t workspace_bytes(self) noexcept nogil:
         """What one query needs of a Team's workspace, besides a sweep's."""
         return 0

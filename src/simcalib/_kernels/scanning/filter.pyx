@@ -1,9 +1,11 @@
-"""What one search may not return: the arrays of csrc/filter.h."""
+"""What a scan knows of its queries besides their vectors: the arrays of csrc/filter.h."""
 
 import numpy as np
 
 cimport cython
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+
+from ..arrays cimport vector_data
 
 cnp.import_array()
 
@@ -12,7 +14,10 @@ cnp.import_array()
 cdef class RowFilter:
     """`hidden` takes the place of the store's own hidden rows, so it must include them."""
 
-    def __cinit__(self, hidden=None, starts=None, excluded=None):
+    def __cinit__(self, hidden=None, starts=None, excluded=None, terms=None, keys=None):
+        if keys is not None:
+            self.terms = np.require(terms, np.float64, "CA")
+            self.keys = np.require(keys, np.uint64, "CA")
         if hidden is not None:
             self.hidden = np.require(hidden, np.uint8, "C")
         if starts is not None:
@@ -22,7 +27,7 @@ cdef class RowFilter:
                 raise ValueError("the excluded rows are out of order or range")
 
     def __reduce__(self):
-        return RowFilter, (self.hidden, self.starts, self.excluded)
+        return RowFilter, (self.hidden, self.starts, self.excluded, self.terms, self.keys)
 
     cdef sc_filter over(self, sc_filter own, Py_ssize_t n_rows, Py_ssize_t n_vectors) except *:
         """A store's own filter, with this one laid over it."""
@@ -35,12 +40,18 @@ cdef class RowFilter:
                 raise ValueError("the filter does not match the queries")
             own.starts = <int64_t *>cnp.PyArray_DATA(self.starts)
             own.excluded = <int64_t *>cnp.PyArray_DATA(self.excluded)
+        if self.keys is not None:
+            own.axes.terms = <const double *>vector_data(self.terms, cnp.NPY_DOUBLE, n_vectors)
+            own.axes.keys = <const uint64_t *>vector_data(self.keys, cnp.NPY_UINT64, n_vectors)
         return own
 
+    def with_axes(self, terms, keys):
+        return RowFilter(self.hidden, self.starts, self.excluded, terms, keys)
+
     def of_queries(self, slice queries not None):
-        if self.starts is None:
-            return self
-        return RowFilter(self.hidden, self.starts[queries.start:queries.stop + 1], self.excluded)
+        starts = None if self.starts is None else self.starts[queries.start:queries.stop + 1]
+        axes = () if self.keys is None else (self.terms[queries], self.keys[queries])
+        return RowFilter(self.hidden, starts, self.excluded, *axes)
 
     def of_rows(self, first, count):
         """For a store of only these rows, which it numbers from 0."""
@@ -49,17 +60,20 @@ cdef class RowFilter:
             bits = np.unpackbits(hidden[first // 8:(first + count + 7) // 8], bitorder="little")
             hidden = np.packbits(bits[first % 8:][:count], bitorder="little")
         excluded = None if self.starts is None else self.excluded - first
-        return RowFilter(hidden, self.starts, excluded)
+        return RowFilter(hidden, self.starts, excluded, self.terms, self.keys)
 
 
 cdef RowFilter copy_of(sc_filter filter, Py_ssize_t n_rows, Py_ssize_t n_vectors):
-    hidden = starts = excluded = None
+    hidden = starts = excluded = terms = keys = None
     if filter.hidden != NULL:
         hidden = copy_items(filter.hidden, (n_rows + 7) // 8, cnp.NPY_UINT8)
     if filter.starts != NULL:
         starts = copy_items(filter.starts, n_vectors + 1, cnp.NPY_INT64) - filter.starts[0]
         excluded = copy_items(filter.excluded + filter.starts[0], starts[n_vectors], cnp.NPY_INT64)
-    return RowFilter(hidden, starts, excluded)
+    if filter.axes.keys != NULL:
+        terms = copy_items(filter.axes.terms, n_vectors, cnp.NPY_DOUBLE)
+        keys = copy_items(filter.axes.keys, n_vectors, cnp.NPY_UINT64)
+    return RowFilter(hidden, starts, excluded, terms, keys)
 
 
 cdef copy_items(const void *items, cnp.npy_intp count, int type_number):

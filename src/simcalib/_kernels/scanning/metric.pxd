@@ -1,3 +1,5 @@
+from libc.stdint cimport uint64_t
+
 from ..reports cimport Report
 
 
@@ -10,6 +12,7 @@ cdef class MetricKernel:
     cdef readonly Py_ssize_t n_lifted  # the coordinates, each 1, that end an embedding
     cdef readonly bint is_scale_free  # a row of zeros is then empty, and scores 0
 
+    cdef uint64_t key_of(self, const double *row, Py_ssize_t d) noexcept nogil
     cdef bint scale_row(self, double *row, Py_ssize_t d, Report *report) noexcept nogil
     cdef double normalize_row(self, double *row, Py_ssize_t d) noexcept nogil
     cdef void match_row(self, double *row, const double *query, Py_ssize_t d) noexcept nogil

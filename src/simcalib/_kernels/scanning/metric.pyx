@@ -12,8 +12,8 @@ cimport cython
 cimport numpy as cnp
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, NAN, fabs, isnan, sqrt
-from libc.stdint cimport int64_t
-from libc.string cimport memset
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy, memset
 
 from ..arrays cimport matrix_data, output_data
 from ..reports cimport COMPLETE, EMPTY, INFINITE, RAW, report_data
@@ -38,6 +38,31 @@ cdef class MetricKernel:
     def __reduce__(self):
         return type(self), (self.columns, self.largest, self.unit)
 
+    cdef uint64_t key_of(self, const double *row, Py_ssize_t d) noexcept nogil:
+        """A hash of a row as it was given, without the dropped columns. 0 if it has no gap."""
+        cdef uint64_t key = 0, bits
+        cdef bint has_gaps = False
+        cdef double entry
+        cdef Py_ssize_t j
+        for j in range(d):
+            if self.centres == NULL or self.factors[j] != 0:
+                has_gaps |= isnan(row[j])
+                entry = NAN if isnan(row[j]) else row[j] + 0.0  # which has one zero
+                memcpy(&bits, &entry, sizeof(bits))
+                key = (key ^ bits ^ bits >> 32) * 0x9E3779B97F4A7C15ULL
+                key ^= key >> 29
+        return key | 1 if has_gaps else 0
+
+    def keys(self, cnp.ndarray rows):
+        cdef const double *items = <double *>matrix_data(
+            rows, cnp.NPY_DOUBLE, -1, self.n_features or -1
+        )
+        cdef uint64_t[::1] keys = np.empty(rows.shape[0], np.uint64)
+        cdef Py_ssize_t i
+        for i in range(rows.shape[0]):
+            keys[i] = self.key_of(items + i * rows.shape[1], rows.shape[1])
+        return keys.base
+
     cdef bint scale_row(self, double *row, Py_ssize_t d, Report *report) noexcept nogil:
         """Report the row as complete, raw (it has gaps, which stay NaN), empty, or infinite (or too
         large). The last two become all zeros. Returns whether an observed entry is not 0."""
@@ -51,7 +76,7 @@ cdef class MetricKernel:
             n_observed += row[j] == row[j]
             n_zeros += row[j] == 0
             n_large += fabs(row[j]) > self.largest
-        report[0] = Report(0, n_observed, 0, COMPLETE if n_observed == d else RAW)
+        report[0] = Report(0, n_observed, 0, COMPLETE if n_observed == d else RAW, 0, 0)
         if n_large or n_observed == n_dropped:
             report.status = INFINITE if n_large else EMPTY
             memset(row, 0, d * sizeof(double))
@@ -142,7 +167,7 @@ cdef class CosineKernel(MetricKernel):
         for j in range(d):
             n_observed += row[j] == row[j]
             row[j] = row[j] * scale * factor
-        report[0] = Report(0, n_observed, 0, COMPLETE if n_observed == d else RAW)
+        report[0] = Report(0, n_observed, 0, COMPLETE if n_observed == d else RAW, 0, 0)
         if norm == 0 or norm == INFINITY:
             report.status = EMPTY if norm == 0 else INFINITE
             memset(row, 0, d * sizeof(double))

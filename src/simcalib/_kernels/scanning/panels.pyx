@@ -6,9 +6,9 @@ import numpy as np
 
 cimport numpy as cnp
 from cython cimport floating
-from libc.stdint cimport UINT32_MAX, int64_t
+from libc.stdint cimport UINT32_MAX, int64_t, uint64_t
 
-from ..arrays cimport matrix_data, new_matrix
+from ..arrays cimport matrix_data, new_matrix, vector_data
 from ..native cimport SC_LINE_BYTES, sc_sweep
 from .operators cimport DENSE_ROWS, Operator
 from ..parallel cimport Team
@@ -43,6 +43,7 @@ cdef class Panels(StoreKernel):
         self.hide(hidden)
 
     cdef int scan(self, sc_sweep sweep, Team team) except -1 nogil:
+        sweep.axes = self.axes
         return sweep_panels(&sweep, team)
 
     cdef Operator as_operator(self) except *:
@@ -62,10 +63,20 @@ cdef class Panels(StoreKernel):
 
     def hiding(self, hidden):
         """The same rows, not copied, with these hidden instead."""
-        return Panels(self.data, self.rows.n_rows, hidden)
+        return Panels(self.data, self.rows.n_rows, hidden).take_axes(self.terms, self.keys)
+
+    def with_axes(self, terms, keys):
+        """The same rows, not copied, with the axes of csrc/filter.h."""
+        return (<Panels>self.hiding(self.hidden)).take_axes(terms, keys)
+
+    cdef Panels take_axes(self, terms, keys):
+        self.terms, self.keys = terms, keys
+        self.axes.terms = <const double *>vector_data(terms, cnp.NPY_DOUBLE, self.rows.n_rows)
+        self.axes.keys = <const uint64_t *>vector_data(keys, cnp.NPY_UINT64, self.rows.n_rows)
+        return self
 
     def __reduce__(self):
-        return _aligned_copy, (self.data, self.rows.n_rows, self.hidden)
+        return _aligned_copy, (self.data, self.rows.n_rows, self.hidden, self.terms, self.keys)
 
     def in_float32(self):
         """A copy of float64 panels, two of which make one."""
@@ -109,10 +120,11 @@ def aligned_zeros(shape, dtype):
     return memory[start:start + n_bytes].view(dtype).reshape(shape)
 
 
-def _aligned_copy(data, n_rows, hidden):
+def _aligned_copy(data, n_rows, hidden, *axes):
     panels = Panels.zeros(n_rows, data.shape[1], data.dtype)
     panels.data[...] = data
-    return Panels(panels.data, n_rows, hidden)
+    terms, keys = (part if part is None else np.require(part, None, "CA") for part in axes)
+    return Panels(panels.data, n_rows, hidden).take_axes(terms, keys)
 
 
 cdef void transpose_in(

@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t
 
 from .estimator cimport Block, EstimatorKernel
 from .metric cimport MetricKernel
-from ..native cimport sc_filter
+from ..native cimport sc_axes, sc_filter
 from ..parallel cimport Team
 from .filter cimport RowFilter
 from .store cimport StoreKernel
@@ -31,5 +31,5 @@ cdef class Pipeline:
     cdef int answer_one(
         self, const void *query, int itemsize, double *memory, Results results, Team team
     ) except -1 nogil
-    cdef int encode_and_embed(self, Block block) except -1 nogil
+    cdef int encode_and_embed(self, Block block, sc_axes given) except -1 nogil
     cdef int embed_gappy(self, Block block) except -1 nogil

@@ -4,12 +4,13 @@ from ..reports import blank_reports
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY, NAN, fabs
+from libc.math cimport INFINITY, NAN, fabs, sqrt
+from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 from ..arrays cimport new_matrix, output_data
 from .estimator cimport block_of
-from ..native cimport SC_GIVEN, sc_hit, sc_sweep
+from ..native cimport SC_GIVEN, SC_PRODUCTS, sc_axes, sc_hit, sc_sweep
 from ..reports cimport DAMAGED, EMPTY, INFINITE, MAX_ITER, RAW, Report
 
 cnp.import_array()
@@ -32,8 +33,9 @@ cdef class Pipeline:
         self.embeds = not estimator.keeps_gaps
 
     cdef Py_ssize_t scratch_items(self, Py_ssize_t k) noexcept nogil:
-        """For each query: its place and the estimator's scratch, and then in their stead k hits."""
-        return max(1 + self.estimator.scratch_items, 2 * k)
+        """For each query: its place and the estimator's scratch, and then in their stead k hits.
+        The terms and the keys come after all of those."""
+        return max(1 + self.estimator.scratch_items, 2 * k) + 2
 
     cdef sc_filter filter_of(self, RowFilter row_filter, Py_ssize_t n_queries) except *:
         if row_filter is None:
@@ -41,34 +43,54 @@ cdef class Pipeline:
         return row_filter.over(self.store.filter, self.store.rows.n_rows, n_queries)
 
     cdef int answer(self, Block block, Results results) except -1 nogil:
-        self.encode_and_embed(block)
+        cdef Py_ssize_t n_items = self.scratch_items(0 if results.ids == NULL else results.k), q
+        cdef double *terms = block.scratch + block.count * (n_items - 2)
+        cdef uint64_t *keys = <uint64_t *>(terms + block.count)
+        self.encode_and_embed(block, results.filter.axes)
         if results.k == 0:
             return 0
         cdef sc_sweep sweep = self.store.sweep(self.estimator.source, block.vectors, block.count)
+        sweep.filter = results.filter
+        if self.estimator.has_axes:
+            for q in range(block.count):
+                terms[q], keys[q] = block.reports[q].term, block.reports[q].key
+            sweep.filter.axes = sc_axes(terms, keys)
         if results.ids == NULL:
             self.store.store_values(sweep, results.scores, block.team)
         else:
-            sweep.filter = results.filter
             self.store.find_best(sweep, <sc_hit *>block.scratch, results.k, block.team)
             write_hits(block, results, 0 if self.metric.is_scale_free else -INFINITY)
         self.metric.to_scores(results.scores, block.count * results.k, results.itemsize)
         return 0
 
-    cdef int encode_and_embed(self, Block block) except -1 nogil:
-        cdef Py_ssize_t d = self.store.rows.n_features, q
-        cdef bint is_zero
-        if not self.estimator.fills:
-            for q in range(block.count):
-                self.metric.encode_row(block.vectors + q * d, d, block.reports + q)
-            return self.embed_gappy(block)
+    cdef int encode_and_embed(self, Block block, sc_axes given) except -1 nogil:
+        """Stored rows, as queries, come with their axes."""
+        cdef Py_ssize_t d = self.store.rows.n_features, q, j
+        cdef double *row
+        cdef Report *report
+        cdef uint64_t key
+        cdef double factor
         for q in range(block.count):
-            is_zero = not self.metric.scale_row(block.vectors + q * d, d, block.reports + q)
-            if is_zero and self.metric.is_scale_free:
-                block.reports[q].status = EMPTY
-                memset(block.vectors + q * d, 0, d * sizeof(double))
+            row, report = block.vectors + q * d, block.reports + q
+            key = self.metric.key_of(row, d) if self.estimator.has_axes else 0
+            if not self.estimator.fills:
+                self.metric.encode_row(row, d, report)
+            elif not self.metric.scale_row(row, d, report) and self.metric.is_scale_free:
+                report.status = EMPTY
+                memset(row, 0, d * sizeof(double))
+            report.key = key if report.status == RAW else 0
         self.embed_gappy(block)
         for q in range(block.count):
-            self.metric.normalize_row(block.vectors + q * d, d)
+            row, report = block.vectors + q * d, block.reports + q
+            if self.estimator.fills:
+                factor = self.metric.normalize_row(row, d)
+                report.term = (report.term * factor) ** 2
+            if given.keys != NULL:
+                report.term, report.key = given.terms[q], given.keys[q]
+            if report.term > 0 and self.estimator.source == SC_PRODUCTS:
+                factor = 1 / sqrt(1 + report.term)
+                for j in range(d):
+                    row[j] *= factor
         return 0
 
     cdef int embed_gappy(self, Block block) except -1 nogil:

@@ -19,8 +19,8 @@ cnp.import_array()
 
 @cython.final
 cdef class Scattered(StoreKernel):
-    """`blocks.map(function, *arguments)` gives function(kernel, *arguments) for each block, and
-    `blocks.total` their sum. `blocks.search` gives it the block's share of a filter too.
+    """`blocks.total(function, *arguments)` adds up function(kernel, *arguments) over the blocks.
+    `blocks.search` gives it the block's share of a filter too, and lists the results.
     `blocks.starts` numbers their first rows, and `blocks.hidden` joins their hidden rows."""
 
     cdef object blocks
@@ -49,7 +49,7 @@ cdef class Scattered(StoreKernel):
         row_filter = copy_of(sweep.filter, self.rows.n_rows, m)
         if sweep.sink == SC_STORE:
             values = view(sweep.values, sweep.rows.itemsize, m, self.rows.n_rows)
-            np.concatenate(self.blocks.map(_score, *arguments), axis=1, out=values)
+            np.concatenate(self.blocks.search(_score, row_filter, *arguments), axis=1, out=values)
         elif sweep.sink in (SC_COMBINE, SC_COMBINE_PRECISELY):
             view(sweep.sums, 8, m, d)[:] = self.blocks.total(_combine, *arguments)
         elif sweep.sink == SC_TOP_K:
@@ -82,9 +82,9 @@ cdef view(void *items, int itemsize, Py_ssize_t n_rows, Py_ssize_t n_columns):
 
 
 # A block runs on one thread, as its host has its own. Vectors may arrive there misaligned.
-def _score(block, vectors, source):
+def _score(block, row_filter, vectors, source):
     out = np.empty((len(vectors), block.shape[0]), block.dtype)
-    block.score(np.array(vectors), source, out, 1)
+    block.score(np.array(vectors), source, out, 1, None, row_filter)
     return out
 
 

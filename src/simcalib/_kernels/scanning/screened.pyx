@@ -48,7 +48,7 @@ cdef class ScreenedPanels(Panels):
         self.frame = frame
         self.direction = frame[0, :d] * scale / (length or 1)
         self.quantized = sc_quantized(
-            <uint8_t *>lines, centre, &self.direction[0], centre[d], is_forced
+            <uint8_t *>lines, centre, &self.direction[0], centre[d], is_forced, NULL
         )
 
     @staticmethod
@@ -56,19 +56,22 @@ cdef class ScreenedPanels(Panels):
         """Every block must be quantised before a search."""
         shape = count_blocks(panels), sc_block_bytes(panels.rows.n_features)
         blocks = aligned_zeros(shape, np.uint8)
-        return ScreenedPanels(panels.data, panels.shape[0], panels.hidden, blocks, frame, is_forced)
+        rows = panels.data, panels.shape[0], panels.hidden
+        return ScreenedPanels(*rows, blocks, frame, is_forced).take_axes(panels.terms, panels.keys)
 
     def quantize(self, Py_ssize_t first, Py_ssize_t end):
         """Write these blocks."""
         output_data(self.blocks, cnp.NPY_UINT8, -1, -1)
         if not 0 <= first <= end <= len(self.blocks):
             raise ValueError("the blocks are out of range")
+        self.quantized.terms = self.axes.terms
         with nogil:
             quantize(&self.rows, &self.quantized, first, end)
 
     def hiding(self, hidden):
         copy = self.blocks, self.frame, self.quantized.is_forced
-        return ScreenedPanels(self.data, self.rows.n_rows, hidden, *copy)
+        rows = self.data, self.rows.n_rows, hidden
+        return ScreenedPanels(*rows, *copy).take_axes(self.terms, self.keys)
 
     def __reduce__(self):
         return _unpickled, (Panels.__reduce__(self), self.blocks, self.frame)
@@ -76,6 +79,7 @@ cdef class ScreenedPanels(Panels):
     cdef int scan(self, sc_sweep sweep, Team team) except -1 nogil:
         if sc_is_search(sweep.sink):
             sweep.quantized = &self.quantized
+        sweep.axes = self.axes
         return sweep_panels(&sweep, team)
 
 

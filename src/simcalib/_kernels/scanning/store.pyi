@@ -23,7 +23,13 @@ class StoreKernel:
     calls_python: bool
     hidden: Array | None
     def score(
-        self, vectors: Floats, source: int, out: Array, n_threads: int, n_rows: int | None = None
+        self,
+        vectors: Floats,
+        source: int,
+        out: Array,
+        n_threads: int,
+        n_rows: int | None = None,
+        row_filter: RowFilter | None = None,
     ) -> None: ...
     def combine(self, vectors: Floats, source: int, n_threads: int) -> Floats: ...
     def top_k(

@@ -138,9 +138,11 @@ cdef class StoreKernel:
             sweep.filter = row_filter.over(self.filter, self.rows.n_rows, sweep.n_vectors)
         return sweep
 
-    def score(self, vectors, source, cnp.ndarray out not None, int n_threads, n_rows=None):
+    def score(
+        self, vectors, source, cnp.ndarray out not None, int n_threads, n_rows=None, row_filter=None
+    ):
         """Set out[q, i] to the score of vector q for row i, for the first n_rows at least."""
-        cdef sc_sweep sweep = self.checked(vectors, source)
+        cdef sc_sweep sweep = self.checked(vectors, source, row_filter)
         dtype = self.scan_dtype if out.dtype == self.scan_dtype else self.dtype
         cdef void *values = output_data(out, dtype.num, sweep.n_vectors, self.rows.n_rows)
         sweep.rows.itemsize = dtype.itemsize

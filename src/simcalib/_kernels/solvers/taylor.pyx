@@ -51,7 +51,7 @@ cdef void take_taylor_step(
     for i in range(n):
         v0[i] = 0 if isnan(target[i]) else target[i]
 
-    report[0] = Report(0, report.n_observed, 0, RAW)
+    report[0] = Report(0, report.n_observed, 0, RAW, 0, 0)
     if n > krylov.op.panels.n_features:  # S has no inverse
         return
     if not conjugate_gradients(krylov, v0, a, &work, report):
