@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 from asv_runner.benchmarks.mark import SkipNotImplemented
 from sklearn.datasets import load_digits
@@ -22,6 +23,7 @@ SEARCH_SETS = {
 MORE_SEARCH_SETS = {"digits": 1500, "fashion": 20_000}
 # Where Debian's dataset-fashion-mnist puts it.
 FASHION = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
+LABELS = {"adult": "income", "support2": "hospdead", "ames": "price", "nhanes": "Diabetes"}
 MISSING_SHARES = [0.2, 0.5, 0.8]
 
 
@@ -64,6 +66,36 @@ def both_sides(name: str, missing: float) -> tuple[np.ndarray, np.ndarray]:
     rows = rows[~np.isnan(rows).any(axis=1)]
     rows = rows[np.random.default_rng(0).permutation(len(rows))][:3200]
     return rows, hide(rows, missing, np.random.default_rng(1))
+
+
+def hide_unevenly(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Most rows lose little, and some nearly all: a third in all."""
+    return hide(rows, 0.95 * rng.beta(0.5, 1, (len(rows), 1)), rng)
+
+
+def uneven_split(rows: np.ndarray, missing: float = 0.2) -> tuple[np.ndarray, np.ndarray]:
+    """The rows with uneven gaps but for the last 200, and those with even ones."""
+    candidates = hide_unevenly(rows[:-200], np.random.default_rng(1))
+    return candidates, hide(rows[-200:], missing, np.random.default_rng(2))
+
+
+def joint_angles(noise: float, d: int, n_causes: int) -> np.ndarray:
+    """3,200 shuffled frames of 16 clips: smooth functions of a few causes that swing in time."""
+    rng = np.random.default_rng(0)
+    weights, phases = rng.normal(size=(n_causes, 24)), rng.uniform(0, 6.3, 24)
+    mixing, clips = rng.normal(size=(24, d)) / 5, []
+    for _ in range(16):
+        times = np.arange(200)[:, None] * rng.uniform(0.01, 0.05, n_causes)
+        swings = np.sin(times + rng.uniform(0, 6.3, n_causes))
+        causes = rng.normal(0, 0.5, n_causes) + swings * rng.uniform(0.2, 1, n_causes)
+        clips.append(np.sin(causes @ weights * 0.7 + phases) @ mixing)
+    return rng.permutation(rng.normal(np.vstack(clips), noise))
+
+
+def records(name: str) -> pd.DataFrame:
+    """A mixed table with its own gaps, shuffled and without its label."""
+    frame = pd.read_csv(data_file(name).with_suffix(".csv.gz")).drop(columns=LABELS[name])
+    return frame.iloc[np.random.default_rng(0).permutation(len(frame))].reset_index(drop=True)
 
 
 def sums_of_sift(n: int) -> np.ndarray:
