@@ -3,7 +3,7 @@ import pytest
 
 from simcalib._estimators import ESTIMATORS
 from simcalib._kernels import native
-from simcalib._metrics import METRICS
+from tests.problems import METRICS
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -8,7 +8,10 @@ from simcalib._estimators import ESTIMATORS
 from simcalib._evaluate.judge import split
 from simcalib._evaluate.scenarios import read_scenarios
 from simcalib._inputs.table import read_table
-from simcalib._metrics import METRICS
+from simcalib._metrics import METRICS as ALL_METRICS
+
+# Those of numbers. tests/records has the other.
+METRICS = [name for name, kind in ALL_METRICS.items() if not kind.has_records]
 
 # Each estimator, with each metric that it takes.
 PAIRINGS = [

@@ -22,7 +22,6 @@ import simcalib
 from simcalib._completion.settings import METHODS, POLYNOMIAL
 from simcalib._io import container
 from simcalib._kernels import native
-from simcalib._metrics import METRICS
 from simcalib._stores import quantized
 from simcalib.numba import prepare, search
 from simcalib.sklearn import (
@@ -31,6 +30,7 @@ from simcalib.sklearn import (
     KNeighborsRegressor,
     TransductiveClassifier,
 )
+from tests.problems import METRICS
 
 from . import oracles
 from .problems import INDEX_KINDS, index_of_kind, scores_of, trial_of

@@ -72,6 +72,11 @@ def prepare(index: Index, max_k: int = 100, *, allow: Any = None) -> Kernel:
     'complete'
     """
     snapshot = index._snapshot
+    if snapshot.metric.has_records:
+        raise ValueError(
+            'a compiled query is an array of numbers, and metric "mixed" takes records, which '
+            'Python must code; call `index.search`, or code them yourself for metric="euclidean"'
+        )
     store, names = snapshot.store, snapshot.id_map.names
     max_k = min(check_count(max_k, "max_k"), store.shape[0])
     numbers = np.arange(store.shape[0])

@@ -93,3 +93,58 @@ def test_a_gappy_column_of_names_warns(rng):
     frame = pd.DataFrame({"a": rng.random(99), "name": [None, *(f"n{i}" for i in range(98))]})
     with pytest.warns(simcalib.UndefinedWarning, match="most values in column 'name'"):
         complete(frame)
+
+
+def test_eighty_levels_that_the_numbers_determine(rng):
+    kind = rng.integers(80, size=3000)
+    numbers = rng.normal(rng.normal(size=(80, 6))[kind], 0.05)
+    frame = pd.DataFrame(numbers).assign(kind=[f"k{each}" for each in kind])
+    filled = complete(frame.assign(kind=frame["kind"].where(frame.index >= 600)))
+    assert np.mean(filled["kind"][:600] == frame["kind"][:600]) > 0.95
+
+
+def test_ordered_answers_are_filled_by_their_ranks(rng):
+    ranks = np.digitize(
+        rng.normal(rng.normal(size=(2000, 1)), 0.8, (2000, 10)), [-1.5, -0.5, 0.5, 1.5]
+    )
+    gappy = np.where(rng.random(ranks.shape) < 0.2, -1, ranks)
+    words = ["never", "seldom", "at times", "often", "always"]
+    frame = pd.DataFrame(
+        {j: pd.Categorical.from_codes(gappy[:, j], words, True) for j in range(10)}
+    )
+    filled, std = complete(frame, return_std=True)
+    assert (filled.dtypes == frame.dtypes).all()
+    assert_array_equal(std.isna(), gappy < 0)
+    expected = np.rint(complete(np.where(gappy < 0, np.nan, gappy), return_std=True)[0]).clip(0, 4)
+    assert_array_equal(filled.apply(lambda column: column.cat.codes), expected)
+
+
+def test_a_column_that_few_rows_have_warns(people):
+    gappy = people[0].assign(pool=["good", "poor"] * 15 + [None] * 370)
+    with pytest.warns(simcalib.UndefinedWarning, match="lacks over 90% of column 'pool'"):
+        complete(gappy, "gaussian")
+
+
+@pytest.mark.parametrize("zone", [None, "America/Lima"])
+def test_dates_and_durations_are_filled_like_numbers(zone, rng):
+    days = pd.to_timedelta(x := rng.integers(5000, size=200), "D")
+    whole = pd.DataFrame({"x": x, "day": pd.Timestamp("1965-01-01", tz=zone) + days, "age": days})
+    hidden = rng.random(whole.shape) < [0, 0.2, 0.2]
+    filled, std = complete(whole.mask(hidden), return_std=True)
+    assert (filled.dtypes == whole.dtypes)[1:].all()
+    assert ((filled == whole) | hidden).all(axis=None)
+    assert (abs(filled - whole).iloc[:, 1:] < pd.Timedelta(days=20)).all(axis=None)
+    assert_array_equal(std["day"] > pd.Timedelta(0), hidden[:, 1])
+
+
+def test_dates_saved_as_text_warn():
+    with pytest.warns(UserWarning, match="column 'day' of X has dates saved as text"):
+        complete(pd.DataFrame({"x": [1, 2, 3], "day": ["2024-01-31", None, "2024-02-29"]}))
+
+
+def test_a_series_of_zeros_and_ones_is_a_mask_for_missing(rng):
+    frame = pd.DataFrame(rng.normal(size=(40, 4)), columns=list("abcd"))
+    index = simcalib.Index(frame)
+    expected = index.similarity(frame, missing=["b", "d"])
+    for mask in pd.Series([0, 1, 0, 1]), pd.Series([1, 0, 1, 0], list("dcba")):
+        assert_array_equal(index.similarity(frame, missing=mask), expected)

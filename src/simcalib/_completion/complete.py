@@ -44,7 +44,8 @@ def complete(
     ----------
     X : array_like of shape (n, d)
         NaN marks a gap. The columns may have any units. One with no observed entry stays NaN,
-        with an `UndefinedWarning`.
+        with an `UndefinedWarning`. A frame's dates and durations are filled like numbers, and its
+        ordered categories by their ranks.
     method : {"auto", "gaussian", "local", "pmc-w", "pmc-s", "nlmc", "vmc", "lrmc", "kfmc"}
         ``"gaussian"`` regresses a row's gaps on its observed entries, and ``"local"`` also draws
         on its neighbours. The others are the *polynomial* methods, which make a kernel matrix
@@ -91,7 +92,7 @@ def complete(
         its type. The observed entries are unchanged.
     std : of the same shape and kind, if asked for
         About 90% of the true values lie within 1.645 `std`, before `bounds`. It is 0 for an
-        observed entry, and NaN for a filled category.
+        observed entry, NaN for a filled category, and a duration for a date.
     info : named tuple, if asked for
         ``objective``, at each step of a polynomial method after its warm start; ``iterations``;
         and ``converged``. Besides these three fields, ``info.method`` is the method that ran.
@@ -135,9 +136,10 @@ def complete(
             warn_caller(f"X has no observed entry in {names}, which stays NaN", UndefinedWarning)
 
     results = [filled] if std is None else [filled, std]
+    durations = None if std is None else categories.decode_deviations(std)
     if as_frame or (frame.is_pandas if frame else table.row_labels is not None):
         library, labels = frame.library if frame else "pandas", table.labels()
-        typed = categories.decode_columns(X, filled), None
+        typed = categories.decode_columns(X, filled), durations
         results = [
             new_frame(library, values, labels, table.row_labels, own)
             for values, own in zip(results, typed, strict=False)

@@ -12,7 +12,7 @@ from .._inputs.categories import Categories
 from .._inputs.columns import name_columns
 from .._inputs.table import Table
 from .._kernels import Array, Floats, Ids, Mask
-from .._model.coding import INDICATOR_SPREAD, MOST_LEVELS, Coding
+from .._model.coding import INDICATOR_SPREAD, Coding
 from .._model.columns import Moments
 from .._model.pool import pool_size
 from .._model.sampling import Source
@@ -29,6 +29,9 @@ from .conditional import Conditional
 from .method import CompletionInfo, Method, Settings
 from .scaling import ScaledPolynomial, Scaling
 from .settings import POLYNOMIAL
+
+# A column that fewer rows have is often one that does not apply to the others.
+LEAST_SHARE = 0.1
 
 
 class Completer:
@@ -71,8 +74,14 @@ class Completer:
         if len(gappy := np.intersect1d(texts, np.flatnonzero(counts < table.n_rows))):
             warn_caller(
                 f"most values in {name_columns(gappy.astype(int), table.columns)} are not among "
-                f"the {MOST_LEVELS} commonest, which are all that a gap can get; leave out a "
-                "column of names or free text",
+                "the commonest, which are all that a gap can get; leave out a column of names or "
+                "free text",
+                UndefinedWarning,
+            )
+        if len(rare := np.flatnonzero((counts > 0) & (counts < LEAST_SHARE * table.n_rows))):
+            warn_caller(
+                f"X lacks over {1 - LEAST_SHARE:.0%} of {name_columns(rare, table.columns)}, and "
+                'every gap there gets a value; where a gap means "none", write that in first',
                 UndefinedWarning,
             )
 
@@ -143,11 +152,11 @@ def _fit(
     """Whatever "auto" chooses gets the random numbers that it would have got by name."""
     if settings.method in POLYNOMIAL:
         rows = table.block(slice(None))
-        coding = Coding(rows, is_categorical)
+        coding = Coding.of(rows, is_categorical)
         return coding, ScaledPolynomial(coding.encode(rows), coding.is_indicator, settings)
     most = max(EM_ROWS, pool_size(max(1, len(is_categorical))))
     _, rows = Source(table.values.shape, table.block).draw(moments.counts > 0, most, settings.seed)
-    coding = Coding(rows, is_categorical)
+    coding = Coding.of(rows, is_categorical)
     rows = coding.encode(rows)
     shape = table.n_rows, coding.width
     may_challenge = settings.method == "auto" and len(rows) and not any(transforms or ())

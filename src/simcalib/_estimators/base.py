@@ -53,6 +53,10 @@ class Estimator:
                 "transform needs a model in the table's units; leave it out, or pass "
                 'estimator="local" and scale_free=False'
             )
+        if any(options.transforms or ()):
+            coding = candidates.metric.coding(candidates.table.values.shape[1])
+            if any(np.delete(np.array(options.transforms, bool), coding.numeric)):
+                raise ValueError("transform is for numbers and dates; leave out the categories")
         if cls.needs_dense and not candidates.store_kind.is_dense:
             raise ValueError(
                 f"estimator {cls.name!r} needs dense candidates; for sparse ones, "

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._inputs.scalars import check_choice, check_flag, check_float_dtype
 from .._inputs.table import Table
-from .._kernels import DType
+from .._kernels import DType, Floats
 from .._metrics import METRICS
 from .._metrics.base import Metric
 from .._metrics.cosine import COSINE
@@ -29,20 +29,29 @@ class Candidates:
     dtype: DType
     metric_kind: type[Metric]
     standardize: bool
+    column_weights: Floats | None = None
     may_be_scale_free: bool = True
 
     @classmethod
     def read(
-        cls, rows: Any, name: str, dtype: Any, metric: Any, standardize: Any, narrow: Any = True
+        cls,
+        rows: Any,
+        name: str,
+        dtype: Any,
+        metric: Any,
+        standardize: Any,
+        narrow: Any = True,
+        column_weights: Any = None,
     ) -> Self:
         metric_kind = METRICS[check_choice(metric, "metric", METRICS)]
-        standardize = check_flag(standardize, "standardize")
+        standardize = check_flag(standardize, "standardize") or metric_kind.has_records
         store_kind = store_for(rows, check_flag(narrow, "narrow"))
-        table = store_kind.read(rows, name)
+        table = metric_kind.read_candidates(rows, name, store_kind.read)
         dtype = table.float_dtype if dtype is None else check_float_dtype(dtype)
         if 0 in table.values.shape:
             raise ValueError(f"{name} is empty; pass at least one row and one column")
-        return cls(table, store_kind, dtype, metric_kind, standardize)
+        weights = metric_kind.read_weights(column_weights, table)
+        return cls(table, store_kind, dtype, metric_kind, standardize, weights)
 
     @property
     def is_raw_cosine(self) -> bool:
@@ -57,7 +66,7 @@ class Candidates:
         if self.is_raw_cosine:
             return COSINE
         arguments = self.survey, self.standardize, self.dtype, self.store_kind.is_dense
-        return self.metric_kind.fit(*arguments)
+        return self.metric_kind.fit(*arguments).weighted(self.column_weights)
 
     @cached_property
     def store(self) -> Store:
@@ -74,7 +83,9 @@ class Candidates:
         return not has_gaps
 
     def warn_of_spreads(self, columns: tuple[Any, ...] | None = None) -> None:
-        """Call this from a public function."""
+        """Call this from a public function. Weights say how wide each column is meant to be."""
+        if self.column_weights is not None:
+            return
         spreads, columns = self.survey.medians_and_spreads[1], columns or self.table.columns
         widest = int(np.argmax(spreads))
         rest = np.delete(spreads, widest)

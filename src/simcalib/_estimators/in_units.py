@@ -59,7 +59,12 @@ class InUnits(Learned):
             centres, factors = metric.columns
             with np.errstate(over="ignore"):
                 floors = floors - centres * factors
-        request = TableRequest(n_pooled, fixed, options.seed, n_threads, floors, options.transforms)
+        coding = metric.coding(len(floors))
+        names = options.transforms and tuple(coding.spread_out(options.transforms, None))
+        request = TableRequest(n_pooled, fixed, options.seed, n_threads, floors, names)
+        if coding.categories and metric.columns is not None:
+            totals = metric.columns[1] * coding.is_indicator
+            request = request._replace(fields=coding.fields(), totals=totals)
         model, validation, *_ = fit_table(rows, request)
         if options.measures_errors:
             references = rows[np.arange(N_REFERENCES) % len(rows)]

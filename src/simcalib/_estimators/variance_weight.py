@@ -34,7 +34,9 @@ def choose_variance_weight(
     truth = rows[fullest]
     hidden = gaps[rng.integers(len(gaps), size=len(fullest))]
     if np.mean(hidden & ~np.isnan(truth)) < LEAST_OWN_SHARE:
-        hidden = uneven_masks(hidden.shape, rng)
+        coding = metric.coding(rows.shape[1])
+        hidden = uneven_masks((len(hidden), coding.n_columns), rng)
+        hidden = hidden[:, coding.fields()] if coding.categories else hidden
     hidden &= ~np.isnan(truth)
     hidden &= (~hidden & ~np.isnan(truth)).any(axis=1, keepdims=True)
     filled = np.where(hidden, np.nan, truth)

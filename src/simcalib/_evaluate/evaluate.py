@@ -16,15 +16,18 @@ from .._estimators.candidates import Candidates
 from .._estimators.masked import Exact, Masked
 from .._estimators.options import Options
 from .._inputs.scalars import check_choice, check_count, check_random_state
-from .._inputs.table import read_table
+from .._inputs.table import Table, read_table
 from .._kernels import Array, Floats
+from .._metrics import METRICS
+from .._model.records import RecordTable
 from .._runtime.progress import progress_bar
 from .._runtime.threads import default_threads
 from .._search.fill import fill
 from .._search.snapshot import Snapshot
+from .._stores.base import Store
 from .baselines import BASELINES, filled, mean_fill
 from .judge import Contender, Judge, Split, columns_that_count, own_shares, split, split_for
-from .scenarios import read_scenarios
+from .scenarios import Scenario, read_scenarios
 from .scoreboard import Evaluation, Score
 
 WITH_OWN_GAPS = "the whole rows; the candidates were given the gaps of random rows of the table"
@@ -68,7 +71,8 @@ def evaluate(
     k : int
         The number of neighbours that recall counts.
     metric, standardize
-        As for `Index`.
+        As for `Index`. Under ``"mixed"``, whole fields are hidden, and the baselines fill
+        standardised numbers and 0/1 codes.
     estimators : sequence of str
         Those to compare; by default, all that take such data.
     n_queries : int
@@ -90,9 +94,17 @@ def evaluate(
     >>> evaluate(rows, missing=0.5).best in ("local", "gaussian")
     True
     """
-    table = read_table(data, "data", vector_ok=False)
+    table = METRICS[check_choice(metric, "metric", METRICS)].read_candidates(
+        data, "data", Store.read
+    )
     kept = columns_that_count(table, metric)
-    scenarios = read_scenarios(missing, kept, table.columns, own_shares(table))
+    if isinstance(table, RecordTable):
+        scenarios = _scenarios_of_records(missing, table)
+        table.values = Candidates.read(table, "data", None, metric, True).metric.scale(
+            table, slice(None)
+        )
+    else:
+        scenarios = read_scenarios(missing, kept, table.columns, own_shares(table))
     names_of_kept = table.columns or tuple(np.flatnonzero(kept).tolist())
     if not kept.all():
         table.values = table.values[:, np.flatnonzero(kept)]
@@ -104,7 +116,7 @@ def evaluate(
     rng = check_random_state(random_state)
     needs_whole = not all(kind.takes_gaps for kind in kinds)
     rows = split(table, check_count(n_queries, "n_queries"), k, needs_whole, rng)
-    contest = _Contest(rows, metric, standardize, int(rng.integers(2**31)))
+    contest = _Contest(table, rows, metric, standardize, int(rng.integers(2**31)))
     for kind in kinds:
         kind.check(contest.options, contest.truth)
     kinds = list(dict.fromkeys(kinds)) or list(filter(contest.admits, ESTIMATORS.values()))
@@ -134,10 +146,28 @@ def evaluate(
     return Evaluation(ordered, k, rows.candidates.shape[0], rows.queries.shape[0], truth)
 
 
+def _scenarios_of_records(missing: Any, table: RecordTable) -> list[Scenario]:
+    """They hide whole fields."""
+    fields, sources = read_table(table.coding.decode(table.values), "data"), table.coding.sources
+    if table.n_columns < 2:
+        raise ValueError("data has under two columns, so none can be hidden; pass more features")
+    found = read_scenarios(
+        missing, np.ones(table.n_columns, bool), table.columns, own_shares(fields)
+    )
+
+    def coded(scenario: Scenario) -> Scenario:
+        return scenario._replace(draw=lambda m, rng: scenario.draw(m, rng)[:, sources])
+
+    return list(map(coded, found))
+
+
 class _Contest:
     """Builds each method on the same candidates."""
 
-    def __init__(self, rows: Split, metric: str, standardize: bool, seed: int) -> None:
+    def __init__(
+        self, table: Table, rows: Split, metric: str, standardize: bool, seed: int
+    ) -> None:
+        self._records = replace(table, row_labels=None) if isinstance(table, RecordTable) else None
         self._rows = rows
         self._how = metric, standardize
         self.options = Options(seed=seed, measures_errors=False)
@@ -192,6 +222,7 @@ class _Contest:
         return Contender(self.true_search, fill_by_model)
 
     def _read(self, rows: Any) -> Candidates:
+        rows = replace(self._records, values=rows) if self._records else rows
         return Candidates.read(rows, "data", None, *self._how)
 
     def _build(self, rows: Any, kind: type[Estimator]) -> Snapshot:

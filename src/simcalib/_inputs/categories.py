@@ -1,8 +1,6 @@
-"""Columns of categories, which become numbers on the way in and values on the way out."""
+"""The columns of `complete` that are no numbers: codes on the way in, and values on the way out."""
 
-import unicodedata
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Self
 
@@ -10,22 +8,31 @@ import numpy as np
 import scipy.sparse
 
 from .._kernels import Array
-from .._runtime.diagnostics import warn_caller
-from .columns import Columns, label_of, positions_of
-from .conversion import REAL_KINDS, from_objects, in_column, is_gap, parses
+from .columns import Columns, positions_of
+from .conversion import REAL_KINDS, from_objects, in_column, parses
+from .fields import (
+    CATEGORY,
+    DURATION,
+    ORDERED,
+    TIME_TYPES,
+    UNSEEN,
+    Column,
+    Field,
+    is_blank,
+    is_written_number,
+)
 from .frames import ColumnType, Frame, narwhals
 
-# The code of a value that fitting did not see.
-UNSEEN = -1
+# The items and the type of some columns.
+Typed = dict[int, tuple[list[Any], ColumnType | None]]
 
 
 @dataclass(frozen=True)
 class Categories:
-    """A column of an array of numbers needs no `levels`, as its values serve as its codes."""
+    """A column of an array of numbers needs no field, as its values serve as its codes."""
 
-    positions: list[int] = field(default_factory=list)
-    levels: dict[int, list[Hashable]] = field(default_factory=dict)
-    types: dict[int, ColumnType] = field(default_factory=dict)
+    positions: list[int] = field(default_factory=list)  # of the unordered categories
+    fields: dict[int, Field] = field(default_factory=dict)
     width: int = 0  # of the table
     marker: Any = None  # of a gap, besides the usual ones
 
@@ -42,33 +49,34 @@ class Categories:
             if data.dtype.kind in REAL_KINDS:
                 return cls(_listed(categorical, None, data.shape[1]))
         labels, d = (frame.columns, len(frame.columns)) if frame else (None, data.shape[1])
-        positions = [] if is_auto else _listed(categorical, labels, d)
-        if frame:
-            positions = [
-                j for j in range(d) if j in positions or _holds_categories(frame, j, marker)
-            ]
-        levels = {
-            j: _levels(_items(frame or data, j, marker), label_of(j, labels)) for j in positions
-        }
-        return cls(positions, levels, {j: frame.type_of(j) for j in positions if frame}, d, marker)
+        listed, fields = [] if is_auto else _listed(categorical, labels, d), {}
+        for j in range(d) if frame else listed:
+            if j in listed or (frame and _holds_categories(frame, j, marker)):
+                fields[j] = Field.of_levels(_column(frame or data, j), "X", marker)
+            elif frame and not frame.series[j].dtype.is_numeric():
+                column = Column.of(frame, j)
+                if kind := column.time_kind():
+                    fields[j] = Field.of_times(column, kind, "X")
+        return cls([j for j in fields if fields[j].kind == CATEGORY], fields, d, marker)
 
     def encode(self, data: Any) -> Any:
         """The same kind of table, with codes, and without a marker that is text."""
-        if not (self.levels or isinstance(self.marker, str)):
+        if not (self.fields or isinstance(self.marker, str)):
             return data
         source = _source(data)
         shape = (len(source.columns),) if isinstance(source, Frame) else source.shape[1:]
-        if len(shape) != 1 or (self.levels and shape != (self.width,)):
+        if len(shape) != 1 or (self.fields and shape != (self.width,)):
             return data  # whose reader will say so
         codes: dict[int, Array] = {}
-        for j in set(range(shape[0])) - self.levels.keys() if isinstance(self.marker, str) else ():
+        for j in set(range(shape[0])) - self.fields.keys() if isinstance(self.marker, str) else ():
             labels = source.columns if isinstance(source, Frame) else None
             texts = np.fromiter(_items(source, j, self.marker), object)
             codes[j] = from_objects(texts, in_column("X", j, labels), parses_text=True)
-        for j, levels in self.levels.items():
-            numbers = {None: np.nan} | {level: code for code, level in enumerate(levels)}
-            items = _items(source, j, self.marker)
-            codes[j] = np.array([numbers.get(item, UNSEEN) for item in items], np.float32)
+        for j, own in self.fields.items():
+            found = own.encode(_column(source, j), "X", self.marker)
+            if own.kind == ORDERED:
+                found[found == UNSEEN] = np.nan  # it has no rank
+            codes[j] = found if own.kind in TIME_TYPES else found.astype(np.float32)
         if isinstance(source, Frame):
             return source.replacing(codes)
         coded = source.astype(object)
@@ -86,26 +94,44 @@ class Categories:
             filled[:, j] = items
         return filled
 
-    def decode_columns(
-        self, data: Any, filled: Array
-    ) -> dict[int, tuple[list[Any], ColumnType | None]]:
-        """The items and the type of each column of categories that is not empty."""
-        source, columns = _source(data) if self.levels else None, {}
-        for j, levels in self.levels.items():
-            given, kind = _items(source, j, self.marker), self.types.get(j)
+    def decode_columns(self, data: Any, filled: Array) -> Typed:
+        """Those that are not empty."""
+        source, columns = _source(data) if self.fields else None, {}
+        for j, own in self.fields.items():
+            given, kind = _items(source, j, self.marker), own.type
+            seen = [item for item in given if item is not None]
             # A column of nothing but gaps has whatever type its reader guessed.
-            if isinstance(source, Frame) and any(item is not None for item in given):
+            if isinstance(source, Frame) and seen:
                 kind = source.type_of(j)
-            if levels:
-                both = zip(given, filled[:, j].tolist(), strict=True)
-                columns[j] = [levels[int(code)] if own is None else own for own, code in both], kind
-            elif seen := [item for item in given if item is not None]:  # fitting saw none
-                columns[j] = [type(seen[0])() if own is None else own for own in given], None
+            if own.levels or own.kind in TIME_TYPES:
+                both = zip(given, own.decode(own.rounded(filled[:, j])), strict=True)
+                columns[j] = [fill if item is None else item for item, fill in both], kind
+            elif seen:  # fitting saw none
+                columns[j] = [type(seen[0])() if item is None else item for item in given], None
         return columns
+
+    def decode_deviations(self, deviations: Array) -> Typed:
+        """A time's is a duration. A level has none, so this writes NaN for a filled one."""
+        times: Typed = {}
+        for j, own in self.fields.items():
+            if own.kind in TIME_TYPES:
+                times[j] = replace(own, kind=DURATION).decode(deviations[:, j]), None
+            else:
+                deviations[deviations[:, j] != 0, j] = np.nan
+        return times
 
 
 def _source(data: Any) -> Frame | Array:
     return Frame.of(data) or _as_array(data)
+
+
+def _column(data: Any, j: int) -> Column:
+    if not isinstance(data, Frame):
+        return Column(j, data[:, j])
+    if data.series[j].dtype.is_integer():  # whose gaps would make floats of them
+        items = np.fromiter(data.series[j].to_list(), object)
+        return Column(data.columns[j], items, data.type_of(j))
+    return Column.of(data, j)
 
 
 def _as_array(data: Any) -> Array:
@@ -128,30 +154,9 @@ def _listed(categorical: Any, labels: Columns | None, d: int) -> list[int]:
 
 
 def _items(data: Any, j: int, marker: Any) -> list[Any]:
-    """With None for a gap, which blank text is too."""
+    """With None for a gap."""
     items = data.series[j].to_list() if isinstance(data, Frame) else data[:, j].tolist()
-    return [
-        None if is_gap(item, marker) or (isinstance(item, str) and not item.strip()) else item
-        for item in items
-    ]
-
-
-def _levels(items: list[Any], label: str) -> list[Hashable]:
-    try:
-        levels = [item for item in dict.fromkeys(items) if item is not None]
-    except TypeError as error:
-        raise TypeError(f"column {label} of X holds no categories ({error}); drop it") from None
-    spellings: dict[str, str] = {}
-    for text in (level for level in levels if isinstance(level, str)):
-        plain = unicodedata.normalize("NFKC", text).casefold().strip(" .\t")
-        if len(plain) > 1 and spellings.setdefault(plain, text) != text:
-            warn_caller(
-                f"column {label} of X has both {spellings[plain]!a} and {text!a}, which count as "
-                "two categories; spell them alike if they are one",
-                UserWarning,
-            )
-            break
-    return levels
+    return [None if is_blank(item, marker) else item for item in items]
 
 
 def _holds_categories(frame: Frame, j: int, marker: Any) -> bool:
@@ -167,7 +172,7 @@ def _holds_categories(frame: Frame, j: int, marker: Any) -> bool:
     # The reader decides on these. One column of text is often a file that was split wrongly.
     if all(map(parses, texts)) or len(frame.columns) == 1:
         return False
-    words = [text for text in texts if not _is_number(text)]
+    words = [text for text in texts if not is_written_number(text)]
     if 2 * len(words) < len(items) or (len(set(words)) == 1 and len(words) < len(items)):
         example = f"among which is {words[0]!r}" if words else f"saved as text ({texts[0]!r})"
         raise TypeError(
@@ -175,7 +180,3 @@ def _holds_categories(frame: Frame, j: int, marker: Any) -> bool:
             "a missing value, or list it in `categorical`"
         )
     return True
-
-
-def _is_number(text: str) -> bool:
-    return parses(text.replace(",", "").strip("%$€£ "))

@@ -124,7 +124,10 @@ def not_real(item: object, where: str) -> TypeError:
         remedy = "pass the real and imaginary parts as separate features"
     else:
         kind = "text" if isinstance(item, str | bytes) else f"a {type(item).__name__}"
-        remedy = "pass real numbers, with NaN or None for a missing value"
+        remedy = (
+            "pass real numbers, with NaN or None for a missing value. To search a table with "
+            'text or dates, build the index with metric="mixed"'
+        )
     return TypeError(f"{where} is {kind} ({item!r:.40}); {remedy}")
 
 

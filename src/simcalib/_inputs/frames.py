@@ -38,7 +38,14 @@ def float_type(pandas_types: Iterable[Any]) -> type:
 
 class ColumnType(NamedTuple):
     shared: Any  # as narwhals names it
-    in_pandas: Any  # if the column was pandas'
+    in_pandas: Any  # if the column was pandas'. From a file, only its name is known
+    order: tuple[Any, ...] = ()  # the levels of an ordered category
+
+    @property
+    def is_coded(self) -> bool:
+        if self.shared is None:
+            return bool(self.in_pandas == "category")
+        return self.shared in (narwhals().Categorical, narwhals().Enum)
 
 
 class Frame:
@@ -72,8 +79,14 @@ class Frame:
         return [narwhals().from_native(own, series_only=True) for _, own in self.native.items()]
 
     def type_of(self, j: int) -> ColumnType:
-        own = self.series[j]
-        return ColumnType(own.dtype, own.to_native().dtype if self.is_pandas else None)
+        own, nw = self.series[j], narwhals()
+        native, order = own.to_native(), ()
+        if own.dtype == nw.Enum:
+            order = tuple(own.dtype.categories)
+        elif self.library == "pyarrow" and getattr(native.type, "ordered", False):
+            order = tuple(native.combine_chunks().dictionary.to_pylist())
+        shared = nw.Enum(order) if own.dtype == nw.Enum else own.dtype
+        return ColumnType(shared, native.dtype if self.is_pandas else None, order)
 
     def numbers(self, name: str, parses_text: bool = False) -> Array:
         """float32 if every column is. The types are read first, as NumPy would count a date."""
@@ -123,32 +136,71 @@ def new_frame(
         return frame
     nw, labels = narwhals(), labels or [f"column_{j}" for j in range(values.shape[1])]
     columns = dict(zip(labels, np.ascontiguousarray(values.T), strict=True))
-    made = [
-        nw.new_series(labels[j], items, _shared_type(items, kind), backend=library)
-        for j, (items, kind) in (typed or {}).items()
-    ]
+    made = [_new_series(library, labels[j], *own) for j, own in (typed or {}).items()]
     return nw.from_dict(columns, backend=library).with_columns(made).to_native()
 
 
 def _pandas_type(items: Sequence[Any], kind: ColumnType | None) -> Any:
-    if kind is None or kind.in_pandas is None:
-        return "category" if kind and _is_coded(kind) else None
-    dtype = kind.in_pandas
-    if dtype.name == "category" and (more := set(items).difference(dtype.categories)):
-        return type(dtype)([*dtype.categories, *sorted(more, key=items.index)], dtype.ordered)
+    """The column's own, widened for a new level, a gap or a fraction."""
+    import pandas
+
+    if kind is None:
+        return None
+    if kind.is_coded:
+        known = getattr(kind.in_pandas, "categories", kind.order or None)
+        if known is None:
+            return "category"
+        if more := set(items).difference(known, [None]):
+            known = [*known, *sorted(more, key=items.index)]
+        return pandas.CategoricalDtype(known, bool(kind.order))
+    if kind.in_pandas is None:
+        return None
+    dtype = pandas.api.types.pandas_dtype(kind.in_pandas)
+    if dtype.kind in "biuf" and not _fits(items, dtype):
+        return None
+    if isinstance(dtype, np.dtype) and dtype.kind in "biu" and None in items:
+        return "boolean" if dtype.kind == "b" else "Int64"
     return dtype
+
+
+def _fits(items: Sequence[Any], dtype: Any) -> bool:
+    """Whether that type of number holds them."""
+    known = [item for item in items if item is not None]
+    if dtype.kind == "f":
+        return not any(isinstance(item, str) for item in known)
+    if not set(map(type, known)) <= {bool if dtype.kind == "b" else int}:
+        return False
+    limits = np.iinfo(f"{dtype.kind.replace('b', 'u')}{dtype.itemsize}")
+    return bool(limits.min <= min(known, default=0) and max(known, default=0) <= limits.max)
+
+
+def _new_series(library: str, label: str, items: list[Any], kind: ColumnType | None) -> Any:
+    nw = narwhals()
+    if kind and kind.order and library == "pyarrow":  # narwhals has no ordered type for Arrow
+        import pyarrow
+
+        levels = {level: at for at, level in enumerate(dict.fromkeys([*kind.order, *items]))}
+        codes = pyarrow.array([None if item is None else levels[item] for item in items], "int32")
+        known = [level for level in levels if level is not None]
+        coded = pyarrow.DictionaryArray.from_arrays(codes, known, ordered=True)
+        return nw.from_native(pyarrow.chunked_array([coded]), series_only=True).alias(label)
+    return nw.new_series(label, items, _shared_type(items, kind), backend=library)
 
 
 def _shared_type(items: Sequence[Any], kind: ColumnType | None) -> Any:
     """None leaves it to the items. narwhals has categories only of text."""
-    if kind is None or kind.shared in (narwhals().Object, narwhals().Unknown):
+    nw, known = narwhals(), [item for item in items if item is not None]
+    if kind is None or kind.shared in (None, nw.Object, nw.Unknown):
         return None
-    if _is_coded(kind) and set(map(type, items)) != {str}:
+    if kind.is_coded and not set(map(type, known)) <= {str}:
         return None
-    if kind.shared == narwhals().Enum:
-        return narwhals().Enum(list(dict.fromkeys([*kind.shared.categories, *items])))
-    return kind.shared
-
-
-def _is_coded(kind: ColumnType) -> bool:
-    return kind.shared in (narwhals().Categorical, narwhals().Enum)
+    if kind.shared == nw.Enum:
+        return nw.Enum(list(dict.fromkeys([*kind.order, *known])))
+    if kind.shared.is_integer():
+        return kind.shared if _fits(known, np.dtype(str(kind.shared).lower())) else None
+    is_decimal = kind.shared == nw.Decimal
+    return (
+        None
+        if is_decimal or (kind.shared == nw.Boolean and not _fits(known, np.dtype(bool)))
+        else kind.shared
+    )

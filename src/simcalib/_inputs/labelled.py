@@ -17,6 +17,8 @@ from .frames import NO_FRAMES, Frame, float_type, is_pandas, narwhals, new_frame
 SAVED_LABELS = re.compile(r"Unnamed: 0|__index_level_\d+__|")
 # From a matrix and its columns' labels.
 Dress = Callable[[Array, Any], Any]
+# In place of a frame library's name.
+DICTS = "dicts"
 
 
 class Labelled(NamedTuple):
@@ -26,6 +28,7 @@ class Labelled(NamedTuple):
     axis: Any = None
     dress: Dress | None = None  # of any other kind that has a form of its own
     is_unordered: bool = False
+    library: str | None = None
 
 
 def read_labelled(data: Any, name: str) -> Labelled:
@@ -62,15 +65,21 @@ def of_frame(frame: Frame, name: str, parses_text: bool = False) -> Labelled:
         return Labelled(to_real_array(frame.series[0].to_native(), name), None, frame.row_labels)
     values = frame.numbers(name, parses_text)
     for j in {0, len(frame.columns) - 1} if len(values) > 1 and frame.columns else ():
-        if SAVED_LABELS.fullmatch(str(frame.columns[j])) and not np.isnan(values[:, j]).all():
-            warn_caller(
-                f"{name} has a column {frame.columns[j]!r}, which looks like saved row labels "
-                "and counts as a feature; drop or rename it",
-                UserWarning,
-            )
+        if not np.isnan(values[:, j]).all():
+            warn_of_saved_labels(frame.columns[j], name)
     if frame.is_pandas:
-        return Labelled(values, frame.columns, frame.row_labels, frame.labels)
-    return Labelled(values, frame.columns, dress=partial(new_frame, frame.library))
+        return Labelled(values, frame.columns, frame.row_labels, frame.labels, library="pandas")
+    dress = partial(new_frame, frame.library)
+    return Labelled(values, frame.columns, dress=dress, library=frame.library)
+
+
+def warn_of_saved_labels(label: Any, name: str) -> None:
+    if SAVED_LABELS.fullmatch(str(label)):
+        warn_caller(
+            f"{name} has a column {label!r}, which looks like saved row labels and counts as a "
+            "feature; drop or rename it",
+            UserWarning,
+        )
 
 
 def _holds_rows(series: Any) -> bool:
@@ -104,7 +113,7 @@ def _of_mapping(data: Mapping[Any, Any], name: str) -> Labelled:
                 "name a column of the same length"
             )
     values = np.column_stack(parts)
-    return Labelled(values, columns, dress=_by_column, is_unordered=True)
+    return Labelled(values, columns, dress=_by_column, is_unordered=True, library=DICTS)
 
 
 def _of_records(rows: Any, name: str) -> Labelled:
@@ -112,7 +121,7 @@ def _of_records(rows: Any, name: str) -> Labelled:
     items = np.fromiter((row.get(label) for row in rows for label in columns), object)
     where = partial(element, name, columns=columns)
     values = from_objects(items.reshape(len(rows), len(columns)), where)
-    return Labelled(values, columns, dress=_records, is_unordered=True)
+    return Labelled(values, columns, dress=_records, is_unordered=True, library=DICTS)
 
 
 def _by_column(rows: Array, labels: Any) -> dict[Any, Array]:

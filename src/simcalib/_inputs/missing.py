@@ -61,6 +61,8 @@ def as_mask(missing: Any) -> tuple[Array, Columns | None]:
         is_mask = np.isin(np.nan_to_num(values), (0, 1)).all()
         return (values != 0, labels) if is_mask else (values.astype(float), None)
     mask = np.asarray(list(missing) if isinstance(missing, Set) else keeping_gaps(missing))
+    if is_pandas(missing) and mask.dtype.kind in "iuf" and len(mask) > 2:
+        mask = mask == 1 if np.isin(mask, (0, 1)).all() else mask  # as positions, some would repeat
     if mask.dtype == object and mask.ndim and mask.size:
         is_known = np.array([not is_null(item) for item in mask.flat]).reshape(mask.shape)
         if all(isinstance(item, bool | np.bool_) for item in mask[is_known]):

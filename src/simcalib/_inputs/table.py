@@ -13,6 +13,7 @@ from .._runtime.blocks import BLOCK_ITEMS, row_blocks
 from .columns import ABSENT, Columns, column_order
 from .conversion import REAL_KINDS, element
 from .labelled import Dress, read_labelled
+from .missing import read_missing
 from .sparse import Csr, position_of, to_csr
 
 Join = Callable[[Floats, Floats], Floats]
@@ -30,7 +31,9 @@ class Table:
     axis: Any = None  # the columns of a pandas argument, in the user's order
     dress: Dress | None = None
     is_unordered: bool = False  # as a dict's names are
+    library: str | None = None  # of its frame, or DICTS
     column_order: list[int] | None = None  # the user's position of each column, if they moved
+    records: Any = None  # as they were given, if the values are their codes
     missing: Any = None  # more gaps, as read_missing gives them
     first_row: int = 0  # its number in a larger argument
     least_eps: float = 0  # of a narrower type that the values have been in
@@ -38,6 +41,11 @@ class Table:
     @property
     def n_rows(self) -> int:
         return int(self.values.shape[0])
+
+    @property
+    def n_columns(self) -> int:
+        """As the user counts them."""
+        return int(self.values.shape[1])
 
     @property
     def float_dtype(self) -> DType:
@@ -128,6 +136,14 @@ class Table:
                 "pass every column, with NaN for a missing value"
             )
 
+    def hide(self, missing: Any, columns: Columns | None) -> None:
+        """Takes the `missing` argument. `columns` are those that it was matched to."""
+        shape = self.values.shape
+        self.missing = read_missing(missing, shape, self.columns or columns, self.column_order)
+
+    def like_deviations(self, values: Floats) -> Any:
+        return self.like(values)
+
     def like(self, values: Floats) -> Any:
         """Other values for our entries: as ordered, typed, 1-D and labelled as the argument was.
         If it lacked columns, they have the order that it was matched to."""
@@ -216,10 +232,9 @@ def read_table(data: Any, name: str, *, vector_ok: bool = True) -> Table:
         )
     if is_sparse:
         return SparseTable(name, to_csr(data, name), is_vector)
-    table = Table(name, values[None] if is_vector else values, is_vector)
-    if found is not None:
-        _, table.columns, table.row_labels, table.axis, table.dress, table.is_unordered = found
-    return table
+    about: dict[str, Any] = {} if found is None else found._asdict()
+    about["values"] = values[None] if is_vector else values
+    return Table(name, is_vector=is_vector, **about)
 
 
 def pair_result(result: Any, left: Table, right: Table, is_labelled: bool = True) -> Any:

@@ -1,25 +1,32 @@
 """A metric turns a user's row into a stored row, and a scan's value into a score."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from .._inputs.columns import Columns
+from .._inputs.labelled import lone_row
 from .._inputs.scalars import check_flag, check_real
 from .._inputs.sparse import Csr
-from .._inputs.table import Table
+from .._inputs.table import Table, read_table
 from .._io.container import require
 from .._kernels import Array, DType, Floats, Ids, Mask, Reports
 from .._kernels.reports import STATUS_CODES, count_status
 from .._kernels.scanning.metric import MetricKernel
 from .._kernels.scanning.store import PRODUCTS
+from .._model.coding import Coding
 from .._model.columns import Survey
 
 UNLIMITED = float(np.finfo(float).max)
 # By item size: a sum of squares of such entries cannot overflow.
 LARGEST = {4: 1e15, 8: 1e145}
+# A weight of 0 counts as this share of the largest. The column then adds nothing that float64 can
+# tell to a distance, but is still stored, and still tells the model of the others.
+LEAST_WEIGHT = 2.0**-100
 
 
 class Encoded(NamedTuple):
@@ -45,11 +52,57 @@ class Metric(ABC):
     pairwise_source: ClassVar[int]
     normalizes: ClassVar[bool] = False  # to unit length
     is_distance: ClassVar[bool] = False  # the lower the score, the nearer
+    has_records: ClassVar[bool] = False  # a row's coordinates are codes of its fields
 
     columns: Floats | None = None  # the centres over the factors; a factor of 0 drops its column
     largest: float = UNLIMITED  # of a scaled entry
     unit: float = 1.0  # of a length between scaled rows
     standardizes: bool = False
+    column_weights: Floats | None = None  # of the user's columns, which the factors include
+
+    @classmethod
+    def read_candidates(cls, rows: Any, name: str, read: Callable[[Any, str], Table]) -> Table:
+        """`read` is their store's reader."""
+        return read(rows, name)
+
+    def read(
+        self,
+        rows: Any,
+        name: str,
+        columns: Columns | None,
+        d: int,
+        may_lack: bool,
+        other: str = "the index",
+    ) -> Table:
+        """Later rows, for an index with these columns and d coordinates."""
+        table = read_table(rows, name)
+        table.match(d, columns, other, may_lack)
+        return table
+
+    def read_lone(self, query: Any, columns: Columns | None) -> Floats | None:
+        """As `lone_row`."""
+        return lone_row(query, columns)
+
+    def coding(self, d: int) -> Coding:
+        """From the user's columns to the d coordinates."""
+        return Coding(np.arange(d))
+
+    @classmethod
+    def read_weights(cls, column_weights: Any, table: Table) -> Floats | None:
+        if column_weights is not None:
+            raise ValueError(
+                f'column_weights needs metric="euclidean" or "mixed"; for {cls.name!r}, multiply '
+                "the columns by the roots of their weights"
+            )
+        return None
+
+    def weighted(self, weights: Floats | None) -> Self:
+        if weights is None or self.columns is None:
+            return self
+        centres, factors = self.columns
+        roots = np.sqrt(np.maximum(weights, LEAST_WEIGHT * weights.max()))
+        factors = factors * roots[self.coding(len(factors)).sources]
+        return replace(self, columns=np.array([centres, factors]), column_weights=weights)
 
     @classmethod
     def fit(cls, found: Survey, standardize: bool, dtype: DType, is_dense: bool) -> Self:
@@ -165,6 +218,8 @@ class Metric(ABC):
     def state(self) -> dict[str, Any]:
         state: dict[str, Any] = {"largest": self.largest, "unit": self.unit}
         state["standardize"] = self.standardizes
+        if self.column_weights is not None:
+            state["column_weights"] = self.column_weights
         return state if self.columns is None else state | {"placing": self.columns}
 
     @classmethod
@@ -175,7 +230,9 @@ class Metric(ABC):
         )
         largest = check_real(state["largest"], "largest", 0, np.inf)
         unit = check_real(state["unit"], "unit", 0, np.inf)
-        return cls(columns, largest, unit, check_flag(state["standardize"], "standardize"))
+        weights = state.get("column_weights")
+        require(weights is None or (weights.ndim == 1 and weights.min() >= 0), "column_weights")
+        return cls(columns, largest, unit, check_flag(state["standardize"], "standardize"), weights)
 
 
 def standard_factors(found: Survey) -> Floats:

@@ -1,9 +1,12 @@
 """The Euclidean distance. Rows are stored about their medians, in a unit near their spread."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from .._inputs.columns import label_of, positions_of
+from .._inputs.scalars import check_real
+from .._inputs.table import Table
 from .._kernels import DType, Floats
 from .._kernels.scanning.metric import EuclideanKernel
 from .._kernels.scanning.store import DISTANCES, PAIRWISE_DISTANCES
@@ -14,6 +17,7 @@ from .base import LARGEST, Metric, standard_factors
 MOST_EXPONENT = 1000
 # A distance is at most this many times the largest entry, and must fit the index's type.
 ROOM_FOR_SUMS = 1e3
+MOST_WEIGHT = 1e12
 
 
 class Euclidean(Metric):
@@ -34,6 +38,31 @@ class Euclidean(Metric):
         unit = 2.0 ** int(np.clip(exponent, -MOST_EXPONENT, MOST_EXPONENT))
         largest = min(largest, float(np.finfo(dtype).max) / ROOM_FOR_SUMS / unit)
         return cls(np.array([medians, np.full(len(medians), 1 / unit)]), largest, unit)
+
+    @classmethod
+    def read_weights(cls, column_weights: Any, table: Table) -> Floats | None:
+        """From a dict of some, or one for each column."""
+        if column_weights is None:
+            return None
+        labels, d = table.columns, table.n_columns
+        if hasattr(column_weights, "keys"):
+            given = dict(column_weights)
+            positions = positions_of(given, "column_weights", labels, d)
+            listed = dict(zip(positions, given.values(), strict=True))
+        elif np.shape(column_weights) == (d,):
+            listed = dict(enumerate(column_weights))
+        else:
+            raise ValueError(
+                f"column_weights is {column_weights!r:.60}; pass a dict by column, or one number "
+                f"for each of the {d} columns"
+            )
+        weights = np.ones(d)
+        for j, weight in listed.items():
+            name = f"column_weights[{label_of(j, labels)}]"
+            weights[j] = check_real(weight, name, 0, MOST_WEIGHT, closed=True)
+        if weights.max() < 1 / MOST_WEIGHT:
+            raise ValueError("column_weights are all 0, or nearly; give some column a weight")
+        return weights
 
     def least_value(self, threshold: float, dtype: DType) -> float:
         """With room for the rounding of the root."""

@@ -19,6 +19,7 @@ FAR, RARE_ENTRIES = 4.0, 16
 LEAST_FOR_FLOOR = 20
 # With fewer, a column's own spread is too uncertain for the intervals of its fills to hold.
 ENOUGH_ENTRIES = 10
+UNSEEN_FENCE = 0.01
 
 
 def floors_of(found: Moments) -> Floats:
@@ -45,6 +46,10 @@ class Scale(NamedTuple):
     marginals: Floats  # the variance of one more entry, as far as so many tell it
     rarities: Floats  # the share of that below which a rare column's variances do not go
     counts: Floats  # of the entries that the model learned from
+    # For the indicators of a category that is filled with probabilities, and otherwise 0: their
+    # sum, in the table's units; and at the last of them, how many they are.
+    totals: Floats
+    spans: Floats
 
     @classmethod
     def of(cls, rows: Floats, floors: Floats | float = -np.inf) -> Self:
@@ -85,8 +90,17 @@ class Scale(NamedTuple):
         cls, centres: Floats, factors: Floats, lows: Floats, highs: Floats, averages: Floats
     ) -> Self:
         limits = np.outer([-1, 1, -1, 1, -1], np.full(len(centres), np.inf))
-        rest = np.outer([0, 0, ENOUGH_ENTRIES], np.ones(len(centres)))
+        rest = np.outer([0, 0, ENOUGH_ENTRIES, 0, 0], np.ones(len(centres)))
         return cls(centres, factors, lows, highs, averages, *limits, *rest)
+
+    def with_categories(self, fields: Ids | None, totals: Floats | None) -> Self:
+        """An unseen level has indicators below 0, and a fence makes it a gap."""
+        if fields is None or totals is None:
+            return self
+        is_last = np.diff(fields, append=-1) != 0
+        fences = np.where(totals > 0, self._shift(-UNSEEN_FENCE * totals), self.low_fences)
+        spans = np.bincount(fields)[fields] * is_last * (totals > 0.0)
+        return self._replace(totals=totals, spans=spans.astype(float), low_fences=fences)
 
     def widened(self, rows: Floats) -> Self:
         """For these rows too. A fence goes if too many of their entries pass it."""
@@ -122,7 +136,7 @@ class Scale(NamedTuple):
 
     def for_standard_rows(self) -> Self:
         ones = np.ones(len(self.factors))
-        return self._replace(centres=0 * ones, factors=ones, floors=-np.inf * ones)
+        return self._replace(centres=0 * ones, factors=ones, floors=-np.inf * ones, spans=0 * ones)
 
     def state(self, mean: Floats) -> Arrays:
         """The model's mean shares an array with it."""

@@ -46,6 +46,7 @@ class TableRequest(NamedTuple):
     transforms: Names | None = None  # None to choose them
     units: Floats | float = 1.0  # in which an error counts
     fields: Ids | None = None  # of each column; those of one field are missing together
+    totals: Floats | None = None  # as in `Scale`
     least_gain: float | None = None  # in the loss, without which the pool is dropped
 
     @property
@@ -71,6 +72,7 @@ def fit_table(rows: Floats, request: TableRequest) -> TableFit:
         transforms = Transforms.of(rows, request.transforms)
     transforms = transforms.reaching(rows)
     scale = _scale_of(rows, transforms, request.floors)
+    scale = scale.with_categories(request.fields, request.totals)
     standard = on_grid(scale.standardize(transforms.apply(rows)))
     held_out = HeldOut.of(rows, standard, n, request.fields, rng, n_threads)
     as_given = _scale_of(rows[:EM_ROWS], Transforms.none(d)) if transforms else scale
@@ -89,7 +91,7 @@ def fit_table(rows: Floats, request: TableRequest) -> TableFit:
     model = first.changed(distribution=run.distribution, scale=scale)
     if request.n_pooled:
         model, blind = _with_neighbors(model, blind, standard, held_out, loss, request)
-    model = model.changed(factors=blind.fill_factors(n_threads, is_wary=True))
+    model = model.changed(factors=blind.fill_factors(n_threads, True, scale.totals == 0))
     return TableFit(model, blind, iterations + run.iterations, run.converged)
 
 

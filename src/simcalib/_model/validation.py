@@ -5,7 +5,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from .._kernels import Floats, Ids
+from .._kernels import Floats, Ids, Mask
 from .base import Model, Neighbors, Posterior, some_of
 from .holdout import Trials
 from .variances import COVERAGE, REACH, VarianceFactors
@@ -48,14 +48,16 @@ class Validation(NamedTuple, Generic[Kind]):
         order = np.argsort(np.isnan(self.trials.queries()).mean(axis=1), kind="stable")
         return np.array_split(order, np.clip(len(order) // TRIALS_PER_GROUP, 1, MOST_GROUPS))
 
-    def fill_factors(self, n_threads: int, is_wary: bool = False) -> VarianceFactors:
+    def fill_factors(
+        self, n_threads: int, is_wary: bool = False, columns: Mask | bool = True
+    ) -> VarianceFactors:
         """Those for scores are 1. The errors of one row are alike, so a few rows may all have been
         easy ones. If it `is_wary` of that, it covers more of them."""
         if not self.trials:
             return VarianceFactors()
         shares = np.isnan(self.trials.queries()).mean(axis=1)
         filled = self.fill(n_threads, deviations := np.zeros(self.trials.truth.shape))
-        counts = self.trials.hidden & (deviations > 0)
+        counts = self.trials.hidden & (deviations > 0) & columns
         level = COVERAGE + is_wary * min(0.05, 0.5 / len(np.unique(self.trials.sources)))
         table = []
         for group in self.groups():

@@ -11,6 +11,7 @@ from .._kernels import Array, Ids
 from .._runtime.appending import Growing
 from .._stores.originals import original_table
 from .._stores.segments import extended, without
+from .rows import stored_records, widened_schema
 from .snapshot import Backlog, Snapshot
 
 # A store is compacted once more than one slot in this many is removed. So a search wastes at most
@@ -29,10 +30,13 @@ def removed(old: Snapshot, slots: Ids, n_threads: int) -> Snapshot:
 def written(
     old: Snapshot, table: Table, ids: Array, replaced: Ids | None, n_threads: int
 ) -> tuple[Snapshot, Ids]:
-    """With the table's rows, in place of those `replaced` if any. Also says which are empty."""
+    """With the table's rows, in place of those `replaced` that are not -1. Also says which are
+    empty. Records that the schema has no codes for are written as they can be, and then a refit
+    puts them right."""
+    wider = widened_schema(table)
     if isinstance(old.learner, Learned) and table.first(np.isnan):
         _ = old.estimator  # which is to fill them
-    rest = _without(old, NO_SLOTS if replaced is None else replaced, n_threads)
+    rest = _without(old, NO_SLOTS if replaced is None else replaced[replaced >= 0], n_threads)
     added, learner = rest.learner.with_rows(rest.store, old.metric, table, n_threads)
     old.warn_of_crowding(added, table.name)
     labels = old.labels
@@ -40,21 +44,27 @@ def written(
     if replaced is None and old.id_map.next_number is not None and not is_unnamed:
         labels = labels.followed_by(old.store.shape[0], table.row_labels)
     store, id_map = extended(rest.store, added, replaced), old.id_map.followed_by(ids)
-    new = Snapshot(old.metric, store, learner, old.columns, labels, id_map, rest.backlog)
-    return _tidied(new, n_threads, old.store.n_live == 0), added.empty_rows()
+    new = replace(rest, store=store, learner=learner, labels=labels, id_map=id_map)
+    if wider is None:
+        return _tidied(new, n_threads, old.store.n_live == 0), added.empty_rows()
+    whole = stored_records(new, wider)
+    return refitted(new, n_threads, whole), np.flatnonzero(np.isnan(wider[1]).all(axis=1))
 
 
-def refitted(old: Snapshot, n_threads: int) -> Snapshot:
-    store, metric = old.store, old.metric
+def refitted(old: Snapshot, n_threads: int, table: Table | None = None) -> Snapshot:
+    """`table` has the live rows, if they are not to be taken as they are stored."""
+    store, metric, live = old.store, old.metric, old.store.live()
     if store.n_live == 0:
         raise ValueError("the index has no rows to learn from; add some first")
     old.check_intact()
-    table = original_table(store, metric)
-    candidates = Candidates(table, store.kind, store.dtype, type(metric), metric.standardizes)
-    parts = old.learner.refit(store, candidates, n_threads)
-    live = store.live()
+    if table is None:
+        table = stored_records(old) if metric.has_records else original_table(store, metric, live)
+    how = type(metric), metric.standardizes, metric.column_weights
+    parts = old.learner.refit(store, Candidates(table, store.kind, store.dtype, *how), n_threads)
     labels = old.labels.kept(store.ranks_of(live), old.id_map.names.at(live))
-    return Snapshot(*parts, old.columns, labels, old.id_map.of_slots(live)).ready()
+    return Snapshot(
+        *parts, old.columns, labels, old.id_map.of_slots(live), None, old.library
+    ).ready()
 
 
 def _without(old: Snapshot, slots: Ids, n_threads: int) -> Snapshot:

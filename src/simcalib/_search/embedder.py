@@ -112,7 +112,7 @@ class Embedder(Embeds):
             return Pipeline(metric, Refiner(conditioner, metric, given[rows]), store)
 
         pipeline, n_threads = pipeline_of(slice(1)), self._threads()
-        is_lone = missing is None and len(given) == 1
+        is_lone = missing is None and len(given) == 1 and not self._snapshot.metric.has_records
         if is_lone and (found := pipeline.run_plain(queries, 0, n_threads)):
             return found[0]
         table = self._snapshot.read_queries(queries, missing)

@@ -33,5 +33,7 @@ def fill(
             spreads = metric.restore_units(spreads, are_differences=True)
             deviations[rows] = np.where(model.unknown(gaps) & gaps, np.inf, spreads * gaps)
     if deviations is not None:
-        warn_of_scarce(model.scarce() & has_gaps, table.columns)
+        warn_of_scarce(
+            snapshot.coding.numbers((model.scarce() & has_gaps)[None])[0] == 1, table.columns
+        )
     return filled, deviations

@@ -22,13 +22,14 @@ from .._kernels import Array, DType, Ids
 from .._model.transforms import check_transform
 from .._runtime.diagnostics import Diagnosis, diagnosis, warn_of, warn_of_empty_rows
 from .._runtime.progress import ticking
-from . import filters, matches, saving
+from . import filters, given, matches, saving
 from .diagnose import distances_moved
 from .embedder import Embedder
 from .fill import fill
 from .filters import Filter
 from .id_map import IdMap
 from .labels import RowLabels
+from .lookups import Lookups
 from .matches import MAX_RESULTS, Collector
 from .matrix import matrix_labels, whole_matrix
 from .scores import score_all
@@ -36,7 +37,7 @@ from .snapshot import Snapshot, check_k, default_estimator
 from .writes import Writes
 
 
-class Index(Writes):
+class Index(Writes, Lookups):
     """Rows to search, for queries with missing values. The rows may have gaps too.
 
     Parameters
@@ -75,12 +76,18 @@ class Index(Writes):
         cosine, ``"local"`` takes 8,192 to 32,768 unless told.
     random_state : int, numpy.random.Generator or None
         Seeds the choice of the sample, and of the candidates held out to choose the weights.
-    metric : {"cosine", "correlation", "inner_product", "euclidean"}
+    metric : {"cosine", "correlation", "inner_product", "euclidean", "mixed"}
         Under the raw cosine with complete candidates, a query may have any scale. Every other
-        index needs its queries in the candidates' units.
+        index needs its queries in the candidates' units. ``"mixed"`` takes a frame or a list of
+        dicts as it is. Its squared distance adds up a term for each field: for a number, a date or
+        an ordered category's rank, the squared difference in standard deviations; for any other
+        category, text or boolean, 0 if they are equal and otherwise 2.
     standardize : bool
         Give each column a mean of 0 and a standard deviation of 1, as learned from the observed
         entries of `candidates`, in every row and query.
+    column_weights : dict by column, or array_like of shape (d,), optional
+        For ``"euclidean"`` and ``"mixed"``: what each column's squared term is multiplied by, after
+        `standardize`. The default is 1. A column of weight 0 still helps to fill the others.
     ids : array_like of shape (n,), optional
         Unique strings or non-negative integers, which searches return and writes take. By default
         they are row numbers, for a DataFrame too; pass ``ids=frame.index`` for its labels.
@@ -97,7 +104,8 @@ class Index(Writes):
         ``"local"``. Fills lie near the mean, so without it a nearly empty row is near everything.
         ``"auto"`` chooses the weight on held-out rows, and is best for finding neighbours. 0 scores
         the fills alone, which is best for finding duplicates. The default is 0, with a warning if
-        some rows are nearly empty. The inner product needs no such term.
+        some rows are nearly empty; under ``"mixed"`` it is ``"auto"``. The inner product needs no
+        such term.
     transform : "auto", None, or a dict of "sqrt" and "log" by column
         A model in the table's units can take a skewed column by its root or its logarithm.
         ``"auto"`` does that where it restores hidden entries better. Rows are compared in the
@@ -140,6 +148,7 @@ class Index(Writes):
         *,
         metric: str = "cosine",
         standardize: bool = False,
+        column_weights: Any = None,
         ids: Any = None,
         narrow: bool = True,
         scale_free: bool | None = None,
@@ -153,26 +162,30 @@ class Index(Writes):
     ) -> None:
         self._n_threads = check_threads(n_threads)
         self._write_locks: dict[int, threading.Lock] = {}
-        given = {"solver": solver, "tol": tol, "max_iter": max_iter, "sample": sample}
+        named = {"solver": solver, "tol": tol, "max_iter": max_iter, "sample": sample}
         weights = {"ridge": ridge, "neighbor_weight": neighbor_weight, "shrinkage": shrinkage}
         weights |= {"neighbor_ridge": neighbor_ridge}
-        rows = Candidates.read(candidates, "candidates", dtype, metric, standardize, narrow)
+        rows = Candidates.read(
+            candidates, "candidates", dtype, metric, standardize, narrow, column_weights
+        )
+        if variance_weight is None and rows.metric_kind.has_records:
+            variance_weight = "auto"
         id_map = IdMap.of(ids, rows.table.n_rows)
         rows.may_be_scale_free = scale_free is None or check_flag(scale_free, "scale_free")
         if estimator is None:
             if rows.is_raw_cosine and rows.may_be_scale_free:
                 # The choice reads every row, so refuse what we can before it.
-                Projection.check(check_options("projection", Projection.takes, 0, given, {}), rows)
+                Projection.check(check_options("projection", Projection.takes, 0, named, {}), rows)
             estimator = default_estimator(rows)
         kind = ESTIMATORS[check_choice(estimator, "estimator", ESTIMATORS)]
         options = check_options(
             estimator,
             kind.takes,
             random_state,
-            given,
+            named,
             weights | {"variance_weight": variance_weight},
         )
-        names = check_transform(transform, rows.table.columns, rows.table.values.shape[1])
+        names = check_transform(transform, rows.table.columns, rows.table.n_columns)
         options = replace(options, transforms=names)
         kind.check(options, rows)
         if scale_free is not None:
@@ -187,8 +200,13 @@ class Index(Writes):
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of candidates and of features."""
-        store = self._snapshot.store
-        return store.n_live, store.shape[1]
+        snapshot = self._snapshot
+        return snapshot.store.n_live, snapshot.coding.n_columns
+
+    @property
+    def columns(self) -> tuple[Any, ...] | None:
+        """The names of the candidates' columns, in their order; None if they had none."""
+        return self._snapshot.columns
 
     @property
     def ids(self) -> Array:
@@ -232,7 +250,8 @@ class Index(Writes):
     @property
     def transforms(self) -> tuple[str | None, ...]:
         """What the model takes of each column: None, "sqrt" or "log". `transform` accepts it."""
-        return self._snapshot.learner.transforms or (None,) * self.shape[1]
+        snapshot = self._snapshot
+        return snapshot.coding.gathered(snapshot.learner.transforms or ())
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -266,6 +285,7 @@ class Index(Writes):
         missing: Any = None,
         allow: Any = None,
         exclude: Any = None,
+        compare: str = "all",
     ) -> tuple[Array, Array]:
         """Find each query's k nearest candidates.
 
@@ -284,6 +304,9 @@ class Index(Writes):
         exclude : m iterables of ids, or for one query an iterable, optional
             For each query, candidates not to return. Ids that were removed are passed over, as is
             the padding of an earlier result.
+        compare : {"all", "given"}
+            ``"all"`` fills the query's gaps, and compares whole rows. ``"given"`` compares only the
+            fields that the query has. It is for ``"euclidean"`` and ``"mixed"``.
 
         Returns
         -------
@@ -310,12 +333,15 @@ class Index(Writes):
         if allow is None and exclude is None:
             check_k(k, snapshot.store.n_live)
         row_filter = filters.allowing(allow, snapshot)
-        is_plain = missing is None and exclude is None
+        is_given = compare != "all" and given.is_asked(compare, snapshot.metric)
+        is_plain = missing is None and exclude is None and not is_given
         if is_plain and (found := snapshot.run_lone(queries, k, n_threads, row_filter)):
             return found[0], names.at(found[1])
         table = snapshot.read_queries(queries, missing)
         row_filter = filters.excluding(exclude, table.n_rows, row_filter, snapshot)
-        scores, slots, reports = snapshot.top_k(table, k, n_threads, row_filter)
+        scores, slots, reports = (given.top_k if is_given else Snapshot.top_k)(
+            snapshot, table, k, n_threads, row_filter
+        )
         warn_of(reports, table.name)
         return (scores[0], names.at(slots[0])) if table.is_vector else (scores, names.at(slots))
 
@@ -347,6 +373,7 @@ class Index(Writes):
         missing: Any = None,
         allow: Any = None,
         exclude: Any = None,
+        compare: str = "all",
         max_results: int = MAX_RESULTS,
         progress: bool | None = None,
     ) -> tuple[Ids, Array, Array]:
@@ -354,7 +381,7 @@ class Index(Writes):
 
         Parameters
         ----------
-        queries, missing, allow, exclude
+        queries, missing, allow, exclude, compare
             As for `search`.
         threshold : float
             The least similarity, or the largest Euclidean distance. It is inclusive, but rounding
@@ -383,7 +410,8 @@ class Index(Writes):
         row_filter = filters.excluding(
             exclude, table.n_rows, filters.allowing(allow, snapshot), snapshot
         )
-        starts, scores, slots, reports = matches.within(
+        within = given.within if given.is_asked(compare, snapshot.metric) else matches.within
+        starts, scores, slots, reports = within(
             snapshot, table, row_filter, found, progress, n_threads
         )
         warn_of(reports, table.name)
@@ -414,13 +442,15 @@ class Index(Writes):
         first, second, scores = matches.pairs(snapshot, found, progress, n_threads)
         return snapshot.id_map.names.at(first), snapshot.id_map.names.at(second), scores
 
-    def neighbors(self, k: int = 10) -> tuple[Array, Array]:
+    def neighbors(self, k: int = 10, ids: Any = None) -> tuple[Array, Array]:
         """Find each candidate's k nearest among the others.
 
         Parameters
         ----------
         k : int
             Less than the number of candidates.
+        ids : iterable of ids, or one id, optional
+            The candidates to find neighbours for. By default, all. One id gives 1-D results.
 
         Returns
         -------
@@ -435,8 +465,10 @@ class Index(Writes):
         """
         snapshot = self._snapshot
         k = check_k(check_count(k, "k"), snapshot.store.n_live, is_among_others=True)
-        scores, slots, reports = snapshot.neighbors(k, self._threads())
+        own, shape = snapshot.slots_of(ids)
+        scores, slots, reports = snapshot.neighbors(own, k, self._threads())
         warn_of(reports, "candidates")
+        scores, slots = scores.reshape(*shape, k), slots.reshape(*shape, k)
         return scores, snapshot.id_map.names.at(slots)
 
     def similarity(
@@ -487,6 +519,7 @@ class Index(Writes):
         *,
         missing: Any = None,
         return_std: bool = False,
+        compare: str = "all",
     ) -> Any:
         """Estimate each query's distance from every candidate: Euclidean, or 1 - `similarity`.
 
@@ -494,6 +527,8 @@ class Index(Writes):
         ----------
         queries, out, missing, return_std
             As for `similarity`.
+        compare
+            As for `search`.
 
         Returns
         -------
@@ -511,8 +546,10 @@ class Index(Writes):
         if not (snapshot.metric.is_distance or snapshot.metric.normalizes):
             raise ValueError(f"metric {self.metric!r} has no distance; call `similarity`")
         table = snapshot.read_queries(queries, missing)
-        flips = snapshot.metric.normalizes
-        result, reports = score_all(snapshot, table, out, flips, return_std, self._threads())
+        flips, is_given = snapshot.metric.normalizes, given.is_asked(compare, snapshot.metric)
+        result, reports = score_all(
+            snapshot, table, out, flips, return_std, self._threads(), is_given
+        )
         warn_of(reports, table.name)
         return result
 
@@ -531,7 +568,8 @@ class Index(Writes):
         -------
         filled : ndarray of shape (m, d) or (d,)
             In the rows' own units and column order, with the observed entries unchanged. float32
-            if `queries` is. A frame, a series or a dict gives one of its own kind.
+            if `queries` is. A frame, a series or a dict gives one of its own kind. Under
+            ``"mixed"``, a category gets its likeliest level.
         std : of the same shape and kind, if asked for
             0 for an observed entry.
 
@@ -544,7 +582,9 @@ class Index(Writes):
         snapshot = self._snapshot
         table = snapshot.read_queries(queries, missing)
         filled, std = fill(snapshot, table, check_flag(return_std, "return_std"), self._threads())
-        return table.like(filled) if std is None else (table.like(filled), table.like(std))
+        return (
+            table.like(filled) if std is None else (table.like(filled), table.like_deviations(std))
+        )
 
     def vectors(self, ids: ArrayLike | None = None) -> Any:
         """The candidates as they are stored, to put into an inner-product index that `embed` feeds.
@@ -568,12 +608,9 @@ class Index(Writes):
                [0. , 1. ]])
         """
         snapshot = self._snapshot
-        store, id_map = snapshot.store, snapshot.id_map
-        if ids is None:
-            return store.vectors(store.live(), snapshot.metric)
-        given = id_map.read(ids, "ids")
-        vectors = store.vectors(id_map.slots_of(given.ravel(), "ids", store), snapshot.metric)
-        return vectors if given.ndim == 1 else vectors.reshape(*given.shape, vectors.shape[1])
+        slots, shape = snapshot.slots_of(ids)
+        vectors = snapshot.store.vectors(slots, snapshot.metric)
+        return vectors if len(shape) == 1 else vectors.reshape(*shape, vectors.shape[1])
 
     def matrix(self, queries: ArrayLike, joint: bool = False, *, missing: Any = None) -> Any:
         """One valid matrix of cosines or correlations, of the candidates and then the queries.

@@ -14,12 +14,12 @@ from .._estimators.candidates import Candidates
 from .._estimators.masked import Exact
 from .._estimators.options import Options, check_options
 from .._inputs.scalars import check_choice, check_count, check_threads
-from .._inputs.table import read_table
 from .._kernels import Array, Ids
 from .._model.transforms import check_transform
 from .._runtime.diagnostics import warn_of, warn_of_empty_rows
 from .._runtime.progress import ticking
 from .._runtime.threads import default_threads
+from . import given
 from .snapshot import Snapshot, check_k, default_estimator
 
 # Rows that spread less than this share of their offset have cosines within 1e-4 of 1, which
@@ -35,6 +35,8 @@ def knn(
     standardize: bool = False,
     *,
     estimator: str | None = None,
+    column_weights: Any = None,
+    compare: str = "all",
     variance_weight: float | str = "auto",
     transform: Any = "auto",
     n_threads: int | None = None,
@@ -53,14 +55,17 @@ def knn(
     Y : array_like or sparse matrix of shape (n, d), optional
         The rows to search. By default, the other rows of `X`. Sparse ones must be complete.
     k : int
-    metric : {"cosine", "correlation", "inner_product", "euclidean"}
+    metric : {"cosine", "correlation", "inner_product", "euclidean", "mixed"}
+        ``"mixed"`` takes frames with categories, text and dates: see `Index`.
     standardize : bool
         Give each column a mean of 0 and a standard deviation of 1 first. Pass it whenever the
         columns are in different units.
     estimator : {"local", "gaussian", "projection", "masked"}, optional
         As for `Index`. By default ``"local"`` for dense rows. Sparse ones get ``"projection"``
         under the raw cosine, and otherwise ``"masked"``.
-    variance_weight, transform, n_threads, random_state, progress
+    compare : {"all", "given"}
+        As for `Index.search`. ``"given"`` needs `Y`.
+    column_weights, variance_weight, transform, n_threads, random_state, progress
         As for `Index`. Here the uncertainty of the fills counts by default.
 
     Returns
@@ -81,17 +86,21 @@ def knn(
     if isinstance(Y, int):
         raise TypeError(f"Y is {Y}, but it is the rows to search; for neighbours, pass k={Y}")
     rows, name = (X, "X") if Y is None else (Y, "Y")
-    candidates = Candidates.read(rows, name, None, metric, standardize)
+    candidates = Candidates.read(rows, name, None, metric, standardize, True, column_weights)
     n, d = candidates.table.values.shape
     k = check_k(check_count(k, "k"), n, Y is None)
-    queries = None if Y is None else read_table(X, "X")
-    if queries is not None:
-        queries.match(d, candidates.table.columns, "Y", may_lack=True)
 
     if candidates.metric_kind.normalizes and not candidates.standardize:
         medians, spreads = candidates.survey.medians_and_spreads
         if spreads.max() < CROWDED * np.abs(medians).max():
             candidates.dtype = np.dtype(np.float64)
+    queries = (
+        None
+        if Y is None
+        else candidates.metric.read(X, "X", candidates.table.columns, d, True, "Y")
+    )
+    if (is_given := given.is_asked(compare, candidates.metric_kind)) and queries is None:
+        raise ValueError('compare="given" compares queries with other rows; pass those as Y too')
     if estimator is None:
         estimator = "local" if candidates.store_kind.is_dense else default_estimator(candidates)
     kind: type[Estimator] = ESTIMATORS[check_choice(estimator, "estimator", ESTIMATORS)]
@@ -99,7 +108,7 @@ def knn(
     options = replace(
         check_options(estimator, kind.takes, random_state, {}, weights),
         measures_errors=False,
-        transforms=check_transform(transform, candidates.table.columns, d),
+        transforms=check_transform(transform, candidates.table.columns, candidates.table.n_columns),
     )
     if not candidates.survey.has_gaps and (queries is None or queries.first(np.isnan) is None):
         kind, options = Exact, Options()
@@ -107,7 +116,9 @@ def knn(
     with ticking(progress, "knn"):
         snapshot = Snapshot.build(candidates, kind, options, n_threads)
         if queries is None:
-            scores, ids, reports = snapshot.neighbors(k, n_threads)
+            scores, ids, reports = snapshot.neighbors(np.arange(n), k, n_threads)
+        elif is_given:
+            scores, ids, reports = given.top_k(snapshot, queries, k, n_threads)
         else:
             scores, ids, reports = snapshot.top_k(queries, k, n_threads)
     if not candidates.standardize:

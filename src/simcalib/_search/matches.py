@@ -33,7 +33,7 @@ class Collector:
         self._snapshot = snapshot
         given = check_real(threshold, "threshold", -np.inf, np.inf, closed=True)
         with np.errstate(over="ignore"):  # as NumPy compares an array of scores with it
-            self._threshold = float(snapshot.store.dtype.type(given))
+            self.threshold = float(snapshot.store.dtype.type(given))
         self._limit = self._left = check_count(limit, "max_results")
         self._n_threads = n_threads
         self._room = LEAST_ROOM
@@ -44,7 +44,7 @@ class Collector:
     ) -> Array:
         """The caller will keep all but `n_spare` of the matches, or more."""
         metric, store = self._snapshot.metric, pipeline.store
-        asked = vectors, pipeline.estimator.source, metric.least_value(self._threshold, store.dtype)
+        asked = vectors, pipeline.estimator.source, metric.least_value(self.threshold, store.dtype)
         matches, count = store.within(*asked, self._room, self._n_threads, row_filter)
         if count > len(matches):
             self._require_room(count - n_spare)
@@ -53,8 +53,13 @@ class Collector:
             refuse_damage()
         self._room = max(LEAST_ROOM, 2 * count)
         if metric.is_distance:
-            matches = matches[self.scores_of(matches) <= self._threshold]
+            matches = matches[self.scores_of(matches) <= self.threshold]
         return matches
+
+    @staticmethod
+    def progress_bar(progress: bool | None, n_queries: int) -> Any:
+        is_shown = progress if n_queries > FEW_QUERIES else bool(progress)
+        return progress_bar(is_shown, "within", n_queries)
 
     def keep(self, matches: Array) -> None:
         self._require_room(len(matches))
@@ -90,7 +95,7 @@ def within(
     """The starts, the scores and the slots."""
     m, pipeline = table.n_rows, snapshot.pipeline
     reports = blank_reports(m)
-    with progress_bar(progress if m > FEW_QUERIES else bool(progress), "within", m) as count:
+    with found.progress_bar(progress, m) as count:
         for rows, vectors, reports[rows] in answered_blocks(pipeline, table, n_threads, items=1):
             is_asked = reports["status"][rows] != STATUS_CODES["empty"]
             edges = np.flatnonzero(np.diff(is_asked, prepend=False, append=False))

@@ -2,12 +2,14 @@
 
 import os
 from dataclasses import asdict, replace
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from .._estimators import ESTIMATORS
 from .._estimators.options import check_options
+from .._inputs.labelled import DICTS
 from .._inputs.scalars import check_choice, check_count, check_real
 from .._io import container
 from .._io.container import Arrays, require
@@ -98,6 +100,8 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
     kind = ESTIMATORS[check_choice(header["estimator"], "estimator", ESTIMATORS)]
     n, d = (check_count(length, "shape") for length in header["shape"])
     metric = metric_kind.restore(header | arrays, d)
+    n_columns = metric.coding(d).n_columns
+    require(metric.column_weights is None or len(metric.column_weights) == n_columns, "weights")
     eps = check_real(header["data_eps"], "data_eps", 0, 1)
     saved = {
         "solver": header["settings"]["method"],
@@ -110,7 +114,7 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
     options = replace(
         options,
         chooses_variance_weight=header.get("chooses_variance_weight") is True,
-        transforms=check_transform("auto" if named is None else named, None, d),
+        transforms=check_transform("auto" if named is None else named, None, n_columns),
     )
 
     if not issubclass(store_kind, MemoryStore):
@@ -126,7 +130,7 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
 
     columns = from_json(header["columns"])
     labels = header["row_labels"] and SavedLabels(header["row_labels"], arrays.get("row_labels"))
-    require(columns is None or len(columns) == d, "columns")
+    require(columns is None or len(columns) == n_columns, "columns")
     require(labels is None or labels.n_labels <= n, "row_labels")
     names, next_id = restore_names(arrays, n), header["next_id"]
     if next_id is not None:
@@ -135,4 +139,7 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
     require(n == 1 or not header["is_vacant"], "is_vacant")
     live = without(store, np.arange(1 if header["is_vacant"] else 0))
     id_map = IdMap(names, next_id)
-    return Snapshot(metric, live, estimator, columns, RowLabels(saved=labels), id_map)
+    library = None if columns is None else "pandas" if find_spec("pandas") else DICTS
+    return Snapshot(
+        metric, live, estimator, columns, RowLabels(saved=labels), id_map, None, library
+    )

@@ -14,11 +14,18 @@ from .._kernels.reports import STATUS_CODES, blank_reports
 from .._kernels.scanning.filter import RowFilter
 from .._model.base import some_of
 from .._runtime.blocks import row_blocks
+from . import given
 from .snapshot import Snapshot, with_axes_of
 
 
 def score_all(
-    snapshot: Snapshot, table: Table, out: Any, flips: bool, return_std: Any, n_threads: int
+    snapshot: Snapshot,
+    table: Table,
+    out: Any,
+    flips: bool,
+    return_std: Any,
+    n_threads: int,
+    is_given: bool = False,
 ) -> tuple[Any, Reports]:
     """What those calls return. `flips` turns each score into 1 - score."""
     store = snapshot.store
@@ -27,7 +34,11 @@ def score_all(
     scores = np.empty(shape, store.dtype) if out is None else check_out(out, n, store.dtype, table)
     if return_std := check_flag(return_std, "return_std"):
         snapshot.learned("return_std")
-    reports = _score_live_rows(snapshot, table, scores, n_threads)
+        if is_given:
+            raise ValueError('return_std is for whole rows; pass compare="all"')
+    reports = (given.distances if is_given else _score_live_rows)(
+        snapshot, table, scores, n_threads
+    )
     std = _deviations(snapshot, table, scores, reports["key"], n_threads) if return_std else None
     if snapshot.pipeline.estimator.source in MAY_SHARE_NOTHING:
         for rows in row_blocks(*shape):
@@ -100,10 +111,10 @@ def _deviations(
                 totals *= (1 + leverage) * corrections.of_scores(shares)[:, None]
                 variances = share_out(totals, typical)
                 stored = StoredRows(stored.rows, variances, corrections.of_dependence(shares))
-            given = [None if own_keys is None else row / metric.unit for row in scores[rows, block]]
+            found = [None if own_keys is None else row / metric.unit for row in scores[rows, block]]
             result[rows, block] = [
                 metric.unit * score_deviations(metric, guess, factor, stored, reported)
-                for guess, factor, reported in zip(guesses, factors, given, strict=True)
+                for guess, factor, reported in zip(guesses, factors, found, strict=True)
             ]
             if own_keys is not None:
                 result[rows, block][(keys[rows, None] == own_keys) & (own_keys > 0)] = 0

@@ -13,23 +13,26 @@ from .._estimators.masked import Exact
 from .._estimators.options import Options
 from .._estimators.variance_weight import warn_of_crowding
 from .._inputs.columns import Columns
-from .._inputs.labelled import lone_row
-from .._inputs.missing import read_missing
 from .._inputs.table import Table, read_table
 from .._kernels import Array, Floats, Ids, Reports
 from .._kernels.reports import STATUS_CODES, blank_reports
 from .._kernels.scanning.filter import RowFilter
 from .._kernels.scanning.pipeline import Pipeline
 from .._metrics.base import Metric
+from .._model.coding import Coding
+from .._model.columns import Moments
 from .._model.variances import VarianceFactors
 from .._runtime.appending import Growing
 from .._runtime.blocks import row_blocks
 from .._runtime.extras import import_extra
 from .._runtime.lazy import lazy
 from .._stores.base import Store
+from .._stores.originals import observed_rows
 from .._stores.segments import without
 from .id_map import IdMap
 from .labels import RowLabels
+
+TYPICAL_ROWS = 1024
 
 
 class Backlog(NamedTuple):
@@ -49,6 +52,7 @@ class Snapshot:
     labels: RowLabels
     id_map: IdMap
     backlog: Backlog | None = None
+    library: str | None = None  # of the candidates' frame, as in `Table`
     _factors: list[VarianceFactors] = field(init=False, default_factory=list)  # once they are made
 
     @classmethod
@@ -64,7 +68,7 @@ class Snapshot:
         id_map = id_map or IdMap.of(None, table.n_rows)
         labels = RowLabels(None if id_map.next_number is None else table.row_labels)
         parts = kind.build(candidates, options, n_threads)
-        return cls(*parts, table.columns, labels, id_map).ready()
+        return cls(*parts, table.columns, labels, id_map, None, table.library).ready()
 
     @lazy
     def estimator(self) -> Estimator:
@@ -106,11 +110,18 @@ class Snapshot:
         labels = self.labels.kept(self.store.ranks_of(live), self.id_map.names.at(live))
         store = without(store, np.arange(0 if len(live) else 1))
         id_map = self.id_map if store is self.store else self.id_map.of_slots(live)
-        return Snapshot(self.metric, store, estimator, self.columns, labels, id_map)
+        return replace(
+            self, store=store, learner=estimator, labels=labels, id_map=id_map, backlog=None
+        )
 
-    def row_labels(self) -> Any:
-        """What heads the live rows in a labelled result: their labels, or else their ids."""
-        live = self.store.live()
+    @lazy
+    def coding(self) -> Coding:
+        return self.metric.coding(self.store.shape[1])
+
+    def row_labels(self, slots: Ids | None = None) -> Any:
+        """What heads the live rows in a labelled result: their labels, or else their ids. Any
+        slots that are given must be in the order of the rows."""
+        live = self.store.live() if slots is None else slots
         ids = self.id_map.names.at(live)
         if self.labels:
             return self.labels.of(self.store.ranks_of(live), ids)
@@ -118,19 +129,25 @@ class Snapshot:
         is_plain = np.array_equal(ids, np.arange(len(ids)))
         return pandas.RangeIndex(len(ids)) if is_plain else pandas.Index(ids)
 
+    def slots_of(self, ids: Any) -> tuple[Ids, tuple[int, ...]]:
+        """Of the argument `ids`, or for None of all the rows; and its shape."""
+        if ids is None:
+            return self.store.live(), (self.store.n_live,)
+        given = self.id_map.read(ids, "ids")
+        return self.id_map.slots_of(given.ravel(), "ids", self.store), given.shape
+
     def run_lone(
         self, query: Any, k: int, n_threads: int, row_filter: RowFilter | None = None
     ) -> tuple[Array, Ids] | None:
         """As `Pipeline.run_plain`, for a query that may have names."""
-        plain = query if type(query) is np.ndarray else lone_row(query, self.columns)
-        return self.pipeline.run_plain(plain, k, n_threads, row_filter)
+        if type(query) is not np.ndarray or self.metric.has_records:
+            query = self.metric.read_lone(query, self.columns)
+        return self.pipeline.run_plain(query, k, n_threads, row_filter)
 
     def read_queries(self, queries: Any, missing: Any) -> Table:
-        table = read_table(queries, "queries")
-        table.match(self.store.shape[1], self.columns, "the index", may_lack=True)
+        table = self.metric.read(queries, "queries", self.columns, self.store.shape[1], True)
         if missing is not None:
-            columns, order = table.columns or self.columns, table.column_order
-            table.missing = read_missing(missing, table.values.shape, columns, order)
+            table.hide(missing, self.columns)
         return table
 
     def require_embedding(self) -> None:
@@ -160,6 +177,15 @@ class Snapshot:
     def floors(self) -> Floats:
         """Of the fills, in the user's units."""
         return self.learned("fill").floors(self.store)
+
+    @lazy
+    def typical_variances(self) -> Floats:
+        """Each coordinate's, by a sample of the rows. They are in proportion, and whole, so that
+        their sums are exact in any order."""
+        live = self.store.live()
+        rows = observed_rows(self.store, live[:: 1 + len(live) // TYPICAL_ROWS])
+        variances = Moments.of(rows).deviations ** 2
+        return np.maximum(np.rint(variances / (variances.sum() or 1) * 2.0**50), 1)
 
     def warn_of_crowding(self, rows: Store, name: str) -> None:
         """Unless the user has said what a row's variance counts for."""
@@ -210,9 +236,9 @@ class Snapshot:
             scores[is_empty] = scores[is_empty, :1]
         return scores, slots, reports
 
-    def neighbors(self, k: int, n_threads: int) -> tuple[Array, Ids, Reports]:
-        """Of each live row. The reports leave out the empty ones, which fitting named."""
-        live, pipeline = self.store.live(), self.among_stored_rows()
+    def neighbors(self, live: Ids, k: int, n_threads: int) -> tuple[Array, Ids, Reports]:
+        """Of these rows. The reports leave out the empty ones, which fitting named."""
+        pipeline = self.among_stored_rows()
         n, d = len(live), self.store.shape[1]
         scores, slots = np.empty((n, k), self.store.dtype), np.empty((n, k), np.int64)
         reports, is_empty = blank_reports(n), self.store.is_empty(live)

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .._inputs.ids import read_row_ids, refuse_repeats
-from .._inputs.table import Table, read_table
+from .._inputs.table import Table
 from .._runtime.diagnostics import warn_of_empty_rows
 from . import edits
 from .embedder import Embeds
@@ -32,7 +33,8 @@ class Writes(Embeds):
         ----------
         rows : array_like or sparse matrix of shape (m, d) or (d,)
             With gaps, unless the index is sparse or its estimator is ``"projection"``. A learned
-            estimator refuses a value in a column that was empty when it was fitted.
+            estimator refuses a value in a column that was empty when it was fitted. Under
+            ``"mixed"``, such a value or a new level is taken, and causes a `refit`.
         ids : array_like of shape (m,), or one id
             For an index that was built with ids. Any other gives its rows the next numbers.
 
@@ -74,6 +76,39 @@ class Writes(Embeds):
             given = read_row_ids(ids, table.n_rows, old.id_map.names.is_text)
             refuse_repeats(given)
             slots = old.id_map.slots_of(given, "ids", old.store)
+            if table.n_rows:
+                new, empty_rows = edits.written(old, table, given, slots, self._threads())
+                warn_of_empty_rows(empty_rows, "rows")
+                self._snapshot = new
+
+    def upsert(self, ids: Any, rows: ArrayLike) -> None:
+        """Replace the rows whose ids are in the index, and add the others, in one step.
+
+        Parameters
+        ----------
+        ids : array_like of shape (m,), or one id
+            New ones need an index that was built with ids.
+        rows : array_like or sparse matrix of shape (m, d) or (d,)
+            As for `update`.
+
+        Examples
+        --------
+        >>> from simcalib import Index
+        >>> index = Index([[0, 0], [5, 5]], metric="euclidean", ids=["a", "b"])
+        >>> index.upsert(["c", "a"], [[1, 1], [9, 9]])
+        >>> index.ids.tolist(), index.rows("a").tolist()
+        (['a', 'b', 'c'], [[9.0, 9.0]])
+        """
+        with self._writing("upsert") as old:
+            table = _read_rows(rows, old)
+            given = read_row_ids(ids, table.n_rows, old.id_map.names.is_text)
+            refuse_repeats(given)
+            slots = old.id_map.find(given, old.store)
+            if old.id_map.next_number is not None and np.any(slots < 0):
+                raise ValueError(
+                    f"ids holds {given[slots.argmin()]}, which is not in the index, and this index "
+                    "numbers its rows itself; call `add`, or build the index with `ids`"
+                )
             if table.n_rows:
                 new, empty_rows = edits.written(old, table, given, slots, self._threads())
                 warn_of_empty_rows(empty_rows, "rows")
@@ -131,6 +166,4 @@ class Writes(Embeds):
 
 
 def _read_rows(rows: Any, snapshot: Snapshot) -> Table:
-    table = read_table(rows, "rows")
-    table.match(snapshot.store.shape[1], snapshot.columns, "the index")
-    return table
+    return snapshot.metric.read(rows, "rows", snapshot.columns, snapshot.store.shape[1], False)

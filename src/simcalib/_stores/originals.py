@@ -33,9 +33,29 @@ def observed_rows(store: Store, slots: Ids) -> Floats:
     return rows
 
 
-def original_table(store: Store, metric: Metric) -> Table:
-    """Of the live rows, in order."""
-    slots = store.live()
+def given_rows(store: Store, metric: Metric, slots: Ids, keeps_fills: bool = False) -> Floats:
+    """In the user's units. An entry within rounding of a short decimal is taken to be that."""
+    scaled, gaps = scaled_rows(store, slots)
+    rows = metric.restore_units(scaled)
+    sizes = np.abs(scaled)
+    if metric.normalizes:
+        sizes += np.fmax.reduce(sizes, axis=1, keepdims=True, initial=0)
+    errors = np.abs(metric.restore_units(sizes, True)) * (2 * np.finfo(store.dtype).eps)
+    errors += np.abs(rows) * np.finfo(float).eps + np.finfo(float).tiny
+    with np.errstate(over="ignore", invalid="ignore"):
+        places = np.floor(-np.log10(4 * errors))
+        powers = 10.0 ** np.abs(places)
+        short = np.where(
+            places > 0, np.rint(rows * powers) / powers, np.rint(rows / powers) * powers
+        )
+        rows = np.where((np.abs(short - rows) <= errors) & ~gaps, short + 0, rows)
+    is_unknown = store.is_empty(slots)[:, None] | (
+        metric.restore_units(gaps.astype(np.float64), True) == 0
+    )
+    return np.where(gaps & (is_unknown | (not keeps_fills)), np.nan, rows)
+
+
+def original_table(store: Store, metric: Metric, slots: Ids) -> Table:
     if store.is_dense:
         stand_in = np.broadcast_to(0.0, (len(slots), store.shape[1]))
         source: dict[str, Any] = {"store": store, "metric": metric, "slots": slots}

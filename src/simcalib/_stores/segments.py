@@ -124,14 +124,16 @@ class SegmentedStore(Store):
 
 
 def extended(store: Store, more: MemoryStore, replaced: Ids | None = None) -> Store:
-    """With more rows. Each takes the rank of the row in `replaced`, or else comes last."""
+    """Each new row takes the rank of the row in `replaced`; with none or -1, it comes last."""
     n, total = store.shape[0], store.shape[0] + more.shape[0]
     work = attrgetter("kernel.scan_work")
     segments = with_run(store.segments("add"), more, work, SHORT_SCAN, type(more).append)
     ranks = store.ranks
-    if replaced is not None:
+    if replaced is not None and replaced.max() >= 0:
         ranks = ranks or Growing(np.arange(n))
-        ranks = ranks.followed_by(ranks.items[replaced])
+        ranks = ranks.followed_by(
+            np.where(replaced < 0, np.arange(n, total), ranks.items[replaced])
+        )
     elif ranks is not None:
         ranks = ranks.followed_by(np.arange(n, total))
     if len(segments) == 1 and store.removed is None:

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_array, check_X_y, validate_data
 from .._inputs.conversion import keeping_gaps
 from .._inputs.frames import Frame
 from .._inputs.labelled import of_frame
+from .._inputs.records import Records
 
 
 def validate(estimator: BaseEstimator, X: Any, *y: Any, reset: bool, **options: Any) -> Any:
@@ -24,6 +25,19 @@ def validate(estimator: BaseEstimator, X: Any, *y: Any, reset: bool, **options: 
     if y:
         return check_X_y(found.values, *y, estimator=estimator, **options)
     return check_array(found.values, input_name="X", estimator=estimator, **options)
+
+
+def validate_records(estimator: BaseEstimator, X: Any, *y: Any, reset: bool, **options: Any) -> Any:
+    """For metric="mixed", whose index reads X itself, and matches its columns by name."""
+    if frame := Frame.of(X):
+        X = frame.native
+    if reset:
+        table = X if frame else np.empty((0, len(Records.of(X, "X").columns)))
+        validate_data(estimator, table, skip_check_array=True)
+    if not y:
+        return X
+    rows = np.zeros((Records.of(X, "X").n_rows, 1))
+    return X, check_X_y(rows, *y, estimator=estimator, **options)[1]
 
 
 class GappyEstimator(BaseEstimator):

@@ -168,12 +168,12 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
 
     def _read(self, X: ArrayLike, reset: bool) -> Table:
         frame = Frame.of(X)
-        if frame and self._categories.levels and not reset:  # or a moved one would be blamed
+        if frame and self._categories.fields and not reset:  # or a moved one would be blamed
             validate_data(self, X, reset=False, skip_check_array=True)
         values = validate(self, self._categories.encode(X), reset=reset)
         if isinstance(self.missing_values, Real) and not np.isnan(float(self.missing_values)):
             is_marked = values == self.missing_values
-            is_marked[:, list(self._categories.levels)] = False  # these hold codes
+            is_marked[:, list(self._categories.fields)] = False  # these hold codes
             values = np.where(is_marked, np.nan, values)
         is_named = frame and len(frame.columns) == values.shape[1]
         return Table("X", values, False, columns=frame.columns if frame and is_named else None)
@@ -187,7 +187,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
             flags = self.indicator_.transform(table.values).astype(filled.dtype)
         output = getattr(self, "_sklearn_output_config", {}).get("transform")
         output = output or get_config()["transform_output"]
-        if not (self._categories.levels and output in ("pandas", "polars")):
+        if not (self._categories.fields and output in ("pandas", "polars")):
             return self._joined(self._categories.decode(X, filled), flags)
         positions = np.cumsum(self._is_kept) - 1
         decoded = self._categories.decode_columns(X, filled)

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.scalars import check_choice, check_real
 from .._kernels import Array, Floats, Ids
-from ._searching import MODES, NeighborsEstimator, distances_of, graph
+from ._searching import DISTANCES, MODES, NeighborsEstimator, distances_of, graph
 
 
 class NearestNeighbors(NeighborsEstimator):
@@ -25,11 +25,14 @@ class NearestNeighbors(NeighborsEstimator):
         For `radius_neighbors`. It is inclusive.
     algorithm, leaf_size
         Accepted, and without effect: the search is always exhaustive.
-    metric : {"minkowski", "euclidean", "l2", "cosine", "correlation", "nan_euclidean"}
+    metric : {"minkowski", "euclidean", "l2", "cosine", "correlation", "nan_euclidean", "mixed"}
+        ``"mixed"`` takes frames with categories, text and dates, as `simcalib.Index` does.
         ``"nan_euclidean"`` is scikit-learn's, which compares only the features that both rows
         have, and finds worse neighbours.
-    p, metric_params
-        Only the defaults are offered.
+    p : int
+        Only 2 is offered.
+    metric_params : dict, optional
+        It may hold the ``"column_weights"`` of `simcalib.Index`.
     n_jobs : int, optional
         The most threads that a search uses; by default, as for `simcalib.Index`.
     standardize, variance_weight, random_state
@@ -105,7 +108,7 @@ class NearestNeighbors(NeighborsEstimator):
         check_is_fitted(self)
         index = self.index_
         radius = _check_radius(self.radius if radius is None else radius)
-        threshold = radius if index.metric == "euclidean" else 1 - radius
+        threshold = radius if index.metric in DISTANCES else 1 - radius
         if X is not None:
             starts, scores, ids = index.within(self._read(X), threshold, max_results=sys.maxsize)
             return starts, distances_of(scores, index), ids

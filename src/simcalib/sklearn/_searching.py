@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._inputs.scalars import check_choice, check_count
 from .._kernels import Array, Floats, Ids
 from .._search.index import Index
-from ._base import GappyEstimator, validate
+from ._base import GappyEstimator, validate, validate_records
 
 # For each of scikit-learn's names, the metric of the index.
 METRICS = {
@@ -24,13 +24,15 @@ METRICS = {
     "nan_euclidean": "euclidean",
     "cosine": "cosine",
     "correlation": "correlation",
+    "mixed": "mixed",
 }
+DISTANCES = "euclidean", "mixed"
 ALGORITHMS = "auto", "ball_tree", "kd_tree", "brute"
 MODES = "connectivity", "distance"
 
 
 def distances_of(scores: Array, index: Index) -> Floats:
-    if index.metric == "euclidean":
+    if index.metric in DISTANCES:
         return scores
     return np.where(np.isinf(scores), np.inf, (1 - scores).clip(0, 2))
 
@@ -99,10 +101,10 @@ class NeighborsEstimator(GappyEstimator):
         rows = None if X is None else self._read(X)
         scores, ids = self.index_.neighbors(k) if rows is None else self.index_.search(rows, k)
         # As in scikit-learn, a row of zeros has the cosine 0 with every row.
-        blank = np.flatnonzero((ids[:, 0] < 0) & (scores[:, 0] == 0))
-        is_empty = self._is_empty[blank] if rows is None else are_empty(rows[blank])
-        scores[blank[is_empty]], zero = -np.inf, blank[~is_empty, None]
-        ids[zero[:, 0]] = np.arange(k) + ((np.arange(k) >= zero) & (rows is None))
+        if len(blank := np.flatnonzero((ids[:, 0] < 0) & (scores[:, 0] == 0))):
+            is_empty = self._is_empty[blank] if rows is None else are_empty(rows[blank])
+            scores[blank[is_empty]], zero = -np.inf, blank[~is_empty, None]
+            ids[zero[:, 0]] = np.arange(k) + ((np.arange(k) >= zero) & (rows is None))
         return (distances_of(scores, self.index_), ids) if return_distance else ids
 
     def kneighbors_graph(
@@ -127,8 +129,11 @@ class NeighborsEstimator(GappyEstimator):
         params = dict(self.metric_params or {})
         if self.metric == "minkowski" and (p := params.pop("p", self.p)) != 2:
             raise ValueError(f"p is {p!r}; only p=2, the Euclidean distance, is offered")
+        column_weights = params.pop("column_weights", None)
         if params := {name: value for name, value in params.items() if value is not None}:
-            raise ValueError(f"metric_params has {next(iter(params))!r}, but our metrics take none")
+            raise ValueError(
+                f"metric_params has {next(iter(params))!r}, but takes only 'column_weights'"
+            )
         estimator = None if scipy.sparse.issparse(rows) else "local"
         self.index_ = Index(
             rows,
@@ -138,15 +143,25 @@ class NeighborsEstimator(GappyEstimator):
             random_state=self.random_state,
             metric=metric,
             standardize=self.standardize,
+            column_weights=column_weights,
             variance_weight=self.variance_weight,
         )
-        self._is_empty = are_empty(rows)
-        self.n_samples_fit_ = rows.shape[0]
+        self._is_empty = are_empty_in(self.index_)
+        self.n_samples_fit_ = len(self.index_)
         self.effective_metric_ = "euclidean" if self.metric == "minkowski" else self.metric
         self.effective_metric_params_: dict[str, Any] = {}
 
     def _read(self, X: ArrayLike, *y: Any, reset: bool = False, **options: Any) -> Any:
-        return validate(self, X, *y, reset=reset, accept_sparse="csr", **options)
+        return read_rows(self, X, *y, reset=reset, **options)
+
+
+def read_rows(estimator: Any, X: ArrayLike, *y: Any, reset: bool, **options: Any) -> Any:
+    check = validate_records if estimator.metric == "mixed" else validate
+    return check(estimator, X, *y, reset=reset, accept_sparse="csr", **options)
+
+
+def are_empty_in(index: Index) -> Array:
+    return index._snapshot.store.is_empty(np.arange(len(index)))
 
 
 def are_empty(rows: Any) -> Array:

@@ -13,9 +13,17 @@ from .._inputs.table import read_table
 from .._kernels import Floats, Ids
 from .._model.columns import Survey
 from .._search.index import Index
-from ._base import GappyEstimator, validate
+from ._base import GappyEstimator
 from ._imputer import CompletionImputer
-from ._searching import MODES, are_empty, check_enough_rows, distances_of, graph_of_nearest
+from ._searching import (
+    DISTANCES,
+    MODES,
+    are_empty_in,
+    check_enough_rows,
+    distances_of,
+    graph_of_nearest,
+    read_rows,
+)
 
 
 class CalibratedNeighborsTransformer(
@@ -33,7 +41,7 @@ class CalibratedNeighborsTransformer(
         Whether the graph holds distances or ones.
     n_neighbors : int
         As in scikit-learn, ``"distance"`` gives one more, since a training row is its own.
-    metric : {"cosine", "correlation", "euclidean"}
+    metric : {"cosine", "correlation", "euclidean", "mixed"}
     estimator, solver, sample, standardize, variance_weight, n_threads, random_state
         As for `simcalib.Index`. ``"projection"``, which a `solver` implies, needs complete
         training rows. If they have gaps, a `CompletionImputer` fills them and every later row.
@@ -82,31 +90,32 @@ class CalibratedNeighborsTransformer(
         """Index the rows of `X`."""
         check_choice(self.mode, "mode", MODES)
         check_count(self.n_neighbors, "n_neighbors")
-        check_choice(self.metric, "metric", ("cosine", "correlation", "euclidean"))
-        rows = validate(self, X, reset=True, accept_sparse="csr")
-        found = Survey(read_table(rows, "X"))
+        check_choice(self.metric, "metric", ("cosine", "correlation", *DISTANCES))
+        rows = read_rows(self, X, reset=True)
+        found = None if self.metric == "mixed" else Survey(read_table(rows, "X"))
+        has_gaps = found is not None and found.has_gaps
         estimator = self.estimator or (None if self.solver == "auto" else "projection")
         self._imputer = None
-        if found.has_gaps and estimator == "projection":
+        if has_gaps and estimator == "projection":
             imputer = CompletionImputer(keep_empty_features=True, random_state=self.random_state)
             self._imputer = imputer.set_output(transform="default").fit(_dense(rows))
-        rows = self._for_index(_dense(rows) if found.has_gaps else rows)
+        rows = self._for_index(_dense(rows) if has_gaps else rows)
         names = "solver", "sample", "n_threads", "random_state", "metric", "standardize"
         options = {name: getattr(self, name) for name in names}
         self.index_ = Index(rows, estimator, variance_weight=self.variance_weight, **options)
         self.n_samples_fit_ = self._n_features_out = len(self.index_)
 
         self._blank = self._blank_among(rows)
-        deviations = found.moments.deviations
+        deviations = found.moments.deviations if found else np.ones(self.index_.shape[1])
         spreads = deviations > 0 if self.standardize else deviations
         # Between two rows, in the root mean square.
-        self._typical = 2**0.5 * np.linalg.norm(spreads) if self.metric == "euclidean" else 1
+        self._typical = 2**0.5 * np.linalg.norm(spreads) if self.metric in DISTANCES else 1
         return self
 
     def transform(self, X: ArrayLike) -> Any:
         """The CSR graph from each row to its nearest training rows, nearest first."""
         check_is_fitted(self)
-        rows = self._for_index(validate(self, X, reset=False, accept_sparse="csr"))
+        rows = self._for_index(read_rows(self, X, reset=False))
         k, n = self.n_neighbors + (self.mode == "distance"), self.n_samples_fit_
         check_enough_rows(k, self.n_neighbors, n)
         scores, ids = self.index_.search(rows, k)
@@ -126,7 +135,7 @@ class CalibratedNeighborsTransformer(
     def _blank_among(self, rows: Any) -> Ids:
         if self.metric == "cosine" and not self.standardize:
             return np.flatnonzero(np.ravel((abs(rows) > 0).sum(axis=1)) == 0)
-        return np.flatnonzero(are_empty(rows))
+        return np.flatnonzero(are_empty_in(self.index_))
 
     def _pad(self, distances: Floats, ids: Ids) -> None:
         """One row of results, in place."""

@@ -1,17 +1,19 @@
 """Fills the gaps of rows, under a Student-t model of the table.
 
-The model sees z = (transformed row - centre) factor, with a mean and a covariance S. With neighbours of
-mean c, covariance L and weight w, it is the mixture of the two in the shares 1 : w. Its mean is
-then mean + t (c - mean) for t = w / (1 + w), and its covariance is in proportion to
+The model sees z = (transformed row - centre) factor, with a mean and a covariance S. With
+neighbours of mean c, covariance L and weight w, it is the mixture of the two in the shares 1 : w.
+Its mean is then mean + t (c - mean) for t = w / (1 + w), and its covariance is in proportion to
 
     S + w L + t (c - mean) (c - mean)'.
 
 That is S + N'N, where N's rows are the neighbours less the point c - (c - mean) / sqrt(1 + w).
 """
 
+import numpy as np
+
 cimport cython
 cimport numpy as cnp
-from libc.math cimport NAN, copysign, expm1, fabs, isnan, log1p, sqrt
+from libc.math cimport INFINITY, NAN, copysign, expm1, fabs, isnan, log1p, sqrt
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy, memset
 
@@ -47,7 +49,7 @@ cdef enum:
 cdef struct Column:
     double kind, origin, rate
     double centre, factor, low, high, average, low_fence, high_fence, far_low, far_high
-    double floor, marginal, rarity, count
+    double floor, marginal, rarity, count, total, span
 
 
 @cython.final
@@ -76,6 +78,8 @@ cdef class FillKernel(Conditioner):
         self.columns = <Column *>matrix_data(
             columns, cnp.NPY_DOUBLE, d, sizeof(Column) // sizeof(double)
         )
+        if not np.all((columns[:, -1] >= 0) & (columns[:, -1] <= np.arange(1, d + 1))):
+            raise ValueError("a category reaches past the columns")
         self.mean = <double *>matrix_data(mean, cnp.NPY_DOUBLE, 1, d)
         self.factors = <double *>matrix_data(factors, cnp.NPY_DOUBLE, -1, 4)
         self.n_factors = len(factors)
@@ -213,9 +217,31 @@ cdef class FillKernel(Conditioner):
             if variances != NULL and column.low < column.high:
                 variance = max(variance, self.least_variance(j, variance / scale, w) / factor)
                 variances[j] = sqrt(variance) * unit
+            if column.span:
+                self.to_probabilities(j, query, variances, factor)
         if self.variance_weight == 0:
             return 0
         return sqrt(self.variance_weight * factor) * scaled_norm(variances, d, &scale) / scale
+
+    cdef void to_probabilities(
+        self, Py_ssize_t last, double *query, double *deviations, double factor
+    ) noexcept nogil:
+        """For the category that ends at this column. The nearest probabilities are the fills less
+        one shift, or 0 (Michelot, 1986). An indicator's variance is then p (1 - p)."""
+        cdef Py_ssize_t first = last + 1 - <Py_ssize_t>self.columns[last].span, count, j
+        cdef double total = self.columns[last].total, shift = -INFINITY, excess
+        while True:
+            count, excess = 0, -total
+            for j in range(first, last + 1):
+                count += query[j] > shift
+                excess += query[j] if query[j] > shift else 0
+            if not (count and excess / count > shift):
+                break
+            shift = excess / count
+        for j in range(first, last + 1):
+            query[j] = min(max(query[j] - shift, 0.0), total)
+            if deviations != NULL:
+                deviations[j] = sqrt(query[j] * (total - query[j]) / factor)
 
     cdef double factor_at(self, double share) noexcept nogil:
         """As `VarianceFactors.of_fills`."""

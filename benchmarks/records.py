@@ -1,0 +1,120 @@
+"""Tables of numbers and categories, and queries of a few fields."""
+
+import time
+import timeit
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import cdist
+from sklearn.neighbors import NearestNeighbors
+
+import simcalib
+
+from .datasets import LABELS, data_file, hide_unevenly, records, uneven_split
+from .measures import K
+from .real_gaps import TABLES, whole_rows
+from .tiers import always_and_slow, slow
+
+FIVE_FIELDS = ["age", "education", "occupation", "sex", "hours_per_week"]
+
+
+def codes_of(frame: pd.DataFrame, like: pd.DataFrame | None = None) -> np.ndarray:
+    """Standard scores by the columns of `like`, and 0/1 codes, with NaN for the gaps."""
+    like, parts = frame if like is None else like, []
+    for name, own in frame.items():
+        if own.dtype.kind in "if":
+            parts.append((own - like[name].mean()) / (like[name].std(ddof=0) or 1))
+        else:
+            parts.append(pd.get_dummies(own, dtype=float).where(own.notna(), axis=0))
+    return pd.concat(parts, axis=1).to_numpy(float)
+
+
+def recall_with_ties(found: np.ndarray, distances: np.ndarray) -> float:
+    tenths = np.sort(distances, axis=1)[:, K - 1, None]
+    return float(np.mean((np.take_along_axis(distances, found, 1) <= tenths + 1e-9) & (found >= 0)))
+
+
+class MixedRecall:
+    """Target: at least 0.347, 0.346, 0.479 and 0.389."""
+
+    params = (always_and_slow(["support2"], LABELS),)
+    param_names = ("data",)
+    unit = "ratio"
+
+    def track_recall(self, data: str) -> float:
+        whole = records(data)
+        whole = whole.loc[:, whole.isna().mean() < 0.25].dropna()[:3200].reset_index(drop=True)
+        gappy = whole.mask(np.isnan(np.vstack(uneven_split(np.zeros(whole.shape)))))
+        truth = codes_of(whole, gappy[:-200])
+        found = simcalib.Index(gappy[:-200], metric="mixed").search(gappy[-200:], K)[1]
+        return recall_with_ties(found, cdist(truth[-200:], truth[:-200]))
+
+
+class GivenRecall:
+    """Queries keep a quarter of their fields.
+
+    Target: at least 0.456, 0.643, 0.810, 0.629, 0.658.
+    """
+
+    params = (always_and_slow(["digits"], TABLES),)
+    param_names = ("data",)
+    unit = "ratio"
+
+    def track_recall(self, data: str) -> float:
+        truth = whole_rows(data)
+        queries = uneven_split(truth, 0.75)[1]
+        queries = queries[~np.isnan(queries).all(axis=1)]
+        candidates = hide_unevenly(truth[:-200], np.random.default_rng(1))
+        found = simcalib.knn(queries, candidates, K, "euclidean", compare="given")[1]
+        squares = [np.nansum((truth[:-200] - query) ** 2, axis=1) for query in queries]
+        return recall_with_ties(found, np.array(squares))
+
+
+@slow
+class Prices:
+    """The mean absolute error of a house's log price, from its 5 nearest others."""
+
+    params = (["scikit-learn", "mixed"],)
+    param_names = ("method",)
+    unit = "ratio"
+
+    def track_error(self, method: str) -> float:
+        houses = pd.read_csv(data_file("ames").with_suffix(".csv.gz"))
+        prices = np.log(houses.pop(LABELS["ames"]).to_numpy())
+        if method == "mixed":
+            found = simcalib.knn(houses, k=5, metric="mixed")[1]
+        else:
+            found = NearestNeighbors().fit(np.nan_to_num(codes_of(houses))).kneighbors()[1]
+        return float(np.mean(np.abs(prices[found].mean(axis=1) - prices)))
+
+
+@slow
+class RecordSpeed:
+    unit = "ratio"
+    timeout = 900
+
+    def track_a_dict_over_its_codes(self) -> float:
+        """Five fields, among all of adult. Target: at most 1.5."""
+        people = records("adult")
+        asked = people.dropna()[:20][FIVE_FIELDS]
+        codes = codes_of(pd.concat([people, asked]), people)
+        plain = simcalib.Index(codes[:-20], metric="euclidean", n_threads=1)
+        mixed = simcalib.Index(people, metric="mixed", n_threads=1)
+        cases = (mixed, asked.to_dict("records")), (plain, list(codes[-20:].copy()))
+        times = [
+            [timeit.timeit(lambda i=i, q=q: [*map(i.search, q)], number=3) for i, q in cases]
+            for _ in range(7)
+        ]
+        return float(np.divide(*np.min(times, axis=0)))
+
+    def track_knn_over_the_gower_matrix(self) -> float:
+        """10,000 rows of adult, fitting included. Target: under 1."""
+        import gower
+
+        people = records("adult")[:10_000]
+        is_text = np.array([dtype.kind not in "if" for dtype in people.dtypes])
+        start = time.perf_counter()
+        simcalib.knn(people, metric="mixed")
+        middle = time.perf_counter()
+        gower.gower_matrix(people.to_numpy(object), cat_features=is_text)
+        return (middle - start) / (time.perf_counter() - middle)
