@@ -23,6 +23,7 @@ from .tables import METHODS, hide_of_each_row, manifolds, rse
 ESTIMATORS = ["projection", "gaussian", "local"]
 METRICS = ["cosine", "correlation", "inner_product", "euclidean"]
 GAPPY_CALLS = ["neighbors", "distance", "fill", "vectors"]
+WRITES = ["add", "update", "upsert", "remove", "refit"]
 SOLVERS = ["newton", "quasi-newton", "bisection", "cg", "taylor"]
 
 
@@ -146,10 +147,11 @@ def write(name: str) -> Case:
     start, arguments = {
         "add": (right[:3000], (right[3000:],)),
         "update": (np.r_[right[:3000], wrong], (range(3000, 4000), right[3000:])),
+        "upsert": (np.r_[right[:3000], wrong[:500]], (range(3000, 4000), right[3000:])),
         "remove": (np.r_[right, wrong], (range(4000, 5000),)),
         "refit": (right, ()),
     }[name]
-    pickled = pickle.dumps(simcalib.Index(start))
+    pickled = pickle.dumps(simcalib.Index(start, ids=range(len(start)) if name == "upsert" else None))
 
     def call() -> simcalib.Index:
         index = pickle.loads(pickled)  # so that every call writes to the same index
@@ -157,6 +159,31 @@ def write(name: str) -> Case:
         return index
 
     return Case(call, rows.error_of_index)
+
+
+def lookup(name: str) -> Case:
+    rows = Rows()
+    gappy = hide(rows.candidates, 0.2, np.random.default_rng(1))
+    index, query = simcalib.Index(gappy, metric="euclidean"), rows.queries[0]
+    distances, ids = index.search(query, K)
+
+    def unexplained(parts: dict[str, np.ndarray]) -> float:
+        return abs(parts["contribution"].sum() / np.sum(distances**2) - 1)
+
+    def misjudged(found: dict[str, np.ndarray]) -> float:
+        """By how much the first share is off what measuring its column does remove."""
+        column, measured = found["column"][0], query.copy()
+        measured[column] = index.fill(query)[column]
+        before, after = (
+            np.sum(index.fill(row, return_std=True)[1] ** 2) for row in (query, measured)
+        )
+        return abs(found["share"][0] - (1 - after / before))
+
+    return {
+        "rows": Case(partial(index.rows, filled=True), lambda got: rse(got, gappy, rows.candidates)),
+        "explain": Case(partial(index.explain, query, ids), unexplained),
+        "information": Case(partial(index.information, query), misjudged),
+    }[name]
 
 
 def filtered() -> Case:
@@ -345,7 +372,8 @@ CASES: dict[str, Callable[[], Case]] = {
     "Index.matrix": partial(matrix, False),
     "Index.matrix: joint": partial(matrix, True),
     "Index.diagnose": partial(diagnose, False),
-    **{f"Index.{name}": partial(write, name) for name in ("add", "update", "remove", "refit")},
+    **{f"Index.{name}": partial(write, name) for name in WRITES},
+    **{f"Index.{name}": partial(lookup, name) for name in ("rows", "explain", "information")},
     "Index.prepare_filter Filter": filtered,
     "Index.within": partial(reaching, False),
     "Index.pairs": partial(reaching, True),

@@ -56,6 +56,12 @@ def test_finding_duplicates():
     assert is_right.mean() > 0.9
 
 
+def test_finding_similar_patients():
+    similar = example(10)["similar"]
+    assert (similar["sex"].dropna() == "B").all()
+    assert abs(similar["bmi"].mean() - 33) < 2
+
+
 def test_repairing_a_correlation_matrix():
     names = example(4)
     assert names["before"] < -0.1 < 0 < names["after"]

@@ -16,8 +16,9 @@ def test_every_public_call_has_a_case():
 # name, the most that each may have; the projection's is 0.73, and it misses 0.47 of the neighbours.
 MOST_ERRORS = {
     ("Index.diagnose", "Calibrator.diagnose", "Index.pairs", "sklearn.Transductive"): 0.02,
-    ("Index.similarity: return_std", "Index.vectors"): 0.05,
-    ("complete: lrmc", "Index.fill", "Index: gaussian", "Index: local", "knn"): 0.25,
+    ("Index.similarity: return_std", "Index.vectors", "Index.information"): 0.05,
+    ("Index.explain",): 1e-6,
+    ("complete: lrmc", "Index.fill", "Index.rows", "Index: gaussian", "Index: local", "knn"): 0.25,
     ("complete", "sklearn.CompletionImputer"): 0.12,
     ("Index.neighbors", "Index.distance", "Index.embedder: refine", "evaluate"): 0.18,
     ("Index.search: gaussian", "Index.search: local", "Index.prepare_filter"): 0.28,

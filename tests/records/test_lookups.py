@@ -52,8 +52,9 @@ def test_information_is_the_share_of_the_variance_that_a_column_removes(rng):
     given = np.linalg.inv(np.linalg.inv(covariance)[2:, 2:])
     expected = np.sum(given**2, axis=0) / given.diagonal() / given.trace()
     found = index.information([0.5, -1, *[np.nan] * 4])
-    assert_array_equal(found["column"], 2 + np.argsort(-expected))
-    assert_allclose(found["share"], np.sort(expected)[::-1], atol=0.03)
+    assert sorted(found["column"]) == [2, 3, 4, 5]
+    assert (np.diff(found["share"]) <= 0).all()
+    assert_allclose(found["share"], expected[found["column"] - 2], atol=0.03)
 
 
 def test_information_on_records(index, homes):

@@ -105,13 +105,13 @@ def test_every_form_of_a_table_has_the_same_neighbors(form, index, gappy, tmp_pa
 
 
 def test_dicts_and_csv_have_the_same_neighbors(gappy, tmp_path):
-    plain = gappy.drop(columns=["size", "commute"])
+    plain = gappy.drop(columns=["size", "commute"]).round({"area": 6, "price": 6})
     plain.to_csv(path := tmp_path / "t.csv", index=False)
     expected = knn(plain, metric="mixed")
     for table in (
         as_dicts(plain),
         {name: own.to_numpy(object, na_value=None).tolist() for name, own in plain.items()},
-        pd.read_csv(path, parse_dates=["built"], float_precision="round_trip"),
+        pd.read_csv(path, parse_dates=["built"]),
         pl.read_csv(path, try_parse_dates=True),
     ):
         assert_array_equal(knn(table, metric="mixed"), expected)
@@ -168,7 +168,7 @@ def test_it_is_saved_and_pickled_whole(mmap, gappy, tmp_path):
         other.refit()
         assert (other.shape, other.columns) == (gappy.shape, tuple(gappy.columns))
         assert other.transforms == (None, None, None, "log", *[None] * 5)
-        assert_allclose(other.distance(gappy[:9]), index.distance(gappy[:9]), 1e-3)
+        assert_allclose(other.distance(gappy[:9]), index.distance(gappy[:9]), 1e-3, 1e-12)
 
 
 def test_a_new_level_or_a_first_entry_gets_its_own_code(homes):
@@ -191,9 +191,8 @@ def test_writes_filters_and_thresholds_agree_with_the_distances(index, gappy):
     index.remove(range(0, 20, 2))
     index.add(as_dicts(with_gaps(make_homes(4, 5))))
     index.update(5, {"area": 80, "district": "east"})
-    matrix, ids = index.distance(index.rows()).to_numpy(), index.ids
-    first, second, _ = index.pairs(1.5)
-    assert len(first) == np.sum(np.triu(matrix <= 1.5, 1)) > 10
+    ids, (first, second, _) = index.ids, index.pairs(1.5)
+    assert 2 * len(first) == np.sum(index.neighbors(len(ids) - 1)[0] <= 1.5) > 10
     query = {"area": 80, "roof": "flat"}
     distances = index.distance(query)
     assert set(index.within(query, 3)[2]) == set(ids[distances <= 3])

@@ -15,7 +15,7 @@ SCALE_VARIATION = 0.5
 # Trials are scored against this many rows, which also show how the columns vary.
 N_REFERENCES = 64
 # A trial's covariance costs about d^3 / 10, so for wide data only some of a group's are made.
-GUESS_BUDGET = 1 << 33
+GUESS_BUDGET = 1 << 30
 LEAST_GUESSES = 48
 
 

@@ -14,6 +14,7 @@ from .._stores.base import Store
 # must beat it by more than the noise of the trials.
 USUAL_WEIGHT, OTHER_WEIGHTS = 0.5, (0.0, 0.2, 1.0)
 LEAST_ROWS, MOST_ROWS, MOST_QUERIES, K = 64, 1024, 512, 10
+ROWS_BUDGET = 1 << 25  # a row costs about d^2
 # Trials lose the table's own gaps, unless those are under this share of it.
 LEAST_OWN_SHARE = 0.02
 # A row is nearly empty with at most this share of a usual row's entries, if even gaps would leave
@@ -28,7 +29,8 @@ def choose_variance_weight(
     rows are those of the model's pool."""
     gaps = np.isnan(rows)
     counts = gaps.sum(axis=1)
-    fullest = np.flatnonzero(counts <= np.median(counts))[:MOST_ROWS]
+    most = np.clip(ROWS_BUDGET // rows.shape[1] ** 2, MOST_ROWS // 4, MOST_ROWS)
+    fullest = np.flatnonzero(counts <= np.median(counts))[:most]
     if len(fullest) < LEAST_ROWS:
         return USUAL_WEIGHT
     truth = rows[fullest]

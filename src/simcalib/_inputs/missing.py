@@ -33,12 +33,7 @@ def read_missing(
             mask, d, order = np.isin(np.arange(shape[1]), named), shape[1], None
         elif mask.ndim == 1 and (mask.dtype.kind in "iu" or mask.size == 0) and not labels:
             mask = _mask_of(mask.astype(np.int64), d)
-        # polars makes up names for a mask that had none.
-        elif (
-            labels
-            and columns
-            and (is_pandas(missing) or labels[0] != "column_0" or labels[0] in columns)
-        ):
+        elif labels and columns and not _are_made_up(labels, columns, missing):
             d, order = shape[1], None
             if labels != columns:
                 positions = column_order(labels, "missing", columns, "queries", may_lack=True)
@@ -68,6 +63,13 @@ def as_mask(missing: Any) -> tuple[Array, Columns | None]:
         if all(isinstance(item, bool | np.bool_) for item in mask[is_known]):
             mask = np.where(is_known, mask, True).astype(bool)
     return mask, tuple(missing.index) if is_pandas(missing) and mask.dtype == bool else None
+
+
+def _are_made_up(labels: Columns, columns: Columns, missing: Any) -> bool:
+    """As polars and a pandas Series make them up, for a mask that had none."""
+    if is_pandas(missing):
+        return missing.ndim == 1 and labels == tuple(range(len(labels))) and 0 not in columns
+    return labels[0] == "column_0" and labels[0] not in columns
 
 
 def _mask_of(columns: Any, d: int) -> Any:

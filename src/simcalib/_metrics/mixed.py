@@ -102,9 +102,15 @@ class Mixed(Euclidean):
         return metric
 
 
+def _is_plain(level: Any) -> bool:
+    if isinstance(level, tuple):
+        return all(map(_is_plain, level))
+    return isinstance(level, str | int | float)
+
+
 def _field_state(field: Field) -> dict[str, Any]:
     """A level that JSON cannot hold goes by its text."""
-    levels = [own if isinstance(own, str | int | float) else str(own) for own in field.levels]
+    levels = [own if _is_plain(own) else str(own) for own in field.levels]
     dtype = field.type and ("category" if field.type.is_coded else field.type.in_pandas)
     return {
         "kind": field.kind,

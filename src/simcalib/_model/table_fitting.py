@@ -35,6 +35,8 @@ ROOT_10 = 10**0.5
 PILOT_ROWS, PILOT_STEPS, TRANSFORMS_GAIN = 1024, 3, 0.05
 # While filling the pool again lowers the loss by a clear gain, it is filled again, so many times.
 CLEAR_GAIN, MOST_REFILLS = 0.1, 4
+# Where neighbours gain less than this, neither that nor a ridge of their own changes the fills.
+WORTH_REFINING = 0.04
 
 
 class TableRequest(NamedTuple):
@@ -221,7 +223,7 @@ def _with_neighbors(
         return loss(with_weights(tried, **more).fill(n_threads))
 
     found = model.with_pool_of(pooled, n_threads).changed(**weights)
-    tried, last = with_pool_of(found), None
+    tried, last, is_worth_refining = with_pool_of(found), None, True
     if trials and "neighbor_weight" not in request.fixed:
         searches_ridge = "neighbor_ridge" not in request.fixed
         weights["neighbor_ridge"] += searches_ridge * START["ridge"]
@@ -234,10 +236,12 @@ def _with_neighbors(
             weights[name] = search_weight(loss_at, weights[name], factors, limits, scans=scans)
 
         search("neighbor_weight", (16, 2), NEIGHBOR_WEIGHTS)
-        if searches_ridge and weights["neighbor_weight"] > NEIGHBOR_WEIGHTS[0]:
+        plain = blind.fill(n_threads)
+        is_worth_refining = wins(loss_of(tried), loss(plain), WORTH_REFINING, 0)
+        if searches_ridge and is_worth_refining:
             search("neighbor_ridge", (ROOT_10,), NEIGHBOR_RIDGES)
             search("neighbor_weight", (2,), NEIGHBOR_WEIGHTS)
-        plain, near = blind.fill(n_threads), with_weights(tried).fill(n_threads)
+        near = with_weights(tried).fill(n_threads)
         last = loss(near)
         # Neighbours can serve the typical row, or the codes of categories, at the others' cost.
         in_all = [loss.nearly_squared(fills, request.is_own_field) for fills in (near, plain)]
@@ -249,7 +253,7 @@ def _with_neighbors(
 
     hidden, found = held_out.of_fold(0), found.changed(**weights)
     tried = with_weights(tried)
-    for _ in range(MOST_REFILLS if weights["neighbor_weight"] else 0):
+    for _ in range(MOST_REFILLS if weights["neighbor_weight"] and is_worth_refining else 0):
         assert found.pool is not None
         gaps = found.pool.gaps.copy()
         gaps[hidden[hidden < len(pooled)]] = 0xFF  # no fill may draw on what the trials hide

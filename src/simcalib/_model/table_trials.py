@@ -14,6 +14,8 @@ from .scale import Scale
 # model of its own, which costs about d^3.
 ENOUGH_HELD_OUT, MOST_FOLDS, FOLDS_BUDGET = 64, 8, 3e8
 LEAST_ROWS = 4
+# A trial costs about d^2 for each weight that is tried, and a wide one has many entries to score.
+TRIALS_BUDGET, LEAST_TRIALS = 1 << 25, 192
 # With so many typical errors added, the loss is the squared error but for outliers.
 NEARLY_SQUARED = 30
 
@@ -39,6 +41,8 @@ class HeldOut(NamedTuple):
         """Of the first n rows, which EM is to see. `standard` has them all in the model's units."""
         gaps = np.isnan(standard)
         masks = masks_for(gaps[:n], rng, fields)
+        most = max(LEAST_TRIALS, TRIALS_BUDGET // rows.shape[1] ** 2)
+        masks = masks[:: -(-len(masks) // most) or 1]
         size = min(len(masks), max(1, n // HOLD_OUT_EVERY)) if n >= LEAST_ROWS else 0
         wanted = min(-(-ENOUGH_HELD_OUT // max(1, size)), FOLDS_BUDGET // rows.shape[1] ** 3)
         n_folds = int(np.clip(wanted, 1, min(MOST_FOLDS, n))) if size else 1

@@ -100,7 +100,7 @@ cdef class Panels(StoreKernel):
             else:
                 transpose_in(items, first, end, self.rows.n_features, <double *>self.rows.data)
 
-    def take(self, const int64_t[::1] ids not None):
+    def take(self, const int64_t[:] ids not None):
         """These rows, as a float64 matrix."""
         cdef cnp.ndarray rows = new_matrix(cnp.NPY_DOUBLE, ids.shape[0], self.rows.n_features)
         cdef double *items = <double *>cnp.PyArray_DATA(rows)
