@@ -12,7 +12,7 @@ from .._stores.base import Store
 
 # 1 gives the expected squared distance. This has the best recall on most tables, so another weight
 # must beat it by more than the noise of the trials.
-USUAL_WEIGHT, OTHER_WEIGHTS = 0.5, (0.0, 0.2, 1.0)
+USUAL_WEIGHT, OTHER_WEIGHTS = 0.5, (0.0, 0.2, 0.7, 1.0)
 LEAST_ROWS, MOST_ROWS, MOST_QUERIES, K = 64, 1024, 512, 10
 ROWS_BUDGET = 1 << 25  # a row costs about d^2
 # Trials lose the table's own gaps, unless those are under this share of it.

@@ -236,12 +236,12 @@ def _with_neighbors(
             weights[name] = search_weight(loss_at, weights[name], factors, limits, scans=scans)
 
         search("neighbor_weight", (16, 2), NEIGHBOR_WEIGHTS)
-        plain = blind.fill(n_threads)
-        is_worth_refining = wins(loss_of(tried), loss(plain), WORTH_REFINING, 0)
+        plain, near = blind.fill(n_threads), with_weights(tried).fill(n_threads)
+        is_worth_refining = wins(loss(near), loss(plain), WORTH_REFINING, 0)
         if searches_ridge and is_worth_refining:
             search("neighbor_ridge", (ROOT_10,), NEIGHBOR_RIDGES)
             search("neighbor_weight", (2,), NEIGHBOR_WEIGHTS)
-        near = with_weights(tried).fill(n_threads)
+            near = with_weights(tried).fill(n_threads)
         last = loss(near)
         # Neighbours can serve the typical row, or the codes of categories, at the others' cost.
         in_all = [loss.nearly_squared(fills, request.is_own_field) for fills in (near, plain)]
