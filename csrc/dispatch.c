@@ -69,7 +69,8 @@ void sc_run_sweep(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *w
 void sc_quantize(const sc_panels *rows, const sc_quantized *quantized, ptrdiff_t first,
                  ptrdiff_t end)
 {
-    sc_quantized_in_use()->quantize(rows, quantized, first, end);
+    const sc_quantized_variant *variant = sc_quantized_in_use();
+    (quantized->head.blocks ? variant->project : variant->quantize)(rows, quantized, first, end);
 }
 
 void sc_add_cross_product(double scale, sc_matrix a, sc_matrix b, sc_matrix out)

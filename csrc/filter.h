@@ -22,6 +22,11 @@ typedef struct {
     const int64_t *starts, *excluded;
     const int64_t *ranks; /* for each row, its rank in a tie. Both are then below 2^31 */
     sc_axes axes;         /* of the vectors, which must then be complete; both parts or neither */
+    /* Either makes a search for the k best approximate, where the rows' copy allows that. It reads
+     * only so many partitions; or so many strips, those that the head finds best for the products
+     * with each vector's complete *guide*. A shortlist's values are only those of the copy. */
+    ptrdiff_t probes, shortlist;
+    const double *guides;
 } sc_filter;
 
 static inline int sc_is_hidden(const uint8_t *hidden, size_t row)

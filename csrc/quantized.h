@@ -14,7 +14,7 @@
 #ifndef SC_QUANTIZED_H
 #define SC_QUANTIZED_H
 
-#include "sweep.h"
+#include "head.h"
 
 #define SC_BLOCK_ROWS 32
 #define SC_GROUP 4
@@ -31,6 +31,15 @@ enum {
     SC_N_MEASURES
 };
 
+/* The copy and its head may lie in another order than the panels, with each partition's rows
+ * together. A row's number in that order is its *position*. */
+typedef struct {
+    const uint32_t *order; /* the row at each position, which may be damaged; or NULL */
+    const uint64_t *keys;  /* NULL, or those of the rows' axes, by position */
+    const int64_t *starts; /* the first position of each partition, and then the count of rows */
+    sc_panels centroids;   /* of the rows' type */
+} sc_partitions;
+
 typedef struct sc_quantized {
     uint8_t *blocks;
     const double *centre;
@@ -38,6 +47,8 @@ typedef struct sc_quantized {
     double unit;
     int is_forced; /* to screen even where the full sweep is faster, so that small tests do */
     const double *terms; /* NULL, or those of the rows' axes */
+    sc_head head;
+    sc_partitions partitions;
 } sc_quantized;
 
 static inline ptrdiff_t sc_count_groups(ptrdiff_t n_features)
@@ -50,12 +61,33 @@ static inline ptrdiff_t sc_block_bytes(ptrdiff_t n_features)
     return (sc_count_groups(n_features) + SC_N_MEASURES) * SC_LINE_BYTES;
 }
 
-/* Write the blocks first <= block < end. */
+/* Write the blocks first <= block < end, in the panels' order: the head's if it has one, and
+ * otherwise the copy's. */
 void sc_quantize(const sc_panels *rows, const sc_quantized *quantized, ptrdiff_t first,
                  ptrdiff_t end);
 
 /* As sc_sweep_workspace, for sweeps that may be screened and keep at most k hits. */
 size_t sc_screen_workspace(const sc_panels *rows, ptrdiff_t n_vectors, ptrdiff_t k);
+
+/* What a head and partitions add to that. */
+size_t sc_extra_workspace(const sc_quantized *quantized, ptrdiff_t n_vectors);
+
+static inline int sc_is_probing(const sc_sweep *sweep)
+{
+    return sweep->quantized->partitions.order && sweep->filter.probes && sweep->sink == SC_TOP_K;
+}
+
+static inline int sc_is_guided(const sc_sweep *sweep)
+{
+    return sweep->quantized->head.blocks && sweep->filter.shortlist && !sc_is_probing(sweep) &&
+           sweep->source == SC_MASKED_COSINES && sweep->sink == SC_TOP_K;
+}
+
+/* Whether it cannot be cut into slices of the panels. */
+static inline int sc_needs_all_panels(const sc_sweep *sweep)
+{
+    return sweep->quantized->partitions.order || sc_is_guided(sweep);
+}
 
 /* As sc_run_sweep, for a search. It screens where `sweep->quantized` should make that faster. For
  * SC_WITHIN, k >= 1 is about how many matches to expect, and `floor` stands for the k-th best. */

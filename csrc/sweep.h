@@ -100,7 +100,13 @@ typedef struct {
     ptrdiff_t first_row, first_vector; /* their numbers in the filter, the hits and the matches */
     const struct sc_quantized *quantized;    /* NULL, or a copy of the rows: see quantized.h */
     sc_axes axes;                         /* of these rows; either part may be NULL */
+    uint32_t passed_lanes;                /* a bit for each that a search passes over */
 } sc_sweep;
+
+static inline ptrdiff_t sc_count_panels(const sc_panels *rows)
+{
+    return (rows->n_rows * rows->itemsize + SC_LINE_BYTES - 1) / SC_LINE_BYTES;
+}
 
 static inline int sc_is_search(sc_sink sink) { return sink == SC_TOP_K || sink == SC_WITHIN; }
 
@@ -111,12 +117,13 @@ static inline double sc_least_wanted(const sc_sweep *sweep, ptrdiff_t q)
 }
 
 /* A bit for each of the rows from `first` on, up to `count` of them, that vector q is. */
-static inline uint32_t sc_same_rows(const sc_sweep *sweep, ptrdiff_t q, ptrdiff_t first, int count)
+static inline uint32_t sc_same_rows(const sc_sweep *sweep, const uint64_t *keys, ptrdiff_t q,
+                                    ptrdiff_t first, int count)
 {
     const uint64_t key = sweep->filter.axes.keys[sweep->first_vector + q];
-    const uint64_t *keys = sweep->axes.keys + first;
     uint64_t n_same = 0;
     uint32_t bits = 0;
+    keys += first;
     if (first + count <= sweep->rows.n_rows) { /* a constant count lets this loop vectorise */
         for (int i = 0; i < count; i++)
             n_same += keys[i] == key;

@@ -25,12 +25,18 @@ static double less_slack(const sc_probe *probe, double value)
     return value - probe->slack - fabs(value) * probe->relative_slack;
 }
 
+static float float_below(double value) { return (float)(value - fabs(value) * FLT_EPSILON - FLT_MIN); }
+
 void sc_raise_bar(sc_probe *probe, sc_bound bound, double value)
 {
-    const double key = key_of(probe, bound, less_slack(probe, value));
-    const float bar = (float)(key - fabs(key) * FLT_EPSILON - FLT_MIN);
-    if (bar > probe->bar && bar < INFINITY)
-        probe->bar = bar;
+    const float bar = float_below(key_of(probe, bound, less_slack(probe, value)));
+    if (!(bar > probe->bar && bar < INFINITY))
+        return;
+    probe->bar = bar;
+    const double reach = probe->head.slack - bar;
+    if (probe->head.follows_bar)
+        probe->head.bar =
+            bound == SC_BOUND_PRODUCTS ? bar : float_below((probe->head.square - reach * reach) / 2);
 }
 
 void sc_prune(sc_probe *probe)
@@ -43,20 +49,52 @@ void sc_prune(sc_probe *probe)
     probe->n_listed = n_kept;
 }
 
+static void list_row(sc_screen *screen, sc_probe *probe, ptrdiff_t row, float upper)
+{
+    const int shift = screen->sweep->rows.itemsize == 4 ? 5 : 4; /* the bits of a lane's number */
+    const int64_t panel = row >> shift, bit = (int64_t)1 << (row - (panel << shift));
+    sc_hit *end = probe->listed + probe->n_listed;
+    if (probe->n_listed && end[-1].id >> 32 == panel) {
+        end[-1] = (sc_hit){upper > end[-1].score ? upper : end[-1].score, end[-1].id | bit};
+        return;
+    }
+    *end = (sc_hit){upper, panel << 32 | bit};
+    if (++probe->n_listed == screen->most_listed) {
+        sc_prune(probe);
+        screen->is_full |= probe->n_listed > screen->most_listed * 3 / 4;
+    }
+}
+
+static void offer_roughly(sc_screen *screen, sc_probe *probe, ptrdiff_t row, float key)
+{
+    const sc_sweep *sweep = screen->sweep;
+    sc_hit *hits = sweep->hits + (probe - screen->probes) * sweep->k;
+    const sc_hit hit = {value_of(probe, screen->bound, key),
+                        sc_id_of_row(&sweep->filter, sweep->first_row + row)};
+    if (sc_is_worse(*hits, hit)) {
+        sc_replace_worst(hits, sweep->k, hit);
+        sc_raise_bar(probe, screen->bound, hits->score);
+    }
+}
+
 void sc_note_contenders(sc_screen *screen, sc_probe *probe, ptrdiff_t first, uint32_t lanes,
                         const float *uppers, const float *lowers)
 {
     const sc_sweep *sweep = screen->sweep;
-    /* The lanes of a register lie in one panel. */
-    sc_hit entry = {-INFINITY, first * sweep->rows.itemsize / SC_LINE_BYTES};
+    const uint32_t *order = sweep->quantized->partitions.order;
     const ptrdiff_t vector = sweep->first_vector + (probe - screen->probes);
     const double last_worst = probe->lowers->score;
     for (; lanes; lanes &= lanes - 1) {
         const int lane = __builtin_ctz(lanes);
-        if (sc_is_excluded(&sweep->filter, vector, sweep->first_row + first + lane))
+        const ptrdiff_t row = order ? order[first + lane] : first + lane;
+        if (row >= sweep->rows.n_rows ||
+            sc_is_excluded(&sweep->filter, vector, sweep->first_row + row))
             continue;
-        const float upper = isnan(uppers[lane]) ? INFINITY : uppers[lane];
-        entry.score = upper > entry.score ? upper : entry.score;
+        if (screen->is_rough) {
+            offer_roughly(screen, probe, row, (uppers[lane] + lowers[lane]) / 2);
+            continue;
+        }
+        list_row(screen, probe, row, isnan(uppers[lane]) ? INFINITY : uppers[lane]);
         if (sweep->sink == SC_TOP_K && lowers[lane] > probe->lowers->score)
             sc_replace_worst(probe->lowers, sweep->k, (sc_hit){lowers[lane], 0});
         screen->n_contenders++;
@@ -64,16 +102,5 @@ void sc_note_contenders(sc_screen *screen, sc_probe *probe, ptrdiff_t first, uin
     if (probe->lowers->score > last_worst) {
         const double value = value_of(probe, screen->bound, probe->lowers->score);
         sc_raise_bar(probe, screen->bound, less_slack(probe, value));
-    }
-
-    sc_hit *end = probe->listed + probe->n_listed;
-    if (probe->n_listed && end[-1].id == entry.id) {
-        end[-1].score = entry.score > end[-1].score ? entry.score : end[-1].score;
-        return;
-    }
-    *end = entry;
-    if (++probe->n_listed == screen->most_listed) {
-        sc_prune(probe);
-        screen->is_full |= probe->n_listed > screen->most_listed * 3 / 4;
     }
 }

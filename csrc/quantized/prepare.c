@@ -1,4 +1,6 @@
 /* Turns a vector into a probe. quantized/bounds.h uses what is set here. */
+#include <stdlib.h>
+
 #include "probe.h"
 
 typedef struct {
@@ -169,7 +171,87 @@ static void prepare_cosines(const request *asked, double *u, double *w)
     probe->slack = 2 * asked->sum_error * size + asked->underflow;
 }
 
-void sc_prepare_probe(const sc_screen *screen, ptrdiff_t q, int levels, double *scratch)
+static double along_axis(const float *axis, const double *y, ptrdiff_t d)
+{
+    double sums[CHAINS] = {0}, total = 0;
+    for (ptrdiff_t j = 0; j + CHAINS <= d; j += CHAINS)
+        for (int c = 0; c < CHAINS; c++)
+            sums[c] += axis[j + c] * y[j + c];
+    for (ptrdiff_t j = d - d % CHAINS; j < d; j++)
+        total += axis[j] * y[j];
+    for (int c = 0; c < CHAINS; c++)
+        total += sums[c];
+    return total;
+}
+
+/* The words of y for the head. A key may be off by `error` for each unit of |r|, which the spare
+ * share of the rows' t takes up. A vector that floats cannot describe gets a bound above 0. */
+static void round_head(const request *asked, const double *y, double error, int code_bias,
+                       uint32_t *words)
+{
+    const sc_head *head = &asked->quantized->head;
+    const ptrdiff_t d = asked->d, n_axes = head->n_codes - 1;
+    const double slack = sc_head_slack(head, d);
+    const double square = dot(y, y, d) * (1 + slack) + 8 * error * error / slack;
+    sc_probe *probe = asked->probe;
+    probe->head.start = 1;
+    probe->head.step = 1;
+    if (!(square < SC_FARTHEST * SC_FARTHEST)) {
+        probe->head.follows_bar = 0;
+        return;
+    }
+    double z[SC_MOST_HEAD_CODES], missed = 0;
+    for (ptrdiff_t i = 0; i < n_axes; i++)
+        z[i] = along_axis(head->axes + i * d, y, d);
+    z[n_axes] = sqrt(fmax(0, square - dot(z, z, n_axes))) + SC_FAINTEST;
+    z[0] /= head->gain;
+    const double step = (float)fmax(length(z, n_axes + 1) / SC_HEAD_VECTOR_LENGTH,
+                                    largest(z, n_axes + 1) / 62);
+    int32_t sum = 0, sizes = 0;
+    for (ptrdiff_t i = 0; i <= n_axes; i++) {
+        const int code = (int)(z[i] / step + (i < n_axes ? 128.5 : 129)) - 128;
+        words[i / SC_GROUP] |= (uint32_t)(code & 255) << 8 * (i % SC_GROUP);
+        sum += code;
+        sizes += i < n_axes ? abs(code) : 0;
+        missed += i < n_axes ? (z[i] / step - code) * (z[i] / step - code) : 0;
+    }
+    const int32_t allowance = (int32_t)(sizes / 2.0 + sqrt(missed) * SC_HEAD_ROW_LENGTH) + 2;
+    probe->head.start = (allowance - code_bias * sum) & 0xFFFF;
+    probe->head.step = (float)(step / 65536);
+}
+
+/* With the same y as the keys have, but whole. A guide stands in for a vector with gaps. */
+static void prepare_head(const sc_screen *screen, const request *asked, int code_bias, double *y)
+{
+    const sc_sweep *sweep = screen->sweep;
+    const ptrdiff_t d = asked->d, q = asked->probe - screen->probes;
+    const int is_guided = sc_is_guided(sweep);
+    const double *vector =
+        is_guided ? sweep->filter.guides + (sweep->first_vector + q) * d : asked->vector;
+    uint32_t *words = (uint32_t *)screen->head_words + q * asked->quantized->head.n_codes / SC_GROUP;
+    sc_probe *probe = asked->probe;
+    memset(words, 0, asked->quantized->head.n_codes);
+    probe->head.follows_bar = !is_guided;
+    if (screen->bound != SC_BOUND_DISTANCES) {
+        const double inverse = 1 / (largest(vector, d) + DBL_MIN);
+        for (ptrdiff_t j = 0; j < d; j++)
+            y[j] = vector[j] * inverse;
+        round_head(asked, y, d * asked->underflow * inverse, code_bias, words);
+        return;
+    }
+    const double inverse = 1 / asked->quantized->unit;
+    for (ptrdiff_t j = 0; j < d; j++)
+        y[j] = vector[j] * inverse;
+    probe->head.slack = asked->epsilon * length(y, d) + SC_FAINTEST;
+    for (ptrdiff_t j = 0; j < d; j++)
+        y[j] = (vector[j] - asked->quantized->centre[j]) * inverse;
+    probe->head.square = (dot(y, y, d) + asked->term * inverse * inverse) * (1 - SC_FLOAT_ERROR);
+    probe->head.follows_bar = probe->head.square < SC_FARTHEST * SC_FARTHEST;
+    round_head(asked, y, 0, code_bias, words);
+}
+
+void sc_prepare_probe(const sc_screen *screen, ptrdiff_t q, const sc_quantized_variant *variant,
+                      double *scratch)
 {
     const sc_sweep *sweep = screen->sweep;
     const ptrdiff_t d = sweep->rows.n_features, n_words = sc_count_words(screen->bound);
@@ -182,7 +264,7 @@ void sc_prepare_probe(const sc_screen *screen, ptrdiff_t q, int levels, double *
         .vector = sweep->vectors + q * d,
         .term = sweep->filter.axes.terms ? sweep->filter.axes.terms[sweep->first_vector + q] : 0,
         .d = d,
-        .levels = levels,
+        .levels = variant->levels,
         .words = screen->words + tile * stride * sc_count_groups(d) +
                  q % screen->tile_size * n_words,
         .stride = stride,
@@ -202,4 +284,6 @@ void sc_prepare_probe(const sc_screen *screen, ptrdiff_t q, int levels, double *
         prepare_cosines(&asked, scratch, scratch + d);
         break;
     }
+    if (screen->uses_head)
+        prepare_head(screen, &asked, variant->code_bias, scratch);
 }

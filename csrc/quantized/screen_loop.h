@@ -4,12 +4,12 @@
 
 #include "bounds.h"
 
-/* The sums of a tile cover a strip of two registers of rows. */
-enum { STRIP_VECS = 2, STRIP_BYTES = STRIP_VECS * VECTOR_BYTES };
+/* The sums of a tile cover two registers of rows. */
+enum { TILE_VECS = 2, TILE_BYTES = TILE_VECS * VECTOR_BYTES };
 
-/* The strips of a block each prefetch a share of the bytes ahead, in order, so that memory is never
- * idle. The first strip touches every line sooner, so more strips need a longer lead. */
-enum { PREFETCH_BYTES = PREFETCH_LINES * SC_LINE_BYTES * (SC_LINE_BYTES / STRIP_BYTES) };
+/* The parts of a block each prefetch a share of the bytes ahead, in order, so that memory is never
+ * idle. The first part touches every line sooner, so more parts need a longer lead. */
+enum { PREFETCH_BYTES = PREFETCH_LINES * SC_LINE_BYTES * (SC_LINE_BYTES / TILE_BYTES) };
 
 typedef struct {
     const uint8_t *lines;
@@ -17,55 +17,66 @@ typedef struct {
     uint32_t eligible; /* a bit for each row */
 } block;
 
-typedef words strip_sums[TILE_WORDS][STRIP_VECS];
+typedef words tile_sums[TILE_WORDS][TILE_VECS];
 
-/* `bound`, `n_vectors` and `prefetches` are constants once this is inlined. */
-INLINE void sum_products(sc_bound bound, int n_vectors, int prefetches, const sc_probe *probes,
-                         const int32_t *weights, block rows, int lane, strip_sums out)
+/* The first four arguments are constants once this is inlined. */
+INLINE void sum_products(sc_bound bound, int n_vectors, int n_vecs, int prefetches,
+                         const sc_probe *probes, const int32_t *weights, block rows, int lane,
+                         tile_sums out)
 {
     const int n_words = sc_count_words(bound), stride = TILE_WORDS / n_words * n_words;
     const int mask_word = n_words > 1 ? n_words - 1 : -1;
     const uint8_t *lines = rows.lines + lane * SC_GROUP;
     const uint8_t *ahead = rows.lines + PREFETCH_BYTES + lane * SC_GROUP * rows.n_groups;
-    strip_sums sums;
+    tile_sums sums;
     UNROLL for (int i = 0; i < n_vectors * n_words; i++) {
         const sc_probe *probe = probes + i / n_words;
         const int32_t total = i % n_words ? probe->second.sum : probe->first.sum;
-        UNROLL for (int v = 0; v < STRIP_VECS; v++)
+        UNROLL for (int v = 0; v < n_vecs; v++)
             sums[i][v] = (words){0} - (i % n_words == mask_word ? 0 : CODE_BIAS * total);
     }
     for (ptrdiff_t g = 0; g < rows.n_groups; g++, lines += SC_LINE_BYTES, weights += stride) {
-        words codes[STRIP_VECS], sizes[STRIP_VECS];
-        for (int at = 0; prefetches && at < STRIP_BYTES; at += SC_LINE_BYTES / 2)
-            __builtin_prefetch(ahead + g * STRIP_BYTES + at, 0, 2);
-        UNROLL for (int v = 0; v < STRIP_VECS; v++) {
+        words codes[TILE_VECS], sizes[TILE_VECS];
+        for (int at = 0; prefetches && at < TILE_BYTES; at += SC_LINE_BYTES / 2)
+            __builtin_prefetch(ahead + g * TILE_BYTES + at, 0, 2);
+        UNROLL for (int v = 0; v < n_vecs; v++) {
             codes[v] = as_codes(((const words *)lines)[v]);
             sizes[v] = magnitudes(((const words *)lines)[v]);
         }
         UNROLL for (int i = 0; i < n_vectors * n_words; i++) {
             const words word = (words){0} + weights[i];
-            UNROLL for (int v = 0; v < STRIP_VECS; v++)
+            UNROLL for (int v = 0; v < n_vecs; v++)
                 sums[i][v] = i % n_words == mask_word
                                  ? add_products(sums[i][v], sizes[v] & word, sizes[v])
                                  : add_products(sums[i][v], codes[v], word);
         }
     }
     UNROLL for (int i = 0; i < n_vectors * n_words; i++)
-        UNROLL for (int v = 0; v < STRIP_VECS; v++) out[i][v] = sums[i][v];
+        UNROLL for (int v = 0; v < n_vecs; v++) out[i][v] = sums[i][v];
 }
 
-INLINE void test_bounds(sc_bound bound, int n_vectors, sc_screen *screen, sc_probe *probes,
-                        block rows, int lane, strip_sums sums)
+INLINE uint32_t same_rows(const sc_screen *screen, ptrdiff_t q, ptrdiff_t first, int count)
+{
+    return sc_same_rows(screen->sweep, screen->keys, q, first, count);
+}
+
+INLINE void prefetch_keys(const sc_screen *screen, ptrdiff_t row, ptrdiff_t end)
+{
+    for (int i = 0; screen->keys && row + 8 * LANES <= end && i < LANES; i += 8)
+        __builtin_prefetch(screen->keys + row + 7 * LANES + i);
+}
+
+INLINE void test_bounds(sc_bound bound, int n_vectors, int n_vecs, sc_screen *screen,
+                        sc_probe *probes, block rows, int lane, tile_sums sums)
 {
     const int n_words = sc_count_words(bound);
     const float *measures = (const float *)(rows.lines + rows.n_groups * SC_LINE_BYTES);
-    const sc_sweep *sweep = screen->sweep;
-    const int has_keys = n_words == 1 && sweep->axes.keys && sweep->filter.axes.keys;
+    const int has_keys = n_words == 1 && screen->keys;
     for (int q = 0; q < n_vectors; q++) {
-        const uint32_t same = has_keys ? sc_same_rows(sweep, probes + q - screen->probes,
-                                                      rows.first_row + lane, STRIP_VECS * WIDTH)
+        const uint32_t same = has_keys ? same_rows(screen, probes + q - screen->probes,
+                                                   rows.first_row + lane, n_vecs * WIDTH)
                                        : 0;
-        UNROLL for (int v = 0; v < STRIP_VECS; v++) {
+        UNROLL for (int v = 0; v < n_vecs; v++) {
             const int at = lane + v * WIDTH;
             words own[3];
             UNROLL for (int w = 0; w < n_words; w++) own[w] = sums[q * n_words + w][v];
@@ -84,19 +95,25 @@ INLINE void test_bounds(sc_bound bound, int n_vectors, sc_screen *screen, sc_pro
     }
 }
 
+INLINE const int32_t *words_of(sc_bound bound, const sc_screen *screen, ptrdiff_t q, block rows)
+{
+    const ptrdiff_t place = q % (TILE_WORDS / sc_count_words(bound));
+    return screen->words + ((q - place) * rows.n_groups + place) * sc_count_words(bound);
+}
+
 /* The first tile prefetches the lines ahead. */
 INLINE void screen_block(sc_bound bound, sc_screen *screen, block rows)
 {
     const int n_words = sc_count_words(bound), tile_size = TILE_WORDS / n_words;
     const ptrdiff_t n_vectors = screen->sweep->n_vectors;
     for (ptrdiff_t q = 0, count; q < n_vectors; q += count) {
-        const ptrdiff_t place = q % tile_size, left = n_vectors - q;
-        const int32_t *weights = screen->words + ((q - place) * rows.n_groups + place) * n_words;
+        const ptrdiff_t left = n_vectors - q;
+        const int32_t *weights = words_of(bound, screen, q, rows);
         count = left >= tile_size ? tile_size : left >= 4 ? 4 : 1;
-        for (int lane = 0; lane < LANES; lane += STRIP_VECS * WIDTH) {
-            strip_sums sums;
+        for (int lane = 0; lane < LANES; lane += TILE_VECS * WIDTH) {
+            tile_sums sums;
 #define SUM_PRODUCTS(size, prefetches) \
-    sum_products(bound, size, prefetches, screen->probes + q, weights, rows, lane, sums)
+    sum_products(bound, size, TILE_VECS, prefetches, screen->probes + q, weights, rows, lane, sums)
             const int is_first = q == 0;
             if (count == tile_size)
                 is_first ? SUM_PRODUCTS(tile_size, 1) : SUM_PRODUCTS(tile_size, 0);
@@ -105,7 +122,7 @@ INLINE void screen_block(sc_bound bound, sc_screen *screen, block rows)
             else
                 is_first ? SUM_PRODUCTS(1, 1) : SUM_PRODUCTS(1, 0);
 #undef SUM_PRODUCTS
-            test_bounds(bound, count, screen, screen->probes + q, rows, lane, sums);
+            test_bounds(bound, count, TILE_VECS, screen, screen->probes + q, rows, lane, sums);
         }
     }
 }
@@ -115,7 +132,13 @@ INLINE uint32_t eligible_rows(const sc_sweep *sweep, ptrdiff_t first_row, ptrdif
                               ptrdiff_t end)
 {
     const ptrdiff_t n_lanes = smaller(LANES, end - first_row);
-    const uint32_t bits = sc_visible(sweep->filter.hidden, sweep->first_row + first_row, n_lanes);
+    const uint32_t *order = sweep->quantized->partitions.order;
+    const uint8_t *hidden = sweep->filter.hidden;
+    uint32_t bits = sc_visible(order ? NULL : hidden, sweep->first_row + first_row, n_lanes);
+    for (ptrdiff_t lane = 0; order && hidden && lane < n_lanes; lane++) {
+        const ptrdiff_t row = smaller(order[first_row + lane], sweep->rows.n_rows - 1);
+        bits ^= (uint32_t)sc_is_hidden(hidden, sweep->first_row + row) << lane;
+    }
     return first > first_row ? bits & UINT32_MAX << (first - first_row) : bits;
 }
 
@@ -142,9 +165,7 @@ INLINE ptrdiff_t screen_blocks(sc_bound bound, sc_screen *screen, ptrdiff_t firs
         const uint8_t *measures = rows.lines + rows.n_groups * SC_LINE_BYTES;
         for (int line = 0; line < SC_N_MEASURES; line++)
             prefetch_line((const float *)(measures + line * SC_LINE_BYTES + PREFETCH_BYTES));
-        if (sweep->axes.keys && sweep->filter.axes.keys && row + 8 * LANES <= end)
-            for (int i = 0; i < LANES; i += 8)
-                __builtin_prefetch(sweep->axes.keys + row + 7 * LANES + i);
+        prefetch_keys(screen, row, end);
         screen_block(bound, screen, rows);
     }
     return end;
@@ -162,6 +183,32 @@ OUTLINE ptrdiff_t screen_rows(sc_screen *screen, ptrdiff_t first, ptrdiff_t end)
     default:
         return screen_blocks(SC_BOUND_MASKED_COSINES, screen, first, end);
     }
+}
+
+INLINE void screen_one(sc_bound bound, sc_screen *screen, ptrdiff_t q, uint64_t strip)
+{
+    enum { N_VECS = WIDTH < SC_STRIP_ROWS ? TILE_VECS : 1 };
+    const ptrdiff_t d = screen->sweep->rows.n_features, row = strip >> SC_STRIP_ROWS;
+    const int first = row % LANES;
+    const block rows = {screen->sweep->quantized->blocks + row / LANES * sc_block_bytes(d),
+                        sc_count_groups(d), row - first, (uint32_t)(uint16_t)strip << first};
+    for (int lane = first; lane < first + SC_STRIP_ROWS; lane += N_VECS * WIDTH) {
+        tile_sums sums;
+        sum_products(bound, 1, N_VECS, 0, screen->probes + q, words_of(bound, screen, q, rows),
+                     rows, lane, sums);
+        test_bounds(bound, 1, N_VECS, screen, screen->probes + q, rows, lane, sums);
+    }
+}
+
+/* One of the head's strips, for one vector. */
+OUTLINE void screen_strip(sc_screen *screen, ptrdiff_t q, uint64_t strip)
+{
+    if (screen->bound == SC_BOUND_PRODUCTS)
+        screen_one(SC_BOUND_PRODUCTS, screen, q, strip);
+    else if (screen->bound == SC_BOUND_DISTANCES)
+        screen_one(SC_BOUND_DISTANCES, screen, q, strip);
+    else
+        screen_one(SC_BOUND_MASKED_COSINES, screen, q, strip);
 }
 
 #endif

@@ -16,14 +16,14 @@
 #define BACKOFF 32
 
 /* A list that is full still takes the rest of its block. */
-#define SPARE_ENTRIES 2
+#define SPARE_ENTRIES SC_BLOCK_ROWS
 
 typedef struct {
     sc_screen screen;
     size_t word_bytes;
     sc_hit *lists;
     double *scratch;
-    void *sweep_workspace;
+    sc_strips strips; /* of the first vector */
 } layout;
 
 static void *take(uintptr_t *cursor, size_t bytes)
@@ -44,8 +44,27 @@ static layout lay_out(uintptr_t *cursor, const sc_panels *rows, ptrdiff_t n_vect
     parts.screen.probes = take(cursor, n_vectors * sizeof(sc_probe));
     parts.lists = take(cursor, n_vectors * (k + most_listed + SPARE_ENTRIES) * sizeof(sc_hit));
     parts.scratch = take(cursor, 2 * d * sizeof(double));
-    parts.sweep_workspace = take(cursor, sc_sweep_workspace(rows, n_vectors));
+    parts.screen.sweep_workspace = take(cursor, sc_sweep_workspace(rows, n_vectors));
     return parts;
+}
+
+static void lay_out_extras(uintptr_t *cursor, const sc_quantized *quantized, ptrdiff_t n_vectors,
+                           layout *parts)
+{
+    const ptrdiff_t n_headed = quantized->head.blocks ? n_vectors : 0;
+    parts->screen.head_words = take(cursor, n_headed * quantized->head.n_codes);
+    parts->strips.uppers = take(cursor, n_headed * SC_STRIPS_ROOM * sizeof(float));
+    parts->strips.rows = take(cursor, n_headed * SC_STRIPS_ROOM * sizeof(uint64_t));
+    parts->screen.nearness = take(cursor, quantized->partitions.centroids.n_rows * sizeof(double));
+    parts->screen.ranked = take(cursor, quantized->partitions.centroids.n_rows * sizeof(sc_hit));
+}
+
+size_t sc_extra_workspace(const sc_quantized *quantized, ptrdiff_t n_vectors)
+{
+    uintptr_t cursor = 0;
+    layout parts;
+    lay_out_extras(&cursor, quantized, n_vectors, &parts);
+    return (size_t)(uintptr_t)take(&cursor, 0);
 }
 
 size_t sc_screen_workspace(const sc_panels *rows, ptrdiff_t n_vectors, ptrdiff_t k)
@@ -90,64 +109,108 @@ static int pays(const sc_sweep *sweep, sc_bound bound, ptrdiff_t n_observed, ptr
     return fmax(sums, fetching) + per_hit * sweep->k / n_panels < full;
 }
 
-/* Best first, as each panel may raise the bar above the rest. */
-static void visit_listed(const layout *parts, ptrdiff_t q)
+static sc_sweep one_vector(const sc_sweep *sweep, ptrdiff_t q)
 {
-    sc_probe *probe = parts->screen.probes + q;
-    sc_sweep alone = *parts->screen.sweep;
-    const sc_variant *full = sc_variant_for(&alone.rows);
+    sc_sweep alone = *sweep;
     alone.vectors += q * alone.rows.n_features;
     if (alone.sink == SC_TOP_K)
         alone.hits += q * alone.k;
     alone.first_vector += q;
     alone.n_vectors = 1;
+    return alone;
+}
+
+/* Best first, as each panel may raise the bar above the rest. */
+static void visit_listed(sc_screen *screen, ptrdiff_t q)
+{
+    sc_probe *probe = screen->probes + q;
+    sc_sweep alone = one_vector(screen->sweep, q);
+    const sc_variant *full = sc_variant_for(&alone.rows);
+    sc_prune(probe);
     if (probe->n_listed)
-        full->start_sweep(&alone, parts->sweep_workspace);
+        full->start_sweep(&alone, screen->sweep_workspace);
     sc_make_heap(probe->listed, probe->n_listed);
     sc_sort_hits(probe->listed, probe->n_listed);
     for (ptrdiff_t i = 0; i < probe->n_listed && probe->listed[i].score >= probe->bar; i++) {
-        const ptrdiff_t panel = probe->listed[i].id;
-        full->visit_panels(&alone, panel, panel + 1, parts->sweep_workspace);
-        sc_raise_bar(probe, parts->screen.bound, sc_least_wanted(&alone, 0));
+        const ptrdiff_t panel = probe->listed[i].id >> 32;
+        alone.passed_lanes = ~(uint32_t)probe->listed[i].id;
+        full->visit_panels(&alone, panel, panel + 1, screen->sweep_workspace);
+        sc_raise_bar(probe, screen->bound, sc_least_wanted(&alone, 0));
+    }
+    probe->n_listed = 0;
+}
+
+void sc_visit_listed(sc_screen *screen)
+{
+    for (ptrdiff_t q = 0; q < screen->sweep->n_vectors; q++)
+        visit_listed(screen, q);
+    screen->has_visited = 1;
+    screen->is_full = 0;
+}
+
+void sc_make_room(sc_screen *screen)
+{
+    if (screen->may_give_up)
+        screen->gave_up = 1;
+    else
+        sc_visit_listed(screen);
+}
+
+static void visit_all(sc_screen *screen, ptrdiff_t first, ptrdiff_t end)
+{
+    const sc_sweep *sweep = screen->sweep;
+    const sc_variant *full = sc_variant_for(&sweep->rows);
+    full->start_sweep(sweep, screen->sweep_workspace);
+    full->visit_panels(sweep, first, end, screen->sweep_workspace);
+    for (ptrdiff_t q = 0; q < sweep->n_vectors; q++) {
+        sc_raise_bar(screen->probes + q, screen->bound, sc_least_wanted(sweep, q));
+        screen->probes[q].n_listed = 0;
     }
 }
 
-static void visit_all(const layout *parts, ptrdiff_t first, ptrdiff_t end)
-{
-    const sc_sweep *sweep = parts->screen.sweep;
-    const sc_variant *full = sc_variant_for(&sweep->rows);
-    full->start_sweep(sweep, parts->sweep_workspace);
-    full->visit_panels(sweep, first, end, parts->sweep_workspace);
-    for (ptrdiff_t q = 0; q < sweep->n_vectors; q++)
-        sc_raise_bar(parts->screen.probes + q, parts->screen.bound, sc_least_wanted(sweep, q));
-}
-
-static layout start_screen(const sc_sweep *sweep, sc_bound bound, void *workspace)
+static sc_screen start_screen(const sc_sweep *sweep, sc_bound bound, void *workspace)
 {
     const sc_quantized_variant *variant = sc_quantized_in_use();
+    const sc_quantized *quantized = sweep->quantized;
     uintptr_t cursor = (uintptr_t)workspace;
     layout parts = lay_out(&cursor, &sweep->rows, sweep->n_vectors, sweep->k);
-    parts.screen.sweep = sweep;
-    parts.screen.bound = bound;
-    parts.screen.tile_size = variant->tile_words / sc_count_words(bound);
-    memset(parts.screen.words, 0, parts.word_bytes);
+    sc_screen *screen = &parts.screen;
+    lay_out_extras(&cursor, quantized, sweep->n_vectors, &parts);
+    screen->sweep = sweep;
+    screen->bound = bound;
+    screen->tile_size = variant->tile_words / sc_count_words(bound);
+    screen->is_rough = sc_is_guided(sweep);
+    screen->uses_head = quantized->head.blocks && (sc_count_words(bound) == 1 || sc_is_guided(sweep));
+    if (sweep->filter.axes.keys)
+        screen->keys = quantized->partitions.order ? quantized->partitions.keys : sweep->axes.keys;
+    memset(screen->words, 0, parts.word_bytes);
     sc_start_sink(sweep);
     for (ptrdiff_t q = 0; q < sweep->n_vectors; q++) {
-        sc_hit *own = parts.lists + q * (sweep->k + parts.screen.most_listed + SPARE_ENTRIES);
-        parts.screen.probes[q] = (sc_probe){-INFINITY, .lowers = own, .listed = own + sweep->k};
+        sc_hit *own = parts.lists + q * (sweep->k + screen->most_listed + SPARE_ENTRIES);
+        const ptrdiff_t at = screen->uses_head ? q * SC_STRIPS_ROOM : 0;
+        screen->probes[q] = (sc_probe){.head.bar = -INFINITY,
+                                       .strips = {parts.strips.uppers + at, parts.strips.rows + at},
+                                       .bar = -INFINITY,
+                                       .lowers = own,
+                                       .listed = own + sweep->k};
         sc_clear_hits(own, sweep->k);
-        sc_prepare_probe(&parts.screen, q, variant->levels, parts.scratch);
-        sc_raise_bar(parts.screen.probes + q, bound, sc_least_wanted(sweep, q));
+        sc_prepare_probe(screen, q, variant, parts.scratch);
+        sc_raise_bar(screen->probes + q, bound, sc_least_wanted(sweep, q));
     }
-    return parts;
+    return *screen;
 }
 
-static void screen_stretches(layout *parts, ptrdiff_t first, ptrdiff_t end)
+/* In the panels' own order. */
+static void screen_stretches(sc_screen *screen, ptrdiff_t first, ptrdiff_t end)
 {
-    sc_screen *screen = &parts->screen;
     const sc_sweep *sweep = screen->sweep;
     const ptrdiff_t lanes = SC_LINE_BYTES / sweep->rows.itemsize, n_rows = sweep->rows.n_rows;
     const ptrdiff_t end_row = end * lanes < n_rows ? end * lanes : n_rows;
+    if (screen->uses_head && first < end) {
+        const ptrdiff_t reached = sc_screen_by_head(screen, first * lanes, end_row);
+        sc_visit_listed(screen);
+        first = (reached + lanes - 1) / lanes;
+    }
     for (ptrdiff_t start = first, stop; start < end; start = stop) {
         ptrdiff_t n_listed = 0;
         screen->n_contenders = screen->is_full = 0;
@@ -159,25 +222,43 @@ static void screen_stretches(layout *parts, ptrdiff_t first, ptrdiff_t end)
         const int is_most = VISIT_COST * n_listed > (stop - start) * sweep->n_vectors;
         if (is_most && !sweep->quantized->is_forced) {
             stop = first + BACKOFF * (stop - first);
-            visit_all(parts, start, stop < end ? stop : end);
+            visit_all(screen, start, stop < end ? stop : end);
         } else
-            for (ptrdiff_t q = 0; q < sweep->n_vectors; q++)
-                visit_listed(parts, q);
-        for (ptrdiff_t q = 0; q < sweep->n_vectors; q++)
-            screen->probes[q].n_listed = 0;
+            sc_visit_listed(screen);
     }
 }
 
-void sc_run_screened(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace)
+static void run_screened(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace)
 {
     const ptrdiff_t n_observed = count_observed(sweep);
     const sc_bound bound = bound_for(sweep, n_observed);
     const int has_bound = sweep->source == SC_PRODUCTS || sweep->source == SC_MASKED_COSINES ||
                           sweep->source == SC_DISTANCES;
-    if (has_bound && sweep->k <= SC_MOST_SCREENED &&
-        (sweep->quantized->is_forced || pays(sweep, bound, n_observed, end - first))) {
-        layout parts = start_screen(sweep, bound, workspace);
-        screen_stretches(&parts, first, end);
-    } else
+    const int is_approximate = sc_is_probing(sweep) || sc_is_guided(sweep);
+    if (!has_bound || sweep->k > SC_MOST_SCREENED ||
+        !(is_approximate || sweep->quantized->is_forced ||
+          pays(sweep, bound, n_observed, end - first))) {
         sc_run_sweep(sweep, first, end, workspace);
+        return;
+    }
+    sc_screen screen = start_screen(sweep, bound, workspace);
+    if (sc_is_probing(sweep))
+        sc_probe_partitions(&screen);
+    else if (sc_is_guided(sweep))
+        sc_screen_shortlist(&screen, 0, sweep->rows.n_rows);
+    else if (sweep->quantized->partitions.order)
+        sc_screen_all_partitions(&screen);
+    else
+        screen_stretches(&screen, first, end);
+}
+
+void sc_run_screened(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace)
+{
+    if (!sc_is_probing(sweep))
+        run_screened(sweep, first, end, workspace);
+    else
+        for (ptrdiff_t q = 0; q < sweep->n_vectors; q++) {
+            const sc_sweep alone = one_vector(sweep, q);
+            run_screened(&alone, first, end, workspace);
+        }
 }

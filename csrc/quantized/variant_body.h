@@ -3,7 +3,8 @@
 #define REAL_BYTES 4
 
 #include "../variant.h"
-#include "quantize.h"
-#include "screen_loop.h"
+#include "head_loop.h"
+#include "project.h"
 
-const sc_quantized_variant VARIANT = {LEVELS, TILE_WORDS, UNIT_COST, quantize, screen_rows};
+const sc_quantized_variant VARIANT = {LEVELS,  CODE_BIAS,   TILE_WORDS,  UNIT_COST,   quantize,
+                                      project, screen_rows, list_strips, screen_strip};

@@ -64,7 +64,8 @@ INLINE void add_axes(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_lan
         const real own = (real)sweep->filter.axes.terms[sweep->first_vector + q];
         if (is_distance)
             UNROLL for (int v = 0; v < LINE_VECS; v++) VEC_AT(line, v) -= VEC_AT(terms, v) + own;
-        uint32_t lanes = sweep->axes.keys ? sc_same_rows(sweep, q, first_row, LANES) : 0;
+        const uint64_t *keys = sweep->axes.keys;
+        uint32_t lanes = keys ? sc_same_rows(sweep, keys, q, first_row, LANES) : 0;
         for (; lanes; lanes &= lanes - 1)
             line[__builtin_ctz(lanes)] = !is_distance;
     }
@@ -170,7 +171,8 @@ OUTLINE void visit_panels(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end,
         const real *panel = (const real *)sweep->rows.data + first_row * d;
         const real *next_panel = is_last ? NULL : panel + LANES * d;
         const ptrdiff_t first_number = sweep->first_row + first_row;
-        const uint32_t visible = sc_visible(sweep->filter.hidden, first_number, n_lanes);
+        const uint32_t visible =
+            sc_visible(sweep->filter.hidden, first_number, n_lanes) & ~sweep->passed_lanes;
         const uint32_t hidden = visible ^ sc_visible(NULL, first_number, n_lanes);
         ptrdiff_t n_prefetched = 0;
         if (!visible && sc_is_search(sweep->sink))

@@ -22,6 +22,7 @@ from ._kernels.reports import STATUS_NAMES as STATUSES
 from ._runtime.extras import import_extra
 from ._search.filters import allowing
 from ._search.index import Index
+from ._search.partitions import probing
 
 __all__ = ["STATUSES", "Kernel", "embed", "prepare", "search"]
 
@@ -47,7 +48,7 @@ class Kernel(NamedTuple):
     workspace_size: int
 
 
-def prepare(index: Index, max_k: int = 100, *, allow: Any = None) -> Kernel:
+def prepare(index: Index, max_k: int = 100, *, allow: Any = None, probes: int | str | None = None) -> Kernel:
     """Make a dense index callable from compiled code.
 
     Parameters
@@ -56,7 +57,7 @@ def prepare(index: Index, max_k: int = 100, *, allow: Any = None) -> Kernel:
         Of dense candidates in memory, with any solver but ``"cg"`` and ``"taylor"``.
     max_k : int
         The most results that a search will ask for.
-    allow : optional
+    allow, probes : optional
         As for `Index.search`. For several filters, prepare a kernel for each; they share the rows.
 
     Returns
@@ -84,7 +85,8 @@ def prepare(index: Index, max_k: int = 100, *, allow: Any = None) -> Kernel:
         numbers[store.live()] = np.arange(store.n_live)
     else:
         numbers = names.at(numbers)
-    return Kernel(*handle_of(snapshot.pipeline, max_k, allowing(allow, snapshot), numbers))
+    row_filter = probing(probes, snapshot, allowing(allow, snapshot))
+    return Kernel(*handle_of(snapshot.pipeline, max_k, row_filter, numbers))
 
 
 def _check_vector(name: str, given: Any, dtypes: tuple[str, ...], is_written: bool) -> None:

@@ -160,6 +160,9 @@ class Estimator:
             'build the index with estimator="local"'
         )
 
+    def shortlist(self, store: Store) -> int:
+        return 0
+
     def has_axes(self, metric: Metric) -> bool:
         """Whether its rows and queries have those of csrc/filter.h."""
         return False

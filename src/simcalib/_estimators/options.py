@@ -2,16 +2,18 @@
 
 import warnings
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._inputs.scalars import check_choice, check_count, check_real, check_seed
+from .._kernels.scanning.store import MOST_SHORTLISTED
 from .._model.transforms import Names
 from .._solvers.settings import SolverSettings, check_solver
 
 Named = dict[str, Any]
 
-DEFAULTS: Named = {"solver": "auto", "tol": None, "max_iter": None, "sample": None}
+DEFAULTS: Named = {"solver": "auto", "tol": None, "max_iter": None, "sample": None, "shortlist": None}
+LEAST_SHORTLISTED = 64
 # Of the weights. Outside these, the factorisations would lose most of their digits.
 LIMITS = {
     "ridge": (1e-14, 1e8),
@@ -31,6 +33,7 @@ class Options:
     measures_errors: bool = True  # false where nobody can ask for `return_std`
     chooses_variance_weight: bool = False
     transforms: Names | None = None  # None to choose them
+    shortlist: int | None = None  # None to choose it
 
     @property
     def has_axes(self) -> bool:
@@ -60,11 +63,20 @@ def check_options(
     ignored = [name for name in DEFAULTS if name not in takes and given[name] != DEFAULTS[name]]
     if ignored:
         listed = ", ".join(f"{name}={given[name]!r}" for name in ignored)
-        remedy = 'leave that out, or choose estimator="projection"'
+        taker = "local" if "shortlist" in ignored else "projection"
+        remedy = f'leave that out, or choose estimator="{taker}"'
         warnings.warn(f"estimator {estimator!r} ignores {listed}; {remedy}", stacklevel=3)
     sample = None if "sample" in ignored else sample
     chooses = is_auto and "variance_weight" in takes
-    return Options(settings, sample, check_seed(seed), check_weights(fixed), True, chooses)
+    options = Options(settings, sample, check_seed(seed), check_weights(fixed), True, chooses)
+    if given["shortlist"] is None or "shortlist" in ignored:
+        return options
+    shortlist = check_count(given["shortlist"], "shortlist", least=0)
+    if shortlist and not LEAST_SHORTLISTED <= shortlist <= MOST_SHORTLISTED:
+        raise ValueError(
+            f"shortlist is {shortlist}; pass 0, or from {LEAST_SHORTLISTED} to {MOST_SHORTLISTED}"
+        )
+    return replace(options, shortlist=shortlist)
 
 
 def check_weights(weights: Named) -> dict[str, float]:

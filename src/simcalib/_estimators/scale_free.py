@@ -50,6 +50,11 @@ class ScaleFree(Learned):
 
     @classmethod
     def build(cls, candidates: Candidates, options: Options, n_threads: int) -> Built:
+        if options.shortlist and not candidates.is_scale_free:
+            raise ValueError(
+                "shortlist is only for complete candidates under the raw cosine; leave it out, as "
+                "other indexes seek neighbours in a `sample`"
+            )
         if not candidates.is_scale_free:
             return cls.twin.build(candidates, options, n_threads)
         if "neighbor_ridge" in options.weights:
@@ -66,7 +71,7 @@ class ScaleFree(Learned):
         fixed = {name: 0.0 for name in Weights._fields if name not in cls.takes}
         fixed |= {name: value for name, value in options.weights.items() if name in Weights._fields}
         moment = second_moment(store.kernel, rng)
-        model = fit_scale_free(moment, sample or store, fixed, rng, n_threads)
+        model = fit_scale_free(moment, sample or store, fixed, options.shortlist, rng, n_threads)
         return cls(options, model, sample=sample)
 
     def refit(self, store: Store, candidates: Candidates, n_threads: int) -> Built:
@@ -144,6 +149,9 @@ class ScaleFree(Learned):
         usual = {"variance_weight": USUAL_WEIGHT} if self.options.chooses_variance_weight else {}
         return super().weights | usual | self.options.weights
 
+    def shortlist(self, store: Store) -> int:
+        return self.model_for(store).shortlist_in_use
+
     def state(self) -> State:
         return self.model.state()
 
@@ -164,5 +172,5 @@ class Gaussian(ScaleFree):
 
 class Local(ScaleFree):
     name = "local"
-    takes = ("ridge", "neighbor_weight", "neighbor_ridge", "shrinkage", "variance_weight", "sample")
+    takes = ("ridge", "neighbor_weight", "neighbor_ridge", "shrinkage", "variance_weight", "sample", "shortlist")
     twin = LocalInUnits

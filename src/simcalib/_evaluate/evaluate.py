@@ -23,6 +23,7 @@ from .._model.records import RecordTable
 from .._runtime.progress import progress_bar
 from .._runtime.threads import default_threads
 from .._search.fill import fill
+from .._search.partitions import check_partitions, partitioned
 from .._search.snapshot import Snapshot
 from .._stores.base import Store
 from .baselines import BASELINES, filled, mean_fill
@@ -30,6 +31,7 @@ from .judge import Contender, Judge, Split, columns_that_count, own_shares, spli
 from .scenarios import Scenario, read_scenarios
 from .scoreboard import Evaluation, Score
 
+PROBED = " probed"
 WITH_OWN_GAPS = "the whole rows; the candidates were given the gaps of random rows of the table"
 WITH_UNEVEN_GAPS = 'the whole rows; under "uneven", the candidates lost entries too'
 WITHOUT_WHOLE_ROWS = (
@@ -46,6 +48,7 @@ def evaluate(
     metric: str = "cosine",
     standardize: bool = False,
     estimators: Sequence[str] | None = None,
+    partitions: int | str | None = None,
     n_queries: int = 200,
     random_state: int | np.random.Generator | None = 0,
     progress: bool | None = None,
@@ -75,6 +78,9 @@ def evaluate(
         standardised numbers and 0/1 codes.
     estimators : sequence of str
         Those to compare; by default, all that take such data.
+    partitions : "auto" or int, optional
+        As for `Index`. Each learned estimator is then also tried with partitions and its default
+        probes, as the method ``"local probed"`` or ``"gaussian probed"``.
     n_queries : int
         At most this many rows, and at most a fifth of them, become queries.
     random_state : int, numpy.random.Generator or None
@@ -125,6 +131,12 @@ def evaluate(
 
     scores = {}
     methods = [*BASELINES, *(kind.name for kind in kinds)]
+    if partitions is not None:
+        if not rows.is_whole:
+            raise ValueError("too few rows of data are whole to judge partitions; leave them out")
+        for kind in [kind for kind in kinds if kind.needs_dense] or kinds:
+            contest.asked = check_partitions(partitions, kind, contest.truth)
+            methods.append(kind.name + PROBED)
     with progress_bar(progress, "evaluate", len(methods) * len(scenarios)) as count_step:
         judge = Judge(contest.true_search, rows.queries, k, default_threads())
         masks = [judge.masks(scenario, rng) for scenario in scenarios]
@@ -170,6 +182,7 @@ class _Contest:
         self._records = replace(table, row_labels=None) if isinstance(table, RecordTable) else None
         self._rows = rows
         self._how = metric, standardize
+        self.asked: int | None = None  # partitions
         self.options = Options(seed=seed, measures_errors=False)
         self.truth = self._read(rows.true_candidates)
         self.true_search = Snapshot.build(self.truth, Exact, self.options, default_threads())
@@ -208,6 +221,9 @@ class _Contest:
             if rows.is_whole and rows.has_gaps:
                 return Contender(self._build(filled(rows.candidates, baseline), Exact), baseline)
             return Contender(self.true_search, baseline)
+        if name.endswith(PROBED):
+            exact = self.method(name.removesuffix(PROBED)).snapshot
+            return Contender(partitioned(exact, self.asked, n_threads))
         kind = ESTIMATORS[name]
         if rows.has_gaps and not kind.takes_gaps:
             means = mean_fill(rows.candidates, self._how[1], n_threads)

@@ -14,6 +14,7 @@ from .._kernels import Array, Floats, Ids, Mask
 from .._metrics.correlation import Correlation
 from .._runtime.bits import pack, unpack
 from .._runtime.blocks import row_blocks
+from .._search.partitions import probing
 from .._search.snapshot import Snapshot
 from .baselines import Fill
 from .scenarios import Scenario, uneven_shares
@@ -135,6 +136,7 @@ class Judge:
         """The mean squared error, the recall, and the seconds for each query."""
         squares = count = seconds = 0.0
         found: list[Ids] = []
+        probed = probing(None, method.snapshot, None)
         for rows, queries, hidden in self._blocks(masks):
             start = time.perf_counter()
             if method.fill is not None:
@@ -142,7 +144,7 @@ class Judge:
                 method.fill(queries)
                 queries[own_gaps] = np.nan
             table = read_table(queries, "data")
-            found.append(method.snapshot.top_k(table, self._k, self._n_threads)[1])
+            found.append(method.snapshot.top_k(table, self._k, self._n_threads, probed)[1])
             seconds += time.perf_counter() - start
             if len(truth := self._true_scores[rows]):
                 errors = self._scores(method.snapshot, read_table(queries[: len(truth)], "data"))

@@ -96,11 +96,12 @@ class Evaluation:
     def __repr__(self) -> str:
         order = list(dict.fromkeys(score.missing for score in self.scores))
         width = max(7, *(len(_heading(missing)) for missing in order))
+        room = 1 + max(10, *(len(score.method) for score in self.scores))
         measures = f"{'error':>9}{f'recall@{self.k}':>11}{'us/query':>10}"
         lines = [
             f"{self.n_queries} queries against {self.n_candidates} candidates",
             "",
-            f"{'missing':>{width}}  method     {measures}",
+            f"{'missing':>{width}}  {'method':{room}}{measures}",
         ]
         for missing in order:
             heading = _heading(missing)
@@ -108,7 +109,7 @@ class Evaluation:
                 s for s in self.scores if s.missing == missing
             ):
                 figures = f"{error:9.3f}{recall:11.3f}{1e6 * seconds:10.1f}"
-                lines.append(f"{heading:>{width}}  {method:11}{figures}")
+                lines.append(f"{heading:>{width}}  {method:{room}}{figures}")
                 heading = ""
         lines += ["", "error: squared error of the scores, as a share of the masked ones'"]
         if self.truth is not None:

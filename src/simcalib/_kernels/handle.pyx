@@ -68,6 +68,7 @@ cdef Py_ssize_t count_team_items(Pipeline pipeline, Py_ssize_t k) noexcept nogil
     cdef sc_panels single = sc_panels(NULL, 0, pipeline.store.rows.n_features, 4)
     cdef sc_panels wide = sc_panels(NULL, 0, pipeline.store.rows.n_features, 8)
     cdef size_t n_bytes = max(screen_workspace(&single, 1, k), screen_workspace(&wide, 1, k))
+    n_bytes += pipeline.store.extra_workspace
     return max(n_bytes, pipeline.estimator.workspace_bytes()) // sizeof(double) + 1
 
 

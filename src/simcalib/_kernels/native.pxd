@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 
@@ -23,14 +23,38 @@ cdef extern from "filter.h" nogil:
         const int64_t *excluded
         const int64_t *ranks
         sc_axes axes
+        Py_ssize_t probes
+        Py_ssize_t shortlist
+        const double *guides
 
     int64_t sc_row_of_id(const sc_filter *filter, int64_t id)
 
 
 cdef extern from "quantized.h" nogil:
+    ctypedef struct sc_panels:
+        const void *data
+        Py_ssize_t n_rows
+        Py_ssize_t n_features
+        int itemsize
+
     enum:
         SC_BLOCK_ROWS
         SC_MOST_QUANTIZED_FEATURES
+        SC_MOST_HEAD_CODES
+        SC_MOST_SHORTLISTED
+        SC_STRIP_ROWS
+
+    ctypedef struct sc_head:
+        uint8_t *blocks
+        const float *axes
+        Py_ssize_t n_codes
+        float gain
+
+    ctypedef struct sc_partitions:
+        const uint32_t *order
+        const uint64_t *keys
+        const int64_t *starts
+        sc_panels centroids
 
     ctypedef struct sc_quantized:
         uint8_t *blocks
@@ -39,8 +63,13 @@ cdef extern from "quantized.h" nogil:
         double unit
         bint is_forced
         const double *terms
+        sc_head head
+        sc_partitions partitions
 
     Py_ssize_t sc_block_bytes(Py_ssize_t n_features)
+    Py_ssize_t sc_head_block_bytes(Py_ssize_t n_codes)
+    bint sc_is_probing(const sc_sweep *sweep)
+    bint sc_needs_all_panels(const sc_sweep *sweep)
 
 
 cdef extern from "ranking.h" nogil:
@@ -57,12 +86,6 @@ cdef extern from "sweep.h" nogil:
     enum:
         SC_LINE_BYTES
         SC_COMBINED_PANELS
-
-    ctypedef struct sc_panels:
-        const void *data
-        Py_ssize_t n_rows
-        Py_ssize_t n_features
-        int itemsize
 
     ctypedef enum sc_source:
         SC_PRODUCTS
@@ -184,6 +207,7 @@ cdef void (*quantize)(
     const sc_panels *, const sc_quantized *, Py_ssize_t, Py_ssize_t
 ) noexcept nogil
 cdef size_t (*screen_workspace)(const sc_panels *, Py_ssize_t, Py_ssize_t) noexcept nogil
+cdef size_t (*extra_workspace)(const sc_quantized *, Py_ssize_t) noexcept nogil
 cdef void (*run_screened)(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *) noexcept nogil
 
 

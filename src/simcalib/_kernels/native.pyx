@@ -17,6 +17,7 @@ cdef extern from "sweep.h" nogil:
 cdef extern from "quantized.h" nogil:
     void sc_quantize(const sc_panels *, const sc_quantized *, Py_ssize_t, Py_ssize_t)
     size_t sc_screen_workspace(const sc_panels *, Py_ssize_t, Py_ssize_t)
+    size_t sc_extra_workspace(const sc_quantized *, Py_ssize_t)
     void sc_run_screened(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *)
 
 
@@ -45,6 +46,7 @@ sweep_workspace = sc_sweep_workspace
 run_sweep = sc_run_sweep
 quantize = sc_quantize
 screen_workspace = sc_screen_workspace
+extra_workspace = sc_extra_workspace
 run_screened = sc_run_screened
 add_cross_product = sc_add_cross_product
 factor = sc_factor

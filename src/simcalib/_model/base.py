@@ -133,13 +133,19 @@ class Model(Caching, ABC):
 
 
 def nearest(
-    pool: StoreKernel, rows: Floats, source: int, k: int, n_threads: int, without: Ids | None
+    pool: StoreKernel,
+    rows: Floats,
+    source: int,
+    k: int,
+    n_threads: int,
+    without: Ids | None,
+    guided: tuple[Floats | None, int] = (None, 0),
 ) -> Ids:
     if without is None:
-        return pool.top_k(rows, source, k, n_threads)[1]
+        return pool.top_k(rows, source, k, n_threads, None, *guided)[1]
     starts = without.shape[1] * np.arange(len(rows) + 1)
     passed = RowFilter(None, starts, np.sort(without, axis=1).ravel())
-    found = pool.top_k(rows, source, k, n_threads, passed)[1]
+    found = pool.top_k(rows, source, k, n_threads, passed, *guided)[1]
     # If too few are left, the farthest takes the rest of the room, where it has no weight.
     last = np.take_along_axis(found, np.sum(found >= 0, axis=1, keepdims=True) - 1, axis=1)
     return np.where(found < 0, last, found)

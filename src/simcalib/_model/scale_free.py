@@ -5,12 +5,13 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from .._inputs.scalars import check_real
+from .._inputs.scalars import check_count, check_real
 from .._kernels import DType, Floats, Ids, Mask
 from .._kernels.model.direction import DirectionKernel
 from .._kernels.scanning.metric import CosineKernel
 from .._kernels.scanning.panels import Panels
 from .._kernels.scanning.store import MASKED_COSINES, StoreKernel
+from .._runtime.lazy import lazy
 from .base import Model, Neighbors, nearest, saved_neighbors
 from .covariance import Covariance, restore_covariance
 from .distribution import Distribution
@@ -46,6 +47,8 @@ class ScaleFreeModel(Model):
     chosen: Weights
     residual_variance: float  # 0 to give all neighbours the same total weight
     pool: UnitRows | None = None  # with more rows than `most_neighbors`
+    # If not 0, neighbours are sought only in so many strips: those best for the fill without any.
+    shortlist: int = 0
 
     @classmethod
     def of(cls, moment: Covariance, chosen: Weights, variance: float, d: int) -> Self:
@@ -76,7 +79,16 @@ class ScaleFreeModel(Model):
         if self.pool is None or self.n_neighbors == 0:
             return self._compiled(0, 0.0)
         rows = None if self.pool.kernel.calls_python else self.pool.kernel
-        return self._compiled(self.n_neighbors, self.pool.eps, rows)
+        kernel = self._compiled(self.n_neighbors, self.pool.eps, rows)
+        return kernel.guided_by(self.guide, self.shortlist) if self.shortlist_in_use else kernel
+
+    @property
+    def shortlist_in_use(self) -> int:
+        return self.shortlist if self.pool and self.n_neighbors and self.pool.kernel.has_head else 0
+
+    @lazy
+    def guide(self) -> DirectionKernel:
+        return self._compiled(0, 0.0)
 
     def refiner(self, eps: float) -> DirectionKernel:
         return self._compiled(self.most_neighbors if self.chosen.neighbor_weight else 0, eps)
@@ -92,8 +104,11 @@ class ScaleFreeModel(Model):
         if self.pool is None or self.n_neighbors == 0:
             return None
         to_unit_length(unit := rows.copy())
-        k = self.n_neighbors + 1
-        found = nearest(self.pool.kernel, unit, MASKED_COSINES, k, n_threads, without)
+        k, guides = self.n_neighbors + 1, None
+        if self.shortlist_in_use:
+            self.guide.run(guides := unit.copy(), None, n_threads)
+        guided = guides, self.shortlist_in_use
+        found = nearest(self.pool.kernel, unit, MASKED_COSINES, k, n_threads, without, guided)
         return self.pool.gather(found)
 
     def unknown(self, gaps: Mask) -> Mask:
@@ -121,7 +136,7 @@ class ScaleFreeModel(Model):
         return units, np.linalg.norm(x, axis=1)
 
     def state(self) -> dict[str, Any]:
-        return super().state() | {"minor_variance": self.residual_variance}
+        return super().state() | {"minor_variance": self.residual_variance, "shortlist": self.shortlist}
 
     @classmethod
     def restore(
@@ -129,7 +144,8 @@ class ScaleFreeModel(Model):
     ) -> Self:
         variance = check_real(state["minor_variance"], "minor_variance", 0, 2, closed=True)
         model = cls.of(restore_covariance(state, *shape), Weights(**weights), variance, shape[1])
-        return replace(model, most_neighbors=saved_neighbors(state))
+        shortlist = check_count(state.get("shortlist", 0), "shortlist", least=0)
+        return replace(model, most_neighbors=saved_neighbors(state), shortlist=shortlist)
 
 
 def residual_variance_of(moment: Covariance) -> float:

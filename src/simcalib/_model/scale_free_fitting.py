@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from .._kernels import Floats
+from .._kernels import Floats, Ids
 from .base import N_NEIGHBORS
 from .covariance import LEAST_RIDGE, Covariance
 from .holdout import HOLD_OUT_EVERY, N_KINDS, Trials, block_masks, random_masks
@@ -23,12 +23,15 @@ SHRINKAGES = 2 ** np.linspace(-2, 2, 33)
 # this power of the squared errors, which the hardest trials do not dominate. It needs a clear gain.
 ROBUST_POWER = 0.25
 CLEAR_GAIN = 0.01
+# A shortlist may lose this share of what the neighbours gain. It pays only among so many rows.
+SHORTLISTS, LOST_GAIN, ROWS_PER_SHORTLISTED = 2 ** np.arange(8, 12), 0.05, 64
 
 
 def fit_scale_free(
     moment: Covariance,
     rows: UnitRows,
     fixed: dict[str, float],
+    shortlist: int | None,
     rng: np.random.Generator,
     n_threads: int,
 ) -> ScaleFreeModel:
@@ -38,8 +41,13 @@ def fit_scale_free(
     least, most = (max(LEAST_RIDGE, float(scale * end)) for end in SEARCH_RANGE)
     weights = START._replace(ridge=max(least, float(scale * START.ridge)))._replace(**fixed)
     model = ScaleFreeModel.of(moment, weights, variance, rows.shape[1])
-    if len(fixed) == len(weights) or not (check := validation_of(model, rows, rng, n_threads)):
+    model = replace(model, shortlist=shortlist or 0)
+    chooses_shortlist = shortlist is None and _may_shortlist(model, rows)
+    if len(fixed) == len(weights) and not chooses_shortlist:
         return model
+    if not (trial := _trial_of(replace(model, shortlist=0), rows, rng, n_threads)):
+        return model
+    check, passed = trial
     shrinkages = np.array([weights.shrinkage]) if "shrinkage" in fixed else SHRINKAGES
     losses = _Losses(check, moment, shrinkages, n_threads)
 
@@ -61,13 +69,37 @@ def fit_scale_free(
         )
     # Where the losses tie, rounding must not decide: take the shrinkage nearest to 1.
     best = losses.plain(ridge, weight) + LEAST_GAIN * np.abs(np.log(shrinkages + 1e-9))
-    return model.with_weights(Weights(ridge, weight, float(shrinkages[np.argmin(best)])))
+    model = model.with_weights(Weights(ridge, weight, float(shrinkages[np.argmin(best)])))
+    if not chooses_shortlist:
+        return model
+    exact, alone = (losses.plain(ridge, own).min() for own in (weight, 0.0))
+    blind = check.models[0].with_weights(model.chosen)
+    for size in SHORTLISTS[SHORTLISTS * ROWS_PER_SHORTLISTED <= rows.shape[0]].tolist():
+        near = replace(blind, shortlist=size).neighbors(check.trials.queries(), n_threads, passed)
+        loss = _Losses(check._replace(neighbors=near), moment, shrinkages, n_threads)
+        if loss.plain(ridge, weight).min() - exact <= max(LOST_GAIN * (alone - exact), CLEAR_GAIN):
+            return replace(model, shortlist=size)
+    return model
+
+
+def _may_shortlist(model: ScaleFreeModel, rows: UnitRows) -> bool:
+    """It pays if the fill that guides it takes far less time than reading the rows."""
+    has_neighbors = rows.kernel.has_head and model.chosen.neighbor_weight > 0
+    return has_neighbors and rows.kernel.scan_work > 4 * model.guide.work_per_query
 
 
 def validation_of(
     model: ScaleFreeModel, rows: UnitRows, rng: np.random.Generator, n_threads: int
 ) -> Validation[ScaleFreeModel] | None:
     """On some of the rows that the model has seen. None if there is nothing to hold out."""
+    trial = _trial_of(model, rows, rng, n_threads)
+    return trial and trial[0]
+
+
+def _trial_of(
+    model: ScaleFreeModel, rows: UnitRows, rng: np.random.Generator, n_threads: int
+) -> tuple[Validation[ScaleFreeModel], Ids] | None:
+    """And the rows that each trial may not draw on."""
     n = rows.shape[0]
     if min(rows.shape) < 2:
         return None
@@ -83,8 +115,8 @@ def validation_of(
     others = model.distribution._replace(covariance=covariance)
     most = min(N_NEIGHBORS, n - 2)
     blind = replace(model, distribution=others, pool=rows, most_neighbors=most, dtype=rows.dtype)
-    near = blind.neighbors(trials.queries(), n_threads, np.c_[numbers, copies][trials.sources])
-    return Validation([blind], trials, near)
+    passed = np.c_[numbers, copies][trials.sources]
+    return Validation([blind], trials, blind.neighbors(trials.queries(), n_threads, passed)), passed
 
 
 class _Losses:

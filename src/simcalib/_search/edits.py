@@ -11,6 +11,7 @@ from .._kernels import Array, Ids
 from .._runtime.appending import Growing
 from .._stores.originals import original_table
 from .._stores.segments import extended, without
+from .partitions import partitioned
 from .rows import stored_records, widened_schema
 from .snapshot import Backlog, Snapshot
 
@@ -62,9 +63,8 @@ def refitted(old: Snapshot, n_threads: int, table: Table | None = None) -> Snaps
     how = type(metric), metric.standardizes, metric.column_weights
     parts = old.learner.refit(store, Candidates(table, store.kind, store.dtype, *how), n_threads)
     labels = old.labels.kept(store.ranks_of(live), old.id_map.names.at(live))
-    return Snapshot(
-        *parts, old.columns, labels, old.id_map.of_slots(live), None, old.library
-    ).ready()
+    new = Snapshot(*parts, old.columns, labels, old.id_map.of_slots(live), None, old.library)
+    return partitioned(new, store.partitions and store.partitions.asked, n_threads).ready()
 
 
 def _without(old: Snapshot, slots: Ids, n_threads: int) -> Snapshot:

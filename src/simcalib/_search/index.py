@@ -32,6 +32,7 @@ from .labels import RowLabels
 from .lookups import Lookups
 from .matches import MAX_RESULTS, Collector
 from .matrix import matrix_labels, whole_matrix
+from .partitions import check_partitions, partitioned, probing
 from .scores import score_all
 from .snapshot import Snapshot, check_k, default_estimator
 from .writes import Writes
@@ -94,7 +95,16 @@ class Index(Writes, Lookups):
     narrow : bool
         Keep an 8-bit copy of dense candidates, where there are enough rows and columns for it to
         pay. `search` then reads the copy and only a few of the rows, with the same results. It
-        takes at most 35% more memory.
+        takes at most 46% more memory, with its head.
+    partitions : "auto" or int, optional
+        Cluster the candidates, so that `search` and `neighbors` read only the nearest clusters.
+        They are then approximate, and far faster among many rows. ``"auto"`` makes about
+        2 sqrt(n). It is for dense candidates in memory, and ``"local"`` or ``"gaussian"``, of which
+        the first is then the default.
+    shortlist : int, optional
+        A scale-free ``"local"`` seeks a query's neighbours only in this many promising runs of 16
+        rows, from 64 to 2,048. With 0 it reads all the rows. By default, fitting takes the
+        shortest that fills held-out rows about as well. It needs the head of the 8-bit copy.
     scale_free : bool, optional
         Which model ``"gaussian"`` and ``"local"`` learn. The scale-free one is of the rows'
         directions, so a query may have any scale; it needs the raw cosine and complete candidates,
@@ -151,6 +161,8 @@ class Index(Writes, Lookups):
         column_weights: Any = None,
         ids: Any = None,
         narrow: bool = True,
+        partitions: int | str | None = None,
+        shortlist: int | None = None,
         scale_free: bool | None = None,
         variance_weight: float | str | None = None,
         transform: Any = "auto",
@@ -163,6 +175,7 @@ class Index(Writes, Lookups):
         self._n_threads = check_threads(n_threads)
         self._write_locks: dict[int, threading.Lock] = {}
         named = {"solver": solver, "tol": tol, "max_iter": max_iter, "sample": sample}
+        named |= {"shortlist": shortlist}
         weights = {"ridge": ridge, "neighbor_weight": neighbor_weight, "shrinkage": shrinkage}
         weights |= {"neighbor_ridge": neighbor_ridge}
         rows = Candidates.read(
@@ -172,6 +185,8 @@ class Index(Writes, Lookups):
             variance_weight = "auto"
         id_map = IdMap.of(ids, rows.table.n_rows)
         rows.may_be_scale_free = scale_free is None or check_flag(scale_free, "scale_free")
+        if estimator is None and partitions is not None and rows.store_kind.is_dense:
+            estimator = "local"
         if estimator is None:
             if rows.is_raw_cosine and rows.may_be_scale_free:
                 # The choice reads every row, so refuse what we can before it.
@@ -187,11 +202,13 @@ class Index(Writes, Lookups):
         )
         names = check_transform(transform, rows.table.columns, rows.table.n_columns)
         options = replace(options, transforms=names)
+        asked = check_partitions(partitions, kind, rows)
         kind.check(options, rows)
         if scale_free is not None:
             kind.check_scale_free(scale_free, rows)
         with ticking(progress, "fitting"):
-            self._snapshot = Snapshot.build(rows, kind, options, self._threads(), id_map)
+            built = Snapshot.build(rows, kind, options, self._threads(), id_map)
+            self._snapshot = partitioned(built, asked, self._threads())
         if not (rows.standardize or rows.is_scale_free):
             rows.warn_of_spreads()
         warn_of_empty_rows(self._snapshot.store.empty_rows(), "candidates")
@@ -248,6 +265,23 @@ class Index(Writes, Lookups):
         return self._snapshot.learner.weights
 
     @property
+    def partitions(self) -> int | None:
+        """The number of partitions, if there are any."""
+        partitions = self._snapshot.store.partitions
+        return None if partitions is None else int(partitions.centroids.shape[0])
+
+    @property
+    def probes(self) -> int | None:
+        """How many partitions a search reads by default, if there are any."""
+        partitions = self._snapshot.store.partitions
+        return None if partitions is None else int(partitions.probes)
+
+    @property
+    def shortlist(self) -> int:
+        """The `shortlist` in use; 0 if there is none."""
+        return self._snapshot.estimator.shortlist(self._snapshot.store)
+
+    @property
     def transforms(self) -> tuple[str | None, ...]:
         """What the model takes of each column: None, "sqrt" or "log". `transform` accepts it."""
         snapshot = self._snapshot
@@ -271,6 +305,8 @@ class Index(Writes, Lookups):
         if isinstance(snapshot.learner, Learned):
             facts += ["scale-free model" if self.scale_free else "model in the table's units"]
         facts += [kind for kind in ("sparse", "dask") if kind in snapshot.store.kind.name]
+        if self.partitions:
+            facts += [f"partitions={self.partitions}, probes={self.probes}"]
         if snapshot.id_map.next_number is None:
             facts += ["text ids" if snapshot.id_map.names.is_text else "integer ids"]
         if snapshot.columns:
@@ -286,6 +322,7 @@ class Index(Writes, Lookups):
         allow: Any = None,
         exclude: Any = None,
         compare: str = "all",
+        probes: int | str | None = None,
     ) -> tuple[Array, Array]:
         """Find each query's k nearest candidates.
 
@@ -307,6 +344,10 @@ class Index(Writes, Lookups):
         compare : {"all", "given"}
             ``"all"`` fills the query's gaps, and compares whole rows. ``"given"`` compares only the
             fields that the query has. It is for ``"euclidean"`` and ``"mixed"``.
+        probes : int or "all", optional
+            With `partitions`, how many of them to read; ``"all"`` gives the exact result. The
+            default, `probes`, kept 98% of the recall on held-out rows. A search reads more under a
+            filter, and until it has k rows. ``compare="given"`` is always exact.
 
         Returns
         -------
@@ -335,10 +376,12 @@ class Index(Writes, Lookups):
         row_filter = filters.allowing(allow, snapshot)
         is_given = compare != "all" and given.is_asked(compare, snapshot.metric)
         is_plain = missing is None and exclude is None and not is_given
-        if is_plain and (found := snapshot.run_lone(queries, k, n_threads, row_filter)):
+        probed = probing(probes, snapshot, row_filter)
+        if is_plain and (found := snapshot.run_lone(queries, k, n_threads, probed)):
             return found[0], names.at(found[1])
         table = snapshot.read_queries(queries, missing)
         row_filter = filters.excluding(exclude, table.n_rows, row_filter, snapshot)
+        row_filter = row_filter if is_given else probing(probes, snapshot, row_filter)
         scores, slots, reports = (given.top_k if is_given else Snapshot.top_k)(
             snapshot, table, k, n_threads, row_filter
         )
@@ -442,7 +485,7 @@ class Index(Writes, Lookups):
         first, second, scores = matches.pairs(snapshot, found, progress, n_threads)
         return snapshot.id_map.names.at(first), snapshot.id_map.names.at(second), scores
 
-    def neighbors(self, k: int = 10, ids: Any = None) -> tuple[Array, Array]:
+    def neighbors(self, k: int = 10, ids: Any = None, *, probes: int | str | None = None) -> tuple[Array, Array]:
         """Find each candidate's k nearest among the others.
 
         Parameters
@@ -451,6 +494,8 @@ class Index(Writes, Lookups):
             Less than the number of candidates.
         ids : iterable of ids, or one id, optional
             The candidates to find neighbours for. By default, all. One id gives 1-D results.
+        probes
+            As for `search`.
 
         Returns
         -------
@@ -466,7 +511,7 @@ class Index(Writes, Lookups):
         snapshot = self._snapshot
         k = check_k(check_count(k, "k"), snapshot.store.n_live, is_among_others=True)
         own, shape = snapshot.slots_of(ids)
-        scores, slots, reports = snapshot.neighbors(own, k, self._threads())
+        scores, slots, reports = snapshot.neighbors(own, k, self._threads(), probing(probes, snapshot, None))
         warn_of(reports, "candidates")
         scores, slots = scores.reshape(*shape, k), slots.reshape(*shape, k)
         return scores, snapshot.id_map.names.at(slots)

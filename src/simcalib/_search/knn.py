@@ -20,6 +20,7 @@ from .._runtime.diagnostics import warn_of, warn_of_empty_rows
 from .._runtime.progress import ticking
 from .._runtime.threads import default_threads
 from . import given
+from .partitions import check_partitions, partitioned, probing
 from .snapshot import Snapshot, check_k, default_estimator
 
 # Rows that spread less than this share of their offset have cosines within 1e-4 of 1, which
@@ -37,6 +38,8 @@ def knn(
     estimator: str | None = None,
     column_weights: Any = None,
     compare: str = "all",
+    partitions: int | str | None = None,
+    probes: int | str | None = None,
     variance_weight: float | str = "auto",
     transform: Any = "auto",
     n_threads: int | None = None,
@@ -63,9 +66,9 @@ def knn(
     estimator : {"local", "gaussian", "projection", "masked"}, optional
         As for `Index`. By default ``"local"`` for dense rows. Sparse ones get ``"projection"``
         under the raw cosine, and otherwise ``"masked"``.
-    compare : {"all", "given"}
+    compare, probes
         As for `Index.search`. ``"given"`` needs `Y`.
-    column_weights, variance_weight, transform, n_threads, random_state, progress
+    column_weights, partitions, variance_weight, transform, n_threads, random_state, progress
         As for `Index`. Here the uncertainty of the fills counts by default.
 
     Returns
@@ -110,17 +113,21 @@ def knn(
         measures_errors=False,
         transforms=check_transform(transform, candidates.table.columns, candidates.table.n_columns),
     )
-    if not candidates.survey.has_gaps and (queries is None or queries.first(np.isnan) is None):
+    asked = check_partitions(partitions, kind, candidates)
+    has_gaps = candidates.survey.has_gaps or (queries is not None and queries.first(np.isnan))
+    if asked is None and not has_gaps:
         kind, options = Exact, Options()
     kind.check(options, candidates)
     with ticking(progress, "knn"):
         snapshot = Snapshot.build(candidates, kind, options, n_threads)
+        snapshot = partitioned(snapshot, asked, n_threads)
+        probed = probing(probes, snapshot, None)
         if queries is None:
-            scores, ids, reports = snapshot.neighbors(np.arange(n), k, n_threads)
+            scores, ids, reports = snapshot.neighbors(np.arange(n), k, n_threads, probed)
         elif is_given:
             scores, ids, reports = given.top_k(snapshot, queries, k, n_threads)
         else:
-            scores, ids, reports = snapshot.top_k(queries, k, n_threads)
+            scores, ids, reports = snapshot.top_k(queries, k, n_threads, probed)
     if not candidates.standardize:
         candidates.warn_of_spreads()
     warn_of_empty_rows(snapshot.store.empty_rows(), name)

@@ -32,7 +32,7 @@ GROWS_WITH_N = (
     "ids",
     "ids.starts",
     "candidates",
-    *(f"candidates.{part}" for part in ("narrow", *SAVED_NAMES.values())),
+    *(f"candidates.{part}" for part in ("narrow", "head.blocks", "partitions.keys", *SAVED_NAMES.values())),
 )
 # What format 1 leaves out of the header, besides the store and the next id.
 ONCE_IMPLIED = {
@@ -56,6 +56,7 @@ def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
         "estimator": estimator.name,
         "settings": asdict(estimator.options.settings),
         "sample": estimator.options.sample,
+        "given_shortlist": estimator.options.shortlist,
         "seed": estimator.options.seed,
         "given_weights": estimator.options.weights,
         "chooses_variance_weight": estimator.options.chooses_variance_weight,
@@ -106,6 +107,7 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
     saved = {
         "solver": header["settings"]["method"],
         "sample": header["sample"],
+        "shortlist": header.get("given_shortlist"),
         **header["settings"],
     }
     given = {name: value for name, value in saved.items() if name in kind.takes}
@@ -120,12 +122,13 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
     if not issubclass(store_kind, MemoryStore):
         raise ValueError(f"a {store_kind.name} store is never saved")
     store = store_kind.restore(arrays, "candidates", (n, d), eps)
+    require(store.partitions is None or kind.needs_dense, "estimator")
     require(store.is_dense or not kind.needs_dense, "estimator")
     require(kind.takes_gaps or not store.has_gaps, "estimator")
     require(metric.kernel.is_scale_free or not kind.needs_raw_cosine, "metric")
     estimator = kind.restore(header | arrays, store, options)
     if any(name.partition(".")[0] == "sample" for name in arrays):
-        sample = store_kind.restore(arrays, "sample", (header["sample"], d), eps)
+        sample = store.kind.restore(arrays, "sample", (header["sample"], d), eps)
         estimator = replace(estimator, sample=sample)
 
     columns = from_json(header["columns"])

@@ -236,7 +236,9 @@ class Snapshot:
             scores[is_empty] = scores[is_empty, :1]
         return scores, slots, reports
 
-    def neighbors(self, live: Ids, k: int, n_threads: int) -> tuple[Array, Ids, Reports]:
+    def neighbors(
+        self, live: Ids, k: int, n_threads: int, probed: RowFilter | None = None
+    ) -> tuple[Array, Ids, Reports]:
         """Of these rows. The reports leave out the empty ones, which fitting named."""
         pipeline = self.among_stored_rows()
         n, d = len(live), self.store.shape[1]
@@ -248,6 +250,7 @@ class Snapshot:
             queries[is_empty[rows]] = np.nan
             table = read_table(queries, "candidates")
             others = RowFilter(None, np.arange(len(queries) + 1), live[rows]).with_axes(*axes)
+            others = others.with_probes(probed.probes) if probed else others
             results = scores[rows], slots[rows]
             reports[rows] = answer(pipeline, table, n_threads, *results, items=k, row_filter=others)
         reports["status"][is_empty] = STATUS_CODES["complete"]

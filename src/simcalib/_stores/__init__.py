@@ -5,13 +5,14 @@ from typing import Any
 from .base import Store
 from .dask import DaskStore, QuantizedDaskStore
 from .dense import DenseStore
+from .partitioned import PartitionedStore
 from .quantized import QuantizedStore
 from .sparse import SparseStore
 
 PLAIN_STORES: list[type[Store]] = [DaskStore, SparseStore, DenseStore]
 # Those of an index, unless it says `narrow=False`.
 QUANTIZED_STORES: list[type[Store]] = [QuantizedDaskStore, SparseStore, QuantizedStore]
-STORES = {kind.name: kind for kind in PLAIN_STORES + QUANTIZED_STORES}
+STORES = {kind.name: kind for kind in (*PLAIN_STORES, *QUANTIZED_STORES, PartitionedStore)}
 
 
 def store_for(rows: Any, narrow: bool = False) -> type[Store]:

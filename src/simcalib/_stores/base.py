@@ -33,6 +33,7 @@ class Store(ABC):
     # Only a store that has been written to has these: see segments.py.
     removed: Array | None = None
     ranks: Growing | None = None
+    partitions: Any = None  # as in partitioned.py
 
     def __init__(self, kernel: Any, eps: float, has_gaps: bool = False) -> None:
         """`eps` is the rounding unit of the narrowest type that the rows have been in.
@@ -147,15 +148,23 @@ class MemoryStore(Store):
     def in_memory(self, call: str) -> Self:
         return self
 
-    def subset(self, ids: Ids) -> Self:
-        return self.of_some(self, ids)
+    @property
+    def kind(self) -> type["MemoryStore"]:
+        return type(self)
+
+    def subset(self, ids: Ids) -> "MemoryStore":
+        return self.kind.of_some(self, ids)
+
+    def laid_out(self, store: "MemoryStore", ids: Ids) -> "MemoryStore":
+        """A store of these of its rows, arranged as it is. An id past its end is of a new row."""
+        return store
 
     @classmethod
     @abstractmethod
     def of_some(cls, source: Store, ids: Ids) -> Self: ...
 
     @abstractmethod
-    def append(self, more: Self) -> Self:
+    def append(self, more: Self) -> "MemoryStore":
         """A copy, so that a search that is under way is not disturbed."""
 
     @abstractmethod

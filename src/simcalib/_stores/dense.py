@@ -27,11 +27,18 @@ class DenseStore(MemoryStore):
         self.notes = notes or {}
         if "keys" in self.notes:
             kernel = kernel.with_axes(self.notes.get("terms"), self.notes["keys"])
-        super().__init__(kernel if has_gaps else self.for_search(kernel), eps, has_gaps)
+        super().__init__(kernel if has_gaps else self._screened(kernel), eps, has_gaps)
+
+    def _screened(self, panels: Panels) -> Panels:
+        return panels
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Notes may arrive misaligned, and the kernel reads some."""
         return _unpickled, (type(self), self.kernel, self.eps, self.has_gaps, self.notes)
+
+    @property
+    def kind(self) -> type["DenseStore"]:
+        return type(self)
 
     @staticmethod
     def accepts(rows: Any) -> bool:
@@ -81,7 +88,7 @@ class DenseStore(MemoryStore):
     def gather(self, ids: Ids) -> tuple[Ids, Panels]:
         return ids, self.kernel
 
-    def append(self, more: Self) -> Self:
+    def append(self, more: Self) -> "DenseStore":
         n, d = self.shape
         joined = Panels.zeros(n + more.shape[0], d, self.dtype)
         joined.data[: len(self.kernel.data)] = self.kernel.data
@@ -92,7 +99,7 @@ class DenseStore(MemoryStore):
         row_notes.write(notes, joined.shape, slice(n), self.notes)
         row_notes.write(notes, joined.shape, slice(n, None), more.notes)
         has_gaps = self.has_gaps or more.has_gaps
-        return type(self)(joined.hiding(hidden), max(self.eps, more.eps), has_gaps, notes)
+        return self.kind(joined.hiding(hidden), max(self.eps, more.eps), has_gaps, notes)
 
     def own_products(self, n_threads: int) -> Iterator[tuple[slice, Array]]:
         for rows, block in blocks_of(self.kernel, self.shape[0]):

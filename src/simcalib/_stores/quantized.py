@@ -1,6 +1,6 @@
 """Dense rows with an 8-bit copy, which screens them for a search: see csrc/quantized.h."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from .._kernels.scanning.panels import Panels
 from .._kernels.scanning.screened import BLOCK_ROWS, MOST_FEATURES, ScreenedPanels, block_bytes
 from .._runtime.blocks import row_blocks
 from .dense import DenseStore
+from .head import Head, with_best_head
 
 # With fewer rows, the ten or more panels that a search still visits are too much of the whole.
 LEAST_ROWS = 2048
@@ -33,22 +34,48 @@ class QuantizedStore(DenseStore):
         pays = n >= LEAST_ROWS and d <= MOST_FEATURES and share <= LARGEST_SHARE
         return with_copy(panels) if pays and not isinstance(panels, ScreenedPanels) else panels
 
+    def _screened(self, panels: Panels) -> Panels:
+        copy = self.for_search(panels)
+        return with_best_head(copy) if copy is not panels and isinstance(copy, ScreenedPanels) else copy
+
+    def _mended(self) -> ScreenedPanels:
+        return with_best_head(with_copy(self.kernel))
+
     def state(self, name: str) -> Arrays:
         state = super().state(name)
         if isinstance(self.kernel, ScreenedPanels):
             # A mapped copy was never checked, and must not get a new checksum as it is.
-            copy = self.kernel if self.kernel.blocks.flags.writeable else with_copy(self.kernel)
+            copy = self.kernel if self.kernel.blocks.flags.writeable else self._mended()
             state |= {f"{name}.narrow": copy.blocks, f"{name}.frame": copy.frame}
+            state |= saved(copy.head, f"{name}.head") | saved(copy.partitions, f"{name}.partitions")
         return state
+
+    @classmethod
+    def _restore_partitions(cls, arrays: Arrays, name: str, full: DenseStore) -> Any:
+        return None
 
     @classmethod
     def restore(cls, arrays: Arrays, name: str, shape: tuple[int, int], eps: float) -> Self:
         full = DenseStore.restore(arrays, name, shape, eps)
-        panels = full.kernel
-        if f"{name}.narrow" in arrays:
-            copy = arrays[f"{name}.narrow"], arrays[f"{name}.frame"]
+        panels, head = full.kernel, None
+        if f"{name}.head.blocks" in arrays:
+            blocks, axes, gain = (arrays[f"{name}.head.{part}"] for part in Head._fields)
+            head = Head(blocks, axes, float(gain.item()))
+        partitions = cls._restore_partitions(arrays, name, full)
+        if f"{name}.narrow" in arrays or partitions:
+            copy = arrays[f"{name}.narrow"], arrays[f"{name}.frame"], False, head, partitions
             panels = ScreenedPanels(panels.data, shape[0], panels.hidden, *copy)
         return cls(panels, eps, full.has_gaps, full.notes)
+
+
+def saved(parts: Any, name: str) -> Arrays:
+    """An array for each field of a named tuple."""
+    fields = {} if parts is None else parts._asdict()
+    return {
+        f"{name}.{field}": value.data if isinstance(value, Panels) else np.atleast_1d(value)
+        for field, value in fields.items()
+        if value is not None
+    }
 
 
 def with_copy(panels: Panels, is_forced: bool = False) -> ScreenedPanels:

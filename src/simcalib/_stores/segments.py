@@ -46,6 +46,7 @@ class SegmentedStore(Store):
         super().__init__(kernel, eps, has_gaps)
         self._segments = segments
         self.is_dense = segments[0].is_dense
+        self.partitions = segments[0].partitions
         self.n_live = n_live
         self.removed = removed
         self.ranks = ranks
@@ -67,7 +68,7 @@ class SegmentedStore(Store):
 
     @property
     def kind(self) -> type[MemoryStore]:
-        return type(self._segments[0])
+        return self._segments[0].kind
 
     def live(self) -> Ids:
         return self._live
@@ -112,8 +113,9 @@ class SegmentedStore(Store):
         """A copy of the live rows, in order. No store is without rows, so if none is left, it has
         one of zeros."""
         if self.n_live:
-            return self.subset(self.live())
-        return self.kind.of(read_table(np.zeros((1, self.shape[1])), "zeros"), COSINE, self.dtype)
+            return self._segments[0].laid_out(self.subset(self.live()), self.live())
+        zeros = self.kind.of(read_table(np.zeros((1, self.shape[1])), "zeros"), COSINE, self.dtype)
+        return self._segments[0].laid_out(zeros, np.array([self.shape[0]]))
 
     @lazy
     def settled(self) -> Store:
@@ -127,7 +129,7 @@ def extended(store: Store, more: MemoryStore, replaced: Ids | None = None) -> St
     """Each new row takes the rank of the row in `replaced`; with none or -1, it comes last."""
     n, total = store.shape[0], store.shape[0] + more.shape[0]
     work = attrgetter("kernel.scan_work")
-    segments = with_run(store.segments("add"), more, work, SHORT_SCAN, type(more).append)
+    segments = with_run(store.segments("add"), more, work, SHORT_SCAN, lambda a, b: a.append(b))
     ranks = store.ranks
     if replaced is not None and replaced.max() >= 0:
         ranks = ranks or Growing(np.arange(n))

@@ -24,6 +24,8 @@ cdef class Conditioner(EstimatorKernel):
     cdef Model model
     cdef StoreKernel pool
     cdef sc_source pool_source
+    cdef Conditioner guide
+    cdef Py_ssize_t shortlist
     cdef double neighbor_weight, rounding
     cdef bint needs_variances  # even if they are not asked for
 

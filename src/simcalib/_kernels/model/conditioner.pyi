@@ -3,6 +3,7 @@ from ..scanning.estimator import EstimatorKernel
 from ..scanning.panels import Panels
 
 class Conditioner(EstimatorKernel):
+    def guided_by(self, guide: Conditioner, shortlist: int) -> Self: ...
     def scored_by(self, source: int) -> Conditioner: ...
     def run(
         self,

@@ -7,7 +7,7 @@ from ..reports import blank_reports
 from cython cimport floating
 from libc.math cimport isnan, sqrt
 from libc.stdint cimport uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from ..arrays cimport matrix_data, output_data
 from .conditional cimport (
@@ -15,7 +15,9 @@ from .conditional cimport (
     take_vectors, add_variances,
 )
 from ..scanning.estimator cimport block_of
-from ..native cimport SC_LINE_BYTES, sc_clear_hits, sc_item, sc_offer_hit, sc_sort_hits, sc_sweep
+from ..native cimport (
+    SC_LINE_BYTES, SC_MOST_SHORTLISTED, sc_clear_hits, sc_item, sc_offer_hit, sc_sort_hits, sc_sweep
+)
 from ..parallel cimport allocate, release, run_tasks, threads_worth_using
 from ..reports cimport ESTIMATED
 from ..vectors cimport dot
@@ -80,6 +82,20 @@ cdef class Conditioner(EstimatorKernel):
         self.source = source
         return self
 
+    def guided_by(self, Conditioner guide not None, Py_ssize_t shortlist):
+        """Itself, seeking neighbours only in the shortlist for the vectors of a guide that has
+        none: see csrc/filter.h. Call it before a pipeline takes it."""
+        if not (
+            0 < shortlist <= SC_MOST_SHORTLISTED
+            and guide.model.n_neighbors == 0
+            and guide.n_features == self.n_features
+            and guide.workspace_bytes() <= self.workspace_bytes()
+        ):
+            raise ValueError("the guide does not match the model")
+        self.guide, self.shortlist = guide, shortlist
+        self.scratch_items += self.n_features
+        return self
+
     cdef double *standardize(self, double *rows, Py_ssize_t count, double *scratch) noexcept nogil:
         """The rows in the model's units. `scratch` may be the rows themselves."""
         return rows
@@ -131,6 +147,13 @@ cdef class Conditioner(EstimatorKernel):
         cdef double *scratch = <double *>(hits + block.count * k)
         cdef const double *queries = self.standardize(block.vectors, block.count, scratch)
         cdef sc_sweep sweep = self.pool.sweep(self.pool_source, queries, block.count)
+        cdef Block guided = block
+        sweep.filter.probes = block.probes
+        if self.shortlist and not block.probes:
+            guided.vectors = block.scratch + block.count * (self.scratch_items - self.n_features)
+            memcpy(guided.vectors, block.vectors, block.count * self.n_features * sizeof(double))
+            self.guide.embed(guided)
+            sweep.filter.shortlist, sweep.filter.guides = self.shortlist, guided.vectors
         self.pool.find_best(sweep, hits, k, block.team)
         return self.condition_all(block, Neighbors(hits, self.pool.panels), none)
 

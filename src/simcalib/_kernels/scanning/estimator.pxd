@@ -14,6 +14,7 @@ cdef struct Block:
     Team team
     void *arrays  # those three in a tuple, for Python to see; NULL if no kernel calls_python
     const int64_t *positions  # for `embed`: where each query stood in the pipeline's block
+    Py_ssize_t probes  # as in csrc/filter.h, for an estimator's own search
 
 
 cdef class EstimatorKernel:

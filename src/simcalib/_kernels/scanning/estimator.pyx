@@ -66,5 +66,5 @@ cdef Block block_of(tuple arrays, Py_ssize_t n_features, int n_threads) except *
     return Block(
         <double *>output_data(vectors, cnp.NPY_DOUBLE, m, n_features), report_data(reports, m),
         <double *>output_data(scratch, cnp.NPY_DOUBLE, m, -1), m, Team(n_threads, NULL),
-        <void *>arrays, NULL,
+        <void *>arrays, NULL, 0,
     )

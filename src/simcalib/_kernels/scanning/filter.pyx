@@ -14,7 +14,10 @@ cnp.import_array()
 cdef class RowFilter:
     """`hidden` takes the place of the store's own hidden rows, so it must include them."""
 
-    def __cinit__(self, hidden=None, starts=None, excluded=None, terms=None, keys=None):
+    def __cinit__(
+        self, hidden=None, starts=None, excluded=None, terms=None, keys=None, Py_ssize_t probes=0
+    ):
+        self.probes = probes
         if keys is not None:
             self.terms = np.require(terms, np.float64, "CA")
             self.keys = np.require(keys, np.uint64, "CA")
@@ -27,7 +30,8 @@ cdef class RowFilter:
                 raise ValueError("the excluded rows are out of order or range")
 
     def __reduce__(self):
-        return RowFilter, (self.hidden, self.starts, self.excluded, self.terms, self.keys)
+        axes = self.terms, self.keys
+        return RowFilter, (self.hidden, self.starts, self.excluded, *axes, self.probes)
 
     cdef sc_filter over(self, sc_filter own, Py_ssize_t n_rows, Py_ssize_t n_vectors) except *:
         """A store's own filter, with this one laid over it."""
@@ -43,15 +47,19 @@ cdef class RowFilter:
         if self.keys is not None:
             own.axes.terms = <const double *>vector_data(self.terms, cnp.NPY_DOUBLE, n_vectors)
             own.axes.keys = <const uint64_t *>vector_data(self.keys, cnp.NPY_UINT64, n_vectors)
+        own.probes = self.probes
         return own
 
     def with_axes(self, terms, keys):
-        return RowFilter(self.hidden, self.starts, self.excluded, terms, keys)
+        return RowFilter(self.hidden, self.starts, self.excluded, terms, keys, self.probes)
+
+    def with_probes(self, probes):
+        return RowFilter(self.hidden, self.starts, self.excluded, self.terms, self.keys, probes)
 
     def of_queries(self, slice queries not None):
         starts = None if self.starts is None else self.starts[queries.start:queries.stop + 1]
         axes = () if self.keys is None else (self.terms[queries], self.keys[queries])
-        return RowFilter(self.hidden, starts, self.excluded, *axes)
+        return RowFilter(self.hidden, starts, self.excluded, *axes, probes=self.probes)
 
     def of_rows(self, first, count):
         """For a store of only these rows, which it numbers from 0."""

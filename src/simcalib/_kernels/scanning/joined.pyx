@@ -49,6 +49,8 @@ cdef class Joined(StoreKernel):
             self.n_items += part.n_items
             self.scan_work += part.scan_work
             self.allocates |= part.allocates
+            self.has_head |= part.has_head
+            self.extra_workspace = max(self.extra_workspace, part.extra_workspace)
         self.panels = NULL if first.rows.data == NULL else &self.shapes[0]
         self.hide(hidden)
         if ranks is not None:

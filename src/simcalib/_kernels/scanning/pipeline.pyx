@@ -46,6 +46,7 @@ cdef class Pipeline:
         cdef Py_ssize_t n_items = self.scratch_items(0 if results.ids == NULL else results.k), q
         cdef double *terms = block.scratch + block.count * (n_items - 2)
         cdef uint64_t *keys = <uint64_t *>(terms + block.count)
+        block.probes = results.filter.probes if results.k and results.ids != NULL else 0
         self.encode_and_embed(block, results.filter.axes)
         if results.k == 0:
             return 0
@@ -121,7 +122,7 @@ cdef class Pipeline:
         cdef Report report
         for j in range(d):
             memory[j] = (<const float *>query)[j] if itemsize == 4 else (<const double *>query)[j]
-        cdef Block block = Block(memory, &report, memory + d, 1, team, NULL, NULL)
+        cdef Block block = Block(memory, &report, memory + d, 1, team, NULL, NULL, 0)
         self.answer(block, results)
         for j in range(0 if results.k else d + self.metric.n_lifted):
             set_score(results, j, memory[j] if j < d else 1, report.status)

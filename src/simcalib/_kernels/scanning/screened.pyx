@@ -7,12 +7,13 @@ from .panels import aligned_zeros
 cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY
-from libc.stdint cimport uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
-from ..arrays cimport matrix_data, output_data
+from ..arrays cimport matrix_data, output_data, vector_data
 from ..native cimport (
-    SC_BLOCK_ROWS, SC_MOST_QUANTIZED_FEATURES, quantize, sc_block_bytes, sc_is_search, sc_quantized,
-    sc_sweep,
+    SC_BLOCK_ROWS, SC_MOST_HEAD_CODES, SC_MOST_QUANTIZED_FEATURES, SC_STRIP_ROWS, extra_workspace,
+    quantize, sc_block_bytes, sc_head, sc_head_block_bytes, sc_is_search, sc_partitions,
+    sc_quantized, sc_sweep,
 )
 from .panels cimport Panels
 from ..parallel cimport Team
@@ -22,34 +23,52 @@ from ..vectors cimport scaled_norm
 cnp.import_array()
 
 BLOCK_ROWS = SC_BLOCK_ROWS
+STRIP_ROWS = SC_STRIP_ROWS
 MOST_FEATURES = SC_MOST_QUANTIZED_FEATURES
+MOST_HEAD_CODES = SC_MOST_HEAD_CODES
 
 
 def block_bytes(n_features):
     return sc_block_bytes(n_features)
 
 
+def head_block_bytes(n_codes):
+    return sc_head_block_bytes(n_codes)
+
+
 @cython.final
 cdef class ScreenedPanels(Panels):
-    """`frame` is one row: the copy's centre, and then its unit."""
+    """`frame` is one row: the copy's centre, and then its unit. `head` and `partitions` are as in
+    _stores/head.py and _stores/partitioned.py."""
 
     cdef readonly cnp.ndarray blocks, frame
+    cdef readonly object head, partitions
     cdef double[::1] direction
     cdef sc_quantized quantized
 
-    def __cinit__(self, data, n_rows, hidden, blocks, frame not None, bint is_forced=False):
+    def __cinit__(
+        self, data, n_rows, hidden, blocks, frame not None, bint is_forced=False, head=None,
+        partitions=None,
+    ):
         cdef Py_ssize_t d = self.rows.n_features
         cdef void *lines = matrix_data(blocks, cnp.NPY_UINT8, count_blocks(self), sc_block_bytes(d))
         cdef const double *centre = <double *>matrix_data(frame, cnp.NPY_DOUBLE, 1, d + 1)
         cdef double scale, length = scaled_norm(centre, d, &scale)
         if d > MOST_FEATURES or not (np.isfinite(frame).all() and 0 < 1 / centre[d] < INFINITY):
             raise ValueError("the 8-bit copy does not match the panels")
-        self.blocks = blocks
-        self.frame = frame
+        self.blocks, self.frame, self.head, self.partitions = blocks, frame, head, partitions
         self.direction = frame[0, :d] * scale / (length or 1)
-        self.quantized = sc_quantized(
-            <uint8_t *>lines, centre, &self.direction[0], centre[d], is_forced, NULL
-        )
+        self.quantized.blocks = <uint8_t *>lines
+        self.quantized.centre = centre
+        self.quantized.direction = &self.direction[0]
+        self.quantized.unit = centre[d]
+        self.quantized.is_forced = is_forced
+        if head is not None:
+            self.quantized.head = head_of(self, head.blocks, head.axes, head.gain)
+        if partitions is not None:
+            self.quantized.partitions = partitions_of(self, partitions)
+        self.has_head = head is not None
+        self.extra_workspace = extra_workspace(&self.quantized, 1)
 
     @staticmethod
     def blank(Panels panels not None, frame, is_forced=False):
@@ -60,21 +79,27 @@ cdef class ScreenedPanels(Panels):
         return ScreenedPanels(*rows, blocks, frame, is_forced).take_axes(panels.terms, panels.keys)
 
     def quantize(self, Py_ssize_t first, Py_ssize_t end):
-        """Write these blocks."""
-        output_data(self.blocks, cnp.NPY_UINT8, -1, -1)
+        """Write these blocks: the head's if there is one, and otherwise the copy's."""
+        output_data(self.head.blocks if self.has_head else self.blocks, cnp.NPY_UINT8, -1, -1)
         if not 0 <= first <= end <= len(self.blocks):
             raise ValueError("the blocks are out of range")
         self.quantized.terms = self.axes.terms
         with nogil:
             quantize(&self.rows, &self.quantized, first, end)
 
+    def with_parts(self, blocks, head, partitions):
+        copy = blocks, self.frame, self.quantized.is_forced, head, partitions
+        rows = self.data, self.rows.n_rows, self.hidden
+        return ScreenedPanels(*rows, *copy).take_axes(self.terms, self.keys)
+
     def hiding(self, hidden):
-        copy = self.blocks, self.frame, self.quantized.is_forced
+        copy = self.blocks, self.frame, self.quantized.is_forced, self.head, self.partitions
         rows = self.data, self.rows.n_rows, hidden
         return ScreenedPanels(*rows, *copy).take_axes(self.terms, self.keys)
 
     def __reduce__(self):
-        return _unpickled, (Panels.__reduce__(self), self.blocks, self.frame)
+        parts = self.blocks, self.head, self.partitions
+        return _unpickled, (Panels.__reduce__(self), self.frame, parts)
 
     cdef int scan(self, sc_sweep sweep, Team team) except -1 nogil:
         if sc_is_search(sweep.sink):
@@ -87,8 +112,46 @@ cdef Py_ssize_t count_blocks(Panels panels):
     return (panels.rows.n_rows + SC_BLOCK_ROWS - 1) // SC_BLOCK_ROWS
 
 
-def _unpickled(reduced, blocks, frame):
+cdef sc_head head_of(Panels panels, blocks, axes, double gain) except *:
+    cdef void *items = matrix_data(axes, cnp.NPY_FLOAT, -1, panels.rows.n_features)
+    cdef Py_ssize_t n_codes = len(axes) + 1, n_bytes = sc_head_block_bytes(n_codes)
+    if n_codes % 4 or n_codes > MOST_HEAD_CODES or not (1 <= gain <= 1e6 and abs(axes).max() < 2):
+        raise ValueError("the head does not match the panels")
+    cdef void *lines = matrix_data(blocks, cnp.NPY_UINT8, count_blocks(panels), n_bytes)
+    return sc_head(<uint8_t *>lines, <const float *>items, n_codes, gain)
+
+
+cdef sc_partitions partitions_of(Panels panels, given) except *:
+    cdef Panels centroids = <Panels?>given.centroids
+    cdef Py_ssize_t n = panels.rows.n_rows
+    cdef const void *starts = vector_data(given.starts, cnp.NPY_INT64, centroids.rows.n_rows + 1)
+    if (
+        centroids.data.shape[1] != panels.data.shape[1]
+        or centroids.dtype != panels.dtype
+        or (given.starts[0], given.starts.max()) != (0, n)
+        or np.any(np.diff(given.starts) < 0)
+    ):
+        raise ValueError("the partitions do not match the panels")
+    return sc_partitions(
+        <const uint32_t *>vector_data(given.order, cnp.NPY_UINT32, n),
+        <const uint64_t *>vector_data(given.keys, cnp.NPY_UINT64, n),
+        <const int64_t *>starts, centroids.rows,
+    )
+
+
+def _aligned(part):
+    """A copy of an array, or of those in a named tuple."""
+    if isinstance(part, tuple):
+        return type(part)(*map(_aligned, part))
+    if not isinstance(part, np.ndarray):
+        return part
+    copy = aligned_zeros(part.shape, part.dtype)
+    copy[...] = part
+    return copy
+
+
+def _unpickled(reduced, frame, parts):
     restore, arguments = reduced
-    screened = ScreenedPanels.blank(restore(*arguments), np.array(frame))
-    screened.blocks[...] = blocks
-    return screened
+    return ScreenedPanels.blank(restore(*arguments), np.array(frame)).with_parts(
+        *map(_aligned, parts)
+    )

@@ -15,6 +15,8 @@ cdef class StoreKernel:
     cdef readonly bint calls_python
     cdef readonly cnp.ndarray hidden  # None, or a bit for each row: see sc_filter
     cdef sc_filter filter
+    cdef readonly bint has_head
+    cdef size_t extra_workspace  # what one vector's scan needs, besides a screened sweep's
     cdef bint allocates  # even if its Team has a workspace
 
     cdef hide(self, hidden)

@@ -12,6 +12,7 @@ PAIRWISE_PRODUCTS: int
 PAIRWISE_DISTANCES: int
 PAIRWISE_CORRELATIONS: int
 GIVEN: int
+MOST_SHORTLISTED: int
 MATCH: DType
 
 class StoreKernel:
@@ -21,6 +22,7 @@ class StoreKernel:
     n_items: int
     scan_work: float
     calls_python: bool
+    has_head: bool
     hidden: Array | None
     def score(
         self,
@@ -39,6 +41,8 @@ class StoreKernel:
         k: int,
         n_threads: int,
         row_filter: RowFilter | None = None,
+        guides: Floats | None = None,
+        shortlist: int = 0,
     ) -> tuple[Array, Ids]: ...
     def within(
         self,

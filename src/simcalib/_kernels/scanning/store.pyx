@@ -7,8 +7,8 @@ from libc.stdint cimport UINT32_MAX, int64_t, uint8_t, uint64_t
 
 from ..arrays cimport matrix_data, new_matrix, output_data
 from ..native cimport (
-    SC_COMBINE, SC_COMBINE_PRECISELY, SC_STORE, SC_TOP_K, SC_WITHIN, sc_match, sc_matches, sc_rank,
-    sc_row_of_id, sc_sort_hits, sc_values, sweep_of,
+    SC_COMBINE, SC_COMBINE_PRECISELY, SC_MOST_SHORTLISTED, SC_STORE, SC_TOP_K, SC_WITHIN, sc_match,
+    sc_matches, sc_rank, sc_row_of_id, sc_sort_hits, sc_values, sweep_of,
 )
 from ..parallel cimport allocate, release, run_tasks, threads_worth_using
 from .sweeps cimport some_vectors
@@ -25,6 +25,7 @@ PAIRWISE_DISTANCES = sc_source.SC_PAIRWISE_DISTANCES
 PAIRWISE_CORRELATIONS = sc_source.SC_PAIRWISE_CORRELATIONS
 GIVEN = sc_source.SC_GIVEN
 
+MOST_SHORTLISTED = SC_MOST_SHORTLISTED
 MATCH = np.dtype([("value", "f8"), ("vector", "i8"), ("row", "i8")])
 
 cdef enum:
@@ -159,11 +160,20 @@ cdef class StoreKernel:
             self.combine_rows(sweep, <double *>cnp.PyArray_DATA(sums), True, Team(n_threads, NULL))
         return sums
 
-    def top_k(self, vectors, source, Py_ssize_t k, int n_threads, row_filter=None):
-        """The scores and ids of each vector's k best rows, best first and ties by lower id."""
+    def top_k(
+        self, vectors, source, Py_ssize_t k, int n_threads, row_filter=None, guides=None,
+        Py_ssize_t shortlist=0,
+    ):
+        """The scores and ids of each vector's k best rows, best first and ties by lower id.
+        The last two arguments are as in csrc/filter.h."""
         cdef sc_sweep sweep = self.checked(vectors, source, row_filter)
-        if not 1 <= k <= self.rows.n_rows:
-            raise ValueError("k is out of range")
+        if not (1 <= k <= self.rows.n_rows and 0 <= shortlist <= SC_MOST_SHORTLISTED):
+            raise ValueError("k or the shortlist is out of range")
+        if shortlist:
+            sweep.filter.shortlist = shortlist
+            sweep.filter.guides = <const double *>matrix_data(
+                guides, cnp.NPY_DOUBLE, sweep.n_vectors, self.rows.n_features
+            )
         cdef cnp.ndarray hits = new_matrix(cnp.NPY_INT64, sweep.n_vectors, 2 * k)
         with nogil:
             self.find_best(sweep, <sc_hit *>cnp.PyArray_DATA(hits), k, Team(n_threads, NULL))

@@ -2,7 +2,8 @@
 
 from ..native cimport (
     SC_COMBINE, SC_COMBINE_PRECISELY, SC_GIVEN, SC_LINE_BYTES, SC_STORE, SC_TOP_K, SC_WITHIN,
-    run_screened, run_sweep, sc_hit, sc_offer_hit, screen_workspace, sweep_workspace,
+    extra_workspace, run_screened, run_sweep, sc_hit, sc_is_probing, sc_needs_all_panels,
+    sc_offer_hit, screen_workspace, sweep_workspace,
 )
 from ..parallel cimport allocate, release, run_tasks, threads_worth_using
 
@@ -65,7 +66,11 @@ cdef int sweep_panels(const sc_sweep *sweep, Team team) except -1 nogil:
     plan.n_slices = min(
         n_threads, plan.n_panels, count_parts(TASKS_PER_THREAD * n_threads, n_blocks)
     )
-    if sweep.quantized != NULL and 1 < n_threads <= sweep.n_vectors // SCREENED_BLOCK:
+    if sweep.quantized != NULL and sc_is_probing(sweep):
+        n_blocks, plan.block_size, plan.n_slices = sweep.n_vectors, 1, 1
+    elif sweep.quantized != NULL and (
+        sc_needs_all_panels(sweep) or 1 < n_threads <= sweep.n_vectors // SCREENED_BLOCK
+    ):
         plan.block_size = count_parts(sweep.n_vectors, n_threads * count_parts(n_blocks, n_threads))
         n_blocks = count_parts(sweep.n_vectors, plan.block_size)
         plan.n_slices = 1
@@ -75,6 +80,7 @@ cdef int sweep_panels(const sc_sweep *sweep, Team team) except -1 nogil:
     else:
         plan.run = run_screened
         plan.workspace_bytes = screen_workspace(&sweep.rows, plan.block_size, sweep.k)
+        plan.workspace_bytes += extra_workspace(sweep.quantized, plan.block_size)
     plan.result_bytes = result_bytes
     plan.workspaces = <char *>team.workspace
     if team.workspace == NULL:

@@ -1,0 +1,106 @@
+"""`partitions` and `probes`: their arguments, and the choice of the default probes."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._estimators.base import Estimator
+from .._estimators.candidates import Candidates
+from .._inputs.scalars import check_choice, check_count
+from .._inputs.table import read_table
+from .._kernels import Floats, Ids
+from .._kernels.scanning.filter import RowFilter
+from .._kernels.scanning.screened import MOST_FEATURES
+from .._model.holdout import hide_features
+from .._model.tuning import noise_of
+from .._stores.originals import given_rows
+from .._stores.partitioned import PartitionedStore
+from .._stores.quantized import QuantizedStore
+from .._stores.segments import without
+from .snapshot import Snapshot
+
+# The default keeps this share of the exact search's recall, on rows that are held out and lose
+# these shares of their columns.
+KEPT_RECALL, K, MOST_TRIALS, HOLD_OUT_EVERY, SHARES = 0.98, 10, 512, 16, (0.2, 0.5)
+MOST_ROWS = 2**32 - 1
+
+
+def check_partitions(partitions: Any, kind: type[Estimator], candidates: Candidates) -> int | None:
+    """0 stands for "auto"."""
+    if partitions is None:
+        return None
+    if isinstance(partitions, str):
+        check_choice(partitions, "partitions", ["auto"])
+    asked = 0 if isinstance(partitions, str) else check_count(partitions, "partitions")
+    n, d = candidates.table.values.shape
+    if candidates.store_kind is not QuantizedStore or d > MOST_FEATURES or n > MOST_ROWS:
+        raise ValueError(
+            "partitions arrange the 8-bit copy, so they need dense candidates in memory, "
+            f"narrow=True, at most {MOST_FEATURES:,} columns and under 2^32 rows; leave them out"
+        )
+    if not kind.needs_dense:
+        raise ValueError(
+            f'estimator {kind.name!r} takes no partitions; choose estimator="local" or "gaussian"'
+        )
+    return asked
+
+
+def partitioned(snapshot: Snapshot, asked: int | None, n_threads: int) -> Snapshot:
+    """Of one that was just built."""
+    if asked is None:
+        return snapshot
+    assert isinstance(snapshot.store, QuantizedStore)
+    how = asked, snapshot.metric.normalizes, snapshot.learner.options.seed, n_threads
+    store = PartitionedStore.of_store(snapshot.store, *how)
+    probes = _chosen_probes(replace(snapshot, store=store), n_threads)
+    return replace(snapshot, store=store.with_probes(probes)).ready()
+
+
+def probing(probes: Any, snapshot: Snapshot, row_filter: RowFilter | None) -> RowFilter | None:
+    """The filter, with the argument `probes` in it."""
+    partitions = snapshot.store.partitions
+    if probes is None:
+        probes = partitions and partitions.probes
+    elif isinstance(probes, str):
+        check_choice(probes, "probes", ["all"])
+        return row_filter
+    elif (probes := check_count(probes, "probes")) and partitions is None:
+        raise ValueError(
+            f"probes is {probes}, but the index has no partitions; leave it out, or build the "
+            'index with partitions="auto"'
+        )
+    if partitions is None or probes >= partitions.centroids.shape[0]:
+        return row_filter
+    return (row_filter or RowFilter()).with_probes(probes)
+
+
+def _chosen_probes(snapshot: Snapshot, n_threads: int) -> int:
+    store, coding = snapshot.store, snapshot.coding
+    n, count = store.shape[0], store.partitions.centroids.shape[0]
+    rng = np.random.default_rng([snapshot.learner.options.seed, 5])
+    slots = rng.choice(n, min(MOST_TRIALS, n // HOLD_OUT_EVERY), replace=False)
+    rows = given_rows(store, snapshot.metric, slots) if len(slots) >= K else None
+    if rows is None:
+        return count
+    hidden = hide_features(np.resize(SHARES, len(rows)), coding.n_columns, rng)[:, coding.sources]
+    others = replace(snapshot, store=without(store, slots))
+
+    def search(queries: Floats, probes: int) -> Ids:
+        table = read_table(queries, "candidates")
+        return others.top_k(table, K, n_threads, probing(probes, others, None))[1]
+
+    wanted = search(rows, count)
+
+    def recalls(probes: int) -> Floats:
+        found = search(np.where(hidden, np.nan, rows), probes)
+        return np.asarray(np.mean((found[:, :, None] == wanted[:, None]).any(axis=1), axis=1))
+
+    exact, probes = recalls(count), 1
+    while probes < count:
+        spare = recalls(probes) - KEPT_RECALL * exact
+        if spare.mean() >= noise_of(spare):
+            return probes
+        is_far = spare.mean() < (KEPT_RECALL - 1) * exact.mean() * 2
+        probes = int(np.ceil(probes * (2 if is_far else 1.3)))
+    return count
