@@ -105,6 +105,15 @@ def sums_of_sift(n: int) -> np.ndarray:
     return rows[first] + rows[second]
 
 
+def shifted_fashion(m: int) -> tuple[np.ndarray, np.ndarray]:
+    """The images at 14 x 14, each moved by up to a pixel either way; and m others, unmoved."""
+    images = _fashion(14).astype(np.float32).reshape(-1, 14, 14)
+    padded = np.pad(images[m:], ((0, 0), (1, 1), (1, 1)))
+    moved = [padded[:, i : i + 14, j : j + 14] for i in range(3) for j in range(3)]
+    rows = np.concatenate(moved).reshape(-1, 196)
+    return np.random.default_rng(0).permutation(rows), images[:m].reshape(m, 196)
+
+
 def late_returns(d: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """1,000 days of d stocks, of which half start late, with 2% more hidden; the same days whole;
     and the 257 that follow."""
@@ -136,7 +145,7 @@ def accuracy_split(name: str, missing: float) -> Split:
 
 def speed_split(name: str, m: int) -> Split:
     """float32, with half of each query missing. `name` is a data set, a shape "n x d" of uniform
-    random rows, or "n sums", for sums of two rows of sift.
+    random rows, "n sums" for sums of two rows of sift, or "shifted fashion".
 
     A data set keeps all its rows as candidates, so its queries are rows of it, reused.
     """
@@ -144,6 +153,8 @@ def speed_split(name: str, m: int) -> Split:
     if " x " in name:
         n, d = map(int, name.split(" x "))
         candidates, truth = rng.random((n, d), np.float32), rng.random((m, d), np.float32)
+    elif name == "shifted fashion":
+        candidates, truth = shifted_fashion(m)
     elif name.endswith(" sums"):
         truth, candidates = np.split(sums_of_sift(m + int(name.split()[0])), [m])
     else:

@@ -53,8 +53,8 @@ class OneQuery(OnSet):
         self.prepare(data, kind, 50, instruction_set)
 
     def track_plain_searches(self, *_: str) -> float:
-        """Targets, at 1,000,000: 0.4 for "complete" and "gaussian", 0.8 for "local" and 1.8 for
-        "projection". At 100,000: 0.45 for "gaussian" and 1 for "local"."""
+        """Targets, at 1,000,000 with AVX-512: 0.1 for "complete" and "gaussian", 0.28 for "local"
+        and 1.8 for "projection"."""
         plain = plain_searches(self.candidates, self.complete[0]).values()
         return relative_time(cycle_through(self.index.search, self.queries), *plain, min_rounds=9)
 
@@ -70,7 +70,7 @@ class Batch(OnSet):
         self.prepare(data, kind, 1000, instruction_set)
 
     def track_bare_products(self, *_: str) -> float:
-        """Targets for "gaussian" and "local": 0.9 and 1.8 on the sums, and 10 and 20 on mnist."""
+        """Targets for "gaussian" and "local": 0.45 and 1.8 on the sums, and 8 and 16 on mnist."""
         bare = bare_product(self.candidates, self.complete)
         return relative_time(lambda: self.index.search(self.queries, K), bare)
 
@@ -128,7 +128,7 @@ class Memory:
     param_names = ("data", "estimator")
 
     def track_copies_held(self, data: str, estimator: str) -> float:
-        """Target: at most 1.35."""
+        """Target: at most 1.42."""
         candidates = speed_split(data, 1).candidates
         return held_bytes(lambda: simcalib.Index(candidates, estimator)) / candidates.nbytes
 

@@ -151,7 +151,9 @@ def write(name: str) -> Case:
         "remove": (np.r_[right, wrong], (range(4000, 5000),)),
         "refit": (right, ()),
     }[name]
-    pickled = pickle.dumps(simcalib.Index(start, ids=range(len(start)) if name == "upsert" else None))
+    pickled = pickle.dumps(
+        simcalib.Index(start, ids=range(len(start)) if name == "upsert" else None)
+    )
 
     def call() -> simcalib.Index:
         index = pickle.loads(pickled)  # so that every call writes to the same index
@@ -180,7 +182,9 @@ def lookup(name: str) -> Case:
         return abs(found["share"][0] - (1 - after / before))
 
     return {
-        "rows": Case(partial(index.rows, filled=True), lambda got: rse(got, gappy, rows.candidates)),
+        "rows": Case(
+            partial(index.rows, filled=True), lambda got: rse(got, gappy, rows.candidates)
+        ),
         "explain": Case(partial(index.explain, query, ids), unexplained),
         "information": Case(partial(index.information, query), misjudged),
     }[name]

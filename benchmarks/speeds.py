@@ -41,6 +41,12 @@ def search(data: str, m: int, n_threads: int = 1) -> Call:
     return partial(simcalib.Index(candidates, n_threads=n_threads).search, queries, K)
 
 
+def learned_search(data: str, estimator: str, m: int) -> Call:
+    candidates, queries, _ = speed_split(data, max(m, 50))
+    index = simcalib.Index(candidates, estimator, n_threads=1)
+    return cycle_through(index.search, queries) if m == 1 else partial(index.search, queries)
+
+
 def fit(data: str, estimator: str) -> Call:
     return partial(simcalib.Index, speed_split(data, 1).candidates, estimator, n_threads=1)
 
@@ -103,6 +109,11 @@ SPEEDS: dict[str, Callable[[], Call]] = {
     },
     **{f"1,000 queries, {data}": partial(search, data, 1000) for data in ("sift", "mnist")},
     "1,000 queries, sift, two threads": partial(search, "sift", 1000, 2),
+    **{
+        f"{m:,} learned, {data}, {name}": partial(learned_search, data, name, m)
+        for data, m in [("1000000 sums", 1), ("100000 sums", 1000), ("mnist", 1000)]
+        for name in learned_speed.LEARNED
+    },
     "32 queries, 1000000 x 128": partial(search, "1000000 x 128", 32),
     **{
         f"fit and 1,000 queries, {data}, n = {n}": partial(fit_and_search, data, n)

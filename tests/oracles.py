@@ -75,11 +75,21 @@ def margins(distances, eps=0.0):
     return np.maximum((distances[-1] - distances) / unit - 0.01, 0)
 
 
-def learned(queries, candidates, ridge, shrinkage, neighbor_weight=0.0, sample=slice(None)):
+def learned(
+    queries,
+    candidates,
+    ridge,
+    shrinkage,
+    neighbor_weight=0.0,
+    sample=slice(None),
+    least_variance=0.0,
+):
     rows = unit(candidates)
     moment = rows.T @ rows / len(rows)
     residual = np.linalg.eigvalsh(moment)[:-1].sum()
     close = 0.02 * (residual if residual > 1e-14 else 1)
+    is_coupled = moment.diagonal() >= least_variance / rows.shape[1]
+    moment *= np.outer(is_coupled, is_coupled) | np.eye(len(moment), dtype=bool)
     moment += ridge / rows.shape[1] * np.eye(rows.shape[1])
     embedded = []
     cosines, best = top_k(masked_cosine(queries, rows[sample]), 32)

@@ -22,7 +22,7 @@ import simcalib
 from simcalib._completion.settings import METHODS, POLYNOMIAL
 from simcalib._io import container
 from simcalib._kernels import native
-from simcalib._stores import quantized
+from simcalib._stores import head, quantized
 from simcalib.numba import prepare, search
 from simcalib.sklearn import (
     CalibratedNeighborsTransformer,
@@ -164,11 +164,19 @@ def test_the_8_bit_copy_with_filters_and_thresholds(case):
     options = {"metric": metric} | ({"ridge": 0.1} if name == "gaussian" else {})
     plain = simcalib.Index(rows, name, narrow=False, **options)
     forced = partial(quantized.with_copy, is_forced=True)
-    with mock.patch.multiple(quantized, LEAST_ROWS=1, LARGEST_SHARE=np.inf, with_copy=forced):
+    n_axes = rng.integers(1 + (rows.shape[1] + 1) // 4) * 4 - 1
+    axes = np.linalg.qr(rng.normal(size=(rows.shape[1], max(1, n_axes))))[0].T
+    limits = {"LEAST_ROWS": 1, "LARGEST_SHARE": np.inf, "with_copy": forced}
+    if n_axes > 0:
+        limits["with_best_head"] = partial(head.with_head, axes=axes, typical=np.arange(n))
+    if name == "gaussian" and rng.random() < 0.5:
+        options["partitions"] = int(rng.integers(1, 9))
+    with mock.patch.multiple(quantized, **limits):
         screened = simcalib.Index(rows, name, **options)
     k, allow = rng.integers(1, n + 1), [None, rng.random(n) < 0.5][rng.integers(2)]
     found = plain.search(case.queries, k, allow=allow)
-    assert_array_equal(screened.search(case.queries, k, allow=allow), found)
+    assert_array_equal(screened.search(case.queries, k, allow=allow, probes="all"), found)
+    assert_array_equal(screened.search(case.queries, k, allow=allow)[1] < 0, found[1] < 0)
     least = float(np.nan_to_num(found[0][0, -1], posinf=1, neginf=0))
     for call in methodcaller("within", case.queries, least), methodcaller("pairs", least):
         assert_array_equal(np.concatenate(call(screened)), np.concatenate(call(plain)))

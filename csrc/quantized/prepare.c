@@ -17,6 +17,12 @@ typedef struct {
     double sum_error, epsilon, underflow;
 } request;
 
+/* For a vector whose products may overflow in the full sweep, there is no bound. */
+static double unless_huge(const request *asked, double size, double error)
+{
+    return size * asked->underflow < 1e-4 ? error : INFINITY;
+}
+
 /* Independent sums let these loops vectorise. */
 enum { CHAINS = 8 };
 
@@ -113,7 +119,7 @@ static void prepare_products(const request *asked, double *y)
     const double centre_length = dot(quantized->centre, quantized->direction, d);
     probe->products.along = (float)along;
     probe->products.per_error = (float)(length(y, d) + rounding + SC_FAINTEST);
-    probe->first = round_vector(asked, 0, y, rounding);
+    probe->first = round_vector(asked, 0, y, unless_huge(asked, size, rounding));
     probe->products.per_length = probe->first.error;
     probe->origin = dot(asked->vector, quantized->centre, d);
     probe->scale = size * quantized->unit;
@@ -236,7 +242,8 @@ static void prepare_head(const sc_screen *screen, const request *asked, int code
         const double inverse = 1 / (largest(vector, d) + DBL_MIN);
         for (ptrdiff_t j = 0; j < d; j++)
             y[j] = vector[j] * inverse;
-        round_head(asked, y, d * asked->underflow * inverse, code_bias, words);
+        const double error = unless_huge(asked, 1 / inverse, d * asked->underflow * inverse);
+        round_head(asked, y, error, code_bias, words);
         return;
     }
     const double inverse = 1 / asked->quantized->unit;

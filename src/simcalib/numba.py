@@ -48,7 +48,9 @@ class Kernel(NamedTuple):
     workspace_size: int
 
 
-def prepare(index: Index, max_k: int = 100, *, allow: Any = None, probes: int | str | None = None) -> Kernel:
+def prepare(
+    index: Index, max_k: int = 100, *, allow: Any = None, probes: int | str | None = None
+) -> Kernel:
     """Make a dense index callable from compiled code.
 
     Parameters

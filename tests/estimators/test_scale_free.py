@@ -200,3 +200,37 @@ def test_a_weight_that_the_estimator_lacks_is_refused():
     with pytest.raises(ValueError, match="neighbor_weight is 1, but estimator 'gaussian' has none"):
         simcalib.Index(np.eye(3), "gaussian", neighbor_weight=1)
     assert simcalib.Index(np.eye(3)).weights == {}
+
+
+@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
+def test_faint_columns_count_as_independent(share, learned, rng):
+    rows = rng.normal(size=(230, 5)) @ rng.normal(size=(5, 150)) + rng.normal(size=(230, 150))
+    rows *= rng.choice([0, 0.1, 1], 150, p=[0.1, 0.2, 0.7])
+    candidates, queries = rows[:200], hide(rows[200:], share, rng)
+    weights = WEIGHTS[learned] | {"least_variance": 0.1}
+    index = simcalib.Index(candidates, learned, **weights)
+    assert_matches_oracle(index, candidates, queries)
+    single = simcalib.Index(candidates, learned, dtype="f4", **weights)
+    assert_allclose(single.embed(queries), index.embed(queries), atol=1e-4)
+    model = index._snapshot.estimator.model_for(index._snapshot.store)
+    posterior = model.posterior(queries[0], model.neighbors(queries[:1], 1))
+    moment = oracles.matrix_of(model.distribution.covariance)
+    is_coupled = moment.diagonal() >= 0.1 / 150
+    moment = moment * (np.outer(is_coupled, is_coupled) | np.eye(150, dtype=bool))
+    errors = oracles.condition(queries[0], np.zeros(150), moment + 0.02 / 150 * np.eye(150))[1]
+    errors = errors[np.ix_(posterior.gaps, posterior.gaps)]
+    if learned == "gaussian":
+        assert_allclose(
+            posterior.covariance / posterior.covariance.trace(), errors / errors.trace(), atol=1e-10
+        )
+    deviations = model.deviations(queries[:1].copy(), 1)[0, posterior.gaps]
+    assert_allclose(deviations**2 / posterior.covariance.diagonal(), posterior.units[0] ** 2)
+
+
+def test_fitting_frees_faint_columns_only_if_they_tell_little(rng):
+    rows = rng.normal(size=(1500, 8)) @ rng.normal(size=(8, 300)) + rng.normal(size=(1500, 300))
+    rows[:, :120] = 0.01 * rng.normal(size=(1500, 120))
+    assert simcalib.Index(rows, "gaussian").weights["least_variance"] > 0
+    rows[:, :120] = 0.01 * rows[:, 120:240]
+    assert simcalib.Index(rows, "gaussian").weights["least_variance"] == 0

@@ -7,6 +7,8 @@ import numpy as np
 from simcalib._kernels.scanning.panels import Panels
 from simcalib._kernels.scanning.store import DISTANCES, MASKED_COSINES, PRODUCTS
 from simcalib._runtime.bits import pack
+from simcalib._stores.head import principal_axes, with_head
+from simcalib._stores.quantized import with_copy
 
 from .. import oracles
 from ..problems import hide
@@ -18,6 +20,7 @@ BOUNDS = {
     "masked distances": (DISTANCES, True),
     "masked cosines": (MASKED_COSINES, True),
 }
+HEAD_BOUNDS = ["products", "distances"]
 
 
 def _with(rows, where, value):
@@ -54,6 +57,10 @@ ROWS = {
     ),
     "all sizes": lambda rng, n, d: rng.normal(size=(n, d)) * 10 ** rng.uniform(-25, 12, (n, 1)),
     "underflowing": lambda rng, n, d: rng.normal(size=(n, d)) * rng.choice([1e-23, 1e-42, 1e-162]),
+    "low rank": lambda rng, n, d: (
+        rng.normal(size=(n, 3)) @ rng.normal(size=(3, d)) + 0.1 * rng.normal(size=(n, d))
+    ),
+    "heavy tails": lambda rng, n, d: rng.standard_cauchy((n, d)),
     "rising": lambda rng, n, d: np.sort(rng.random((n, d)), axis=0)[::-1],
 }
 
@@ -94,3 +101,16 @@ def searches_of_every_remainder(bound, dtype):
     for i in range(64):
         n, d, m = 1 + i + 160 * (i % 3), 1 + i % 9 + 124 * (i % 7 == 0), 1 + i % 26
         yield search_of("plain", bound, dtype, rng, n, d, m, 1 + i % 5, hidden_share=i % 2 * 0.9)
+
+
+def headed(panels, n_axes, axes=None, is_forced=True):
+    copy, some = with_copy(panels, is_forced), np.arange(min(panels.shape[0], 500))
+    return with_head(copy, principal_axes(copy, some, n_axes) if axes is None else axes, some)
+
+
+def head_searches(kind, bound, dtype):
+    """Each with a count of axes. With no tail, or one of a single axis, the bound is tight."""
+    rng = np.random.default_rng([list(ROWS).index(kind), list(BOUNDS).index(bound), 1])
+    shapes = (5001, 3, 41, 1, 3), (4500, 4, 30, 3, 3), (1500, 9, 17, 10, 7), (900, 260, 5, 2, 255)
+    for n, d, m, k, n_axes in shapes:
+        yield search_of(kind, bound, dtype, rng, n, d, m, k, 0.3 * (k == 10)), n_axes

@@ -11,7 +11,15 @@ from numpy.testing import assert_array_equal
 from simcalib._stores.quantized import with_copy
 
 from .. import oracles
-from .screening import BOUNDS, ROWS, hard_searches, searches_of_every_remainder
+from .screening import (
+    BOUNDS,
+    HEAD_BOUNDS,
+    ROWS,
+    hard_searches,
+    head_searches,
+    headed,
+    searches_of_every_remainder,
+)
 
 COMPILER, EMULATOR = "aarch64-linux-gnu-gcc", "qemu-aarch64"
 CSRC = Path(__file__).parents[2] / "csrc"
@@ -40,13 +48,14 @@ def test_the_core_agrees_with_plain_loops(programs):
     assert int(done.stdout) > 10_000
 
 
-def as_bytes(search):
+def as_bytes(search, n_axes):
     panels, vectors, source, k = search
     hidden = np.empty(0) if panels.hidden is None else panels.hidden
     sizes = panels.dtype.itemsize, source, len(vectors), k, panels.data.nbytes, hidden.nbytes
     frame = with_copy(panels).frame
     direction = oracles.unit(frame[:, :-1])
-    parts = np.array([*panels.shape, *sizes]), panels.data, frame, direction, vectors, hidden
+    parts = [np.array([*panels.shape, *sizes, n_axes]), panels.data, frame, direction, vectors]
+    parts += [hidden, headed(panels, n_axes).head.axes] if n_axes else [hidden]
     return b"".join(part.tobytes() for part in parts)
 
 
@@ -54,7 +63,10 @@ def as_bytes(search):
 def test_the_screen_gives_the_hits_of_the_full_sweep(programs, bound, dtype):
     searches = [search for kind in ROWS for search in hard_searches(kind, bound, dtype)]
     searches += searches_of_every_remainder(bound, dtype)
-    given = b"".join(map(as_bytes, searches))
+    cases = [(search, 0) for search in searches]
+    if bound in HEAD_BOUNDS:
+        cases += [case for kind in ROWS for case in head_searches(kind, bound, dtype)]
+    searches, given = [search for search, _ in cases], b"".join(as_bytes(*case) for case in cases)
     output = subprocess.check_output(
         [EMULATOR, "-cpu", "max", programs / "run_screen"], input=given
     )

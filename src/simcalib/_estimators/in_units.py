@@ -42,9 +42,9 @@ class InUnits(Learned):
 
     @classmethod
     def build(cls, candidates: Candidates, options: Options, n_threads: int) -> Built:
-        if "shrinkage" in options.weights:
+        for name in options.weights.keys() & {"shrinkage", "least_variance"}:
             raise ValueError(
-                "shrinkage is only for complete candidates under the raw cosine; leave it out"
+                f"{name} is only for complete candidates under the raw cosine; leave it out"
             )
         table, is_observed = candidates.table, candidates.survey.moments.counts > 0
         metric = candidates.metric.dropping(~is_observed)

@@ -12,7 +12,13 @@ from .._solvers.settings import SolverSettings, check_solver
 
 Named = dict[str, Any]
 
-DEFAULTS: Named = {"solver": "auto", "tol": None, "max_iter": None, "sample": None, "shortlist": None}
+DEFAULTS: Named = {
+    "solver": "auto",
+    "tol": None,
+    "max_iter": None,
+    "sample": None,
+    "shortlist": None,
+}
 LEAST_SHORTLISTED = 64
 # Of the weights. Outside these, the factorisations would lose most of their digits.
 LIMITS = {
@@ -20,6 +26,7 @@ LIMITS = {
     "neighbor_weight": (0.0, 1e4),
     "neighbor_ridge": (0.0, 1e4),
     "shrinkage": (0.0, 1e8),
+    "least_variance": (0.0, 1.0),
     "variance_weight": (0.0, 1e4),
 }
 

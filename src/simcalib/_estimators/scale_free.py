@@ -166,11 +166,11 @@ class ScaleFree(Learned):
 
 class Gaussian(ScaleFree):
     name = "gaussian"
-    takes = ("ridge", "shrinkage", "variance_weight")
+    takes = ("ridge", "shrinkage", "least_variance", "variance_weight")
     twin = GaussianInUnits
 
 
 class Local(ScaleFree):
     name = "local"
-    takes = ("ridge", "neighbor_weight", "neighbor_ridge", "shrinkage", "variance_weight", "sample", "shortlist")
+    takes = (*Gaussian.takes, "neighbor_weight", "neighbor_ridge", "sample", "shortlist")
     twin = LocalInUnits

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.linalg
 
 from .._io.container import Arrays, require
-from .._kernels import DType, Floats
+from .._kernels import DType, Floats, Ids
 from .._kernels.lapack import add_gram, eigvalsh, gram, mirror_lower
 from .._kernels.scanning.panels import Panels
 from .._kernels.scanning.store import StoreKernel
@@ -39,12 +39,13 @@ class DenseParts(NamedTuple):
     precision: Panels  # its inverse
     rounded: Panels | None  # that in float32, for the queries whose errors it keeps small enough
     precision_diagonal: Floats
+    features: Ids  # that these are of
 
 
 class Parts(NamedTuple):
     """C + ridge = A + F'F, as a Conditioner takes it."""
 
-    diagonal: Floats  # A's, which is all of A unless it is dense
+    diagonal: Floats  # A's, which is all of A outside its dense block
     factors: Floats
     dense: DenseParts | None = None
 
@@ -54,6 +55,9 @@ class Covariance(Caching, ABC):
     """The ridge is added to the diagonal for conditioning, and is no part of what is learned."""
 
     ridge: float = field(default=0.0, kw_only=True)
+    # Likewise, a column of less variance is taken to be independent of the others. Conditioning
+    # costs the cube of those that are not.
+    least_variance: float = field(default=0.0, kw_only=True)
 
     @abstractmethod
     def split(self) -> tuple[Floats, Floats]:
@@ -95,6 +99,13 @@ class Covariance(Caching, ABC):
     def with_ridge(self, ridge: float) -> Self:
         return self if ridge == self.ridge else replace(self, ridge=ridge)
 
+    def independent_below(self, variance: float) -> Self:
+        return self if variance == self.least_variance else replace(self, least_variance=variance)
+
+    def coupled(self) -> Ids:
+        """The columns of its dense block."""
+        return np.arange(0)
+
     def squared_distance(self, other: "Covariance") -> float:
         """In the Frobenius norm, from one of the same kind."""
         (f, r), (g, s) = self.split(), other.split()
@@ -114,8 +125,16 @@ class DenseCovariance(Covariance):
         matrix = self.gram if self.n_rows == 1 else self.gram / self.n_rows
         return np.empty((0, len(matrix))), matrix
 
+    def coupled(self) -> Ids:
+        variances = self.gram.diagonal().clip(0) / self.n_rows
+        return np.flatnonzero(variances >= min(self.least_variance, variances.max()))
+
     def _with_diagonal(self) -> Floats:
         matrix = self.gram / self.n_rows
+        faint = np.setdiff1d(np.arange(len(matrix)), self.coupled(), assume_unique=True)
+        variances = matrix[faint, faint]
+        matrix[faint] = matrix[:, faint] = 0
+        matrix[faint, faint] = variances
         matrix.flat[:: len(matrix) + 1] += self.ridge and max(
             self.ridge, LEAST_RIDGE * matrix.trace()
         )
@@ -127,13 +146,14 @@ class DenseCovariance(Covariance):
 
     @lazy
     def _parts(self) -> Parts:
-        matrix = self._with_diagonal()
+        whole, features = self._with_diagonal(), self.coupled()
+        matrix = whole if len(features) == len(whole) else whole[np.ix_(features, features)]
         factor = scipy.linalg.cholesky(matrix, check_finite=False)
         precision = np.ascontiguousarray(scipy.linalg.lapack.dpotri(factor)[0].T)
         mirror_lower(precision)
         diagonal = np.array([precision.diagonal()])
-        dense = DenseParts(Panels.of(matrix), Panels.of(precision), None, diagonal)
-        return Parts(np.array([matrix.diagonal()]), np.empty((0, len(matrix))), dense)
+        dense = DenseParts(Panels.of(matrix), Panels.of(precision), None, diagonal, features)
+        return Parts(np.array([whole.diagonal()]), np.empty((0, len(whole))), dense)
 
     @lazy
     def _rounded_parts(self) -> Parts:

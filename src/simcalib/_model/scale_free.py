@@ -40,6 +40,7 @@ class Weights(NamedTuple):
     ridge: float  # as a share of the mean of C's diagonal, 1 / d
     neighbor_weight: float  # 0 for no neighbours
     shrinkage: float
+    least_variance: float = 0.0  # in the ridge's unit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,8 +56,10 @@ class ScaleFreeModel(Model):
         return cls(Distribution(np.zeros(d), moment), chosen, variance).with_weights(chosen)
 
     def with_weights(self, chosen: Weights) -> Self:
-        ridge = chosen.ridge / len(self.distribution.mean)
-        return replace(self, chosen=chosen, distribution=self.distribution.with_ridge(ridge))
+        mean, moment, _ = self.distribution
+        moment = moment.with_ridge(chosen.ridge / len(mean))
+        moment = moment.independent_below(chosen.least_variance / len(mean))
+        return replace(self, chosen=chosen, distribution=Distribution(mean, moment))
 
     def with_moment(self, moment: Covariance) -> Self:
         """For other rows, with the same weights."""
@@ -96,7 +99,10 @@ class ScaleFreeModel(Model):
     def _compiled(
         self, n_neighbors: int, eps: float, rows: StoreKernel | None = None
     ) -> DirectionKernel:
-        parts, (_, weight, shrinkage) = self.distribution.covariance.parts(self.dtype), self.chosen
+        parts, (_, weight, shrinkage, _) = (
+            self.distribution.covariance.parts(self.dtype),
+            self.chosen,
+        )
         close = CLOSE_DISTANCE * self.residual_variance
         return DirectionKernel(parts, n_neighbors, weight, eps, rows, shrinkage, close)
 
@@ -136,7 +142,10 @@ class ScaleFreeModel(Model):
         return units, np.linalg.norm(x, axis=1)
 
     def state(self) -> dict[str, Any]:
-        return super().state() | {"minor_variance": self.residual_variance, "shortlist": self.shortlist}
+        return super().state() | {
+            "minor_variance": self.residual_variance,
+            "shortlist": self.shortlist,
+        }
 
     @classmethod
     def restore(

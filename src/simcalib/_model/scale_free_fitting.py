@@ -23,6 +23,8 @@ SHRINKAGES = 2 ** np.linspace(-2, 2, 33)
 # this power of the squared errors, which the hardest trials do not dominate. It needs a clear gain.
 ROBUST_POWER = 0.25
 CLEAR_GAIN = 0.01
+# With so many columns, a query's time is mostly its Cholesky factor.
+LEAST_COUPLED, LEAST_VARIANCES, MOST_WORK_LEFT = 256, (0.1, 0.03, 0.01, 1e-3, 1e-6), 0.8
 # A shortlist may lose this share of what the neighbours gain. It pays only among so many rows.
 SHORTLISTS, LOST_GAIN, ROWS_PER_SHORTLISTED = 2 ** np.arange(8, 12), 0.05, 64
 
@@ -43,7 +45,8 @@ def fit_scale_free(
     model = ScaleFreeModel.of(moment, weights, variance, rows.shape[1])
     model = replace(model, shortlist=shortlist or 0)
     chooses_shortlist = shortlist is None and _may_shortlist(model, rows)
-    if len(fixed) == len(weights) and not chooses_shortlist:
+    least_variances = [] if "least_variance" in fixed else _least_variances(moment, rows.shape[1])
+    if fixed.keys() >= set(Weights._fields[:3]) and not (chooses_shortlist or least_variances):
         return model
     if not (trial := _trial_of(replace(model, shortlist=0), rows, rng, n_threads)):
         return model
@@ -51,7 +54,7 @@ def fit_scale_free(
     shrinkages = np.array([weights.shrinkage]) if "shrinkage" in fixed else SHRINKAGES
     losses = _Losses(check, moment, shrinkages, n_threads)
 
-    ridge, weight, _ = weights
+    ridge, weight, _, least_variance = weights
     if "ridge" not in fixed:
         ridge = search_weight(
             lambda value: losses.plain(value, 0.0).min(),
@@ -69,17 +72,38 @@ def fit_scale_free(
         )
     # Where the losses tie, rounding must not decide: take the shrinkage nearest to 1.
     best = losses.plain(ridge, weight) + LEAST_GAIN * np.abs(np.log(shrinkages + 1e-9))
-    model = model.with_weights(Weights(ridge, weight, float(shrinkages[np.argmin(best)])))
+    chosen = Weights(ridge, weight, float(shrinkages[np.argmin(best)]), least_variance)
+
+    def loss_with(changed: Validation[ScaleFreeModel]) -> float:
+        return float(_Losses(changed, moment, shrinkages, n_threads).plain(ridge, weight).min())
+
+    exact = losses.plain(ridge, weight).min()
+    for variance in least_variances:
+        tried = chosen._replace(least_variance=variance)
+        cheaper = check._replace(models=[check.models[0].with_weights(tried)])
+        if (loss := loss_with(cheaper)) - exact <= CLEAR_GAIN:
+            chosen, check, exact = tried, cheaper, loss
+            break
+    model = model.with_weights(chosen)
     if not chooses_shortlist:
         return model
-    exact, alone = (losses.plain(ridge, own).min() for own in (weight, 0.0))
+    alone = losses.plain(ridge, 0.0).min()
     blind = check.models[0].with_weights(model.chosen)
-    for size in SHORTLISTS[SHORTLISTS * ROWS_PER_SHORTLISTED <= rows.shape[0]].tolist():
+    for size in SHORTLISTS[rows.shape[0] >= SHORTLISTS * ROWS_PER_SHORTLISTED].tolist():
         near = replace(blind, shortlist=size).neighbors(check.trials.queries(), n_threads, passed)
-        loss = _Losses(check._replace(neighbors=near), moment, shrinkages, n_threads)
-        if loss.plain(ridge, weight).min() - exact <= max(LOST_GAIN * (alone - exact), CLEAR_GAIN):
+        if loss_with(check._replace(neighbors=near)) - exact <= max(
+            LOST_GAIN * (alone - exact), CLEAR_GAIN
+        ):
             return replace(model, shortlist=size)
     return model
+
+
+def _least_variances(moment: Covariance, d: int) -> list[float]:
+    """Those that would save much of a query's time, most first."""
+    if len(moment.coupled()) < LEAST_COUPLED:
+        return []
+    counts = {own: len(moment.independent_below(own / d).coupled()) for own in LEAST_VARIANCES}
+    return [own for own, count in counts.items() if (count / d) ** 3 < MOST_WORK_LEFT]
 
 
 def _may_shortlist(model: ScaleFreeModel, rows: UnitRows) -> bool:
@@ -130,7 +154,9 @@ class _Losses:
         n_threads: int,
     ) -> None:
         (blind,), trials, self._neighbors = check
-        self._with_ridge = lru_cache(2)(lambda r: blind.with_weights(Weights(r, 0.0, 1.0)))
+        self._with_ridge = lru_cache(2)(
+            lambda r: blind.with_weights(blind.chosen._replace(ridge=r))
+        )
         self._floor = 1e-12 * blind.residual_variance
         self._moment, self._shrinkages, self._n_threads = moment, shrinkages, n_threads
         self._truth, self._queries = trials.truth, trials.queries()
@@ -166,7 +192,8 @@ class _Losses:
         vector, |x - q|^2, sees the small ones too, which tell close neighbours apart.
         """
         x, q = self._queries.copy(), self._truth
-        model = self._with_ridge(ridge).with_weights(Weights(ridge, weight, 1.0))
+        model = self._with_ridge(ridge)
+        model = model.with_weights(model.chosen._replace(neighbor_weight=weight, shrinkage=1.0))
         model.conditioner().run(x, self._neighbors, self._n_threads)
 
         # Another shrinkage s only rescales x, by a = 1 / sqrt(|x|^2 + s (1 - |x|^2)).

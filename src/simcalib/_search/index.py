@@ -127,6 +127,10 @@ class Index(Writes, Lookups):
         diagonal of the neighbours' own (``"local"`` in a table's units); and how much the
         uncertainty of the gaps shortens the embedding, where 1 is what the model implies (only
         in the scale-free model).
+    least_variance : float, optional
+        The scale-free model takes a column to be independent of the others if its mean square is
+        below this share of the average column's. That makes queries of many columns faster. By
+        default, fitting takes the largest share that fills held-out rows as well, or 0.
     progress : bool, optional
         Show a progress bar while fitting. By default a long fit does, on a terminal or in a
         notebook.
@@ -170,6 +174,7 @@ class Index(Writes, Lookups):
         neighbor_weight: float | None = None,
         neighbor_ridge: float | None = None,
         shrinkage: float | None = None,
+        least_variance: float | None = None,
         progress: bool | None = None,
     ) -> None:
         self._n_threads = check_threads(n_threads)
@@ -177,7 +182,7 @@ class Index(Writes, Lookups):
         named = {"solver": solver, "tol": tol, "max_iter": max_iter, "sample": sample}
         named |= {"shortlist": shortlist}
         weights = {"ridge": ridge, "neighbor_weight": neighbor_weight, "shrinkage": shrinkage}
-        weights |= {"neighbor_ridge": neighbor_ridge}
+        weights |= {"neighbor_ridge": neighbor_ridge, "least_variance": least_variance}
         rows = Candidates.read(
             candidates, "candidates", dtype, metric, standardize, narrow, column_weights
         )
@@ -485,7 +490,9 @@ class Index(Writes, Lookups):
         first, second, scores = matches.pairs(snapshot, found, progress, n_threads)
         return snapshot.id_map.names.at(first), snapshot.id_map.names.at(second), scores
 
-    def neighbors(self, k: int = 10, ids: Any = None, *, probes: int | str | None = None) -> tuple[Array, Array]:
+    def neighbors(
+        self, k: int = 10, ids: Any = None, *, probes: int | str | None = None
+    ) -> tuple[Array, Array]:
         """Find each candidate's k nearest among the others.
 
         Parameters
@@ -511,7 +518,9 @@ class Index(Writes, Lookups):
         snapshot = self._snapshot
         k = check_k(check_count(k, "k"), snapshot.store.n_live, is_among_others=True)
         own, shape = snapshot.slots_of(ids)
-        scores, slots, reports = snapshot.neighbors(own, k, self._threads(), probing(probes, snapshot, None))
+        scores, slots, reports = snapshot.neighbors(
+            own, k, self._threads(), probing(probes, snapshot, None)
+        )
         warn_of(reports, "candidates")
         scores, slots = scores.reshape(*shape, k), slots.reshape(*shape, k)
         return scores, snapshot.id_map.names.at(slots)

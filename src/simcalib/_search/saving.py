@@ -32,7 +32,10 @@ GROWS_WITH_N = (
     "ids",
     "ids.starts",
     "candidates",
-    *(f"candidates.{part}" for part in ("narrow", "head.blocks", "partitions.keys", *SAVED_NAMES.values())),
+    *(
+        f"candidates.{part}"
+        for part in ("narrow", "head.blocks", "partitions.keys", *SAVED_NAMES.values())
+    ),
 )
 # What format 1 leaves out of the header, besides the store and the next id.
 ONCE_IMPLIED = {

@@ -42,7 +42,9 @@ def with_best_head(panels: ScreenedPanels) -> ScreenedPanels:
     """Or without one, if none pays."""
     n, d = panels.shape
     room = LARGEST_SHARE * BLOCK_ROWS * d * panels.dtype.itemsize
-    widths = [w for w in range(8, min(d // 2, MOST_HEAD_CODES) + 1, 4) if head_block_bytes(w) <= room]
+    widths = [
+        w for w in range(8, min(d // 2, MOST_HEAD_CODES) + 1, 4) if head_block_bytes(w) <= room
+    ]
     if n < LEAST_ROWS or not widths:
         return panels
     drawn = np.random.default_rng(0).choice(n, 2 * SAMPLE_ROWS + N_QUERIES, replace=False)

@@ -70,7 +70,9 @@ class PartitionedStore(QuantizedStore):
             if are_directions:
                 centroids /= np.linalg.norm(centroids, axis=1, keepdims=True).clip(1e-150)
             partitions = partitions._replace(centroids=Panels.of(centroids, store.dtype))
-        return cls._filed(store, partitions, partitions.nearest(store.kernel, np.arange(n), n_threads))
+        return cls._filed(
+            store, partitions, partitions.nearest(store.kernel, np.arange(n), n_threads)
+        )
 
     @classmethod
     def _filed(cls, store: DenseStore, partitions: Partitions, labels: Ids) -> Self:
@@ -119,9 +121,15 @@ class PartitionedStore(QuantizedStore):
     @classmethod
     def _restore_partitions(cls, arrays: Arrays, name: str, full: DenseStore) -> Partitions:
         name += ".partitions"
-        order, starts, keys = arrays[f"{name}.order"], arrays[f"{name}.starts"], arrays.get(f"{name}.keys")
+        order, starts, keys = (
+            arrays[f"{name}.order"],
+            arrays[f"{name}.starts"],
+            arrays.get(f"{name}.keys"),
+        )
         centroids = saved_panels(arrays, f"{name}.centroids", (len(starts) - 1, full.shape[1]))
-        flag, asked, probes = (int(arrays[f"{name}.{own}"].item()) for own in Partitions._fields[1:4])
+        flag, asked, probes = (
+            int(arrays[f"{name}.{own}"].item()) for own in Partitions._fields[1:4]
+        )
         is_sound = asked >= 0 and probes > 0 and (keys is None) != ("keys" in full.notes)
         require(is_sound and not full.has_gaps, "partitions")
         return Partitions(centroids, bool(flag), asked, probes, order, starts, keys)
@@ -132,7 +140,9 @@ def _means(rows: Panels, labels: Ids, count: int, rng: np.random.Generator) -> F
     sums, sizes = np.zeros((count, rows.shape[1])), np.bincount(labels, minlength=count)
     for some in row_blocks(*rows.shape):
         own = np.arange(some.stop - some.start)
-        members = scipy.sparse.csr_array((np.ones(len(own)), (labels[some], own)), (count, len(own)))
+        members = scipy.sparse.csr_array(
+            (np.ones(len(own)), (labels[some], own)), (count, len(own))
+        )
         sums += members @ rows.take(own + some.start)
     sums[sizes == 0] = rows.take(rng.integers(rows.shape[0], size=np.sum(sizes == 0)))
     return np.asarray(sums / np.maximum(sizes, 1)[:, None])

@@ -36,7 +36,11 @@ class QuantizedStore(DenseStore):
 
     def _screened(self, panels: Panels) -> Panels:
         copy = self.for_search(panels)
-        return with_best_head(copy) if copy is not panels and isinstance(copy, ScreenedPanels) else copy
+        return (
+            with_best_head(copy)
+            if copy is not panels and isinstance(copy, ScreenedPanels)
+            else copy
+        )
 
     def _mended(self) -> ScreenedPanels:
         return with_best_head(with_copy(self.kernel))

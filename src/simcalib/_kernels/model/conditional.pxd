@@ -4,8 +4,10 @@ from ..native cimport sc_gaps, sc_item, sc_matrix, sc_panels
 # The second moment is A + N'N. N's rows are the factors, and then the query's weighted neighbours.
 cdef struct Model:
     Py_ssize_t n_features
-    const double *diagonal  # A's, which is all of A unless it is dense
-    sc_matrix moment  # A, if dense; else its data is NULL
+    const double *diagonal  # A's, which is all of A outside its dense block
+    Py_ssize_t n_dense
+    const Py_ssize_t *dense  # the features of that block, rising
+    sc_matrix moment  # the block
     sc_panels precision  # its inverse
     sc_panels rounded  # the same in float32, if that may serve; else its data is NULL
     const double *precision_diagonal
@@ -21,13 +23,14 @@ cdef struct Mask:
     Py_ssize_t n_missing
     Py_ssize_t *observed
     Py_ssize_t *missing
+    # All from here on is of the dense block, whose own numbers `gaps` lists.
     # Either U'U = A_oo and Z = U'^-1 A_om, or, using the precision, those of `gaps`.
     bint uses_precision
     int itemsize  # of those; 0 until they are made
     sc_gaps gaps
     sc_matrix u
     sc_matrix z  # which only float64 items may be read through
-    double trace  # of the covariance of the gaps under A
+    double trace  # of the covariance of the gaps under all of A
     double *factors  # the room for U and Z
     double *scratch  # the rest of the workspace
 

@@ -5,6 +5,8 @@ It takes two eliminations. The first conditions each row u of N, and the query, 
 finds the residual u_m - A_mo A_oo^-1 u_o and the products u_o' A_oo^-1 v_o. Its factor depends
 only on the mask, and stays in the workspace for the next query. The second, Woodbury's identity,
 brings in N: it factors those products, plus 1 on the diagonal for each row of N.
+
+A is diagonal but for one dense block, which may be all of it or nothing.
 """
 
 from libc.float cimport FLT_EPSILON
@@ -32,14 +34,16 @@ cdef inline Py_ssize_t count_vectors(const Model *model) noexcept nogil:
 cdef inline Py_ssize_t count_factor_items(const Model *model) noexcept nogil:
     """[U Z] is at most 0.44 d x d from the observed side. From the other it is 0.57 d x 1.14 d,
     or in float32 0.66 d x 1.32 d."""
-    cdef Py_ssize_t padded = model.n_features + 2 * SC_COLUMNS
-    return 0 if model.moment.data == NULL else 2 * padded * padded // 3
+    cdef Py_ssize_t padded = model.n_dense + 2 * SC_COLUMNS
+    return 0 if model.n_dense == 0 else 2 * padded * padded // 3
 
 
 cdef size_t conditional_workspace(const Model *model) noexcept nogil:
     """Bytes for one thread: a bound on what the calls of `take` ask for, and two rows more."""
     cdef Py_ssize_t d = model.n_features, v = count_vectors(model), padded = d + 2 * SC_COLUMNS
-    cdef Py_ssize_t items = 4 * d + (v + SC_COLUMNS) * (6 * padded + v) + count_factor_items(model)
+    cdef Py_ssize_t n_copies = 9 if 0 < model.n_dense < d else 6
+    cdef Py_ssize_t items = 6 * d + (v + SC_COLUMNS) * (n_copies * padded + v)
+    items += count_factor_items(model)
     return sizeof(Mask) + items * sizeof(double) + 16 * SC_LINE_BYTES
 
 
@@ -64,9 +68,9 @@ cdef inline sc_matrix take(double **cursor, Py_ssize_t n_rows, Py_ssize_t n_colu
 cdef Mask *mask_of(const Model *model, const double *query, void *workspace) noexcept nogil:
     cdef Mask *mask = <Mask *>workspace
     if not has_mask(query, model.n_features, mask):
-        list_features(query, model.n_features, mask)
+        list_features(query, model, mask)
         mask.itemsize = 0
-        mask.factors = <double *>(mask.missing + model.n_features)
+        mask.factors = <double *>(mask.missing + 3 * model.n_features)
         mask.scratch = mask.factors + count_factor_items(model)
     return mask
 
@@ -85,16 +89,24 @@ cdef Posterior condition(
     const Model *model, Mask *mask, sc_matrix vectors, double *cursor, bint in_float64
 ) noexcept nogil:
     """The query's column has zeros in its gaps. Variances need `in_float64`."""
-    cdef int itemsize = 4 if not in_float64 and suits_float32(model, mask, vectors) else 8
-    if mask.itemsize != itemsize:
-        factor_mask(model, mask, itemsize)
     cdef Py_ssize_t last = vectors.n_columns - 1, i
     cdef sc_matrix products = take(&cursor, last + 1, last + 1)
     cdef sc_matrix residuals = take(&cursor, last + 1, mask.n_missing)
+    cdef sc_matrix block = vectors, of_block = residuals
+    if model.n_dense < model.n_features:
+        block = take(&cursor, model.n_dense, last + 1)
+        of_block = take(&cursor, last + 1, mask.gaps.n_missing)
+        gather_rows(vectors, model.dense, block)
+    cdef int itemsize = 4 if not in_float64 and suits_float32(model, mask, block) else 8
+    if mask.itemsize != itemsize:
+        factor_mask(model, mask, itemsize)
     if mask.uses_precision:
-        eliminate_gaps(&mask.gaps, vectors, products, residuals, reserve(&cursor, 0))
-    else:
-        condition_by_moment(model, mask, vectors, cursor, products, residuals)
+        eliminate_gaps(&mask.gaps, block, products, of_block, reserve(&cursor, 0))
+    elif model.n_dense:
+        condition_by_moment(mask, block, cursor, products, of_block)
+    if model.n_dense < model.n_features:
+        add_independent(model, mask, vectors, cursor, products)
+        join_residuals(model, mask, vectors, of_block, residuals)
     for i in range(last):
         sc_item(products, i, i)[0] += 1
     factor(products)
@@ -112,57 +124,74 @@ cdef void add_variances(
 ) noexcept nogil:
     """Add each gap's, times `scale`, to its place in a row."""
     cdef const Mask *mask = posterior.mask
-    cdef Py_ssize_t j
+    cdef Py_ssize_t j, k = 0
     cdef sc_matrix residuals = posterior.residuals
     cdef double variance
     for j in range(mask.n_missing):
-        if mask.uses_precision:
-            variance = column_square(mask.z, j, j, mask.z.n_rows)
-        else:
-            variance = model.diagonal[mask.missing[j]] - column_square(mask.z, j, 0, mask.z.n_rows)
+        variance = model.diagonal[mask.missing[j]]
+        if is_dense_gap(model, mask, j, k):
+            if mask.uses_precision:
+                variance = column_square(mask.z, k, k, mask.z.n_rows)
+            else:
+                variance -= column_square(mask.z, k, 0, mask.z.n_rows)
+            k += 1
         variance = max(0.0, variance) + column_square(residuals, j, 0, residuals.n_rows - 1)
         out[mask.missing[j]] += scale * variance
+
+
+cdef inline bint is_dense_gap(
+    const Model *model, const Mask *mask, Py_ssize_t gap, Py_ssize_t k
+) noexcept nogil:
+    """Whether that gap is the k-th of the dense block."""
+    return k < mask.gaps.n_missing and model.dense[mask.gaps.missing[k]] == mask.missing[gap]
 
 
 cdef void add_covariance(
     const Model *model, Posterior posterior, double scale, double *out
 ) noexcept nogil:
     """Add `scale` times the gaps' covariance to the lower triangle of `out`, which has a row and a
-    column for each gap."""
+    column for each gap. It is R'R for the residuals R, and Z'Z or A_mm - Z'Z in the dense block."""
     cdef const Mask *mask = posterior.mask
-    cdef Py_ssize_t m = mask.n_missing, n_panels = (m + SC_COLUMNS - 1) // SC_COLUMNS, a, b, i, j
-    cdef const Py_ssize_t *gaps = mask.missing
-    cdef double[SC_COLUMNS * SC_COLUMNS] items
-    cdef double item
-    for a in range(n_panels):
-        for b in range(a + 1):
-            covariance_tile(posterior, a * SC_COLUMNS, b * SC_COLUMNS, items)
-            for i in range(a * SC_COLUMNS, min(m, (a + 1) * SC_COLUMNS)):
-                for j in range(b * SC_COLUMNS, min(i + 1, (b + 1) * SC_COLUMNS)):
-                    item = items[(i - a * SC_COLUMNS) * SC_COLUMNS + j - b * SC_COLUMNS]
-                    if model.moment.data == NULL:
-                        item += model.diagonal[gaps[i]] if i == j else 0
-                    elif not mask.uses_precision:
-                        item += sc_item(model.moment, gaps[i], gaps[j])[0]
-                    out[i * m + j] += scale * item
+    cdef Py_ssize_t m = mask.n_missing, i, j, k = 0
+    cdef const Py_ssize_t *own = mask.gaps.missing
+    cdef Py_ssize_t *places = mask.observed + mask.n_observed  # the room that the gaps leave there
+    add_gram(scale, posterior.residuals, posterior.residuals.n_rows - 1, False, NULL, m, out)
+    for j in range(m):
+        if is_dense_gap(model, mask, j, k):
+            places[k] = j
+            k += 1
+        else:
+            out[j * m + j] += scale * model.diagonal[mask.missing[j]]
+    if mask.uses_precision:
+        add_gram(scale, mask.z, mask.z.n_rows, True, places, m, out)
+        return
+    add_gram(-scale, mask.z, mask.z.n_rows, False, places, m, out)
+    for i in range(k):
+        for j in range(i + 1):
+            out[places[i] * m + places[j]] += scale * sc_item(model.moment, own[i], own[j])[0]
 
 
-cdef void covariance_tile(
-    Posterior posterior, Py_ssize_t row, Py_ssize_t column, double *items
+cdef void add_gram(
+    double scale, sc_matrix a, Py_ssize_t n_rows, bint is_triangular, const Py_ssize_t *places,
+    Py_ssize_t m, double *out,
 ) noexcept nogil:
-    """Of R'R + Z'Z using the precision, and otherwise of R'R - Z'Z, for the residuals R."""
-    cdef sc_matrix z = posterior.mask.z, r = posterior.residuals
-    cdef sc_matrix tile = sc_matrix(items, SC_COLUMNS, SC_COLUMNS)
-    cdef Py_ssize_t top = row if posterior.mask.uses_precision else 0  # that Z is triangular
-    memset(items, 0, SC_COLUMNS * SC_LINE_BYTES)
-    if z.n_rows:
-        add_cross_product(
-            1 if posterior.mask.uses_precision else -1, panel_of(z, row, top, z.n_rows),
-            panel_of(z, column, top, z.n_rows), tile,
-        )
-    add_cross_product(
-        1, panel_of(r, row, 0, r.n_rows - 1), panel_of(r, column, 0, r.n_rows - 1), tile
-    )
+    """Of the first n_rows, to the lower triangle of `out`, at the columns' places or in order."""
+    cdef Py_ssize_t n_panels = (a.n_columns + SC_COLUMNS - 1) // SC_COLUMNS, p, q, i, j, top
+    cdef double[SC_COLUMNS * SC_COLUMNS] items
+    cdef sc_matrix tile = sc_matrix(&items[0], SC_COLUMNS, SC_COLUMNS)
+    for p in range(n_panels if n_rows else 0):
+        top = p * SC_COLUMNS if is_triangular else 0
+        for q in range(p + 1):
+            memset(items, 0, sizeof(items))
+            add_cross_product(
+                scale, panel_of(a, p * SC_COLUMNS, top, n_rows),
+                panel_of(a, q * SC_COLUMNS, top, n_rows), tile,
+            )
+            for i in range(p * SC_COLUMNS, min(a.n_columns, (p + 1) * SC_COLUMNS)):
+                for j in range(q * SC_COLUMNS, min(i + 1, (q + 1) * SC_COLUMNS)):
+                    out[i * m + j if places == NULL else places[i] * m + places[j]] += items[
+                        i % SC_COLUMNS * SC_COLUMNS + j % SC_COLUMNS
+                    ]
 
 
 cdef inline sc_matrix panel_of(
@@ -184,8 +213,8 @@ cdef bint has_mask(const double *query, Py_ssize_t d, const Mask *mask) noexcept
     return True
 
 
-cdef void list_features(const double *query, Py_ssize_t d, Mask *mask) noexcept nogil:
-    cdef Py_ssize_t j
+cdef void list_features(const double *query, const Model *model, Mask *mask) noexcept nogil:
+    cdef Py_ssize_t d = model.n_features, n_seen = 0, j
     mask.observed = <Py_ssize_t *>(mask + 1)
     mask.missing = mask.observed + d
     mask.n_observed = 0
@@ -193,64 +222,68 @@ cdef void list_features(const double *query, Py_ssize_t d, Mask *mask) noexcept 
         mask.observed[mask.n_observed] = mask.missing[j - mask.n_observed] = j
         mask.n_observed += not isnan(query[j])
     mask.n_missing = d - mask.n_observed
+    cdef Py_ssize_t *seen = mask.missing + d
+    for j in range(model.n_dense):
+        seen[n_seen] = seen[d + j - n_seen] = j
+        n_seen += not isnan(query[model.dense[j]])
+    mask.gaps = sc_gaps(model.precision, seen, seen + d, n_seen, model.n_dense - n_seen, NULL, NULL)
 
 
 cdef bint prefers_precision(const Mask *mask, int itemsize) noexcept nogil:
     """Multiply-adds, times 6: a factor and its inverse, against a float64 factor and |m| solves."""
-    cdef double o = mask.n_observed, m = mask.n_missing
+    cdef double o = mask.gaps.n_observed, m = mask.gaps.n_missing
     return itemsize / 4.0 * m * m * m < o * o * (o + 3 * m)
 
 
-cdef bint suits_float32(const Model *model, const Mask *mask, sc_matrix vectors) noexcept nogil:
+cdef bint suits_float32(const Model *model, const Mask *mask, sc_matrix block) noexcept nogil:
     cdef double total = 0, square = 0, inflation
     cdef const double *line
     cdef Py_ssize_t first = 0, i, j
     if model.rounded.data == NULL or not prefers_precision(mask, 4):
         return False
-    for i in range(mask.n_missing):
-        j = mask.missing[i]
-        inflation = model.diagonal[j] * model.precision_diagonal[j]
+    for i in range(mask.gaps.n_missing):
+        j = mask.gaps.missing[i]
+        inflation = model.diagonal[model.dense[j]] * model.precision_diagonal[j]
         square += inflation * inflation
     if not FLT_EPSILON * sqrt(square) < MOST_FACTOR_NOISE:
         return False
-    while first < vectors.n_columns:
-        for i in range(mask.n_observed):
-            j = mask.observed[i]
-            line = sc_item(vectors, j, first)
+    while first < block.n_columns:
+        for i in range(mask.gaps.n_observed):
+            j = mask.gaps.observed[i]
+            line = sc_item(block, j, first)
             total += model.precision_diagonal[j] * dot(line, line, SC_COLUMNS)
         first += SC_COLUMNS
     return FLT_EPSILON * sqrt(model.inflation * total) < MOST_PRODUCT_NOISE
 
 
 cdef void factor_mask(const Model *model, Mask *mask, int itemsize) noexcept nogil:
-    cdef Py_ssize_t n_observed = mask.n_observed, n_missing = mask.n_missing, j
+    cdef Py_ssize_t n_observed = mask.gaps.n_observed, n_missing = mask.gaps.n_missing, j, k = 0
     cdef Py_ssize_t lanes = SC_LINE_BYTES // itemsize
     cdef Py_ssize_t n_items = (n_missing + lanes - 1) // lanes * n_missing * SC_COLUMNS
     cdef double *cursor = mask.factors
-    cdef const sc_panels *precision = &model.rounded if itemsize == 4 else &model.precision
+    cdef double[2] traces = [0, 0]  # of A_mm, outside the dense block and in it
+    cdef bint is_dense
+    for j in range(mask.n_missing):
+        is_dense = is_dense_gap(model, mask, j, k)
+        traces[is_dense] += model.diagonal[mask.missing[j]]
+        k += is_dense
     mask.itemsize = itemsize
-    mask.uses_precision = model.moment.data != NULL and prefers_precision(mask, itemsize)
+    mask.uses_precision = prefers_precision(mask, itemsize)
+    mask.z = sc_matrix(NULL, 0, n_missing)
+    mask.trace = traces[0]
     if mask.uses_precision:
         mask.z = sc_matrix(reserve(&cursor, n_items), n_missing, n_missing)
-        mask.gaps = sc_gaps(
-            precision[0], mask.observed, mask.missing, n_observed, n_missing,
-            reserve(&cursor, n_items), mask.z.data,
-        )
-        mask.trace = factor_gaps(&mask.gaps)
-        return
-
-    mask.z = sc_matrix(NULL, 0, n_missing)
-    mask.trace = 0
-    for j in range(n_missing):
-        mask.trace += model.diagonal[mask.missing[j]]
-    if model.moment.data != NULL:
+        mask.gaps.precision = model.rounded if itemsize == 4 else model.precision
+        mask.gaps.u, mask.gaps.z = reserve(&cursor, n_items), mask.z.data
+        mask.trace += factor_gaps(&mask.gaps)
+    elif model.n_dense:
         mask.u = take(&cursor, n_observed, n_observed)
         mask.z = take(&cursor, n_observed, n_missing)
-        gather_block(model.moment, mask.observed, mask.observed, mask.u)
-        gather_block(model.moment, mask.observed, mask.missing, mask.z)
+        gather_block(model.moment, mask.gaps.observed, mask.gaps.observed, mask.u)
+        gather_block(model.moment, mask.gaps.observed, mask.gaps.missing, mask.z)
         factor(mask.u)
         solve_transposed(mask.u, mask.z)
-        mask.trace = max(0.0, mask.trace - sum_of_squares(mask.z, n_observed))
+        mask.trace += max(0.0, traces[1] - sum_of_squares(mask.z, n_observed))
 
 
 cdef void gather_block(
@@ -272,26 +305,56 @@ cdef void gather_block(
 
 
 cdef void condition_by_moment(
-    const Model *model, const Mask *mask, sc_matrix vectors, double *cursor, sc_matrix products,
-    sc_matrix residuals,
+    const Mask *mask, sc_matrix block, double *cursor, sc_matrix products, sc_matrix residuals
 ) noexcept nogil:
-    """With Y = U'^-1 vectors_o, the products are Y'Y and the residuals vectors_m' - Y'Z."""
-    cdef sc_matrix y = take(&cursor, mask.n_observed, vectors.n_columns)
+    """With Y = U'^-1 block_o, the products are Y'Y and the residuals block_m' - Y'Z."""
+    cdef sc_matrix y = take(&cursor, mask.gaps.n_observed, block.n_columns)
     cdef Py_ssize_t i, j
-    cdef double scale
-    gather_rows(vectors, mask.observed, y)
-    for j in range(mask.n_missing):
-        for i in range(vectors.n_columns):
-            sc_item(residuals, i, j)[0] = sc_item(vectors, mask.missing[j], i)[0]
-    if model.moment.data != NULL:
-        solve_transposed(mask.u, y)
-        add_cross_product(-1, y, mask.z, residuals)
-    else:  # U is diagonal and Z is 0
-        for j in range(mask.n_observed):
-            scale = 1 / sqrt(model.diagonal[mask.observed[j]])
-            for i in range(y.n_columns):
-                sc_item(y, j, i)[0] *= scale
+    gather_rows(block, mask.gaps.observed, y)
+    for j in range(mask.gaps.n_missing):
+        for i in range(block.n_columns):
+            sc_item(residuals, i, j)[0] = sc_item(block, mask.gaps.missing[j], i)[0]
+    solve_transposed(mask.u, y)
+    add_cross_product(-1, y, mask.z, residuals)
     add_cross_product(1, y, y, products)
+
+
+cdef void add_independent(
+    const Model *model, const Mask *mask, sc_matrix vectors, double *cursor, sc_matrix products
+) noexcept nogil:
+    """The products over the observed features outside the dense block, where U is diagonal."""
+    cdef sc_matrix y = take(&cursor, mask.n_observed - mask.gaps.n_observed, vectors.n_columns)
+    cdef Py_ssize_t k = 0, first, feature, i, j
+    cdef const double *source
+    cdef double *line
+    cdef double scale
+    for j in range(mask.n_observed):
+        feature = mask.observed[j]
+        if k < mask.gaps.n_observed and model.dense[mask.gaps.observed[k]] == feature:
+            k += 1
+            continue
+        scale, first = 1 / sqrt(model.diagonal[feature]), 0
+        while first < y.n_columns:
+            source, line = sc_item(vectors, feature, first), sc_item(y, j - k, first)
+            for i in range(SC_COLUMNS):
+                line[i] = scale * source[i]
+            first += SC_COLUMNS
+    add_cross_product(1, y, y, products)
+
+
+cdef void join_residuals(
+    const Model *model, const Mask *mask, sc_matrix vectors, sc_matrix of_block, sc_matrix out
+) noexcept nogil:
+    """Outside the dense block, A says nothing of a gap."""
+    cdef Py_ssize_t k = 0, i, j
+    for j in range(mask.n_missing):
+        if is_dense_gap(model, mask, j, k):
+            for i in range(out.n_rows):
+                sc_item(out, i, j)[0] = sc_item(of_block, i, k)[0]
+            k += 1
+        else:
+            for i in range(out.n_rows):
+                sc_item(out, i, j)[0] = sc_item(vectors, mask.missing[j], i)[0]
 
 
 cdef void gather_rows(sc_matrix source, const Py_ssize_t *rows, sc_matrix out) noexcept nogil:

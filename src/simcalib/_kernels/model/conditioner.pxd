@@ -29,7 +29,7 @@ cdef class Conditioner(EstimatorKernel):
     cdef double neighbor_weight, rounding
     cdef bint needs_variances  # even if they are not asked for
 
-    cdef take_dense(self, Panels moment, Panels precision, Panels rounded, diagonal)
+    cdef take_dense(self, Panels moment, Panels precision, Panels rounded, diagonal, features)
     cdef double *standardize(self, double *rows, Py_ssize_t count, double *scratch) noexcept nogil
     cdef void set_vectors(
         self, const double *query, const Mask *mask, const sc_hit *hits, sc_matrix vectors,

@@ -9,7 +9,7 @@ from libc.math cimport isnan, sqrt
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
-from ..arrays cimport matrix_data, output_data
+from ..arrays cimport matrix_data, output_data, vector_data
 from .conditional cimport (
     add_covariance, clear_conditional_workspace, condition, conditional_workspace, mask_of,
     take_vectors, add_variances,
@@ -20,7 +20,6 @@ from ..native cimport (
 )
 from ..parallel cimport allocate, release, run_tasks, threads_worth_using
 from ..reports cimport ESTIMATED
-from ..vectors cimport dot
 
 cnp.import_array()
 
@@ -59,7 +58,7 @@ cdef class Conditioner(EstimatorKernel):
         self.model.n_features = self.n_features = d
         self.model.diagonal = <double *>matrix_data(diagonal, cnp.NPY_DOUBLE, 1, d)
         if dense is not None:
-            self.take_dense(dense.matrix, dense.precision, dense.rounded, dense.precision_diagonal)
+            self.take_dense(dense[0], dense[1], dense[2], dense[3], dense[4])
         self.model.factors = <double *>matrix_data(factors, cnp.NPY_DOUBLE, -1, d)
         self.model.n_factors = factors.shape[0]
         self.model.n_neighbors = n_neighbors
@@ -68,14 +67,18 @@ cdef class Conditioner(EstimatorKernel):
         self.scratch_items = 2 * (n_neighbors + 2)  # the hits of the order and of the neighbours
         self.work_per_query = count_work(&self.model) + (pool.scan_work if pool else 0)
 
-    cdef take_dense(self, Panels moment, Panels precision, Panels rounded, diagonal):
-        cdef Py_ssize_t d = self.n_features
+    cdef take_dense(self, Panels moment, Panels precision, Panels rounded, diagonal, features):
+        cdef Py_ssize_t d = len(features)
+        self.model.n_dense = d
+        if np.any(np.diff(features, prepend=-1, append=self.n_features) <= 0):
+            raise ValueError("the dense features are out of order or range")
+        self.model.dense = <const Py_ssize_t *>vector_data(features, cnp.NPY_INTP, d)
         self.model.moment = sc_matrix(<double *>symmetric(moment, d, 8).data, d, d)
         self.model.precision = symmetric(precision, d, 8)
         if rounded is not None:
             self.model.rounded = symmetric(rounded, d, 4)
         self.model.precision_diagonal = <double *>matrix_data(diagonal, cnp.NPY_DOUBLE, 1, d)
-        self.model.inflation = dot(self.model.diagonal, self.model.precision_diagonal, d)
+        self.model.inflation = np.sum(self.owned[0][0, features] * diagonal)
 
     def scored_by(self, sc_source source):
         """Itself, with what is to score its vectors. Call it before a pipeline takes it."""
@@ -265,8 +268,8 @@ cdef void shift_and_scale(
 cdef double count_work(const Model *model) noexcept nogil:
     """For a query, in float32 multiply-adds, of which about three fit in the time of one here."""
     cdef double d = model.n_features, v = model.n_factors + model.n_neighbors + 1
-    cdef double dense = 0 if model.moment.data == NULL else d * d * (d / 20 + 1.5 * v)
-    return 3 * (d * (v * v + 100) + dense)
+    cdef double dense = model.n_dense
+    return 3 * (d * (v * v + 100) + dense * dense * (dense / 20 + 1.5 * v))
 
 
 cdef const sc_hit *order_by_mask(Block block, Py_ssize_t d) noexcept nogil:

@@ -1,4 +1,4 @@
-from .. import Array, Floats
+from .. import Array, Floats, Ids
 from ..scanning.panels import Panels
 from ..scanning.store import StoreKernel
 from .conditioner import Conditioner
@@ -9,7 +9,7 @@ FARTHEST: float
 class FillKernel(Conditioner):
     def __init__(
         self,
-        parts: tuple[Floats, Floats, tuple[Panels, Panels, Panels | None, Floats] | None],
+        parts: tuple[Floats, Floats, tuple[Panels, Panels, Panels | None, Floats, Ids] | None],
         n_neighbors: int,
         neighbor_weight: float,
         eps: float,
