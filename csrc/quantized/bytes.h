@@ -1,7 +1,7 @@
 /* Registers of bytes, and the few operations on them that need an instruction set's own names.
  *
  *   add_products(sums, codes, weights)  adds to each lane the products of its four bytes
- *   add_short_products(the same)        the same, right only in its last 16 bits, and maybe in halves
+ *   add_short_products(the same)        the same modulo 2^16, and maybe in two halves
  *   short_total(sums)                   65,536 times such a sum, or less than 65,536 more
  *   as_codes(stored)                    codes + CODE_BIAS, as add_products takes them
  *   magnitudes(stored)                  |codes|

@@ -25,7 +25,10 @@ static double less_slack(const sc_probe *probe, double value)
     return value - probe->slack - fabs(value) * probe->relative_slack;
 }
 
-static float float_below(double value) { return (float)(value - fabs(value) * FLT_EPSILON - FLT_MIN); }
+static float float_below(double value)
+{
+    return (float)(value - fabs(value) * FLT_EPSILON - FLT_MIN);
+}
 
 void sc_raise_bar(sc_probe *probe, sc_bound bound, double value)
 {
@@ -35,8 +38,9 @@ void sc_raise_bar(sc_probe *probe, sc_bound bound, double value)
     probe->bar = bar;
     const double reach = probe->head.slack - bar;
     if (probe->head.follows_bar)
-        probe->head.bar =
-            bound == SC_BOUND_PRODUCTS ? bar : float_below((probe->head.square - reach * reach) / 2);
+        probe->head.bar = bound == SC_BOUND_PRODUCTS
+                              ? bar
+                              : float_below((probe->head.square - reach * reach) / 2);
 }
 
 void sc_prune(sc_probe *probe)

@@ -4,7 +4,7 @@
 
 #include "screen_loop.h"
 
-/* The registers of a strip; and the registers of rows, and the vectors, that are summed together. */
+/* The registers of a strip; and the registers and the vectors that are summed together. */
 enum {
     STRIP_VECS = SC_STRIP_ROWS / WIDTH,
     HEAD_VECS = STRIP_VECS > 2 ? STRIP_VECS : 2,
@@ -19,7 +19,8 @@ typedef struct {
 
 INLINE void read_measures(head_block *own, int is_distance)
 {
-    const unsigned_words *line = (const void *)(own->rows.lines + own->rows.n_groups * SC_LINE_BYTES);
+    const unsigned_words *line =
+        (const void *)(own->rows.lines + own->rows.n_groups * SC_LINE_BYTES);
     UNROLL for (int v = 0; v < LINE_VECS; v++) {
         own->steps[v] = (vec)(line[v] & 0xFFFF0000);
         own->halves[v] = (vec)(line[v] << 16 & -(uint32_t)is_distance);
@@ -66,7 +67,8 @@ INLINE void bound_strips(int n_vectors, sc_screen *screen, ptrdiff_t q, const he
                 sums[i][v] = (words){0} + screen->probes[q + i].head.start;
         for (ptrdiff_t g = 0; g < n_groups; g++, lines += SC_LINE_BYTES) {
             words codes[HEAD_VECS];
-            UNROLL for (int v = 0; v < HEAD_VECS; v++) codes[v] = as_codes(((const words *)lines)[v]);
+            UNROLL for (int v = 0; v < HEAD_VECS; v++)
+                codes[v] = as_codes(((const words *)lines)[v]);
             UNROLL for (int i = 0; i < n_vectors; i++) {
                 const words word = (words){0} + weights[i * n_groups + g];
                 UNROLL for (int v = 0; v < HEAD_VECS; v++)
@@ -96,7 +98,8 @@ INLINE int has_full_strips(const sc_screen *screen)
 OUTLINE ptrdiff_t list_strips(sc_screen *screen, ptrdiff_t first, ptrdiff_t end)
 {
     const sc_head *head = &screen->sweep->quantized->head;
-    const ptrdiff_t n_vectors = screen->sweep->n_vectors, bytes = sc_head_block_bytes(head->n_codes);
+    const ptrdiff_t n_vectors = screen->sweep->n_vectors;
+    const ptrdiff_t bytes = sc_head_block_bytes(head->n_codes);
     head_block own;
     for (ptrdiff_t row = first - first % LANES; row < end; row += LANES) {
         if (row > first && row % SC_ROWS_PER_CHECK == 0 && has_full_strips(screen))

@@ -117,7 +117,8 @@ static ptrdiff_t screen_the_best(sc_screen *screen)
 static void screen_together(sc_screen *screen, ptrdiff_t first, ptrdiff_t end)
 {
     const sc_sweep *sweep = screen->sweep;
-    const ptrdiff_t bytes = sc_block_bytes(sweep->rows.n_features), n_blocks = SHARED_BYTES / bytes + 1;
+    const ptrdiff_t bytes = sc_block_bytes(sweep->rows.n_features);
+    const ptrdiff_t n_blocks = SHARED_BYTES / bytes + 1;
     for (ptrdiff_t block = first / SC_BLOCK_ROWS; block * SC_BLOCK_ROWS < end;) {
         block += n_blocks;
         const uint64_t stop = (uint64_t)block * SC_BLOCK_ROWS << SC_STRIP_ROWS;

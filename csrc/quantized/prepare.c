@@ -234,9 +234,10 @@ static void prepare_head(const sc_screen *screen, const request *asked, int code
     const int is_guided = sc_is_guided(sweep);
     const double *vector =
         is_guided ? sweep->filter.guides + (sweep->first_vector + q) * d : asked->vector;
-    uint32_t *words = (uint32_t *)screen->head_words + q * asked->quantized->head.n_codes / SC_GROUP;
+    const ptrdiff_t n_codes = asked->quantized->head.n_codes;
+    uint32_t *words = (uint32_t *)screen->head_words + q * n_codes / SC_GROUP;
     sc_probe *probe = asked->probe;
-    memset(words, 0, asked->quantized->head.n_codes);
+    memset(words, 0, n_codes);
     probe->head.follows_bar = !is_guided;
     if (screen->bound != SC_BOUND_DISTANCES) {
         const double inverse = 1 / (largest(vector, d) + DBL_MIN);

@@ -75,7 +75,7 @@ typedef struct {
     double origin, scale, slack, relative_slack;
 
     sc_hit *lowers; /* a heap of the k best lower bounds */
-    sc_hit *listed; /* a panel, and below it a bit for each contender; with their best upper bound */
+    sc_hit *listed; /* a panel above a bit for each contender; and their best upper bound */
     ptrdiff_t n_listed;
 } sc_probe;
 

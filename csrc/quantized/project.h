@@ -12,7 +12,8 @@ INLINE void load_residuals(int itemsize, const sc_panels *rows, const sc_quantiz
     const int n_lanes = SC_LINE_BYTES / itemsize;
     const double inverse_unit = 1 / quantized->unit;
     for (int at = 0; at < LANES && first_row + at < rows->n_rows; at += n_lanes) {
-        const char *panel = (const char *)rows->data + (first_row + at) * rows->n_features * itemsize;
+        const char *panel =
+            (const char *)rows->data + (first_row + at) * rows->n_features * itemsize;
         for (ptrdiff_t j = 0; j < depth; j++)
             for (int lane = 0; lane < n_lanes; lane++)
                 lines[j * LANES + at + lane] = (float)residual(

@@ -180,7 +180,8 @@ static sc_screen start_screen(const sc_sweep *sweep, sc_bound bound, void *works
     screen->bound = bound;
     screen->tile_size = variant->tile_words / sc_count_words(bound);
     screen->is_rough = sc_is_guided(sweep);
-    screen->uses_head = quantized->head.blocks && (sc_count_words(bound) == 1 || sc_is_guided(sweep));
+    screen->uses_head =
+        quantized->head.blocks && (sc_count_words(bound) == 1 || sc_is_guided(sweep));
     if (sweep->filter.axes.keys)
         screen->keys = quantized->partitions.order ? quantized->partitions.keys : sweep->axes.keys;
     memset(screen->words, 0, parts.word_bytes);

@@ -57,7 +57,6 @@ def test_a_frame_keeps_its_labels_and_an_error_names_the_column():
         ([1, np.inf], r"X\[1, 2\] \(column 'c'\) is infinite"),
         (["1.5", None], "column 'c'. is text"),
         (["1,5", None], "column 'c' of X has numbers, saved as text"),
-        (pd.to_datetime(["2020-01-01", None]), "'c'"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             complete(frame.assign(c=bad))

@@ -233,4 +233,4 @@ def test_fitting_frees_faint_columns_only_if_they_tell_little(rng):
     rows[:, :120] = 0.01 * rng.normal(size=(1500, 120))
     assert simcalib.Index(rows, "gaussian").weights["least_variance"] > 0
     rows[:, :120] = 0.01 * rows[:, 120:240]
-    assert simcalib.Index(rows, "gaussian").weights["least_variance"] == 0
+    assert "least_variance" not in simcalib.Index(rows, "gaussian").weights

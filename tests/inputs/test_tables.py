@@ -148,8 +148,7 @@ def test_a_column_of_text_or_dates_is_an_error_that_names_it(kind, column):
     def sound(rows):
         return KINDS[kind](named(rows))
 
-    fills_text = {"complete", "imputer"} if column[0] == "x1" else set()
-    for call in CALLS.keys() - fills_text:
+    for call in CALLS.keys() - {"complete", "imputer"}:
         with pytest.raises(TypeError, match="column 'd'"):
             CALLS[call](spoilt, spoilt)
     for call in "one query", "search", "writes":

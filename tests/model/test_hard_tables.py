@@ -57,6 +57,7 @@ def test_the_ridge_of_a_wide_table_leaves_its_flat_start(shape, most):
     assert 0.85 < coverage < 0.96
 
 
+@pytest.mark.filterwarnings("ignore:X lacks over 90%")
 def test_the_std_of_a_scarce_column_comes_with_a_warning(fill):
     with pytest.warns(UndefinedWarning, match="fewer than 10 distinct rows .* columns 1, 3, "):
         fill(table(7, 30, 3, 0.2)[1])

@@ -99,7 +99,7 @@ def test_numeric_rows_come_back_in_their_units(metric, gappy_estimator, dtype, r
 
 
 def test_sparse_and_scale_free_rows(rng):
-    rows = rng.normal(size=(20, 4)).clip(0) + [1, 0, 0, 0]
+    rows = rng.normal(size=(20, 4)).clip(0) + np.eye(4)[0]
     sparse = Index(scipy.sparse.csr_array(rows), metric="euclidean").rows([3, 1])
     assert_allclose(sparse.toarray(), rows[[3, 1]])
     assert_allclose(Index(rows).rows(), rows / np.linalg.norm(rows, axis=1, keepdims=True))

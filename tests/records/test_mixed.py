@@ -153,7 +153,7 @@ def test_levels_are_data(tmp_path, rng):
     loaded = Index.load(tmp_path / "index")
     assert loaded.rows()["level"].tolist() == levels * 10
     for position, level in enumerate(levels):
-        distances = loaded.distance({"level": level}, compare="given")
+        distances = loaded.distance([{"level": level}], compare="given")
         assert_array_equal(np.flatnonzero(distances == 0), np.arange(position, 90, 9))
     assert_array_equal(loaded.search(table, 1)[1][:, 0], np.arange(90))
 
@@ -191,7 +191,7 @@ def test_writes_filters_and_thresholds_agree_with_the_distances(index, gappy):
     index.remove(range(0, 20, 2))
     index.add(as_dicts(with_gaps(make_homes(4, 5))))
     index.update(5, {"area": 80, "district": "east"})
-    ids, (first, second, _) = index.ids, index.pairs(1.5)
+    ids, (first, _, _) = index.ids, index.pairs(1.5)
     assert 2 * len(first) == np.sum(index.neighbors(len(ids) - 1)[0] <= 1.5) > 10
     query = {"area": 80, "roof": "flat"}
     distances = index.distance(query)

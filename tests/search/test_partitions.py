@@ -54,7 +54,7 @@ def all_scores(index, queries):
 def test_all_probes_are_exact_and_the_default_nearly(rows, queries, learned, metric):
     rows = rows[:3000]
     plain = Index(rows, learned, metric=metric)
-    index = Index(rows, learned, metric=metric, partitions="auto", **plain.weights)
+    index = Index(rows, learned, metric=metric, partitions="auto")
     assert (index.partitions, plain.partitions, plain.probes) == (110, None, None)
     assert index.probes < 40
     exact = plain.search(queries)

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._inputs.scalars import check_count, check_real
 from .._kernels import DType, Floats, Ids, Mask
+from .._kernels.model.conditioner import Conditioner
 from .._kernels.model.direction import DirectionKernel
 from .._kernels.scanning.metric import CosineKernel
 from .._kernels.scanning.panels import Panels
@@ -72,13 +73,14 @@ class ScaleFreeModel(Model):
 
     @property
     def weights(self) -> dict[str, float]:
-        return self.chosen._asdict()
+        weights = self.chosen._asdict()
+        return {name: own for name, own in weights.items() if own or name != "least_variance"}
 
     @property
     def n_neighbors(self) -> int:
         return self.most_neighbors if self.pool and self.chosen.neighbor_weight else 0
 
-    def conditioner(self) -> DirectionKernel:
+    def conditioner(self) -> Conditioner:
         if self.pool is None or self.n_neighbors == 0:
             return self._compiled(0, 0.0)
         rows = None if self.pool.kernel.calls_python else self.pool.kernel

@@ -103,7 +103,7 @@ class Lookups(Embeds):
         --------
         >>> from simcalib import Index
         >>> a, b, c = np.random.default_rng(0).normal(size=(3, 200))
-        >>> index = Index({"a": a, "b": b, "c": c, "near a": a + c / 9}, metric="mixed")
+        >>> index = Index({"a": a, "b": b, "near a": a + c / 9}, metric="mixed")
         >>> index.information({"a": 1})["column"][-1]
         'near a'
         """

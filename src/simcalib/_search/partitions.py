@@ -77,7 +77,7 @@ def probing(probes: Any, snapshot: Snapshot, row_filter: RowFilter | None) -> Ro
 
 def _chosen_probes(snapshot: Snapshot, n_threads: int) -> int:
     store, coding = snapshot.store, snapshot.coding
-    n, count = store.shape[0], store.partitions.centroids.shape[0]
+    n, count = store.shape[0], int(store.partitions.centroids.shape[0])
     rng = np.random.default_rng([snapshot.learner.options.seed, 5])
     slots = rng.choice(n, min(MOST_TRIALS, n // HOLD_OUT_EVERY), replace=False)
     rows = given_rows(store, snapshot.metric, slots) if len(slots) >= K else None

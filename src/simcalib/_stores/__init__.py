@@ -12,7 +12,8 @@ from .sparse import SparseStore
 PLAIN_STORES: list[type[Store]] = [DaskStore, SparseStore, DenseStore]
 # Those of an index, unless it says `narrow=False`.
 QUANTIZED_STORES: list[type[Store]] = [QuantizedDaskStore, SparseStore, QuantizedStore]
-STORES = {kind.name: kind for kind in (*PLAIN_STORES, *QUANTIZED_STORES, PartitionedStore)}
+STORES = {kind.name: kind for kind in PLAIN_STORES + QUANTIZED_STORES}
+STORES[PartitionedStore.name] = PartitionedStore
 
 
 def store_for(rows: Any, narrow: bool = False) -> type[Store]:

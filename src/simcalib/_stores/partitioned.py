@@ -90,7 +90,7 @@ class PartitionedStore(QuantizedStore):
         return cls(panels, store.eps, False, store.notes)
 
     @property
-    def partitions(self) -> Partitions:  # type: ignore[override]
+    def partitions(self) -> Partitions:
         found: Partitions = self.kernel.partitions
         return found
 
