@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ._estimators.base import Estimator
 from ._inputs.scalars import check_count
 from ._kernels.handle import handle_of, run_query_address
 from ._kernels.reports import STATUS_NAMES as STATUSES
@@ -87,8 +88,11 @@ def prepare(
         numbers[store.live()] = np.arange(store.n_live)
     else:
         numbers = names.at(numbers)
+    pipeline = snapshot.pipeline
+    if pipeline.calls_python:  # some estimators prefer BLAS, and have a kernel too
+        pipeline = Estimator.pipeline(snapshot.estimator, store, snapshot.metric)
     row_filter = probing(probes, snapshot, allowing(allow, snapshot))
-    return Kernel(*handle_of(snapshot.pipeline, max_k, row_filter, numbers))
+    return Kernel(*handle_of(pipeline, max_k, row_filter, numbers))
 
 
 def _check_vector(name: str, given: Any, dtypes: tuple[str, ...], is_written: bool) -> None:

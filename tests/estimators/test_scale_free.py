@@ -222,7 +222,9 @@ def test_faint_columns_count_as_independent(share, learned, rng):
     errors = errors[np.ix_(posterior.gaps, posterior.gaps)]
     if learned == "gaussian":
         assert_allclose(
-            posterior.covariance / posterior.covariance.trace(), errors / errors.trace(), atol=1e-10
+            posterior.covariance.rest / posterior.covariance.trace(),
+            errors / errors.trace(),
+            atol=1e-10,
         )
     deviations = model.deviations(queries[:1].copy(), 1)[0, posterior.gaps]
     assert_allclose(deviations**2 / posterior.covariance.diagonal(), posterior.units[0] ** 2)

@@ -56,7 +56,7 @@ def test_conditioning_in_a_tables_units_matches_the_oracle(n, d, weight, kind, r
         assert_allclose(filled[0], centres + expected / factors)
         assert_allclose(deviations[0] ** 2, errors.diagonal(), atol=1e-9)
         found = model.posterior(query[0], model.neighbors(query, 1))
-        in_units = found.covariance * np.outer(found.units, found.units)
+        in_units = found.covariance.scaled(found.units).rest
         assert_allclose(in_units, errors[np.ix_(found.gaps, found.gaps)], atol=1e-9)
         assert_array_equal(found.filled, filled[0])
 

@@ -8,6 +8,7 @@ from .._kernels import Floats, Mask
 from .._kernels.lapack import gram
 from .._model.holdout import hide_entries
 from .._model.tuning import wins
+from .._model.wide_fitting import is_wide
 from .conditional import Conditional
 from .method import Method, Settings
 from .polynomial import Spectral
@@ -31,7 +32,8 @@ CLEAR_GAIN = 0.5
 
 def is_worth_trying(shape: tuple[int, int], settings: Settings) -> bool:
     n, d = shape
-    return not settings.needs_spread and n <= MAX_BLOCK_ROWS and n * n * (n + d) <= MOST_WORK
+    is_open = not settings.needs_spread and settings.rank is None and not is_wide(n, d)
+    return is_open and n <= MAX_BLOCK_ROWS and n * n * (n + d) <= MOST_WORK
 
 
 def challenger_wins(table: Floats, settings: Settings) -> bool:

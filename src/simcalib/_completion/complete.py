@@ -29,6 +29,7 @@ def complete(
     bounds: Any = None,
     categorical: Any = None,
     transform: Any = "auto",
+    rank: int | str | None = None,
     as_frame: bool = False,
     return_std: bool = False,
     kernel: str | None = None,
@@ -65,6 +66,8 @@ def complete(
         ``"gaussian"`` and ``"local"`` can model a skewed column by its root or its logarithm.
         ``"auto"`` does that where it restores hidden entries better. The fills and `std` are in
         the table's units either way. ``info.transforms`` names each column's, and can be passed.
+    rank : int, "rows" or "full", optional
+        As for `Index`. ``info.rank`` reports it.
     as_frame : bool
         Return frames: of the kind of `X` if it is one, and otherwise pandas'. A pandas `X` always
         gives those.
@@ -111,7 +114,7 @@ def complete(
     spread_for = "return_std" if check_flag(return_std, "return_std") else None
     check_flag(as_frame, "as_frame")
     how = method, kernel, degree, width, max_iter, random_state, progress
-    settings = check_settings(*how, spread_for)
+    settings = check_settings(*how, spread_for, rank)
     frame = Frame.of(X)
     X = frame.native if frame else X  # a lazy one may give its rows in another order each time
     categories = Categories.of(X, categorical)

@@ -69,6 +69,7 @@ class Completer:
         self.info.transforms = self._coding.gathered(
             self._method.transforms or (None,) * len(counts)
         )
+        self.info.rank = self._method.rank
         warn_if_unsettled(self.info)
         texts = [c.column for c in self._coding.categories if c.coverage < 0.5]
         if len(gappy := np.intersect1d(texts, np.flatnonzero(counts < table.n_rows))):
@@ -93,7 +94,7 @@ class Completer:
             self._put(filled, rows, out)
         return out
 
-    def fill_with_deviations(self, table: Table) -> tuple[Array, Array]:
+    def fill_with_deviations(self, table: Table, warns: bool = True) -> tuple[Array, Array]:
         out = np.empty(table.values.shape, table.float_dtype)
         deviations, has_gaps = np.zeros_like(out), np.zeros(out.shape[1], bool)
         for rows, coded in self._gappy_blocks(table, out):
@@ -104,7 +105,7 @@ class Completer:
             self._put(filled, rows, out)
         assert isinstance(self._method, Conditional)
         is_scarce = self._coding.numbers(self._method.scarce[None])[0] == 1
-        warn_of_scarce(is_scarce & has_gaps, table.columns)
+        warn_of_scarce(is_scarce & has_gaps & warns, table.columns)
         return out, deviations
 
     def draw(self, table: Table) -> Array:
@@ -125,7 +126,8 @@ class Completer:
     def _gappy_blocks(self, table: Table, out: Array) -> Iterator[tuple[Ids, Floats]]:
         """Copies the table to `out`, and gives the rows that have gaps, coded."""
         width = max(self._coding.width, out.shape[1], 32)
-        blocks = list(row_blocks(table.n_rows, max(width, width**2 // 200)))  # a row costs d^2
+        cost = width**2 // 200 if self._method.rank in (None, "full") else width // 4
+        blocks = list(row_blocks(table.n_rows, max(cost, min(width, 2048))))
         progress = self._progress if len(blocks) > 1 or self._progress else False
         with progress_bar(progress, self.info.method, table.n_rows) as count_rows:
             for rows in blocks:
@@ -157,7 +159,7 @@ def _fit(
     most = max(EM_ROWS, pool_size(max(1, len(is_categorical))))
     _, rows = Source(table.values.shape, table.block).draw(moments.counts > 0, most, settings.seed)
     coding = Coding.of(rows, is_categorical)
-    rows = coding.encode(rows)
+    rows = coding.encode(rows) if coding.categories else rows
     shape = table.n_rows, coding.width
     may_challenge = settings.method == "auto" and len(rows) and not any(transforms or ())
     if may_challenge and choice.is_worth_trying(shape, settings):
@@ -173,6 +175,8 @@ def _fit(
         transforms=transforms and tuple(coding.spread_out(transforms, None)),
         units=coding.spread_out(moments.deviations, INDICATOR_SPREAD),
         fields=coding.fields(),
+        rank=settings.rank,
+        dtype=table.float_dtype,
     )
 
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._kernels import Floats
-from .._kernels.lapack import eigh_in_place
 from .._model.base import Model, some_of
 from .._model.pool import pool_size
-from .._model.table_fitting import TableRequest, fit_table
+from .._model.table_fitting import TableRequest
+from .._model.wide_fitting import fit_model
 from .._runtime.threads import default_threads
 from .method import CompletionInfo, Method, Settings, Steps
 
@@ -32,8 +32,9 @@ class Conditional(Method):
             return
         n_pooled = 0 if method == "gaussian" else pool_size(rows.shape[1])
         request = TableRequest(n_pooled, {}, settings.seed, default_threads(), **about_columns)
-        fit = fit_table(rows, request._replace(least_gain=None if method == "local" else GAIN))
+        fit = fit_model(rows, request._replace(least_gain=None if method == "local" else GAIN))
         self._model, self.transforms = fit.model, fit.model.transforms.names
+        self.rank = fit.model.rank
         self.scarce = fit.model.scarce()
         steps = Steps(np.empty(0), fit.iterations if np.isnan(rows).any() else 0, fit.converged)
         self.info = CompletionInfo.of("local" if fit.model.pool else "gaussian", steps)
@@ -61,14 +62,10 @@ class Conditional(Method):
         ends = np.where((kinds > 0) & (rates < 0), origins, model.scale.floors)
         ends = np.where((kinds > 0) & (rates > 0), np.maximum(origins, ends), ends)
         for i, widening in enumerate(_widening(model, table)):
-            drawn[i], _, gaps, vectors, units = model.posterior(
-                table[i], some_of(near, slice(i, i + 1))
-            )
-            deviations = np.sqrt(vectors.diagonal().clip(1e-300))
-            roots = np.sqrt(eigh_in_place(vectors).clip(0))
-            # The symmetric root, unlike the eigenvectors, is continuous in the covariance.
-            noise = vectors @ np.random.default_rng(seeds[i]).standard_normal(len(roots))
-            scores = (roots * noise) @ vectors / deviations
+            own = some_of(near, slice(i, i + 1))
+            drawn[i], _, gaps, covariance, units = model.posterior(table[i], own)
+            deviations = np.sqrt(covariance.diagonal().clip(1e-300))
+            scores = covariance.draw(np.random.default_rng(seeds[i])) / deviations
             with np.errstate(over="ignore"):
                 spreads = widening * deviations * units
                 drawn[i, gaps] += _skewed(scores, spreads, drawn[i, gaps] - ends[gaps])

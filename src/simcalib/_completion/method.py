@@ -8,6 +8,7 @@ import numpy as np
 
 from .._kernels import Floats
 from .._model.transforms import Names
+from .._model.wide import Rank
 
 
 class Steps(NamedTuple):
@@ -17,10 +18,11 @@ class Steps(NamedTuple):
 
 
 class CompletionInfo(Steps):
-    """`method` and `transforms` are no fields, so that it unpacks into three."""
+    """`method`, `transforms` and `rank` are no fields, so that it unpacks into three."""
 
     method: str
     transforms: Names = ()
+    rank: Rank = None
 
     @classmethod
     def of(cls, method: str, steps: Steps | None = None) -> Self:
@@ -42,6 +44,7 @@ class Settings:
     rng: np.random.Generator
     progress: bool | None
     needs_spread: bool = False  # for `return_std` or `sample_posterior`
+    rank: Rank = None
 
 
 class Method(ABC):
@@ -49,6 +52,7 @@ class Method(ABC):
 
     info: CompletionInfo
     transforms: Names | None = None  # of its columns
+    rank: Rank = None
     # The table that it was fitted on, if it fills those rows together.
     filled: Floats | None = None
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._inputs.scalars import check_choice, check_count, check_real, check_seed
+from .._model.wide import check_rank
 from .method import Settings
 from .polynomial import Kfmc, LowRank, Polynomial, Spectral
 
@@ -32,6 +33,7 @@ def check_settings(
     random_state: Any,
     progress: Any,
     spread_for: str | None = None,
+    rank: Any = None,
 ) -> Settings:
     """`spread_for` names the argument that needs the fills' uncertainty, if one does."""
     options = {"kernel": kernel, "degree": degree, "width": width, "max_iter": max_iter}
@@ -43,7 +45,10 @@ def check_settings(
     if method in CONDITIONAL:
         if given:
             raise ValueError(f"method {method!r} has no {given[0]}; leave it out, or use 'pmc-w'")
-        return Settings(method, 0, WIDTH, None, seed, rng, progress, spread_for is not None)
+        needs = spread_for is not None, check_rank(rank)
+        return Settings(method, 0, WIDTH, None, seed, rng, progress, *needs)
+    if rank is not None:
+        raise ValueError(f"method {method!r} has no rank; leave it out, or use 'gaussian'")
     if spread_for:
         raise ValueError(
             f"{spread_for} needs a model of the errors, which method {method!r} lacks; use "

@@ -7,6 +7,7 @@ import numpy as np
 from .._inputs.columns import MOST_NAMED, label_of, list_some, name_columns
 from .._inputs.table import Table
 from .._kernels import Floats, Ids, Mask
+from .._kernels.lapack import gram
 from .._model.columns import Moments
 from .._model.outliers import MOST_STEPS, find_outliers
 from .._runtime.blocks import row_blocks
@@ -20,6 +21,7 @@ from .pairwise import estimate_pairwise
 from .problem import CovarianceOptions, Estimate, Problem, to_correlations
 from .shrinkage import equal_correlations
 from .whole import estimate_whole
+from .wide import expected_rows, is_wide
 
 # "raw" stops at the pairs' own entries.
 ESTIMATORS = {"em": estimate_by_em, "pairwise": estimate_pairwise, "raw": None}
@@ -106,6 +108,8 @@ def _estimate(values: Floats, columns: Moments, request: Request) -> Found:
     n = int(is_used.sum())
     if n >= max(options.min_overlap, 1 + (ddof or 0)) and np.isin(columns.counts, (0, n)).all():
         return _estimate_whole(values[is_used], columns, means, request)
+    if solve is estimate_by_em and is_wide(n, np.count_nonzero(columns.spreads)):
+        return _estimate_wide(values[is_used], columns, means, request)
     # EM models each column's own ranks, so it need not rank every pair.
     ranks_pairs = request.by_ranks and solve is not estimate_by_em
     pairs = (spearman_pairs if ranks_pairs else pearson_pairs)(values, columns, options.n_threads)
@@ -152,6 +156,28 @@ def _estimate_whole(rows: Floats, columns: Moments, means: Floats, request: Requ
     overlaps = np.minimum.outer(counts, counts) if request.with_overlaps else None
     info = Summary(share, means, overlaps, 0, True)
     return Found(_in_units(matrix, columns, ddof), info, is_varying, np.empty((0, 2), np.int64))
+
+
+def _estimate_wide(rows: Floats, columns: Moments, means: Floats, request: Request) -> Found:
+    ddof, is_varying = request.ddof, (columns.spreads > 0) & (columns.counts > (request.ddof or 0))
+    standard = np.where(is_varying, columns.standardize(rows), 0)
+    filled, variances, iterations = expected_rows(standard, request.options)
+    found = Moments.of(filled)
+    spreads = np.sqrt(found.deviations**2 + variances) * is_varying
+    filled = (filled - found.means) / np.where(is_varying, spreads, np.inf)
+    matrix, share = estimate_whole(filled, request.options)
+    if ddof is None:
+        np.fill_diagonal(matrix, 1)
+    spreads *= np.sqrt(columns.counts / np.maximum(columns.counts - (ddof or 0), 1))
+    if not request.by_ranks:
+        means += found.means * columns.deviations
+    overlaps = gram((~np.isnan(rows)).astype(np.float32))
+    least = max(request.options.min_overlap, 2, 1 + (ddof or 0))
+    unknown = np.argwhere(np.triu((overlaps < least) & np.outer(is_varying, is_varying), 1))
+    counts = overlaps.astype(np.int64) if request.with_overlaps else None
+    info = Summary(share, means, counts, iterations, True)
+    matrix = _in_units(matrix, columns._replace(spreads=columns.spreads * spreads), ddof)
+    return Found(matrix, info, is_varying, unknown)
 
 
 def _entries(pairs: Pairs, min_overlap: int, ddof: int | None) -> Floats:

@@ -12,12 +12,12 @@ from .problem import CovarianceOptions, Problem, shrunk
 from .shrinkage import equal_correlations, valid_equal_correlation
 
 # The shrinkage is chosen on at most this many columns.
-TRIAL_COLUMNS = 2048
+TRIAL_COLUMNS = 1024
 
 
 def estimate_whole(rows: Floats, options: CovarianceOptions) -> tuple[Floats, float]:
-    """The shrunk correlations and the shrinkage. The rows are standard, and a column of zeros
-    stays out of both."""
+    """The shrunk correlations and the shrinkage. The rows are standard, or shorter by what their
+    fills leave out. A column of zeros stays out of both."""
     n, d = rows.shape
     varies = np.asarray(rows.any(axis=0))
     matrix, count = gram(rows / np.sqrt(n)), int(varies.sum())

@@ -48,9 +48,10 @@ class Estimator:
     @classmethod
     def check(cls, options: Options, candidates: Candidates) -> None:
         """Refuse candidates before any work is done on them."""
-        if any(options.transforms or ()) and ("ridge" not in cls.takes or candidates.is_scale_free):
+        given = "transform" if any(options.transforms or ()) else options.rank and "rank"
+        if given and ("ridge" not in cls.takes or candidates.is_scale_free):
             raise ValueError(
-                "transform needs a model in the table's units; leave it out, or pass "
+                f"{given} needs a model in the table's units; leave it out, or pass "
                 'estimator="local" and scale_free=False'
             )
         if any(options.transforms or ()):
@@ -169,6 +170,10 @@ class Estimator:
 
     @property
     def transforms(self) -> Names | None:
+        return None
+
+    @property
+    def rank(self) -> int | str | None:
         return None
 
     @property

@@ -9,15 +9,19 @@ import numpy as np
 
 from .._inputs.table import Table
 from .._io.container import require
-from .._kernels import Floats, Ids
+from .._kernels import Floats, Ids, Reports
+from .._kernels.scanning.estimator import CallsPython
+from .._kernels.scanning.pipeline import Pipeline
 from .._metrics.base import Metric
 from .._model.pool import Pool, pool_size
 from .._model.sampling import Source, resample, shuffled
 from .._model.scale import floors_of
 from .._model.table import TableModel
-from .._model.table_fitting import EM_ROWS, TableRequest, fit_table
+from .._model.table_fitting import EM_ROWS, TableRequest
 from .._model.table_learning import with_more_neighbors, with_more_rows
 from .._model.variances import VarianceFactors
+from .._model.wide import WideModel
+from .._model.wide_fitting import fit_model
 from .._runtime.bits import pack
 from .._stores.base import MemoryStore, Store
 from .._stores.originals import observed_rows, scaled_rows
@@ -65,7 +69,8 @@ class InUnits(Learned):
         if coding.categories and metric.columns is not None:
             totals = metric.columns[1] * coding.is_indicator
             request = request._replace(fields=coding.fields(), totals=totals)
-        model, validation, *_ = fit_table(rows, request)
+        request = request._replace(rank=options.rank, dtype=candidates.dtype)
+        model, validation, *_ = fit_model(rows, request)
         if options.measures_errors:
             references = rows[np.arange(N_REFERENCES) % len(rows)]
             model.condition(references, n_threads)
@@ -77,7 +82,11 @@ class InUnits(Learned):
             rng = np.random.default_rng([options.seed, 3])
             weight = choose_variance_weight(model, rows, metric, rng, n_threads)
         del rows, validation
-        estimator = cls(options, model.changed(variance_weight=weight), slots[:n_pooled])
+        estimator = cls(
+            options,
+            model.changed(variance_weight=weight),
+            slots[: model.pool.size if model.pool else 0],
+        )
         estimator = estimator._searching(candidates.store_kind)
         encoder = estimator.encoder(estimator.model, metric)
         store = candidates.store_kind.of_filled(table, encoder, candidates.dtype, n_threads)
@@ -158,6 +167,20 @@ class InUnits(Learned):
         pool = self.model.pool._replace(rows=self.model.pool.rows.hiding(pack(is_removed)))
         return replace(self.model, pool=pool, most_neighbors=most)
 
+    def pipeline(self, store: Store, metric: Metric) -> Pipeline:
+        """A wide model fills a query exactly as it did the candidates."""
+        if not isinstance(model := self.model, WideModel) or model.pool:
+            return super().pipeline(store, metric)
+
+        def fill(queries: Floats, reports: Reports, n_threads: int) -> None:
+            factors = model.factors.of_fills(np.isnan(queries).mean(axis=1))
+            lengths = np.linalg.norm(model.deviations(queries, n_threads), axis=1)
+            reports["term"] = np.sqrt(model.variance_weight * factors) * lengths
+
+        kernel = CallsPython(fill, model.work_per_row, 8 * store.shape[1]).filling(metric.source)
+        with_axes = kernel.with_axes() if self.has_axes(metric) else kernel
+        return Pipeline(metric.kernel, with_axes, store.kernel)
+
     def variance_factors(self, store: Store, metric: Metric, n_threads: int) -> VarianceFactors:
         return self.model.factors
 
@@ -178,7 +201,9 @@ class InUnits(Learned):
     @classmethod
     def restore(cls, state: State, store: Store, options: Options) -> Self:
         n, d = store.shape
-        model = TableModel.restore(state, check_weights(state["weights"]), d)
+        kind = WideModel if "loadings" in state else TableModel
+        model = kind.restore(state, check_weights(state["weights"]), d)
+        model = replace(model, dtype=store.dtype) if kind is WideModel else model
         lists = {name: state.get(name, np.arange(0)) for name in ("pool.ids", "waiting")}
         for name, slots in lists.items():
             is_sound = slots.ndim == 1 and slots.dtype == np.int64

@@ -57,6 +57,10 @@ class Learned(Estimator, ABC):
         return self.model.transforms.names
 
     @property
+    def rank(self) -> int | str:
+        return self.model.rank
+
+    @property
     def weights(self) -> dict[str, float]:
         return {name: value for name, value in self.model.weights.items() if name in self.takes}
 

@@ -8,6 +8,7 @@ from typing import Any
 from .._inputs.scalars import check_choice, check_count, check_real, check_seed
 from .._kernels.scanning.store import MOST_SHORTLISTED
 from .._model.transforms import Names
+from .._model.wide import Rank
 from .._solvers.settings import SolverSettings, check_solver
 
 Named = dict[str, Any]
@@ -41,6 +42,7 @@ class Options:
     chooses_variance_weight: bool = False
     transforms: Names | None = None  # None to choose them
     shortlist: int | None = None  # None to choose it
+    rank: Rank = None
 
     @property
     def has_axes(self) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from .._kernels import Floats, Ids
 from .._metrics.base import Metric
 from .._model.base import Posterior
+from .._model.gap_covariance import GapCovariance
 from .._model.validation import Validation
 from .._model.variances import COVERAGE, REACH, VarianceFactors
 
@@ -25,13 +26,13 @@ class Guess(NamedTuple):
     vector: Floats
     length: float  # its embedding is the vector times this
     gaps: Ids
-    covariance: Floats  # of its errors at the gaps
+    covariance: GapCovariance  # of its errors at the gaps
 
     @classmethod
     def of(cls, posterior: Posterior, metric: Metric) -> "Guess":
         block = posterior.filled[None].copy()
         units = posterior.units * metric.kernel.normalize(block)
-        covariance = posterior.covariance * units * units[:, None]
+        covariance = posterior.covariance.scaled(units)
         return cls(block[0], posterior.length, posterior.gaps, covariance)
 
 
@@ -48,9 +49,11 @@ class Errors(NamedTuple):
 
 def query_errors(metric: Metric, guess: Guess, rows: Floats, scores: Floats) -> Errors:
     slopes = metric.slopes(guess.vector[guess.gaps], rows[:, guess.gaps], scores[:, None])
-    along = np.einsum("ij,ij->i", slopes @ guess.covariance, slopes).clip(0)
+    along = guess.covariance.quadratic_form(slopes)
     square = np.full(len(rows), guess.covariance.trace())
-    return Errors(along, square, 2 * np.sum(guess.covariance**2) + (SCALE_VARIATION * square) ** 2)
+    return Errors(
+        along, square, 2 * guess.covariance.squared_norm() + (SCALE_VARIATION * square) ** 2
+    )
 
 
 def candidate_errors(
@@ -124,7 +127,7 @@ def factors_for_scores(
         if_independent = candidate_errors(metric, references, guess.vector, variances, scores)
         in_all_gaps = query_errors(metric, guess, references, scores)
         known = trials.hidden[i, guess.gaps]
-        guess = guess._replace(gaps=guess.gaps[known], covariance=guess.covariance[known][:, known])
+        guess = guess._replace(gaps=guess.gaps[known], covariance=guess.covariance.among(known))
         dependence = in_all_gaps.along.sum() / (if_independent.along.sum() or np.nan)
         return np.array(
             [

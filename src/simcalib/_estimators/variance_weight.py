@@ -7,6 +7,7 @@ from .._metrics.base import Metric
 from .._model.holdout import uneven_masks
 from .._model.table import TableModel
 from .._model.tuning import wins
+from .._model.wide import WideModel
 from .._runtime.diagnostics import naming, warn_caller
 from .._stores.base import Store
 
@@ -31,7 +32,8 @@ def choose_variance_weight(
     counts = gaps.sum(axis=1)
     most = np.clip(ROWS_BUDGET // rows.shape[1] ** 2, MOST_ROWS // 4, MOST_ROWS)
     fullest = np.flatnonzero(counts <= np.median(counts))[:most]
-    if len(fullest) < LEAST_ROWS:
+    # A wide model knows its own rows by heart, so they cannot be its trials.
+    if len(fullest) < LEAST_ROWS or isinstance(model, WideModel):
         return USUAL_WEIGHT
     truth = rows[fullest]
     hidden = gaps[rng.integers(len(gaps), size=len(fullest))]

@@ -1,6 +1,7 @@
 """What search, completion and the rest ask of a fitted model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from .._runtime.blocks import fitting_blocks
 from .._runtime.lazy import Caching, lazy
 from .._runtime.progress import tick
 from .distribution import Distribution
+from .gap_covariance import GapCovariance
 from .transforms import Transforms
 from .variances import VarianceFactors
 
@@ -32,7 +34,7 @@ class Posterior(NamedTuple):
     filled: Floats
     length: float  # of its embedding, if that is at unit length without gaps
     gaps: Ids
-    covariance: Floats  # of its errors at the gaps, each in its unit
+    covariance: GapCovariance  # of its errors at the gaps, each in its unit
     units: Floats
 
 
@@ -79,6 +81,12 @@ class Model(Caching, ABC):
     def transforms(self) -> Transforms:
         return Transforms.none(len(self.distribution.mean))
 
+    @property
+    def rank(self) -> int | str:
+        """As the argument of that name."""
+        factors, rest = self.distribution.covariance.split()
+        return "full" if rest.ndim == 2 else len(factors)
+
     def scarce(self) -> Mask:
         """The columns of which it saw some entries, but too few to know how far off it may be."""
         return np.zeros(len(self.distribution.mean), bool)
@@ -101,7 +109,7 @@ class Model(Caching, ABC):
         """Fill the gaps in place with their means. Their standard deviations, before `factors`,
         go to `out`. Unlike the variances, they are within range whenever the rows are."""
         all_gappy = np.flatnonzero(np.isnan(rows).any(axis=1))
-        for some in fitting_blocks(len(all_gappy), self._kernel.work_per_query):
+        for some in self._blocks(len(all_gappy)):
             tick()
             gappy = all_gappy[some]
             block = rows[gappy]
@@ -114,6 +122,9 @@ class Model(Caching, ABC):
                 out[gappy] = deviations * units
             rows[gappy] = block
 
+    def _blocks(self, n_rows: int) -> Iterator[slice]:
+        return fitting_blocks(n_rows, self._kernel.work_per_query)
+
     def deviations(self, rows: Floats, n_threads: int, neighbors: Neighbors = None) -> Floats:
         """Fill the gaps in place, and return each entry's standard deviation."""
         self.condition(rows, n_threads, neighbors, out := np.zeros(rows.shape))
@@ -122,14 +133,17 @@ class Model(Caching, ABC):
     def posterior(self, row: Floats, neighbors: Neighbors) -> Posterior:
         block, gaps = row[None].copy(), np.flatnonzero(np.isnan(row))
         if len(gaps) == 0:
-            return Posterior(block[0], 1.0, gaps, np.zeros((0, 0)), np.zeros(0))
+            return Posterior(
+                block[0], 1.0, gaps, GapCovariance.of_matrix(np.zeros((0, 0))), np.zeros(0)
+            )
         is_gap = np.isnan(row[self._ignored(block)[0]])
         lower = np.zeros((len(is_gap),) * 2)
         deviations = np.zeros(block.shape)
         units, lengths = self._run(block, neighbors, 1, covariance=lower, deviations=deviations)
         lower = lower if is_gap.all() else lower[np.ix_(is_gap, is_gap)]
         units = units[0] * deviations[0, gaps] / np.sqrt(lower.diagonal().clip(1e-300))
-        return Posterior(block[0], float(lengths[0]), gaps, lower + np.tril(lower, -1).T, units)
+        covariance = GapCovariance.of_matrix(lower + np.tril(lower, -1).T)
+        return Posterior(block[0], float(lengths[0]), gaps, covariance, units)
 
 
 def nearest(

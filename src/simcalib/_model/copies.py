@@ -54,13 +54,17 @@ def _least_of_near_copies(rows: Floats, ranks: Ids) -> Ids:
     return np.asarray(np.minimum(ranks, np.where(is_near, ranks, ranks.max()).min(axis=1)))
 
 
+def row_hashes(rows: Floats) -> Hashes:
+    totals = np.zeros(len(rows), np.uint64)
+    for block in row_blocks(*rows.shape):
+        totals[block] = _hashes(rows[block], np.arange(rows.shape[1])).sum(axis=1)
+    return totals
+
+
 def _records(rows: Floats) -> tuple[Ids, Ids]:
     """Each row's number, and how many earlier rows equal it by coincidence."""
     n = len(rows)
-    totals = np.zeros(n, np.uint64)
-    for block in row_blocks(*rows.shape):
-        totals[block] = _hashes(rows[block], np.arange(rows.shape[1])).sum(axis=1)
-    totals, firsts, groups, counts = np.unique(totals, True, True, True)
+    totals, firsts, groups, counts = np.unique(row_hashes(rows), True, True, True)
     if len(totals) == n:
         return np.arange(n), np.zeros(n, np.int64)
     repeats = np.empty(n, np.int64)

@@ -73,17 +73,17 @@ class Covariance(Caching, ABC):
     ) -> Expectation:
         """EM's expectation step."""
 
-    @abstractmethod
     def maximize(self, factors: Floats, rest: Floats, rng: np.random.Generator) -> Self:
         """EM's maximisation step: the one of this kind for F'F + R."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def without(self, rows: Floats) -> Self: ...
+    def without(self, rows: Floats) -> Self:
+        raise NotImplementedError
 
-    @abstractmethod
     def changed(
         self, added: Panels, removed: Panels, every: AllRows, rng: np.random.Generator
-    ) -> Self: ...
+    ) -> Self:
+        raise NotImplementedError
 
     @abstractmethod
     def quadratic_form(self, vectors: Floats) -> Floats:
@@ -193,7 +193,47 @@ class DenseCovariance(Covariance):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FactorCovariance(Covariance):
+class Factored(Covariance):
+    """F'F and a diagonal."""
+
+    def diagonal(self) -> Floats:
+        factors, rest = self.split()
+        trace = np.einsum("ij,ij->", factors, factors) + rest.sum()
+        return np.asarray(rest + max(self.ridge, LEAST_RIDGE * trace))
+
+    def parts(self, dtype: DType) -> Parts:
+        return Parts(self.diagonal()[None], self.split()[0])
+
+    def expect(
+        self, rows: GappyRows, mean: Floats, n_threads: int, with_covariance: bool = True
+    ) -> Expectation:
+        return expect_by_factors(rows, mean, self.split()[0], self.diagonal())
+
+    def quadratic_form(self, vectors: Floats) -> Floats:
+        factors, rest = self.split()
+        return np.asarray(np.sum((vectors @ factors.T) ** 2, axis=1) + vectors**2 @ rest)
+
+    def residual_variance(self) -> float:
+        factors, rest = self.split()
+        return float(np.linalg.eigvalsh(factors @ factors.T)[:-1].sum() + rest.sum())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Loadings(Factored):
+    """Those of a wide table's model."""
+
+    factors: Floats
+    noise: Floats
+
+    def split(self) -> tuple[Floats, Floats]:
+        return self.factors, self.noise
+
+    def state(self) -> Arrays:
+        return {"loadings": self.factors, "noise": self.noise}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FactorCovariance(Factored):
     """Nystrom's approximation F'F of C on the span of `probes`, and the diagonal that it leaves.
 
     C - F'F is positive semi-definite, and zero if the probes span the rows.
@@ -229,17 +269,6 @@ class FactorCovariance(Covariance):
     def split(self) -> tuple[Floats, Floats]:
         return self._split
 
-    def _diagonal(self) -> Floats:
-        return self._split[1] + max(self.ridge, LEAST_RIDGE * self.squares.sum() / self.n_rows)
-
-    def parts(self, dtype: DType) -> Parts:
-        return Parts(self._diagonal()[None], self._split[0])
-
-    def expect(
-        self, rows: GappyRows, mean: Floats, n_threads: int, with_covariance: bool = True
-    ) -> Expectation:
-        return expect_by_factors(rows, mean, self._split[0], self._diagonal())
-
     def maximize(self, factors: Floats, rest: Floats, rng: np.random.Generator) -> Self:
         found = self.of(Panels.of(factors), rng)
         return replace(found, squares=found.squares + rest, n_rows=1, ridge=self.ridge)
@@ -261,14 +290,6 @@ class FactorCovariance(Covariance):
         for _, block in blocks_of(removed):
             left = left.without(block)
         return self.of(added, rng, left).with_ridge(self.ridge) if added.shape[0] else left
-
-    def quadratic_form(self, vectors: Floats) -> Floats:
-        factors, rest = self._split
-        return np.asarray(np.sum((vectors @ factors.T) ** 2, axis=1) + vectors**2 @ rest)
-
-    def residual_variance(self) -> float:
-        factors, rest = self._split
-        return float(np.linalg.eigvalsh(factors @ factors.T)[:-1].sum() + rest.sum())
 
     def state(self) -> Arrays:
         return {"probes": self.probes, "image": self.image, "squares": self.squares}
@@ -313,6 +334,11 @@ def restore_covariance(arrays: Arrays, n: int, d: int) -> Covariance:
         require(arrays["gram"].shape == (d, d) and arrays["gram"].dtype == np.float64, "gram")
         require(np.isfinite(arrays["gram"]).all(), "gram")
         return DenseCovariance(arrays["gram"], n)
+    if "loadings" in arrays:
+        factors, noise = (arrays[part].astype(float, copy=False) for part in ("loadings", "noise"))
+        require(factors.shape[1:] == noise.shape == (d,) and np.isfinite(factors).all(), "loadings")
+        require(np.all((noise > 0) & (noise < np.inf)), "noise")
+        return Loadings(factors, noise)
     probes, image, squares = (arrays[part].astype(float) for part in ("probes", "image", "squares"))
     require(probes.shape == image.shape == (d, probes.shape[1]) and squares.shape == (d,), "sketch")
     return FactorCovariance(probes, image, squares, n)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels import Floats, Ids, Mask
-from .._runtime.blocks import row_blocks
+from .._runtime.blocks import BLOCK_ITEMS, row_blocks
 from .copies import record_numbers
 from .holdout import MOST_HELD_OUT
 from .table_fitting import EM_ROWS
@@ -32,16 +32,20 @@ class Source(NamedTuple):
     def first(self, order: Ids, most: int) -> tuple[Ids, Floats]:
         """The first rows in that order that are not empty, and their numbers. A copy of a record
         tells nothing new, and would give away what trials hide, so it is left out."""
-        numbers, blocks = [np.arange(0)], [np.empty((0, self.shape[1]))]
-        while len(order) and (wanted := most - sum(map(len, numbers))):
-            some, order = np.split(order, [max(wanted, EM_ROWS)])
+        most, d = min(most, len(order)), self.shape[1]
+        numbers, rows, count = np.empty(most, np.int64), np.empty((most, d)), 0
+        while len(order) and count < most:
+            some, order = np.split(
+                order, [min(max(most - count, EM_ROWS), 4 * BLOCK_ITEMS // d + 1)]
+            )
             block = self.read(np.sort(some))[np.argsort(np.argsort(some))]
-            kept = np.flatnonzero(~np.isnan(block).all(axis=1))[:wanted]
-            numbers.append(some[kept])
-            blocks.append(block[kept])
-        rows = np.vstack(blocks)
+            kept = np.flatnonzero(~np.isnan(block).all(axis=1))[: most - count]
+            numbers[count : count + len(kept)] = some[kept]
+            rows[count : count + len(kept)] = block[kept]
+            count += len(kept)
+        rows = rows[:count]
         kept = np.sort(np.unique(record_numbers(rows), return_index=True)[1])
-        return np.concatenate(numbers)[kept], rows if len(kept) == len(rows) else rows[kept]
+        return numbers[kept], rows if len(kept) == len(rows) else rows[kept]
 
     def _with_columns(self, order: Ids, columns: Mask) -> Ids:
         """The same order, but with some rows that have each of these columns among EM's."""

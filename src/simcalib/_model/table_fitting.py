@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels import Floats, Ids, Mask
+from .._kernels import DType, Floats, Ids, Mask
 from .columns import Moments
 from .em import FINE_TOL, first_estimate, run_em, student_step
 from .scale import Scale, on_grid
@@ -50,6 +50,8 @@ class TableRequest(NamedTuple):
     fields: Ids | None = None  # of each column; those of one field are missing together
     totals: Floats | None = None  # as in `Scale`
     least_gain: float | None = None  # in the loss, without which the pool is dropped
+    rank: int | str | None = None
+    dtype: DType = np.dtype(float)  # to whose precision a wide model works
 
     @property
     def is_own_field(self) -> Mask | bool:
@@ -73,11 +75,11 @@ def fit_table(rows: Floats, request: TableRequest) -> TableFit:
     elif any(request.transforms):
         transforms = Transforms.of(rows, request.transforms)
     transforms = transforms.reaching(rows)
-    scale = _scale_of(rows, transforms, request.floors)
+    scale = scale_of(rows, transforms, request.floors)
     scale = scale.with_categories(request.fields, request.totals)
     standard = on_grid(scale.standardize(transforms.apply(rows)))
     held_out = HeldOut.of(rows, standard, n, request.fields, rng, n_threads)
-    as_given = _scale_of(rows[:EM_ROWS], Transforms.none(d)) if transforms else scale
+    as_given = scale_of(rows[:EM_ROWS], Transforms.none(d)) if transforms else scale
     loss = TrialLoss(held_out.trials, as_given, request.units)
 
     sample = standard[:n]
@@ -109,7 +111,7 @@ def _least_ridge(n: int, d: int) -> float:
     return min(d / n / 4, RIDGES[1]) if d > n else 0
 
 
-def _scale_of(rows: Floats, transforms: Transforms, floors: Floats | float = -np.inf) -> Scale:
+def scale_of(rows: Floats, transforms: Transforms, floors: Floats | float = -np.inf) -> Scale:
     transformed = transforms.apply(rows)
     scale = Scale.of(transformed[:EM_ROWS], floors).widened(transformed)
     if not transforms:
@@ -175,7 +177,7 @@ def _chosen_transforms(rows: Floats, request: TableRequest, rng: np.random.Gener
     proposed, none = Transforms.of(rows), Transforms.none(d)
     if not (proposed := proposed.only(request.is_own_field)):
         return none
-    plain = _scale_of(rows, none, request.floors)
+    plain = scale_of(rows, none, request.floors)
     held_out = HeldOut.of(rows, plain.standardize(rows), n, request.fields, rng, request.n_threads)
     if not held_out.trials:
         return none
@@ -183,7 +185,7 @@ def _chosen_transforms(rows: Floats, request: TableRequest, rng: np.random.Gener
     request = request._replace(fixed={"ridge": max(START["ridge"], d / n / 4)})
 
     def fills_with(transforms: Transforms) -> Floats:
-        scale = _scale_of(rows, transforms, request.floors) if transforms else plain
+        scale = scale_of(rows, transforms, request.floors) if transforms else plain
         sample = on_grid(scale.standardize(transforms.apply(rows)))
         arguments = sample, scale, transforms, held_out, loss, request, rng, PILOT_STEPS
         return _fit_blind(*arguments)[0].fill(request.n_threads)

@@ -6,6 +6,7 @@ from .._kernels import Floats, Ids
 from .em import FINE_TOL, run_em, student_step
 from .table import TableModel
 from .table_fitting import EM_ROWS, count_steps
+from .wide import WideModel
 
 # In the model's units. A stored row may have been rounded below its floor.
 FLOOR_SLACK = 1e-4
@@ -30,6 +31,8 @@ def with_more_rows(
     scale = scale._replace(rarities=scale.rarities * share**2, counts=counts_now)
     sample = scale.standardize(transformed[:EM_ROWS])
     n_prior = n_old * (1 if len(rows) < EM_ROWS else EM_ROWS / n_new)
+    if isinstance(model, WideModel):
+        return model.learning(sample, n_prior).changed(scale=scale)
     start = model.distribution.with_ridge(model.ridge)
     step = student_step(sample, rng, n_threads, start, n_prior)
     n_steps = 1 if n_new * 10 < n_old else 2 * count_steps(sample)

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import Floats, Ids, Mask
+from .._kernels import Array, Floats, Ids, Mask
 from .._kernels.scanning.panels import Panels
 from .holdout import HOLD_OUT_EVERY, Trials, masks_for
 from .near_copies import near_copies
@@ -46,16 +46,13 @@ class HeldOut(NamedTuple):
         size = min(len(masks), max(1, n // HOLD_OUT_EVERY)) if n >= LEAST_ROWS else 0
         wanted = min(-(-ENOUGH_HELD_OUT // max(1, size)), FOLDS_BUDGET // rows.shape[1] ** 3)
         n_folds = int(np.clip(wanted, 1, min(MOST_FOLDS, n))) if size else 1
-        twins = np.arange(min(size * n_folds, len(masks)))[:, None]
+        count = min(size * n_folds, len(masks))
+        twins = twins_of(standard, count, rng, n_threads)
         if size:
-            zeroed = np.where(gaps, 0, standard)
-            kinds = np.einsum("ij,j->i", gaps, rng.integers(1, 2**40, gaps.shape[1]))
-            kinds *= np.minimum(gaps.sum(axis=1), (~gaps).sum(axis=1) // 3) >= 2
-            panels, count = Panels.of(zeroed, np.float32), len(twins)
-            copies = near_copies(zeroed[:count], panels, n_threads, (kinds[:count], kinds))
+            copies = twins[:, 1:]
             # Their copies are held out too, so many copies leave room for fewer of them.
             counts = np.cumsum(np.maximum(1, np.sum((copies >= 0) & (copies < n), axis=1)))
-            twins = np.c_[twins, copies][: max(n_folds, np.sum(counts <= 2 * count))]
+            twins = twins[: max(n_folds, np.sum(counts <= 2 * count))]
         truth = np.where(gaps[: len(twins)], np.nan, rows[: len(twins)])
         return cls(Trials.of(truth, masks, n_folds), twins, n_folds)
 
@@ -67,6 +64,19 @@ class HeldOut(NamedTuple):
     def training(self, sample: Floats, fold: int) -> Floats:
         is_kept = ~np.isin(np.arange(len(sample)), self.of_fold(fold))
         return sample[is_kept] if is_kept.any() else sample
+
+
+def twins_of(standard: Array, count: int, rng: np.random.Generator, n_threads: int) -> Ids:
+    """For each of the first rows, its own position and those of its near copies, or -1."""
+    if count == 0:
+        return np.zeros((0, 1), np.int64)
+    gaps = np.isnan(standard)
+    zeroed = np.where(gaps, 0, standard).astype(float, order="C", copy=False)
+    kinds = np.einsum("ij,j->i", gaps, rng.integers(1, 2**40, gaps.shape[1]))
+    kinds *= np.minimum(gaps.sum(axis=1), (~gaps).sum(axis=1) // 3) >= 2
+    panels = Panels.of(zeroed, np.float32)
+    copies = near_copies(zeroed[:count], panels, n_threads, (kinds[:count], kinds))
+    return np.asarray(np.c_[np.arange(count), copies])
 
 
 class TrialLoss:

@@ -20,6 +20,7 @@ from .._inputs.frames import new_frame
 from .._inputs.scalars import check_choice, check_count, check_flag, check_threads
 from .._kernels import Array, DType, Ids
 from .._model.transforms import check_transform
+from .._model.wide import check_rank
 from .._runtime.diagnostics import Diagnosis, diagnosis, warn_of, warn_of_empty_rows
 from .._runtime.progress import ticking
 from . import filters, given, matches, saving
@@ -120,6 +121,11 @@ class Index(Writes, Lookups):
         A model in the table's units can take a skewed column by its root or its logarithm.
         ``"auto"`` does that where it restores hidden entries better. Rows are compared in the
         table's units either way.
+    rank : int, "rows" or "full", optional
+        The form of a model in the table's units: a count of factors; the rows themselves as the
+        factors; or a full covariance of the columns. By default that is "full", unless there are
+        over 2,048 columns, or over 100 and more than rows. Hidden entries then choose among the
+        others, which take no neighbours and no transforms unless those are given.
     ridge, neighbor_weight, neighbor_ridge, shrinkage : float, optional
         Weights of ``"gaussian"`` and ``"local"``, which fitting chooses unless they are given:
         what is added to the diagonal of the model's second moment, as a share of its mean; the
@@ -170,6 +176,7 @@ class Index(Writes, Lookups):
         scale_free: bool | None = None,
         variance_weight: float | str | None = None,
         transform: Any = "auto",
+        rank: int | str | None = None,
         ridge: float | None = None,
         neighbor_weight: float | None = None,
         neighbor_ridge: float | None = None,
@@ -206,7 +213,7 @@ class Index(Writes, Lookups):
             weights | {"variance_weight": variance_weight},
         )
         names = check_transform(transform, rows.table.columns, rows.table.n_columns)
-        options = replace(options, transforms=names)
+        options = replace(options, transforms=names, rank=check_rank(rank))
         asked = check_partitions(partitions, kind, rows)
         kind.check(options, rows)
         if scale_free is not None:
@@ -268,6 +275,11 @@ class Index(Writes, Lookups):
     def weights(self) -> dict[str, float]:
         """The weights of a learned estimator, as keywords that would fit it again untuned."""
         return self._snapshot.learner.weights
+
+    @property
+    def rank(self) -> int | str | None:
+        """The form of a learned estimator's model, as `rank` takes it."""
+        return self._snapshot.learner.rank
 
     @property
     def partitions(self) -> int | None:

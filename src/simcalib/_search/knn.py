@@ -16,6 +16,7 @@ from .._estimators.options import Options, check_options
 from .._inputs.scalars import check_choice, check_count, check_threads
 from .._kernels import Array, Ids
 from .._model.transforms import check_transform
+from .._model.wide import check_rank
 from .._runtime.diagnostics import warn_of, warn_of_empty_rows
 from .._runtime.progress import ticking
 from .._runtime.threads import default_threads
@@ -42,6 +43,7 @@ def knn(
     probes: int | str | None = None,
     variance_weight: float | str = "auto",
     transform: Any = "auto",
+    rank: int | str | None = None,
     n_threads: int | None = None,
     random_state: int | np.random.Generator | None = 0,
     progress: bool | None = None,
@@ -68,7 +70,7 @@ def knn(
         under the raw cosine, and otherwise ``"masked"``.
     compare, probes
         As for `Index.search`. ``"given"`` needs `Y`.
-    column_weights, partitions, variance_weight, transform, n_threads, random_state, progress
+    column_weights, partitions, variance_weight, transform, rank, n_threads, random_state, progress
         As for `Index`. Here the uncertainty of the fills counts by default.
 
     Returns
@@ -111,6 +113,7 @@ def knn(
     options = replace(
         check_options(estimator, kind.takes, random_state, {}, weights),
         measures_errors=False,
+        rank=check_rank(rank),
         transforms=check_transform(transform, candidates.table.columns, candidates.table.n_columns),
     )
     asked = check_partitions(partitions, kind, candidates)

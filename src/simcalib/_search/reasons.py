@@ -99,13 +99,13 @@ def information(snapshot: Snapshot, table: Table, n_threads: int) -> Any:
         coding.sources[posterior.gaps],
     )
     deviations, columns = np.sqrt(covariance.diagonal()), np.unique(sources)
-    slopes = covariance / np.where(deviations > 0, deviations, np.inf)
     shares = np.zeros(len(columns))
     for i, j in enumerate(columns):
         own = (sources == j) & (deviations > 0)
-        correlations = slopes[own][:, own] / deviations[own, None]
-        inverse = np.linalg.pinv(correlations, LEAST_EIGENVALUE, hermitian=True)
-        shares[i] = np.sum(slopes[:, own] @ inverse * slopes[:, own]) / (covariance.trace() or 1)
+        slopes = covariance.columns(own) / deviations[own]
+        inverse = np.linalg.pinv(slopes[own] / deviations[own, None], LEAST_EIGENVALUE, True)
+        shares[i] = np.sum(slopes @ inverse * slopes)
+    shares /= covariance.trace() or 1
     order = np.argsort(-shares, kind="stable")
     labels = np.fromiter(schema_of(snapshot).labels, object)[columns[order]]
     return _frame({"column": labels, "share": shares[order].clip(0, 1)}, snapshot.library)

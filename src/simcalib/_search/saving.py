@@ -17,6 +17,7 @@ from .._io.labels import SavedLabels, from_json, to_json
 from .._metrics import METRICS
 from .._metrics.cosine import COSINE
 from .._model.transforms import check_transform
+from .._model.wide import check_rank
 from .._stores import STORES
 from .._stores.base import MemoryStore
 from .._stores.notes import SAVED_NAMES
@@ -60,6 +61,7 @@ def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
         "settings": asdict(estimator.options.settings),
         "sample": estimator.options.sample,
         "given_shortlist": estimator.options.shortlist,
+        "given_rank": estimator.options.rank,
         "seed": estimator.options.seed,
         "given_weights": estimator.options.weights,
         "chooses_variance_weight": estimator.options.chooses_variance_weight,
@@ -119,6 +121,7 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
     options = replace(
         options,
         chooses_variance_weight=header.get("chooses_variance_weight") is True,
+        rank=check_rank(header.get("given_rank")),
         transforms=check_transform("auto" if named is None else named, None, n_columns),
     )
 

@@ -32,7 +32,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
 
     Parameters
     ----------
-    method, kernel, degree, width, max_iter, random_state, progress, categorical
+    method, kernel, degree, width, max_iter, random_state, progress, categorical, rank
         As for `simcalib.complete`. With text among the categories, the result is an array of
         objects; under `set_output`, each column has its own type.
     transforms : "auto", None, or a dict by column
@@ -57,6 +57,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         The method that ran.
     transforms_ : tuple
         That of each column: None, "sqrt" or "log".
+    rank_ : int, "rows", "full" or None
     n_iter_ : int
         The steps that fitting took; 1 if there was nothing to fill.
     indicator_ : sklearn.impute.MissingIndicator or None
@@ -83,6 +84,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         sample_posterior: bool = False,
         categorical: Any = None,
         transforms: Any = "auto",
+        rank: int | str | None = None,
         kernel: str | None = None,
         degree: int | None = None,
         width: float | None = None,
@@ -99,6 +101,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         self.sample_posterior = sample_posterior
         self.categorical = categorical
         self.transforms = transforms
+        self.rank = rank
         self.kernel = kernel
         self.degree = degree
         self.width = width
@@ -136,7 +139,8 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
     def _fit(self, X: ArrayLike) -> Table:
         self._draws = check_flag(self.sample_posterior, "sample_posterior")
         how = self.method, self.kernel, self.degree, self.width, self.max_iter, self.random_state
-        settings = check_settings(*how, self.progress, "sample_posterior" if self._draws else None)
+        spread_for = "sample_posterior" if self._draws else None
+        settings = check_settings(*how, self.progress, spread_for, self.rank)
         keeps_empty = check_flag(self.keep_empty_features, "keep_empty_features")
         if np.ndim(self.missing_values):
             raise ValueError(f"missing_values is {self.missing_values!r:.40}; pass one value")
@@ -162,7 +166,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
             table, moments, self._categories, bounds, settings, self.transforms
         )
         info = self._completer.info
-        self.transforms_ = info.transforms
+        self.transforms_, self.rank_ = info.transforms, info.rank
         self.method_, self.n_iter_ = info.method, max(1, info.iterations)
         return table
 

@@ -41,7 +41,7 @@ cdef inline Py_ssize_t count_factor_items(const Model *model) noexcept nogil:
 cdef size_t conditional_workspace(const Model *model) noexcept nogil:
     """Bytes for one thread: a bound on what the calls of `take` ask for, and two rows more."""
     cdef Py_ssize_t d = model.n_features, v = count_vectors(model), padded = d + 2 * SC_COLUMNS
-    cdef Py_ssize_t n_copies = 9 if 0 < model.n_dense < d else 6
+    cdef Py_ssize_t n_copies = 3 if model.n_dense == 0 else 9 if model.n_dense < d else 6
     cdef Py_ssize_t items = 6 * d + (v + SC_COLUMNS) * (n_copies * padded + v)
     items += count_factor_items(model)
     return sizeof(Mask) + items * sizeof(double) + 16 * SC_LINE_BYTES

@@ -17,10 +17,12 @@ from libc.math cimport INFINITY, NAN, copysign, expm1, fabs, isnan, log1p, sqrt
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy, memset
 
-from ..arrays cimport matrix_data
+from ..arrays cimport matrix_data, output_data, vector_data
 from ..native cimport SC_COLUMNS, SC_DISTANCES, sc_hit, sc_item, sc_matrix
 from ..vectors cimport dot, scaled_norm
-from .conditional cimport Mask, Model, Posterior, condition, gap_mean, take_vectors
+from .conditional cimport (
+    Mask, Model, Posterior, clear_conditional_workspace, condition, gap_mean, mask_of, take_vectors
+)
 from .conditioner cimport MAX_NEIGHBORS, Conditioner, panel_width, shift_and_scale
 
 cnp.import_array()
@@ -64,6 +66,7 @@ cdef class FillKernel(Conditioner):
     cdef const double *factors
     cdef Py_ssize_t n_factors
     cdef const uint8_t[:, ::1] pool_gaps
+    cdef const double[::1] priors  # the columns' variances, without the ridge
     cdef double ridge, prior_share, variance_weight
 
     def __cinit__(
@@ -84,10 +87,47 @@ cdef class FillKernel(Conditioner):
         self.factors = <double *>matrix_data(factors, cnp.NPY_DOUBLE, -1, 4)
         self.n_factors = len(factors)
         self.ridge, self.prior_share, self.variance_weight = ridge, prior_share, variance_weight
+        self.priors = parts[0][0] - ridge + np.einsum("ij,ij->j", parts[1], parts[1])
         self.needs_variances = variance_weight > 0 or columns[:, 0].any()
         self.pool_source = SC_DISTANCES
         self.fills = True
         self.scratch_items += d if n_neighbors else 0
+
+    def restore(self, rows, fills, squares, deviations):
+        """As `run`, for conditioning that was done elsewhere, without neighbours. In the model's
+        units, `fills` has each gap's mean about the model's, and `deviations` its variance.
+        `squares` has the squared Mahalanobis distances."""
+        cdef Py_ssize_t m = len(rows), d = self.n_features, q, i, j
+        cdef double *query = <double *>output_data(rows, cnp.NPY_DOUBLE, m, d)
+        cdef const double *means = <double *>matrix_data(fills, cnp.NPY_DOUBLE, m, d)
+        cdef const double *distances = <const double *>vector_data(squares, cnp.NPY_DOUBLE, m)
+        cdef double *variances = <double *>output_data(deviations, cnp.NPY_DOUBLE, m, d)
+        cdef double[::1] memory = np.empty(sizeof(Mask) + 9 * d + 2 * SC_COLUMNS)
+        cdef double *z = &memory[0]
+        cdef Mask *mask = <Mask *>(z + d)
+        cdef Posterior posterior
+        cdef double scale
+        if self.model.n_dense or self.model.n_neighbors:
+            raise ValueError("only a model of factors alone is conditioned elsewhere")
+        with nogil:
+            for q in range(m):
+                clear_conditional_workspace(mask)
+                mask_of(&self.model, self.standardize(query, 1, z), mask)
+                memcpy(mask.scratch, self.mean, d * sizeof(double))
+                mask.scratch[d] = 0
+                posterior = Posterior(
+                    mask, sc_matrix(mask.scratch + 2 * d + 2, 1, mask.n_missing),
+                    sqrt(max(distances[q], 1e-200)),
+                )
+                for i in range(mask.n_missing):
+                    posterior.residuals.data[i] = -means[mask.missing[i]] / posterior.distance
+                scale = self.finish(z, posterior, mask.scratch)
+                for j in range(d):
+                    variances[j] *= scale
+                for i in range(mask.n_observed):
+                    variances[mask.observed[i]] = 0
+                self.write_back(z, mask, variances, query)
+                query, means, variances = query + d, means + d, variances + d
 
     cdef double *standardize(self, double *rows, Py_ssize_t count, double *scratch) noexcept nogil:
         """An outlier becomes a gap. A column that was constant or empty says nothing of others."""
@@ -255,10 +295,7 @@ cdef class FillKernel(Conditioner):
     cdef double least_variance(self, Py_ssize_t j, double conditional, double w) noexcept nogil:
         """Trials cannot show the error in a rare column, or in one that the row says nothing of.
         There the variance rises to the column's own."""
-        cdef double prior = self.model.diagonal[j] - self.ridge, unexplained = 0
-        cdef Py_ssize_t i
-        for i in range(self.model.n_factors if w < 0.01 else 0):
-            prior += self.model.factors[i * self.n_features + j] ** 2
+        cdef double prior = self.priors[j], unexplained = 0
         if w < 0.01 and prior > 0:
             unexplained = min(1.0, max(0.0, conditional - self.ridge) / prior)
         return self.columns[j].marginal * max(self.columns[j].rarity, unexplained ** 8)

@@ -48,6 +48,11 @@ cdef class CallsPython(EstimatorKernel):
         self.items_per_query = items_per_query
         self.calls_python = True
 
+    def filling(self, sc_source source):
+        """Itself, for a function that fills scaled rows, which that source is to score."""
+        self.fills, self.source = True, source
+        return self
+
     cdef int embed(self, Block block) except -1 nogil:
         with gil:
             return self.call(block)
