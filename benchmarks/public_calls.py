@@ -300,6 +300,18 @@ def imputer() -> Case:
     return fill(lambda gappy: CompletionImputer(progress=False).fit(gappy).transform(gappy))
 
 
+def principal_components() -> Case:
+    """The error is that of the rows as their scores give them back."""
+    from simcalib.sklearn import PCA
+
+    rows = Rows(100).candidates.T
+    gappy, model = hide(rows, 0.3, np.random.default_rng(1)), PCA(12)
+    return Case(
+        partial(model.fit_transform, gappy),
+        lambda scores: rse(model.inverse_transform(scores), gappy, rows),
+    )
+
+
 def classifier() -> Case:
     from simcalib.sklearn import TransductiveClassifier
 
@@ -411,6 +423,7 @@ CASES: dict[str, Callable[[], Case]] = {
     "sklearn.KNeighborsClassifier": partial(voter, "KNeighborsClassifier"),
     "sklearn.KNeighborsRegressor": partial(voter, "KNeighborsRegressor"),
     "sklearn.NearestNeighbors": nearest_neighbors,
+    "sklearn.PCA": principal_components,
     "sklearn.TransductiveClassifier": classifier,
     "numba.prepare numba.search": partial(numba_kernel, True),
     "numba.prepare numba.embed": partial(numba_kernel, False),

@@ -9,6 +9,7 @@ from sklearn.impute import KNNImputer
 from threadpoolctl import threadpool_limits
 
 import simcalib
+from simcalib.sklearn import PCA
 
 from .datasets import data_file, hide
 from .measures import K, peak_bytes, recall_of_ids, relative_time, seconds
@@ -155,3 +156,15 @@ class Relatives:
         """Target: at most 10."""
         search = partial(simcalib.knn, self.rows, metric="euclidean")
         return relative_time(search, partial(search, estimator="masked"))
+
+
+@slow
+class PoorSamples:
+    unit = "ratio"
+
+    def track_distance_from_the_centre(self) -> float:
+        """In 2 components of hapmap, where every fourth row loses 90%. Target: 0.92 to 1.08."""
+        rows = wide_table("hapmap")[0]
+        rows[::4] = hide(rows[::4], 0.9, np.random.default_rng(1))
+        radii = np.linalg.norm(PCA(2).fit_transform(rows), axis=1)
+        return float(radii[::4].mean() / np.delete(radii, slice(0, None, 4)).mean())

@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 from sklearn.impute import KNNImputer
 
 from simcalib import Index, UndefinedWarning, complete
-from simcalib._model.covariance import FactorCovariance
+from simcalib._model.covariance import Loadings
 
 from .. import oracles
 from ..problems import hide, scores_of, table
@@ -122,12 +122,12 @@ def test_the_pool_is_bounded_and_follows_additions(rng):
     assert_array_equal(gaps, np.isnan(rows[slots[is_new]]))
 
 
-def test_many_features_use_a_sketch(learned, rng):
+def test_many_features_use_factors(learned, rng):
     truth = rng.normal(size=(40, 3)) @ rng.normal(size=(3, 2100)) + 5
     rows = hide(truth, 0.1, rng)
     index = Index(rows[:30], learned, metric="euclidean", ridge=0.01)
     index.add(rows[30:35])
-    assert isinstance(index._snapshot.estimator.model.distribution.covariance, FactorCovariance)
+    assert isinstance(index._snapshot.estimator.model.distribution.covariance, Loadings)
     assert len(pickle.dumps(index)) < 2100**2  # an eighth of one dense covariance
     assert rms((index.fill(rows[35:]) - truth[35:])[np.isnan(rows[35:])]) < 0.1 * truth.std()
 

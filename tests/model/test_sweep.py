@@ -9,8 +9,9 @@ import pytest
 
 import simcalib
 
-QUICK_SHAPES = [(5, 1), (8, 30), (50, 20), (300, 12)]
+QUICK_SHAPES = [(5, 1), (8, 30), (50, 20), (300, 12), (12, 150), (40, 2100)]
 ALL_SHAPES = [(n, d) for n in (5, 12, 30, 100, 600, 5000) for d in (1, 2, 5, 20, 100, 500)]
+ALL_SHAPES += [(n, d) for n in (5, 30, 100, 600) for d in (2000, 20_000)]
 SHAPES = ALL_SHAPES if "SIMCALIB_FUZZ_CASES" in os.environ else QUICK_SHAPES
 # Seeds are added until so many entries were hidden.
 ENOUGH_GAPS, MOST_SEEDS = 600, 40

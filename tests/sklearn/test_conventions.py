@@ -5,6 +5,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from simcalib.sklearn import (
+    PCA,
     CalibratedNeighborsTransformer,
     CompletionImputer,
     GappyCovariance,
@@ -33,6 +34,7 @@ def expected_failures(estimator):
         KNeighborsClassifier(),
         KNeighborsRegressor(),
         NearestNeighbors(),
+        PCA(),
         TransductiveClassifier(),
     ],
     expected_failed_checks=expected_failures,

@@ -28,12 +28,15 @@ def choose_variance_weight(
 ) -> float:
     """By recall among the fullest of the scaled rows, which lose more entries. The first of the
     rows are those of the model's pool."""
+    # A wide model knows its own rows by heart, so they cannot be its trials. But a squared error
+    # over so many entries is close to its expectation.
+    if isinstance(model, WideModel):
+        return 1.0
     gaps = np.isnan(rows)
     counts = gaps.sum(axis=1)
     most = np.clip(ROWS_BUDGET // rows.shape[1] ** 2, MOST_ROWS // 4, MOST_ROWS)
     fullest = np.flatnonzero(counts <= np.median(counts))[:most]
-    # A wide model knows its own rows by heart, so they cannot be its trials.
-    if len(fullest) < LEAST_ROWS or isinstance(model, WideModel):
+    if len(fullest) < LEAST_ROWS:
         return USUAL_WEIGHT
     truth = rows[fullest]
     hidden = gaps[rng.integers(len(gaps), size=len(fullest))]

@@ -4,6 +4,7 @@ The columns are then the samples. A gap is predicted from the other rows' entrie
 Each column's own mean is unknown, which adds a constant to the covariance.
 """
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -64,16 +65,18 @@ def fit_by_rows(
     ridge, best = FIRST_RIDGE, None
     for count in range(1, n_steps + 1):
         loss_of, factors = cache(loss_at), (10, 10**0.5) if best is None else (10**0.5,)
-        chosen = search_weight(loss_of, ridge, factors, RIDGES)
-        if best is not None and loss_of(chosen) > best.loss - LEAST_GAIN:
+        ridge = search_weight(loss_of, ridge, factors, RIDGES)
+        if best is not None and loss_of(ridge) > best.loss - LEAST_GAIN:
             break
-        ridge, loss = chosen, loss_of(chosen)
-        best, rest = step(gappy, ridge, loss, count)
+        best, rest = step(gappy, ridge, loss_of(ridge), count)
         scatter = (gram(best.covariance.factors.T) * n + _centred(rest)) / d
     assert best is not None
     rows, own = hidden.positions
     columns[own, rows] = hidden.truth - means[own]
-    return best, step(GappyRows(columns), ridge, best.loss, best.iterations + 1)[0]
+    whole = step(GappyRows(columns), ridge, best.loss, best.iterations + 1)[0]
+    # The hidden entries are to measure the variances of the second, so both get the same ones.
+    same = replace(whole.covariance, factors=best.covariance.factors)
+    return best._replace(covariance=same), whole
 
 
 def _centred(matrix: Floats) -> Floats:

@@ -16,7 +16,7 @@ from .._runtime.interrupts import raise_if_abandoned
 
 MOST_STEPS = 500
 # Of the residual, as a share of the right side, by the item size.
-TOLS = {4: 1e-5, 8: 1e-11}
+TOLS = {4: 2e-6, 8: 1e-11}
 
 
 class Scores(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._inputs.scalars import check_choice, check_count
 from .._io.container import require
-from .._kernels import Array, Floats
+from .._kernels import Array, Floats, Mask
 from .._kernels.model.filling import FillKernel
 from .._runtime.blocks import slices
 from .._runtime.lazy import lazy
@@ -25,6 +25,8 @@ Rank = int | str | None
 MOST_FACTORS = 512
 # Rows that are conditioned together.
 BLOCK_ROWS = 128
+# Fewer fills may all lie near the mean by chance.
+TELLING_GAPS = 30
 
 
 def check_rank(rank: Any) -> Rank:
@@ -77,10 +79,20 @@ class WideModel(TableModel):
             keys = row_hashes(rows)
             at = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
             deviations *= np.where(self.keys[at] == keys, self.spreads[at], 1)[:, None]
-        assert isinstance(self._kernel, FillKernel)
         means = self._solver.means(found).astype(float, copy=False)
+        np.maximum(deviations, self._least_variances(np.isnan(centred), means), out=deviations)
+        assert isinstance(self._kernel, FillKernel)
         self._kernel.restore(rows, means, np.ascontiguousarray(found.squares), deviations)
         return found
+
+    def _least_variances(self, gaps: Mask, means: Floats) -> Floats:
+        """Hidden entries cannot show that a row's real gaps are unlike them, as when no row has
+        both those columns and the row's own. Its fills then stay at the mean, and the variances
+        rise to the columns' own."""
+        marginals, counts = self.scale.marginals, gaps.sum(axis=1)
+        explained = np.sum(means**2, axis=1, where=gaps) / np.maximum(gaps @ marginals, 1e-300)
+        shares = (1 - explained).clip(0) ** 8 * (counts >= TELLING_GAPS)
+        return np.outer(shares / self.factors.of_fills(counts / gaps.shape[1]), marginals)
 
     def _run(
         self, rows: Floats, neighbors: Neighbors, n_threads: int, **outputs: Floats
