@@ -15,6 +15,7 @@ typedef struct {
     /* U'U = P_mm, and Z = U'^-1, so that Z'Z is the gaps' covariance. Each has |m| lines for each
      * panel of columns, as an sc_matrix has. The blocks off their triangles are not written. */
     void *u, *z;
+    const double *added; /* NULL, or for each feature what sc_factor_gaps adds to P's diagonal */
 } sc_gaps;
 
 /* Write U and Z, and return the trace of the gaps' covariance. */

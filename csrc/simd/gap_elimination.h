@@ -45,6 +45,8 @@ OUTLINE double factor_gaps(const sc_gaps *gaps)
     const ptrdiff_t m = gaps->n_missing;
     double trace = 0;
     gather_precision(gaps, u);
+    for (ptrdiff_t i = 0; gaps->added && i < m; i++)
+        *item_at(u, i, i) += (real)gaps->added[gaps->missing[i]];
     factor_matrix(u);
     for (ptrdiff_t column = 0; column < m; column += LANES) {
         real *lines = item_at(z, column, column);

@@ -29,7 +29,7 @@ def test_gaps_change_the_components_and_their_variances_little(shape):
     assert np.linalg.svd(ours.components_ @ theirs.components_.T)[1].min() > 0.995
     assert_allclose(ours.explained_variance_, theirs.explained_variance_, 0.04)
     assert_allclose(
-        ours.explained_variance_ratio_.sum(), theirs.explained_variance_ratio_.sum(), 0.02
+        ours.explained_variance_ratio_.sum(), theirs.explained_variance_ratio_.sum(), 0.015
     )
     seen = ~np.isnan(gappy[0])
     expected = np.linalg.lstsq(ours.components_.T[seen], (gappy[0] - ours.mean_)[seen])[0]

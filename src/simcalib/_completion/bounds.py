@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._inputs.columns import name_columns, positions_of
-from .._inputs.conversion import to_real_array
+from .._inputs.limits import by_column
 from .._inputs.table import Table
 from .._kernels import DType, Floats, Mask
 from .._model.columns import Moments
@@ -37,7 +37,7 @@ def read_bounds(bounds: Any, table: Table, found: Moments) -> Bounds:
 
 
 def read_sides(low: Any, high: Any, names: tuple[str, str], table: Table) -> Bounds:
-    found = _open_if_nan(_side(low, names[0], table), _side(high, names[1], table))
+    found = _open_if_nan(by_column(low, names[0], table), by_column(high, names[1], table))
     is_crossed = (found.lows > found.highs) | (found.lows == np.inf) | (found.highs == -np.inf)
     if is_crossed.any():
         where = name_columns(np.flatnonzero(is_crossed), table.columns)
@@ -60,23 +60,6 @@ def _pair(bounds: Any, name: str, observed: tuple[Any, Any]) -> tuple[Any, Any]:
         )
     low, high = bounds
     return low, high
-
-
-def _side(given: Any, name: str, table: Table) -> Floats:
-    """From a number, None, one of those for each column, or some of them by label."""
-    side = np.full(table.values.shape[1], np.nan)
-    if hasattr(given, "keys"):
-        labels = list(given.keys())
-        side[_positions(labels, name, table)] = to_real_array([given[k] for k in labels], name)
-        return side
-    values = to_real_array(given, name)
-    if values.shape not in ((), side.shape):
-        raise ValueError(
-            f"{name} has shape {values.shape}; pass one number, or one for each of the "
-            f"{len(side)} columns"
-        )
-    side[:] = values
-    return side
 
 
 def _positions(labels: Any, name: str, table: Table) -> list[int]:

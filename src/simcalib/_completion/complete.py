@@ -12,11 +12,13 @@ from .._inputs.columns import name_columns
 from .._inputs.frames import Frame, new_frame
 from .._inputs.scalars import check_flag
 from .._inputs.table import read_table
+from .._inputs.timeline import Timeline
 from .._model.columns import Moments
 from .._model.transforms import check_transform
 from .._runtime.diagnostics import UndefinedWarning, warn_caller
 from .bounds import read_bounds
-from .completer import Completer
+from .completer import Completer, read_detection_limits
+from .in_time import warn_of_time
 from .method import CompletionInfo
 from .settings import check_settings
 
@@ -30,6 +32,9 @@ def complete(
     categorical: Any = None,
     transform: Any = "auto",
     rank: int | str | None = None,
+    detection_limit: Any = None,
+    time: Any = None,
+    by: Any = None,
     as_frame: bool = False,
     return_std: bool = False,
     kernel: str | None = None,
@@ -68,6 +73,17 @@ def complete(
         the table's units either way. ``info.transforms`` names each column's, and can be passed.
     rank : int, "rows" or "full", optional
         As for `Index`. ``info.rank`` reports it.
+    detection_limit : float, array_like of shape (d,), dict by column, or "min", optional
+        The gaps of a column that has a limit lie below it. NaN means no limit, and ``"min"`` is the
+        column's least entry. A column of positive entries is modelled by its logarithm if that
+        is far likelier; any other may get negative fills.
+    time : bool, a column's name, or array_like of shape (n,), optional
+        Fill the gaps from the rows before and after too. True takes a frame's date index, or else
+        the order of the rows. ``info.time_step`` is the step of regular times, on whose grid an
+        absent row counts as gaps; it is None if the rows were only put in order.
+        ``info.uses_time`` is false for a column that is filled better without.
+    by : a column's name, or array_like of shape (n,), optional
+        With `time`, the series of each row, such as its device. The series share one model.
     as_frame : bool
         Return frames: of the kind of `X` if it is one, and otherwise pandas'. A pandas `X` always
         gives those.
@@ -114,21 +130,34 @@ def complete(
     spread_for = "return_std" if check_flag(return_std, "return_std") else None
     check_flag(as_frame, "as_frame")
     how = method, kernel, degree, width, max_iter, random_state, progress
-    settings = check_settings(*how, spread_for, rank)
+    time, is_in_time = (True if time is np.True_ else time), time is not None and time is not False
+    if by is not None and not is_in_time:
+        raise ValueError("by needs time; pass time=True if the rows of each series are in order")
+    if is_in_time and detection_limit is not None:
+        raise ValueError("time does not work with detection_limit; pass one of them")
+    cause = "time" if is_in_time else None if detection_limit is None else "detection_limit"
+    settings = check_settings(*how, spread_for, rank, cause)
     frame = Frame.of(X)
     X = frame.native if frame else X  # a lazy one may give its rows in another order each time
-    categories = Categories.of(X, categorical)
+    labels = [by] if frame and by is not None and np.ndim(by) == 0 else []
+    categories = Categories.of(X, categorical, also=labels)
     table = read_table(categories.encode(X), "X", vector_ok=False)
     moments = Moments.of(table)
     counts, limits = moments.counts, read_bounds(bounds, table, moments)
+    timeline = Timeline.of(table, frame, time, by) if is_in_time and table.n_rows else None
     if np.all(counts == table.n_rows):
+        if detection_limit is not None:
+            read_detection_limits(detection_limit, table, moments, categories, limits)
         filled = table.block(slice(None)).astype(table.float_dtype, copy=False)
         std = np.zeros_like(filled) if return_std else None
         info = CompletionInfo.of(settings.method.replace("auto", "gaussian"))
         check_transform(transform, table.columns, len(counts))
         info.transforms = (None,) * len(counts)
     else:
-        completer = Completer(table, moments, categories, limits, settings, transform)
+        if time is None and detection_limit is None:
+            warn_of_time(table)
+        options = transform, detection_limit, timeline
+        completer = Completer(table, moments, categories, limits, settings, *options)
         if return_std:
             filled, std = completer.fill_with_deviations(table)
         else:

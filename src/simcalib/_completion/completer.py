@@ -4,18 +4,19 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from hashlib import blake2b
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._inputs.categories import Categories
 from .._inputs.columns import name_columns
+from .._inputs.limits import check_above, read_limits
 from .._inputs.table import Table
+from .._inputs.timeline import Timeline
 from .._kernels import Array, Floats, Ids, Mask
 from .._model.coding import INDICATOR_SPREAD, Coding
 from .._model.columns import Moments
-from .._model.pool import pool_size
-from .._model.sampling import Source
+from .._model.sampling import Source, shuffled
 from .._model.scale import floors_of
 from .._model.table_fitting import EM_ROWS
 from .._model.transforms import Names, check_transform
@@ -24,14 +25,36 @@ from .._runtime.blocks import row_blocks
 from .._runtime.diagnostics import ConvergenceWarning, UndefinedWarning, warn_caller
 from .._runtime.progress import progress_bar, ticking
 from . import choice
+from .below_limits import BelowLimits
 from .bounds import Bounds
-from .conditional import Conditional
+from .conditional import Conditional, most_fitted
+from .in_time import InTime
 from .method import CompletionInfo, Method, Settings
 from .scaling import ScaledPolynomial, Scaling
 from .settings import POLYNOMIAL
 
 # A column that fewer rows have is often one that does not apply to the others.
 LEAST_SHARE = 0.1
+
+
+class Columns(NamedTuple):
+    """What is known of the table's before fitting."""
+
+    moments: Moments
+    is_categorical: Mask
+    floors: Floats
+    transforms: Names | None
+
+    def coded(self, coding: Coding, table: Table, settings: Settings) -> dict[str, Any]:
+        """As keywords of a `TableRequest`."""
+        return {
+            "floors": coding.spread_out(self.floors, -np.inf),
+            "transforms": self.transforms and tuple(coding.spread_out(self.transforms, None)),
+            "units": coding.spread_out(self.moments.deviations, INDICATOR_SPREAD),
+            "fields": coding.fields(),
+            "rank": settings.rank,
+            "dtype": table.float_dtype,
+        }
 
 
 class Completer:
@@ -45,10 +68,18 @@ class Completer:
         bounds: Bounds,
         settings: Settings,
         transform: Any = "auto",
+        detection_limit: Any = None,
+        timeline: Timeline | None = None,
     ) -> None:
-        counts = moments.counts
+        counts, self._limits = moments.counts, None
         is_categorical = np.isin(np.arange(len(counts)), categories.positions)
         floors = np.where(bounds.has_lows | (bounds.highs < 0), -np.inf, floors_of(moments))
+        if detection_limit is not None:
+            self._limits = read_detection_limits(
+                detection_limit, table, moments, categories, bounds
+            )
+            floors[self._limits < np.inf] = -np.inf
+            bounds = bounds._replace(highs=np.minimum(bounds.highs, self._limits))
         limits = np.maximum(bounds.lows, floors), bounds.highs
         lows, highs = np.where(is_categorical, [[-np.inf], [np.inf]], limits)
         names = check_transform(transform, table.columns, len(counts))
@@ -61,9 +92,13 @@ class Completer:
             )
         self._bounds, self._progress = Bounds(lows, highs), settings.progress
         with ticking(False if settings.method in POLYNOMIAL else settings.progress, "fitting"):
-            self._coding, self._method = _fit(
-                table, moments, is_categorical, settings, floors, names
-            )
+            about = Columns(moments, is_categorical, floors, names)
+            if timeline is not None:
+                self._coding, self._method = _fit_in_time(table, about, timeline, settings)
+            elif self._limits is not None:
+                self._coding, self._method = _fit_below(table, about, self._limits, settings)
+            else:
+                self._coding, self._method = _fit(table, about, settings)
         self._seed = settings.seed
         self.info = self._method.info
         self.info.transforms = self._coding.gathered(
@@ -79,7 +114,8 @@ class Completer:
                 "free text",
                 UndefinedWarning,
             )
-        if len(rare := np.flatnonzero((counts > 0) & (counts < LEAST_SHARE * table.n_rows))):
+        is_rare = (counts > 0) & (counts < LEAST_SHARE * table.n_rows)
+        if len(rare := np.flatnonzero(is_rare & (self._limits is None or self._limits == np.inf))):
             warn_caller(
                 f"X lacks over {1 - LEAST_SHARE:.0%} of {name_columns(rare, table.columns)}, and "
                 'every gap there gets a value; where a gap means "none", write that in first',
@@ -98,13 +134,15 @@ class Completer:
         out = np.empty(table.values.shape, table.float_dtype)
         deviations, has_gaps = np.zeros_like(out), np.zeros(out.shape[1], bool)
         for rows, coded in self._gappy_blocks(table, out):
-            filled, spreads = self._method.deviations(coded)
+            if self._method.filled is None or self._method.spreads is None:
+                filled, spreads = self._method.deviations(coded)
+            else:
+                filled, spreads = self._method.filled[rows], self._method.spreads[rows]
             has_gaps |= np.isnan(out[rows]).any(axis=0)
             spreads = self._coding.numbers(spreads).clip(0, np.finfo(out.dtype).max)
             deviations[rows] = np.where(np.isnan(out[rows]), spreads, 0)
             self._put(filled, rows, out)
-        assert isinstance(self._method, Conditional)
-        is_scarce = self._coding.numbers(self._method.scarce[None])[0] == 1
+        is_scarce = self._coding.numbers(self._method.scarce[None].astype(float))[0] == 1
         warn_of_scarce(is_scarce & has_gaps & warns, table.columns)
         return out, deviations
 
@@ -125,6 +163,8 @@ class Completer:
 
     def _gappy_blocks(self, table: Table, out: Array) -> Iterator[tuple[Ids, Floats]]:
         """Copies the table to `out`, and gives the rows that have gaps, coded."""
+        if self._limits is not None:
+            check_above(table, self._limits)
         width = max(self._coding.width, out.shape[1], 32)
         cost = width**2 // 200 if self._method.rank in (None, "full") else width // 4
         blocks = list(row_blocks(table.n_rows, max(cost, min(width, 2048))))
@@ -143,20 +183,14 @@ class Completer:
         )
 
 
-def _fit(
-    table: Table,
-    moments: Moments,
-    is_categorical: Mask,
-    settings: Settings,
-    floors: Floats,
-    transforms: Names | None,
-) -> tuple[Coding, Method]:
+def _fit(table: Table, about: Columns, settings: Settings) -> tuple[Coding, Method]:
     """Whatever "auto" chooses gets the random numbers that it would have got by name."""
+    moments, is_categorical, _, transforms = about
     if settings.method in POLYNOMIAL:
         rows = table.block(slice(None))
         coding = Coding.of(rows, is_categorical)
         return coding, ScaledPolynomial(coding.encode(rows), coding.is_indicator, settings)
-    most = max(EM_ROWS, pool_size(max(1, len(is_categorical))))
+    most = most_fitted(len(is_categorical))
     _, rows = Source(table.values.shape, table.block).draw(moments.counts > 0, most, settings.seed)
     coding = Coding.of(rows, is_categorical)
     rows = coding.encode(rows) if coding.categories else rows
@@ -167,17 +201,51 @@ def _fit(
         spare = replace(settings, rng=np.random.default_rng([settings.seed, 2]))
         if choice.challenger_wins(standard, spare):
             settings = replace(settings, method=choice.CHALLENGER)
-            return _fit(table, moments, is_categorical, settings, floors, transforms)
-    return coding, Conditional(
-        rows,
-        settings,
-        floors=coding.spread_out(floors, -np.inf),
-        transforms=transforms and tuple(coding.spread_out(transforms, None)),
-        units=coding.spread_out(moments.deviations, INDICATOR_SPREAD),
-        fields=coding.fields(),
-        rank=settings.rank,
-        dtype=table.float_dtype,
+            return _fit(table, about, settings)
+    return coding, Conditional(rows, settings, **about.coded(coding, table, settings))
+
+
+def _fit_in_time(
+    table: Table, about: Columns, timeline: Timeline, settings: Settings
+) -> tuple[Coding, Method]:
+    """The times and the series are no part of the model, so they become constants."""
+    rows, is_categorical = table.block(slice(None)), about.is_categorical.copy()
+    rows[:, timeline.columns] = is_categorical[timeline.columns] = 0
+    coding = Coding.of(rows, is_categorical)
+    method = InTime(coding.encode(rows), timeline, settings, **about.coded(coding, table, settings))
+    method.info.uses_time = tuple((coding.sums(method.uses_time[None] * 1.0)[0] > 0).tolist())
+    return coding, method
+
+
+def _fit_below(
+    table: Table, about: Columns, limits: Floats, settings: Settings
+) -> tuple[Coding, Method]:
+    """Equal rows and empty ones all count, as many may lie below every limit."""
+    rows = table.block(np.sort(shuffled(table.n_rows, settings.seed)[:EM_ROWS]))
+    if np.any((Moments.of(rows).spreads == 0) & (about.moments.spreads > 0)):
+        rows = table.block(slice(None))
+    coding = Coding.of(rows, about.is_categorical)
+    names = about.coded(coding, table, settings)["transforms"]
+    limits = coding.spread_out(limits, np.inf)
+    return coding, BelowLimits(coding.encode(rows), limits, settings, names)
+
+
+def read_detection_limits(
+    given: Any, table: Table, moments: Moments, categories: Categories, bounds: Bounds
+) -> Floats:
+    is_coded = np.isin(np.arange(table.n_columns), [*categories.positions, *categories.fields])
+    numbers = (
+        replace(table, values=np.where(is_coded, np.nan, table.values)) if is_coded.any() else table
     )
+    limits = read_limits(given, numbers, moments.lows)
+    for is_bad, cause in (
+        (is_coded & (limits < np.inf), "holds categories or dates; pass a dict of the others"),
+        (bounds.lows > limits, "has a lower bound above it; lower the bound"),
+    ):
+        if is_bad.any():
+            where = name_columns(np.flatnonzero(is_bad), table.columns)
+            raise ValueError(f"there is a detection_limit for {where}, which {cause}")
+    return limits
 
 
 def warn_if_unsettled(info: CompletionInfo) -> None:

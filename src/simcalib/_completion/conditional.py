@@ -7,7 +7,7 @@ import numpy as np
 from .._kernels import Floats
 from .._model.base import Model, some_of
 from .._model.pool import pool_size
-from .._model.table_fitting import TableRequest
+from .._model.table_fitting import EM_ROWS, TableRequest
 from .._model.wide_fitting import fit_model
 from .._runtime.threads import default_threads
 from .method import CompletionInfo, Method, Settings, Steps
@@ -16,6 +16,10 @@ from .method import CompletionInfo, Method, Settings, Steps
 GAIN = 0.01
 # A draw spreads at most this many times the room that it has, or its tail would be all of it.
 MOST_VARIATION = 5
+
+
+def most_fitted(d: int) -> int:
+    return max(EM_ROWS, pool_size(max(1, d)))
 
 
 class Conditional(Method):

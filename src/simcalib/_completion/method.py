@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import Floats
+from .._kernels import Floats, Mask
 from .._model.transforms import Names
 from .._model.wide import Rank
 
@@ -18,11 +18,13 @@ class Steps(NamedTuple):
 
 
 class CompletionInfo(Steps):
-    """`method`, `transforms` and `rank` are no fields, so that it unpacks into three."""
+    """These attributes are no fields, so that it unpacks into three."""
 
     method: str
     transforms: Names = ()
     rank: Rank = None
+    time_step: Any = None
+    uses_time: tuple[bool, ...] | None = None
 
     @classmethod
     def of(cls, method: str, steps: Steps | None = None) -> Self:
@@ -55,6 +57,8 @@ class Method(ABC):
     rank: Rank = None
     # The table that it was fitted on, if it fills those rows together.
     filled: Floats | None = None
+    spreads: Floats | None = None  # of those fills, if it has them
+    scarce: Mask  # if it has deviations: the columns with too few entries to trust those
 
     @abstractmethod
     def fill(self, table: Floats) -> Floats:

@@ -18,16 +18,16 @@ class Scaling:
 
     def __init__(self, table: Floats, is_indicator: Mask | bool = False) -> None:
         self._constants = np.fmax.reduce(table, initial=np.nan)
-        self._varies = np.fmin.reduce(table, initial=np.nan) < self._constants
-        self._fences = RobustSummary(table.compress(self._varies, axis=1)).fences()
+        self.varies = np.fmin.reduce(table, initial=np.nan) < self._constants
+        self._fences = RobustSummary(table.compress(self.varies, axis=1)).fences()
         found = Moments.of(self._inliers(table))
-        is_indicator = np.broadcast_to(is_indicator, self._varies.shape)[self._varies]
+        is_indicator = np.broadcast_to(is_indicator, self.varies.shape)[self.varies]
         self._moments = found._replace(
             spreads=np.where(is_indicator, INDICATOR_SPREAD, found.spreads)
         )
 
     def _inliers(self, table: Floats) -> Floats:
-        inliers = table.compress(self._varies, axis=1)
+        inliers = table.compress(self.varies, axis=1)
         inliers[(inliers < self._fences[0]) | (inliers > self._fences[1])] = np.nan
         return inliers
 
@@ -39,8 +39,13 @@ class Scaling:
     def restore(self, standard: Floats) -> Floats:
         table: Floats = np.tile(self._constants, (len(standard), 1))
         with np.errstate(over="ignore"):
-            table[:, self._varies] = self._moments.restore(standard)
+            table[:, self.varies] = self._moments.restore(standard)
         return table.clip(-FLOAT_MAX, FLOAT_MAX)
+
+    def restore_deviations(self, standard: Floats) -> Floats:
+        table = np.tile(0 * self._constants, (len(standard), 1))
+        table[:, self.varies] = standard * self._moments.deviations
+        return table
 
 
 class ScaledPolynomial(Method):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._inputs.columns import MOST_NAMED, label_of, list_some, name_columns
+from .._inputs.limits import read_limits
 from .._inputs.table import Table
 from .._kernels import Floats, Ids, Mask
 from .._kernels.lapack import gram
@@ -15,6 +16,7 @@ from .._runtime.diagnostics import ConvergenceWarning, UndefinedWarning, warn_ca
 from .._runtime.interrupts import interruptibly
 from .._runtime.progress import progress_bar
 from .._solvers.eigenbasis import check_order
+from .censored import estimate_censored
 from .em import estimate_by_em
 from .pairs import Pairs, pearson_pairs, ranked, spearman_pairs
 from .pairwise import estimate_pairwise
@@ -59,6 +61,7 @@ class Request(NamedTuple):
     ddof: int | None = None  # None for correlations
     by_ranks: bool = False
     with_overlaps: bool = False  # if false, the info may lack them
+    detection_limit: Any = None
 
     @property
     def name(self) -> str:
@@ -88,7 +91,11 @@ def estimate(table: Table, request: Request) -> tuple[Floats, CovarianceInfo]:
             n_threads = request.options.n_threads
             outliers = interruptibly(is_long, find_outliers, values, n_threads, count_step)
             columns = Moments.of(values := np.where(outliers, np.nan, values))
-        found = interruptibly(is_long, _estimate, values, columns, request)
+        if request.detection_limit is None:
+            found = interruptibly(is_long, _estimate, values, columns, request)
+        else:
+            limits = read_limits(request.detection_limit, table, columns.lows)
+            found = interruptibly(is_long, _estimate_censored, values, columns, limits, request)
     variances = found.matrix.diagonal()
     is_lost = found.is_varying & (np.isinf(variances) | (variances < np.finfo(float).tiny))
     if is_lost.any():
@@ -108,7 +115,7 @@ def _estimate(values: Floats, columns: Moments, request: Request) -> Found:
     n = int(is_used.sum())
     if n >= max(options.min_overlap, 1 + (ddof or 0)) and np.isin(columns.counts, (0, n)).all():
         return _estimate_whole(values[is_used], columns, means, request)
-    if solve is estimate_by_em and is_wide(n, np.count_nonzero(columns.spreads)):
+    if solve is estimate_by_em and is_wide(n, int(np.sum(columns.spreads > 0))):
         return _estimate_wide(values[is_used], columns, means, request)
     # EM models each column's own ranks, so it need not rank every pair.
     ranks_pairs = request.by_ranks and solve is not estimate_by_em
@@ -178,6 +185,26 @@ def _estimate_wide(rows: Floats, columns: Moments, means: Floats, request: Reque
     info = Summary(share, means, counts, iterations, True)
     matrix = _in_units(matrix, columns._replace(spreads=columns.spreads * spreads), ddof)
     return Found(matrix, info, is_varying, unknown)
+
+
+def _estimate_censored(rows: Floats, columns: Moments, limits: Floats, request: Request) -> Found:
+    d, ddof, is_varying = len(limits), request.ddof, columns.spreads > 0
+    used, means = np.flatnonzero(is_varying), np.where(columns.counts > 0, columns.means, np.nan)
+    matrix, found = np.eye(d) * (ddof is None), Estimate(np.eye(0), np.empty(0), 0.0, 0, True)
+    if len(used):
+        part = columns.take(used)
+        standard = part.standardize(rows.take(used, axis=1)), part.standardize(limits[used])
+        found = estimate_censored(*standard, request.options)
+        counts = np.where(limits[used] < np.inf, len(rows), part.counts)
+        corrections = np.sqrt(counts / np.maximum(counts - (ddof or 0), 1))
+        covariance = found.covariance * np.outer(corrections, corrections)
+        matrix[np.ix_(used, used)] = to_correlations(covariance) if ddof is None else covariance
+        means[used] += found.mean * part.deviations
+    overlaps = gram(1.0 - np.isnan(rows)).astype(np.int64)
+    is_free = np.outer(*[is_varying & (limits == np.inf)] * 2)
+    unknown = np.argwhere(np.triu(is_free & (overlaps < request.options.min_overlap), 1))
+    info = Summary(found.shrinkage, means, overlaps, found.iterations, found.converged)
+    return Found(_in_units(matrix, columns, ddof), info, is_varying, unknown)
 
 
 def _entries(pairs: Pairs, min_overlap: int, ddof: int | None) -> Floats:

@@ -37,9 +37,12 @@ class Categories:
     marker: Any = None  # of a gap, besides the usual ones
 
     @classmethod
-    def of(cls, data: Any, categorical: Any, marker: Any = None) -> Self:
+    def of(cls, data: Any, categorical: Any, marker: Any = None, also: Any = ()) -> Self:
+        """`also` names the argument `by`, which holds categories whatever it looks like."""
         is_auto = categorical is None or (isinstance(categorical, str) and categorical == "auto")
         frame = Frame.of(data)
+        if frame and categorical is not False:
+            also = positions_of(also, "by", frame.columns, len(frame.columns))
         if categorical is False or (is_auto and frame is None):
             return cls(marker=marker)
         if frame is None:
@@ -50,6 +53,7 @@ class Categories:
                 return cls(_listed(categorical, None, data.shape[1]))
         labels, d = (frame.columns, len(frame.columns)) if frame else (None, data.shape[1])
         listed, fields = [] if is_auto else _listed(categorical, labels, d), {}
+        listed += also
         for j in range(d) if frame else listed:
             if j in listed or (frame and _holds_categories(frame, j, marker)):
                 fields[j] = Field.of_levels(_column(frame or data, j), "X", marker)

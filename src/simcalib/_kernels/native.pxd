@@ -166,6 +166,7 @@ cdef extern from "gaps.h" nogil:
         Py_ssize_t n_missing
         void *u
         void *z
+        const double *added
 
 
 cdef extern from "sparse.h" nogil:

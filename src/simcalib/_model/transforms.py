@@ -15,6 +15,7 @@ NAMES = None, "sqrt", "log"
 # A transform is proposed for a column with this many entries and distinct values, and this skew,
 # if it leaves at most this share of the skew.
 LEAST_ENTRIES, LEAST_VALUES, LEAST_SKEW, SKEW_LEFT = 40, 5, 1.0, 0.6
+MOST_EXPONENT = 300
 
 Names = tuple[str | None, ...]
 
@@ -81,6 +82,20 @@ class Transforms(NamedTuple):
         roots, logs = np.sign(u) * np.sqrt(np.abs(u)), np.minimum(u, np.log1p(np.abs(u)))
         rows[:, some] = np.where(self.kinds[some] == NAMES.index("sqrt"), roots, logs)
         return rows
+
+    def undo(self, means: Floats, deviations: Floats) -> tuple[Floats, Floats]:
+        """From those of Gaussians, to those of the entries in the table's units."""
+        means, deviations = means.copy(), deviations.copy()
+        for j in np.flatnonzero(self.kinds):
+            y, variances = means[:, j], deviations[:, j] ** 2
+            if self.kinds[j] == NAMES.index("sqrt"):
+                u, slopes = y * np.abs(y) + variances, np.sqrt(4 * y * y + 2 * variances)
+            else:
+                u = np.expm1(np.minimum(y + variances / 2, MOST_EXPONENT))
+                slopes = 1 + u
+            means[:, j] = self.origins[j] + u / self.rates[j]
+            deviations[:, j] *= slopes / abs(self.rates[j])
+        return means, deviations
 
     def log_slopes(self, rows: Floats) -> Floats:
         """For a density. The root's is infinite at the origin, so it is taken a little past it."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._inputs.scalars import check_choice, check_count
 from .._io.container import require
-from .._kernels import Array, Floats, Mask
+from .._kernels import Array, Floats
 from .._kernels.model.filling import FillKernel
 from .._runtime.blocks import slices
 from .._runtime.lazy import lazy
@@ -80,18 +80,20 @@ class WideModel(TableModel):
             at = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
             deviations *= np.where(self.keys[at] == keys, self.spreads[at], 1)[:, None]
         means = self._solver.means(found).astype(float, copy=False)
-        np.maximum(deviations, self._least_variances(np.isnan(centred), means), out=deviations)
+        np.maximum(deviations, self._least_variances(centred, means), out=deviations)
         assert isinstance(self._kernel, FillKernel)
         self._kernel.restore(rows, means, np.ascontiguousarray(found.squares), deviations)
         return found
 
-    def _least_variances(self, gaps: Mask, means: Floats) -> Floats:
+    def _least_variances(self, centred: Floats, means: Floats) -> Floats:
         """Hidden entries cannot show that a row's real gaps are unlike them, as when no row has
         both those columns and the row's own. Its fills then stay at the mean, and the variances
         rise to the columns' own."""
-        marginals, counts = self.scale.marginals, gaps.sum(axis=1)
-        explained = np.sum(means**2, axis=1, where=gaps) / np.maximum(gaps @ marginals, 1e-300)
-        shares = (1 - explained).clip(0) ** 8 * (counts >= TELLING_GAPS)
+        marginals, gaps = self.scale.marginals, np.isnan(centred)
+        sizes = np.nansum(centred**2, axis=1) / np.maximum(~gaps @ marginals, 1e-300)
+        expected, counts = sizes * (gaps @ marginals), gaps.sum(axis=1)
+        explained = np.sum(means**2, axis=1, where=gaps) / np.maximum(expected, 1e-300)
+        shares = (1 - explained).clip(0) ** 8 * (counts >= TELLING_GAPS) * sizes.clip(max=1)
         return np.outer(shares / self.factors.of_fills(counts / gaps.shape[1]), marginals)
 
     def _run(
@@ -147,5 +149,7 @@ class WideModel(TableModel):
     def restore(cls, state: dict[str, Any], weights: dict[str, float], d: int) -> Self:
         keys, spreads = state.get("fitted.keys"), state.get("fitted.spreads")
         if keys is not None:
-            require(np.shape(spreads) == keys.shape == (len(keys) or 1,), "fitted")
+            require(
+                spreads is not None and spreads.shape == keys.shape == (len(keys) or 1,), "fitted"
+            )
         return replace(super().restore(state, weights, d), keys=keys, spreads=spreads)

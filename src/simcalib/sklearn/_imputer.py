@@ -35,6 +35,9 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
     method, kernel, degree, width, max_iter, random_state, progress, categorical, rank
         As for `simcalib.complete`. With text among the categories, the result is an array of
         objects; under `set_output`, each column has its own type.
+    detection_limit : optional
+        As for `simcalib.complete`. Later rows may not lie below it either, so ``"min"`` suits only
+        `fit_transform`.
     transforms : "auto", None, or a dict by column
         As `transform` of `simcalib.complete`.
     missing_values : number, str or None
@@ -85,6 +88,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         categorical: Any = None,
         transforms: Any = "auto",
         rank: int | str | None = None,
+        detection_limit: Any = None,
         kernel: str | None = None,
         degree: int | None = None,
         width: float | None = None,
@@ -102,6 +106,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         self.categorical = categorical
         self.transforms = transforms
         self.rank = rank
+        self.detection_limit = detection_limit
         self.kernel = kernel
         self.degree = degree
         self.width = width
@@ -140,7 +145,8 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         self._draws = check_flag(self.sample_posterior, "sample_posterior")
         how = self.method, self.kernel, self.degree, self.width, self.max_iter, self.random_state
         spread_for = "sample_posterior" if self._draws else None
-        settings = check_settings(*how, self.progress, spread_for, self.rank)
+        cause = None if self.detection_limit is None else "detection_limit"
+        settings = check_settings(*how, self.progress, spread_for, self.rank, cause)
         keeps_empty = check_flag(self.keep_empty_features, "keep_empty_features")
         if np.ndim(self.missing_values):
             raise ValueError(f"missing_values is {self.missing_values!r:.40}; pass one value")
@@ -163,7 +169,13 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
             indicator = MissingIndicator(error_on_new=False).set_output(transform="default")
             self.indicator_ = indicator.fit(table.values)
         self._completer = Completer(
-            table, moments, self._categories, bounds, settings, self.transforms
+            table,
+            moments,
+            self._categories,
+            bounds,
+            settings,
+            self.transforms,
+            self.detection_limit,
         )
         info = self._completer.info
         self.transforms_, self.rank_ = info.transforms, info.rank

@@ -74,7 +74,7 @@ class PCA(GappyEstimator, sklearn.decomposition.PCA):
 
     def _fit_whole(self, rows: Array) -> Self:
         """scikit-learn's `fit` would forget the names, as these rows have none."""
-        names = vars(self).pop("feature_names_in_", None)
+        names = getattr(self, "feature_names_in_", None)
         super().fit(rows if self.copy else rows.copy())
         if names is not None:
             self.feature_names_in_ = names

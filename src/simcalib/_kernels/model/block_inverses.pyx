@@ -28,6 +28,7 @@ cdef struct Job:
     sc_panels matrix
     const uint8_t *chosen
     double *vectors
+    double *diagonals  # or NULL
     double *log_determinants
     double *sums  # d x d for each part, or NULL
     Py_ssize_t n_rows, n_parts, largest
@@ -36,10 +37,12 @@ cdef struct Job:
 
 
 def solve_blocks(
-    Panels matrix not None, cnp.ndarray chosen, cnp.ndarray vectors, bint with_sum, int n_threads
+    Panels matrix not None, cnp.ndarray chosen, cnp.ndarray vectors, bint with_sum, int n_threads,
+    cnp.ndarray diagonals=None,
 ):
     """With c a row of the mask `chosen`, overwrite that row v of `vectors` with M_cc^-1 v_c, and
-    zeros elsewhere. Adjacent rows with one mask share a factor.
+    zeros elsewhere. Adjacent rows with one mask share a factor. But if `diagonals` are given, each
+    row of them is first added to M's diagonal, and then gets the inverse's at c.
 
     Returns each log det M_cc, and if asked the lower triangle of the sum of M_cc^-1, each in place.
     """
@@ -51,6 +54,9 @@ def solve_blocks(
     job.chosen = <uint8_t *>matrix_data(chosen, cnp.NPY_BOOL, -1, d)
     job.n_rows = chosen.shape[0]
     job.vectors = <double *>output_data(vectors, cnp.NPY_DOUBLE, job.n_rows, d)
+    job.diagonals = NULL
+    if diagonals is not None:
+        job.diagonals = <double *>output_data(diagonals, cnp.NPY_DOUBLE, job.n_rows, d)
     sizes = np.count_nonzero(chosen, axis=1)
     job.largest = sizes.max(initial=0)
     cdef double work = np.sum((sizes + 8.0) ** 3) / 2
@@ -85,6 +91,7 @@ cdef void solve_part(void *context, Py_ssize_t part, int thread) noexcept nogil:
     cdef double *scratch = u + 2 * items
     cdef Py_ssize_t *positions = <Py_ssize_t *>(scratch + 2 * line)
     cdef const uint8_t *chosen
+    cdef double *diagonal
     cdef sc_gaps block
     cdef sc_matrix z
     cdef double log_determinant = 0
@@ -96,13 +103,16 @@ cdef void solve_part(void *context, Py_ssize_t part, int thread) noexcept nogil:
                 positions[m] = j
                 m += chosen[j] != 0
             z = sc_matrix(u + items, m, m)
-            block = sc_gaps(job.matrix, NULL, positions, 0, m, u, z.data)
+            diagonal = NULL if job.diagonals == NULL else job.diagonals + row * d
+            block = sc_gaps(job.matrix, NULL, positions, 0, m, u, z.data, diagonal)
             factor_gaps(&block)
+            if diagonal != NULL:
+                write_diagonal(z, positions, diagonal)
             log_determinant = log_determinant_of(sc_matrix(u, m, m))
         job.log_determinants[row] = log_determinant
         apply_inverse(z, positions, job.vectors + row * d, d, scratch, scratch + line)
         n_alike += 1
-        if row + 1 == end or memcmp(chosen, chosen + d, d):
+        if row + 1 == end or job.diagonals != NULL or memcmp(chosen, chosen + d, d):
             if job.sums != NULL:
                 add_inverse(z, positions, n_alike, job.sums + part * d * d, d)
             n_alike = 0
@@ -118,6 +128,22 @@ cdef double log_determinant_of(sc_matrix u) noexcept nogil:
             total += log(product)
             product = 1
     return 2 * (total + log(product))
+
+
+cdef void write_diagonal(sc_matrix z, const Py_ssize_t *positions, double *out) noexcept nogil:
+    """That of Z'Z."""
+    cdef Py_ssize_t m = z.n_rows, panel, first, i, lane
+    cdef double[SC_COLUMNS] sums
+    cdef const double *line
+    for panel in range((m + SC_COLUMNS - 1) // SC_COLUMNS):
+        first = panel * SC_COLUMNS
+        memset(sums, 0, sizeof(sums))
+        for i in range(first, m):
+            line = sc_item(z, i, first)
+            for lane in range(SC_COLUMNS):
+                sums[lane] += line[lane] * line[lane]
+        for i in range(first, min(m, first + SC_COLUMNS)):
+            out[positions[i]] = sums[i - first]
 
 
 cdef void apply_inverse(

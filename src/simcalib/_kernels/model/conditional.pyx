@@ -226,7 +226,9 @@ cdef void list_features(const double *query, const Model *model, Mask *mask) noe
     for j in range(model.n_dense):
         seen[n_seen] = seen[d + j - n_seen] = j
         n_seen += not isnan(query[model.dense[j]])
-    mask.gaps = sc_gaps(model.precision, seen, seen + d, n_seen, model.n_dense - n_seen, NULL, NULL)
+    mask.gaps = sc_gaps(
+        model.precision, seen, seen + d, n_seen, model.n_dense - n_seen, NULL, NULL, NULL
+    )
 
 
 cdef bint prefers_precision(const Mask *mask, int itemsize) noexcept nogil:

@@ -1,0 +1,137 @@
+"""Completion where a gap means that the value was below its column's limit."""
+
+import numpy as np
+
+from .._kernels import Floats, Mask
+from .._model.censored import Margins, Propagation, fit_censored, usual_shrinkage, widened
+from .._model.columns import Moments
+from .._model.holdout import hide_entries
+from .._model.scale import ENOUGH_ENTRIES
+from .._model.transforms import Names
+from .._model.truncated import Truncated
+from .._model.variances import COVERAGE, REACH
+from .._runtime.threads import default_threads
+from .method import CompletionInfo, Method, Settings, Steps
+
+# EM stops when a step is within this share of the sampling error.
+TOL, MOST_STEPS = 0.05, 30
+# A column of positive entries is taken by its logarithm if that gains this in log-likelihood.
+LOG_GAIN = 3
+# So many entries are hidden to measure the variances, in at most this share. One counts if it is
+# expected so many deviations above its limit, where having been seen tells nothing of it.
+HIDDEN_ENTRIES, HIDDEN_SHARE, CLEAR_REACH, LEAST_HIDDEN = 4000, 0.03, 1.5, 30
+
+
+class BelowLimits(Method):
+    """A column with under two distinct entries is left out of the model. It gets its constant, or
+    its limit if that is lower."""
+
+    def __init__(
+        self, table: Floats, limits: Floats, settings: Settings, names: Names | None
+    ) -> None:
+        if "sqrt" in (names or ()):
+            raise ValueError("with detection_limit, a transform is 'log' or None; choose one")
+        moments, rng = Moments.of(table), np.random.default_rng([settings.seed, 7])
+        self._used = used = np.flatnonzero(moments.spreads > 0)
+        self._constants = np.minimum(moments.lows, limits)
+        self.scarce = moments.counts < ENOUGH_ENTRIES
+        self.scarce |= (moments.spreads == 0) & (limits < np.inf)
+        rows, limits, self._moments = table[:, used], limits[used], moments.take(used)
+        self._is_log = _chosen_logs(
+            rows, limits, self._moments, np.array(names, bool)[used] if names else None
+        )
+        self._margins = Margins.of(self._transformed(rows), self._transformed(limits))
+        rows, self._limits = self._standard(rows), self._standard(limits)
+        self.transforms = tuple(
+            "log" if j in used[self._is_log] else None for j in range(len(table.T))
+        )
+
+        (n, d), n_threads = rows.shape, default_threads()
+        hidden = hide_entries(rows, min(HIDDEN_SHARE, HIDDEN_ENTRIES / max(1, rows.size)), rng)
+        self.info, self._model = CompletionInfo.of("gaussian"), None
+        if d == 0:
+            return
+        # A hidden entry is an ordinary gap.
+        trial, own = np.where(hidden, np.nan, rows), np.where(hidden, np.inf, self._limits)
+        run = fit_censored(trial, own, usual_shrinkage(n, d), TOL / n**0.5, MOST_STEPS, n_threads)
+        some = hidden.any(axis=1)
+        found = Propagation(trial[some], own[some], n_threads).settled(run.distribution)
+        counts = hidden[some][np.isnan(trial[some])]
+        found = Truncated(
+            found.means[counts],
+            found.deviations[counts],
+            np.broadcast_to(self._limits, rows.shape)[hidden],
+        )
+        self._model = widened(run.distribution, _widening(found, rows[hidden]) ** 2)
+        factors, rest = self._model.covariance.split()
+        self.rank = "full" if rest.ndim == 2 else len(factors)
+        self.info = CompletionInfo.of("gaussian", Steps(np.empty(0), *run[1:]))
+
+    def _transformed(self, rows: Floats) -> Floats:
+        logs = np.log(np.where(self._is_log, rows, 1).clip(np.finfo(float).tiny))
+        return np.where(self._is_log, logs, self._moments.standardize(rows))
+
+    def _standard(self, rows: Floats) -> Floats:
+        return np.asarray(
+            (self._transformed(rows) - self._margins.means) / self._margins.deviations
+        )
+
+    def _run(self, table: Floats, seeds: list[int] | None = None) -> tuple[Floats, Floats]:
+        filled = np.where(np.isnan(table), self._constants, table)
+        deviations = np.where(np.isnan(table), 0 * self._constants, 0)
+        if self._model is None or len(table) == 0:
+            return filled, deviations
+        propagation = Propagation(
+            self._standard(table[:, self._used]), self._limits, default_threads()
+        )
+        cavities, (rows, columns) = propagation.settled(self._model), np.nonzero(propagation.gaps)
+        centres, units = self._margins.means[columns], self._margins.deviations[columns]
+        means, spreads, limits = (part * units for part in cavities)
+        found, is_log = Truncated(centres + means, spreads, centres + limits), self._is_log[columns]
+        fills, variances = found.moments()
+        if seeds is None:
+            logs = Truncated(*(part[is_log] for part in found))
+            fills[is_log], variances[is_log] = logs.exponential_moments()
+        else:
+            fills = found.at_scores(propagation.normal_scores(self._model, seeds))
+            fills[is_log] = np.exp(fills[is_log])
+        moments, at = self._moments.take(columns), (rows, self._used[columns])
+        filled[at] = np.where(is_log, fills, moments.restore(fills * ~is_log))
+        deviations[at] = np.sqrt(variances) * np.where(is_log, 1, moments.deviations)
+        return filled, deviations
+
+    def fill(self, table: Floats) -> Floats:
+        return self._run(table)[0]
+
+    def deviations(self, table: Floats) -> tuple[Floats, Floats]:
+        return self._run(table)
+
+    def draw(self, table: Floats, seeds: list[int]) -> Floats:
+        return self._run(table, seeds)[0]
+
+
+def _chosen_logs(rows: Floats, limits: Floats, moments: Moments, given: Mask | None) -> Mask:
+    is_positive = np.minimum(moments.lows, limits) > 0
+    if given is not None:
+        if np.any(given & ~is_positive):
+            raise ValueError(
+                "with detection_limit, transform='log' needs a column's entries and its limit to "
+                "be above 0; leave it out there"
+            )
+        return given
+    logs, own = np.log(rows[:, is_positive]), np.log(limits[is_positive])
+    plain = Margins.of(moments.standardize(rows), moments.standardize(limits)).log_likelihoods
+    plain = (plain - moments.counts * np.log(moments.deviations))[is_positive]
+    with np.errstate(all="ignore"):  # entries can differ while their logarithms do not
+        gains = Margins.of(logs, own).log_likelihoods - np.nansum(logs, axis=0) - plain
+    is_positive[is_positive] = gains > LOG_GAIN
+    return np.asarray(is_positive)
+
+
+def _widening(found: Truncated, truth: Floats) -> float:
+    """The model has seen the rows, so it takes them for surer than they are."""
+    counts = (found.limits == np.inf) | (found.reaches() < -CLEAR_REACH)
+    if counts.sum() < LEAST_HIDDEN:
+        return 1.0
+    misses = (np.abs(truth - found.means) / found.deviations)[counts]
+    return max(1.0, float(np.quantile(misses, COVERAGE)) / REACH)

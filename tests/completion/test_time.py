@@ -1,0 +1,150 @@
+"""`time` and `by`."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import lfilter
+
+from simcalib import complete
+from simcalib._model.autoregression import N_LAGS, fit_autoregression
+
+
+def sensors(n=1500, d=4, seed=0):
+    """The truth, and the same with outages of six rows, some of them in every column."""
+    rng = np.random.default_rng(seed)
+    shocks = rng.normal(size=(n, d)) + rng.normal(size=(n, 1))
+    truth = lfilter([0.2], [1, -0.97], shocks, axis=0)
+    hidden = (rng.random((n // 6 + 1, d)) < 0.12) | (rng.random((n // 6 + 1, 1)) < 0.04)
+    return truth, np.where(hidden.repeat(6, axis=0)[:n], np.nan, truth)
+
+
+def error(filled, truth, gappy):
+    return np.mean(np.abs(np.asarray(filled) - truth)[np.isnan(gappy)])
+
+
+def test_the_fills_equal_a_dense_gaussian_conditional(rng):
+    """Of three series, one of a single row."""
+    table = sensors(60, 3)[1]
+    table[[0, 24, 25, 26, 59], [0, 1, 2, 0, 1]] = np.nan
+    orders = np.minimum(np.r_[np.arange(25), 0, np.arange(34)], N_LAGS)
+    model = fit_autoregression(table, orders, rng)
+    design, constants = np.zeros((60, 3, 3 * (N_LAGS + 60))), np.zeros((60, 3))
+    for t, order in enumerate(orders):
+        whitener = model.whiteners[order] * model.weights[t] ** 0.5
+        design[t, :, 3 * t : 3 * (t + N_LAGS + 1)], constants[t] = whitener[:, :-1], whitener[:, -1]
+    design = design.reshape(180, -1)[:, 3 * N_LAGS :]
+    mean, matrix = -np.linalg.solve(design, constants.ravel()), np.linalg.inv(design.T @ design)
+    gaps = np.isnan(table.ravel())
+    slopes = np.linalg.solve(matrix[~gaps][:, ~gaps], matrix[~gaps][:, gaps]).T
+    expected = matrix[gaps][:, gaps] - slopes @ matrix[~gaps][:, gaps]
+    filled, variances = (own.ravel()[gaps] for own in model.condition(table))
+    assert_allclose(filled, mean[gaps] + slopes @ (table.ravel() - mean)[~gaps], atol=1e-8)
+    assert_allclose(variances, expected.diagonal(), atol=1e-8)
+    draws = [model.condition(table, rng)[0].ravel()[gaps] for _ in range(1500)]
+    assert_allclose(np.cov(draws, rowvar=False), expected, atol=0.15 * expected.max())
+
+    changed = np.where(np.arange(60)[:, None] < 25, table + 9, table)
+    assert_allclose(model.condition(changed)[0][25:], model.condition(table)[0][25:], atol=1e-10)
+
+
+def test_it_beats_a_straight_line_and_covers():
+    truth, gappy = sensors(12_000)
+    filled, std, info = complete(gappy, return_info=True, time=True, return_std=True)
+    lines = pd.DataFrame(gappy).interpolate(limit_direction="both")
+    assert error(filled, truth, gappy) < 0.95 * error(lines, truth, gappy)
+    assert 0.85 < np.mean((np.abs(filled - truth) <= 1.645 * std)[np.isnan(gappy)]) < 0.95
+    assert_array_equal(filled[~np.isnan(gappy)], truth[~np.isnan(gappy)])
+    assert (info.method, info.time_step, info.uses_time) == ("autoregression", None, (True,) * 4)
+
+
+def test_a_column_that_the_past_does_not_help_is_filled_as_well_as_without_time(rng):
+    noise = rng.normal(size=(2000, 2))
+    truth = np.c_[sensors(2000, 2)[0], noise, np.sin(2 * noise[:, 0]) + 0.05 * noise[:, 1]]
+    gappy = np.where(rng.random(truth.shape) < [0.1, 0.1, 0, 0.2, 0.2], np.nan, truth)
+    for j in 3, 4:
+        ours, plain = (
+            error(complete(gappy, time=time)[:, j], truth[:, j], gappy[:, j])
+            for time in (True, None)
+        )
+        assert ours < 1.05 * plain
+
+
+def test_series_do_not_leak_and_rows_keep_their_order(rng):
+    truth = np.vstack([sensors(60, 2, seed)[0] + 8 * (seed % 2) for seed in range(20)])
+    frame = pd.DataFrame(truth, columns=["x", "y"])
+    frame = frame.assign(day=np.arange(1200) % 60, device=[f"{i // 60:03}" for i in range(1200)])
+    frame.loc[frame["day"].isin([0, 59]), ["x", "y"]] = np.nan
+    filled = complete(frame, time="day", by="device")
+    assert np.abs(filled[["x", "y"]] - truth).max(axis=None) < 1.5
+    shuffled = frame.iloc[rng.permutation(1200)]
+    for table in shuffled, pl.from_pandas(shuffled):
+        other = complete(table, time="day", by="device", as_frame=True)
+        assert list(other["device"]) == list(shuffled["device"])
+        assert_allclose(other["x"], filled["x"][shuffled.index], atol=0.2)
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+@pytest.mark.parametrize("step", ["h", "D"])
+def test_absent_rows_count_as_gaps_across_a_change_of_the_clocks(step, zone, rng):
+    gappy = sensors(400)[1]
+    times = pd.date_range("2024-10-20", periods=400, freq=step, tz=zone)
+    frame = pd.DataFrame(gappy, times, list("abcd"))
+    kept = rng.permutation(np.flatnonzero(frame.notna().any(axis=1) | (np.arange(400) % 399 == 0)))
+    expected = complete(frame, time=True).iloc[kept]
+    filled, info = complete(frame.iloc[kept], return_info=True, time=True)
+    assert info.time_step == np.timedelta64(1, step)
+    assert_allclose(filled, expected, atol=0.15)
+    named = frame.iloc[kept].reset_index(names="at")
+    for table in named, pl.from_pandas(named):
+        assert_allclose(complete(table, time="at", as_frame=True)["a"], filled["a"], atol=0.15)
+    assert_allclose(complete(gappy[kept], time=times[kept]), filled)
+
+
+def test_irregular_times_are_only_put_in_order(rng):
+    gappy, times = sensors(300)[1], np.sort(rng.random(300))
+    filled, info = complete(gappy, return_info=True, time=times)
+    assert info.time_step is None
+    assert_array_equal(filled, complete(gappy, time=True))
+
+
+def test_categories_constants_and_few_rows():
+    states = pd.Series(np.repeat(list("abcab"), 40))
+    frame = pd.DataFrame({"state": states.mask(states.index % 10 == 5), "flat": [1, np.nan] * 100})
+    filled = complete(frame, time=True)
+    assert filled["state"].equals(states)
+    assert (filled["flat"] == 1).all()
+    for table in [[1], [np.nan]], [[1, 2], [np.nan, 3], [2, np.nan]]:
+        assert np.isfinite(complete(table, time=True)).all()
+
+
+def test_a_date_index_with_alike_neighbours_gets_a_warning(rng):
+    frame = pd.DataFrame(sensors(300)[1], pd.date_range("2024", periods=300))
+    with pytest.warns(UserWarning, match="pass time=True"):
+        complete(frame, "gaussian")
+    complete(frame, "gaussian", time=False)
+    complete(frame.set_axis(rng.permutation(frame.index)), "gaussian")
+
+
+@pytest.mark.parametrize(
+    ("message", "options"),
+    [
+        ("row 2 of X has no time", {"time": [1, 2, np.nan, 4, 5]}),
+        (
+            "row 1 of X has no time",
+            {"time": pd.to_datetime(["2024", None, "2025", "2026", "2027"])},
+        ),
+        ("rows 1 and 3 of X have the same time", {"time": [1, 2, 3, 2, 5]}),
+        ("row 0 of X has no series", {"time": True, "by": [None, "a", "a", "b", "b"]}),
+        ("has 1,000 rows for the 5 of X", {"time": [1, 2, 3, 4, 1000]}),
+        ("Convert dates saved as text", {"time": list("abcde")}),
+        ("time has 'when'", {"time": "when"}),
+        (r"time has the shape \(2,\)", {"time": [1, 2]}),
+        ("by needs time", {"by": 0}),
+        ("time does not work with method 'kfmc'", {"time": True, "method": "kfmc"}),
+    ],
+)
+def test_refusals(message, options):
+    with pytest.raises((TypeError, ValueError), match=message):
+        complete([[1, 2], [2, np.nan], [3, 4], [4, 5], [5, 7]], **options)
