@@ -14,6 +14,9 @@ from .._stores.base import Store
 # 1 gives the expected squared distance. This has the best recall on most tables, so another weight
 # must beat it by more than the noise of the trials.
 USUAL_WEIGHT, OTHER_WEIGHTS = 0.5, (0.0, 0.2, 0.7, 1.0)
+# A wide model knows its own rows by heart, so they cannot be its trials. A squared error over so
+# many entries is close to its expectation, which argues for more than the usual weight.
+WIDE_WEIGHT = 0.7
 LEAST_ROWS, MOST_ROWS, MOST_QUERIES, K = 64, 1024, 512, 10
 ROWS_BUDGET = 1 << 25  # a row costs about d^2
 # Trials lose the table's own gaps, unless those are under this share of it.
@@ -28,10 +31,8 @@ def choose_variance_weight(
 ) -> float:
     """By recall among the fullest of the scaled rows, which lose more entries. The first of the
     rows are those of the model's pool."""
-    # A wide model knows its own rows by heart, so they cannot be its trials. But a squared error
-    # over so many entries is close to its expectation.
     if isinstance(model, WideModel):
-        return 1.0
+        return WIDE_WEIGHT
     gaps = np.isnan(rows)
     counts = gaps.sum(axis=1)
     most = np.clip(ROWS_BUDGET // rows.shape[1] ** 2, MOST_ROWS // 4, MOST_ROWS)
