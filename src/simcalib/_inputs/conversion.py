@@ -106,6 +106,10 @@ def from_objects(objects: Array, where: Where, parses_text: bool = False) -> Flo
             except OverflowError:
                 values[position] = np.inf
         else:
+            # One word makes a file's reader keep all of a column's numbers as text.
+            entries = np.ndenumerate(objects) if parses(item) else ()
+            words = (own for own in entries if isinstance(own[1], str) and not parses(own[1]))
+            position, item = next(words, (position, item))
             raise not_real(item, where(position))
     return values
 

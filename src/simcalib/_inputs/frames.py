@@ -40,6 +40,7 @@ class ColumnType(NamedTuple):
     shared: Any  # as narwhals names it
     in_pandas: Any  # if the column was pandas'. From a file, only its name is known
     order: tuple[Any, ...] = ()  # the levels of an ordered category
+    in_polars: Any = None  # a Categorical of polars, which names its categories
 
     @property
     def is_coded(self) -> bool:
@@ -67,10 +68,20 @@ class Frame:
             return cls(data) if data.ndim == 2 else None
         nw = narwhals()
         if type(data).__name__ == "RecordBatch":
-            return cls(data, nw.from_arrow(data, backend="pyarrow"))
-        wrapped = nw.from_native(data, pass_through=True)
+            wrapped = nw.from_arrow(data, backend="pyarrow")
+        else:
+            wrapped = nw.from_native(data, pass_through=True, allow_series=True)
         wrapped = wrapped.collect() if isinstance(wrapped, nw.LazyFrame) else wrapped
-        return cls(data, wrapped) if isinstance(wrapped, nw.DataFrame) else None
+        if (fields := _unnested(wrapped)) is not None:
+            return cls(data, fields)
+        if not isinstance(wrapped, nw.DataFrame):
+            return None
+        if is_pandas(native := wrapped.to_native()):  # as Dask collects
+            return cls(native)
+        if wrapped.implementation.is_pyarrow():
+            labels = (native.schema.pandas_metadata or {}).get("index_columns", ())
+            wrapped = wrapped.drop([own for own in labels if own in wrapped.columns])
+        return cls(data, wrapped)
 
     @lazy
     def series(self) -> list[Any]:
@@ -86,7 +97,9 @@ class Frame:
         elif self.library == "pyarrow" and getattr(native.type, "ordered", False):
             order = tuple(native.combine_chunks().dictionary.to_pylist())
         shared = nw.Enum(order) if own.dtype == nw.Enum else own.dtype
-        return ColumnType(shared, native.dtype if self.is_pandas else None, order)
+        is_named = self.library == "polars" and own.dtype == nw.Categorical
+        in_pandas = native.dtype if self.is_pandas else None
+        return ColumnType(shared, in_pandas, order, native.dtype if is_named else None)
 
     def numbers(self, name: str, parses_text: bool = False) -> Array:
         """float32 if every column is. The types are read first, as NumPy would count a date."""
@@ -118,6 +131,19 @@ class Frame:
         new = narwhals().new_series
         made = [new(self.labels[j], own, backend=self.library) for j, own in columns.items()]
         return self._given.with_columns(made).to_native()
+
+
+def _unnested(wrapped: Any) -> Any:
+    """The fields of a lone column of structs, as a frame; or None."""
+    nw = narwhals()
+    if isinstance(wrapped, nw.DataFrame):
+        if len(wrapped.columns) != 1:
+            return None
+        wrapped = wrapped[wrapped.columns[0]]
+    if not isinstance(wrapped, nw.Series) or wrapped.dtype != nw.Struct:
+        return None
+    fields = {own.name: wrapped.struct.field(own.name) for own in wrapped.dtype.fields}
+    return nw.from_dict(fields, backend=wrapped.implementation)
 
 
 def new_frame(
@@ -184,6 +210,9 @@ def _new_series(library: str, label: str, items: list[Any], kind: ColumnType | N
         known = [level for level in levels if level is not None]
         coded = pyarrow.DictionaryArray.from_arrays(codes, known, ordered=True)
         return nw.from_native(pyarrow.chunked_array([coded]), series_only=True).alias(label)
+    if kind and kind.in_polars is not None and library == "polars":
+        texts = nw.new_series(label, items, nw.String, backend=library).to_native()
+        return nw.from_native(texts.cast(kind.in_polars), series_only=True)
     return nw.new_series(label, items, _shared_type(items, kind), backend=library)
 
 

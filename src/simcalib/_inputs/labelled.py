@@ -15,6 +15,7 @@ from .frames import NO_FRAMES, Frame, float_type, is_pandas, narwhals, new_frame
 
 # What the readers of CSV and Parquet call the row labels that pandas wrote.
 SAVED_LABELS = re.compile(r"Unnamed: 0|__index_level_\d+__|")
+SEPARATORS = re.compile(r"[;\t|]")
 # From a matrix and its columns' labels.
 Dress = Callable[[Array, Any], Any]
 # In place of a frame library's name.
@@ -63,6 +64,7 @@ def read_labelled(data: Any, name: str) -> Labelled:
 def of_frame(frame: Frame, name: str, parses_text: bool = False) -> Labelled:
     if len(frame.columns) == 1 and _holds_rows(frame.series[0]):
         return Labelled(to_real_array(frame.series[0].to_native(), name), None, frame.row_labels)
+    warn_of_separator(frame.columns, name)
     values = frame.numbers(name, parses_text)
     for j in {0, len(frame.columns) - 1} if len(values) > 1 and frame.columns else ():
         if not np.isnan(values[:, j]).all():
@@ -82,9 +84,19 @@ def warn_of_saved_labels(label: Any, name: str) -> None:
         )
 
 
+def warn_of_separator(columns: Columns, name: str) -> None:
+    label = columns[0] if len(columns) == 1 else None
+    if isinstance(label, str) and (found := SEPARATORS.search(label)):
+        warn_caller(
+            f"{name} has one column, {label!r:.40}, so its file seems to be separated by "
+            f"{found[0]!r}; read it again with that separator, and with its decimal mark",
+            UserWarning,
+        )
+
+
 def _holds_rows(series: Any) -> bool:
     nw = narwhals()
-    if series.dtype == nw.Object:
+    if series.dtype in (nw.Object, nw.String):  # narwhals judges objects by the first few
         return any(isinstance(item, ROW_TYPES) for item in series.to_list())
     return series.dtype in (nw.List, nw.Array)
 
@@ -161,7 +173,7 @@ def _lone_items(data: Any) -> tuple[Any, Any, int] | None:
     """Its names, its items as Python objects, and its number of axes."""
     if type(data) is dict:
         return data, data.values(), 1
-    is_one_row = getattr(data, "shape", ())[:1] == (1,)
+    is_one_row = not hasattr(data, "dask") and getattr(data, "shape", ())[:1] == (1,)
     if is_pandas(data):
         if (is_one_row or data.ndim == 1) and (values := data.to_numpy()).dtype.kind not in "mM":
             return data.axes[-1].tolist(), values.ravel().tolist(), data.ndim

@@ -24,7 +24,7 @@ from .fields import (
     is_written_number,
 )
 from .frames import Frame, is_pandas, new_frame
-from .labelled import DICTS, warn_of_saved_labels
+from .labelled import DICTS, warn_of_saved_labels, warn_of_separator
 
 # Each level takes a coordinate in every row.
 MOST_LEVELS = 1000
@@ -103,6 +103,7 @@ class Schema:
         labels = records.labels
         if len(set(labels)) < len(labels):
             column_order(labels, records.name, labels, records.name)  # which names the repeat
+        warn_of_separator(labels, records.name)
         fields = tuple(_field_of(column, records.name) for column in records.columns)
         for field in fields[:1] + fields[1:][-1:] if records.n_rows > 1 else ():
             if field.kind != EMPTY:
