@@ -1,4 +1,4 @@
-"""The Euclidean distance. Rows are stored about their medians, in a unit near their spread."""
+"""The Euclidean distance. Rows are stored less any large offset, in a unit near their spread."""
 
 from typing import Any, Self
 
@@ -18,6 +18,8 @@ MOST_EXPONENT = 1000
 # A distance is at most this many times the largest entry, and must fit the index's type.
 ROOM_FOR_SUMS = 1e3
 MOST_WEIGHT = 1e12
+# A median within this many spreads of 0 is no offset.
+LEAST_OFFSET = 2
 
 
 class Euclidean(Metric):
@@ -29,15 +31,16 @@ class Euclidean(Metric):
 
     @classmethod
     def fit(cls, found: Survey, standardize: bool, dtype: DType, is_dense: bool) -> Self:
-        largest, (medians, spreads) = LARGEST[dtype.itemsize], found.medians_and_spreads
+        largest, spreads = LARGEST[dtype.itemsize], found.medians_and_spreads[1]
+        centres = _centres(found, dtype)
         if standardize:
-            return cls(np.array([medians, standard_factors(found)]), largest, standardizes=True)
+            return cls(np.array([centres, standard_factors(found)]), largest, standardizes=True)
         # A power of two rounds nothing.
         varying = spreads[spreads > 0]
         exponent = np.median(np.frexp(varying)[1]) if len(varying) else 0
         unit = 2.0 ** int(np.clip(exponent, -MOST_EXPONENT, MOST_EXPONENT))
         largest = min(largest, float(np.finfo(dtype).max) / ROOM_FOR_SUMS / unit)
-        return cls(np.array([medians, np.full(len(medians), 1 / unit)]), largest, unit)
+        return cls(np.array([centres, np.full(len(centres), 1 / unit)]), largest, unit)
 
     @classmethod
     def read_weights(cls, column_weights: Any, table: Table) -> Floats | None:
@@ -92,3 +95,27 @@ class Euclidean(Metric):
         mean_square = scores**2 + square
         variance = (along + square_variance / 4) / np.where(mean_square > 0, mean_square, 1)
         return np.sqrt(mean_square), variance
+
+
+def _centres(found: Survey, dtype: DType) -> Floats:
+    """A column's median if that is a large offset, and else 0. Entries that the index's type holds
+    exactly must stay exact, which those near 0 would not."""
+    (medians, spreads), table = found.medians_and_spreads, found.table
+    centres = np.where(np.abs(medians) / LEAST_OFFSET > spreads, medians, 0)
+    if not centres.any():
+        return centres
+    with np.errstate(over="ignore"):
+        ends = [found.moments.lows, found.moments.highs] / np.where(centres, centres, np.nan)
+    # Past half the centre, subtracting it shrinks an entry, and so loses none of its digits.
+    doubtful = np.flatnonzero((ends < 0.5).any(axis=0))
+    if len(doubtful) == 0 or dtype.itemsize < table.float_dtype.itemsize:
+        return centres
+
+    def rounds(block: Floats) -> Floats:
+        given, own = block[:, doubtful], centres[doubtful]
+        with np.errstate(over="ignore", invalid="ignore"):
+            errors = np.abs((given - own).astype(dtype) + own - given)
+        return np.asarray(np.sum(errors > np.finfo(dtype).eps * np.abs(given), axis=0))
+
+    centres[doubtful[table.reduce(rounds, np.add) > 0]] = 0
+    return centres

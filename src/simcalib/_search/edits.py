@@ -61,7 +61,10 @@ def refitted(old: Snapshot, n_threads: int, table: Table | None = None) -> Snaps
     if table is None:
         table = stored_records(old) if metric.has_records else original_table(store, metric, live)
     how = type(metric), metric.standardizes, metric.column_weights
-    parts = old.learner.refit(store, Candidates(table, store.kind, store.dtype, *how), n_threads)
+    candidates = Candidates(table, store.kind, store.dtype, *how)
+    if candidates.is_raw_cosine and store.is_dense and not store.notes_of(live[:1]):
+        candidates.store = store.subset(live)  # normalising again would round them anew
+    parts = old.learner.refit(store, candidates, n_threads)
     labels = old.labels.kept(store.ranks_of(live), old.id_map.names.at(live))
     new = Snapshot(*parts, old.columns, labels, old.id_map.of_slots(live), None, old.library)
     return partitioned(new, store.partitions and store.partitions.asked, n_threads).ready()
