@@ -102,6 +102,31 @@ def test_misuse_on_a_thread_of_prange_is_not_lost():
     assert [STATUSES[code] for code in statuses] == ["complete"] * 62 + ["misused", "complete"]
 
 
+@numba.njit(parallel=True)
+def search_past_max_k(kernel, queries):
+    statuses = np.zeros(len(queries), np.int64)
+    for q in numba.prange(len(queries)):
+        workspace = np.empty(kernel.workspace_size)
+        statuses[q] = search(kernel, queries[q], workspace, np.empty(3), np.empty(3, np.int64))
+    return statuses
+
+
+def test_misuse_on_the_main_thread_of_prange_is_not_lost():
+    statuses = search_past_max_k(prepare(simcalib.Index(np.eye(4)), 2), np.ones((64, 4)))
+    assert {STATUSES[code] for code in statuses} == {"misused"}
+
+
+def test_a_kernel_that_numba_froze_says_to_pass_it():
+    kernel = prepare(simcalib.Index(np.eye(4)))
+
+    @numba.njit
+    def frozen(query):
+        return embed(kernel, query, np.empty(kernel.workspace_size), np.empty(4))
+
+    with pytest.raises(ValueError, match="pass it as an argument"):
+        frozen(np.ones(4))
+
+
 def test_a_search_never_takes_the_gil():
     """This thread keeps the GIL, in one C call, until the other has searched and woken it."""
     printed = run("""

@@ -1,7 +1,7 @@
 """The single-query kernels, callable from Python and inside ``@njit`` and ``prange`` code.
 
 They run on the calling thread and allocate nothing. Each returns a status, a position in
-`STATUSES`, where `Index` would warn. Where an error could be lost, as in ``prange``, it is a status
+`STATUSES`, where `Index` would warn. Without the GIL, as in ``prange``, an error is a status
 too: ``"infinite"`` for a query that holds infinity, and ``"misused"`` for an unfit argument.
 They need the extra: pip install 'simcalib[numba]'.
 """
@@ -35,8 +35,7 @@ _SYMBOL = "simcalib_run_query_v1"
 import_extra("llvmlite.binding", "numba").add_symbol(_SYMBOL, run_query_address())
 _run_query = _numba.types.ExternalFunction(_SYMBOL, _numba.intp(*[_numba.intp] * 12))
 if _numba.config.DISABLE_JIT:  # the functions below then run as Python
-    _run_query = ctypes.CFUNCTYPE(*[ctypes.c_ssize_t] * 13)(run_query_address())
-_INFINITY = "the query holds infinity; replace it with a finite value or NaN"
+    _run_query = ctypes.PYFUNCTYPE(*[ctypes.c_ssize_t] * 13)(run_query_address())
 
 
 class Kernel(NamedTuple):
@@ -142,13 +141,16 @@ def _run(handle: Any, query: Any, workspace: Any, out: Any, ids_address: int, n_
     )
     # fmt: on
     if status == -1:
-        raise ValueError("the kernel was copied or pickled; call prepare in this process")
+        raise ValueError(
+            "the kernel was copied or pickled; pass it as an argument, since numba copies a "
+            "global, and call prepare in this process"
+        )
     if status == -2:
         raise ValueError("the query or an output has the wrong length")
     if status == -3:
         raise ValueError("the workspace is too small; pass np.empty(kernel.workspace_size)")
     if status == -4:
-        raise ValueError(_INFINITY)
+        raise ValueError("the query holds infinity; replace it with a finite value or NaN")
     if status == -5:
         raise ValueError("ids must have a length from 1 to prepare's max_k, and at most n")
     if status == -6:
@@ -159,14 +161,14 @@ def _run(handle: Any, query: Any, workspace: Any, out: Any, ids_address: int, n_
 
 
 def _compiled(function: Callable[..., int]) -> Callable[..., int]:
-    """To numba, an @njit function. A call from Python releases the GIL, yet raises for infinity."""
-    dispatcher = _numba.njit(nogil=True)(function)
+    """To numba, an @njit function. A call from Python releases the GIL, yet raises errors."""
+    dispatcher, holding_the_gil = _numba.njit(nogil=True)(function), _numba.njit(function)
 
     @wraps(function)
     def from_python(*arguments: Any, **keywords: Any) -> int:
         status: int = dispatcher(*arguments, **keywords)
-        if STATUSES[status] == "infinite":
-            raise ValueError(_INFINITY)
+        if STATUSES[status] in ("infinite", "misused"):
+            holding_the_gil(*arguments, **keywords)  # which raises
         return status
 
     if dispatcher is not function:

@@ -11,7 +11,6 @@ from .scanning.pipeline cimport Pipeline, Results
 from .reports cimport INFINITE, MISUSED
 
 cdef extern from "Python.h" nogil:
-    void *PyGILState_GetThisThreadState()
     bint PyGILState_Check()
 
 cnp.import_array()
@@ -73,8 +72,8 @@ cdef Py_ssize_t count_team_items(Pipeline pipeline, Py_ssize_t k) noexcept nogil
 
 
 cdef Py_ssize_t refuse(int error) noexcept nogil:
-    """An error raised on one of prange's own threads would be lost, so there it is a status."""
-    return MISUSED if PyGILState_GetThisThreadState() == NULL else error
+    """No thread of a prange holds the GIL. An error there would be lost, so it is a status."""
+    return error if PyGILState_Check() else MISUSED
 
 
 cdef Py_ssize_t run_query(
@@ -108,5 +107,4 @@ cdef Py_ssize_t run_query(
     cdef Py_ssize_t i
     for i in range(0 if handle.names == NULL else n_ids):
         ids[i] = -1 if ids[i] < 0 else handle.names[ids[i]]
-    # No thread of a prange holds the GIL. An error there would cost the other queries their turn.
     return INFINITE_QUERY if status == INFINITE and PyGILState_Check() else status
