@@ -61,3 +61,13 @@ def test_a_grid_search_can_choose_by_likelihood(rng):
     X = hide(factor_rows(rng, 60, 20)[0], 0.1, rng)
     search = GridSearchCV(GappyCovariance(), {"shrinkage": [0.001, 0.3, 1]}, cv=3).fit(X)
     assert search.best_params_ == {"shrinkage": 0.3}
+
+
+@pytest.mark.parametrize("assume_centered", [False, True])
+def test_assume_centered_and_error_norm_are_those_of_scikit_learn(rng, assume_centered):
+    rows = 1 + rng.normal(size=(80, 4))
+    found = GappyCovariance(shrinkage=0, assume_centered=assume_centered).fit(rows)
+    expected = EmpiricalCovariance(assume_centered=assume_centered).fit(rows)
+    assert_allclose(found.covariance_, expected.covariance_, atol=1e-10)
+    assert_allclose(found.score(rows), expected.score(rows))
+    assert_allclose(found.error_norm(np.eye(4)), expected.error_norm(np.eye(4)))

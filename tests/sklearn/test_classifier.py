@@ -47,3 +47,13 @@ def test_the_width_follows_how_finely_the_classes_alternate(rng):
     assert fine.width_ < coarse.width_ < given.width_ == 2.5
     right = [np.mean((model.transduction_ == stripes)[~is_known]) for model in (fine, given)]
     assert right[0] > right[1] + 0.2
+
+
+def test_the_shares_of_the_classes_follow_the_clusters(rng):
+    labels = np.arange(90) % 3
+    rows = 6 * np.eye(3)[labels] + rng.normal(size=(90, 3))
+    model = TransductiveClassifier().fit(rows[:60], np.where(np.arange(60) < 30, labels[:60], -1))
+    shares = np.r_[model.label_distributions_, model.predict_proba(rows[60:])]
+    assert shares.min() >= 0
+    assert np.allclose(shares.sum(axis=1), 1)
+    assert shares[np.arange(90), labels].mean() > 0.8

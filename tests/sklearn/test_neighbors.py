@@ -1,3 +1,6 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -9,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import simcalib
+from simcalib._search.snapshot import Snapshot
 from simcalib.sklearn import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 
 from .. import problems
@@ -133,3 +137,52 @@ def test_an_empty_row_has_no_neighbours_and_gets_the_usual_target(metric, rows):
 def test_what_is_not_offered_is_refused(options, message, rows):
     with pytest.raises(ValueError, match=message):
         NearestNeighbors(**options).fit(rows[0]).kneighbors(rows[1])
+
+
+def test_complete_rows_get_their_model_once_when_a_gap_needs_it(rows, rng, monkeypatch):
+    fits, build = [], Snapshot.build
+    monkeypatch.setattr(
+        Snapshot, "build", lambda *given: fits.append(given[1].name) or build(*given)
+    )
+    training, gappy = rows[0].copy(), hide(rows[1], 0.3, rng)
+    model = NearestNeighbors().fit(training)
+    training[:] = 0
+    model.kneighbors(rows[1])
+    model = pickle.loads(pickle.dumps(model))
+    assert fits == ["masked"]
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(model.kneighbors, [gappy] * 4))
+    assert fits == ["masked", "local"]
+    expected = simcalib.Index(rows[0], "local", metric="euclidean", variance_weight="auto").search(
+        gappy, 5
+    )
+    assert_array_equal(found, [expected] * 4)
+
+
+def test_n_jobs_counts_after_fitting(rows, monkeypatch):
+    model, seen = NearestNeighbors(n_jobs=2).fit(rows[0]), []
+    top_k = Snapshot.neighbors
+    monkeypatch.setattr(
+        Snapshot, "neighbors", lambda *given: seen.append(given[3]) or top_k(*given)
+    )
+    model.set_params(n_jobs=1).kneighbors()
+    assert seen == [1]
+
+
+def test_each_query_may_have_its_own_radius(rows, rng):
+    distances = cdist(rows[1], rows[0])
+    radii = np.quantile(distances, 0.1) * rng.uniform(0.5, 1.5, len(distances))
+    found = NearestNeighbors().fit(rows[0]).radius_neighbors_graph(rows[1], radii)
+    assert_array_equal(found.toarray(), distances <= radii[:, None])
+
+
+@pytest.mark.filterwarnings("ignore::simcalib.EmptyQueryWarning")
+@pytest.mark.parametrize("radius", [0.9, 1, 1.1])
+@pytest.mark.parametrize("kind", [np.asarray, csr_array])
+def test_a_query_of_zeros_is_at_a_cosine_distance_of_1(rows, radius, kind):
+    queries = kind(np.r_[rows[1][:2], np.zeros_like(rows[1][:2])])
+    found, expected = (
+        own(metric="cosine").fit(kind(rows[0])).radius_neighbors_graph(queries, radius).toarray()
+        for own in (NearestNeighbors, neighbors.NearestNeighbors)
+    )
+    assert_array_equal(found, expected)

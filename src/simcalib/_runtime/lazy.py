@@ -1,5 +1,7 @@
-"""An attribute that is computed when it is first read."""
+"""Values that are computed when they are first read."""
 
+import os
+import threading
 from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, Generic, TypeVar, cast
@@ -19,6 +21,24 @@ class lazy(Generic[Value]):
             return self  # type: ignore[return-value]
         value: Value = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
         return value
+
+
+class Deferred(Generic[Value]):
+    """Computed once, however many threads ask. It pickles before and after that."""
+
+    def __init__(self, compute: Callable[[], Value] | None, values: tuple[Value, ...] = ()) -> None:
+        self._state = compute, values
+        self._locks: dict[int, threading.Lock] = {}
+
+    def get(self) -> Value:
+        # A forked child gets a lock of its own, as its copy of the parent's may be held for good.
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            if compute := self._state[0]:
+                self._state = None, (compute(),)
+            return self._state[1][0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Deferred, self._state
 
 
 class Caching:

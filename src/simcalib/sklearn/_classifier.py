@@ -21,6 +21,7 @@ UNLABELLED = np.array([-1, "-1", b"-1"], object)
 # A completion also moves the gaps, which a narrow kernel lets follow a guessed label. So its
 # kernel is this many times as wide as the regression's.
 WIDENING = 2
+TINY = np.finfo(float).tiny
 
 
 class TransductiveClassifier(ClassifierMixin, GappyEstimator):
@@ -44,6 +45,8 @@ class TransductiveClassifier(ClassifierMixin, GappyEstimator):
         The labels that were given.
     transduction_ : ndarray of shape (n,)
         A label for every training row.
+    label_distributions_ : ndarray of shape (n, n_classes)
+        As from `predict_proba`, for every training row.
     width_ : float or None
         That of the completion's kernel, if it is Gaussian.
     n_iter_ : int
@@ -107,19 +110,27 @@ class TransductiveClassifier(ClassifierMixin, GappyEstimator):
         self._completion = POLYNOMIAL[method][0](joined, settings, shrinks=False)
         warn_if_unsettled(self._completion.info)
         self.n_iter_ = max(1, self._completion.info.iterations)
-        self.transduction_ = self._labels_of(standard, self._completion.filled)
-        self.transduction_[is_labelled] = self.classes_[numbers]
+        self.label_distributions_ = self._shares_of(standard, self._completion.filled)
+        self.label_distributions_[is_labelled] = np.eye(len(self.classes_))[numbers]
+        self.transduction_ = self.classes_[self.label_distributions_.argmax(axis=1)]
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Label new rows, each alone, by filling its labels from the completed training rows."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """The filled labels, cut off at 0 and scaled to sum to 1. They are not calibrated."""
         check_is_fitted(self)
         standard = self._scaling.standardize(validate(self, X, reset=False).astype(np.float64))
         unknown = np.full((len(standard), len(self.classes_)), np.nan)
-        return self._labels_of(standard, self._completion.fill(np.hstack([standard, unknown])))
+        return self._shares_of(standard, self._completion.fill(np.hstack([standard, unknown])))
 
-    def _labels_of(self, standard: Floats, filled: Floats) -> NDArray[Any]:
+    def _shares_of(self, standard: Floats, filled: Floats) -> Floats:
         scores = filled[:, -len(self.classes_) :]
         if self._ridge:
             scores = (scores + self._ridge.predict(standard)) / 2
-        return np.asarray(self.classes_[(scores + self._priors).argmax(axis=1)])
+        scores = scores + self._priors
+        scores = np.where(scores == scores.max(axis=1, keepdims=True), scores.clip(TINY), scores)
+        return np.asarray(scores.clip(0) / scores.clip(0).sum(axis=1, keepdims=True))

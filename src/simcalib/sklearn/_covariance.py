@@ -5,12 +5,13 @@ from typing import Self
 import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
+from sklearn.covariance import EmpiricalCovariance
 from sklearn.utils.validation import check_is_fitted
 
 from .._covariance.calls import check_request
 from .._covariance.estimation import ESTIMATORS, estimate
 from .._covariance.problem import to_correlations
-from .._inputs.scalars import check_choice, check_count, check_threads
+from .._inputs.scalars import check_choice, check_count, check_flag, check_threads
 from .._inputs.table import Table
 from .._kernels import Floats
 from .._model.covariance import DenseCovariance
@@ -31,6 +32,8 @@ class GappyCovariance(GappyEstimator):
     Parameters
     ----------
     estimator : {"em", "pairwise"}
+    assume_centered : bool
+        Take the mean to be 0. `covariance_` then holds the second moments about 0.
     min_overlap, shrinkage, ddof, robust, tol, max_iter, n_threads
         As for `simcalib.covariance`. `ddof` is 0 by default, as in scikit-learn.
 
@@ -54,10 +57,13 @@ class GappyCovariance(GappyEstimator):
     array([ 0. , 75.7])
     """
 
+    assume_centered = False  # for one that an earlier release pickled
+
     def __init__(
         self,
         estimator: str = "em",
         *,
+        assume_centered: bool = False,
         min_overlap: int = 2,
         shrinkage: float | str = "auto",
         ddof: int = 0,
@@ -67,6 +73,7 @@ class GappyCovariance(GappyEstimator):
         n_threads: int | None = None,
     ) -> None:
         self.estimator = estimator
+        self.assume_centered = assume_centered
         self.min_overlap = min_overlap
         self.shrinkage = shrinkage
         self.ddof = ddof
@@ -86,6 +93,10 @@ class GappyCovariance(GappyEstimator):
             table.columns = tuple(self.feature_names_in_)
         self.covariance_, info = estimate(table, request)
         self.location_, self.shrinkage_ = info.means, info.shrinkage
+        if check_flag(self.assume_centered, "assume_centered"):
+            means, self.location_ = np.nan_to_num(info.means), np.zeros_like(info.means)
+            share = table.n_rows / max(1, table.n_rows - request.ddof)
+            self.covariance_ = self.covariance_ + share * np.outer(means, means)
         self.outliers_ = info.outliers
         self.n_iter_ = max(1, info.iterations)
 
@@ -102,6 +113,8 @@ class GappyCovariance(GappyEstimator):
                 else self._standard.inverted.precision / np.outer(spreads, spreads)
             )
         return self
+
+    error_norm = EmpiricalCovariance.error_norm
 
     def get_precision(self) -> Floats:
         """`precision_`, which is a pseudo-inverse if the covariance is singular."""

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.scalars import check_choice, check_real
 from .._kernels import Array, Floats, Ids
-from ._searching import DISTANCES, MODES, NeighborsEstimator, distances_of, graph
+from ._searching import DISTANCES, MODES, NeighborsEstimator, are_empty, distances_of, graph
 
 
 class NearestNeighbors(NeighborsEstimator):
@@ -41,6 +41,8 @@ class NearestNeighbors(NeighborsEstimator):
     Attributes
     ----------
     index_ : simcalib.Index
+        If the training rows are complete, its model is fitted when it is first read, or when a
+        query first has a gap.
     effective_metric_, effective_metric_params_, n_samples_fit_, n_features_in_, feature_names_in_
         As in scikit-learn.
 
@@ -80,14 +82,14 @@ class NearestNeighbors(NeighborsEstimator):
     def radius_neighbors(
         self,
         X: ArrayLike | None = None,
-        radius: float | None = None,
+        radius: ArrayLike | None = None,
         return_distance: bool = True,
         sort_results: bool = False,
     ) -> Any:
         """Find the training rows within a radius of each row of `X`, or of each other.
 
         Returns the distances, if asked for, and the row numbers: an array of arrays each. They
-        are always nearest first.
+        are always nearest first. `radius` is one number, or one for each row.
         """
         starts, distances, ids = self._within(X, radius)
         found = _pieces(distances, starts), _pieces(ids, starts)
@@ -96,7 +98,7 @@ class NearestNeighbors(NeighborsEstimator):
     def radius_neighbors_graph(
         self,
         X: ArrayLike | None = None,
-        radius: float | None = None,
+        radius: ArrayLike | None = None,
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> Any:
@@ -104,20 +106,39 @@ class NearestNeighbors(NeighborsEstimator):
         check_choice(mode, "mode", MODES)
         return graph(*self._within(X, radius), self.n_samples_fit_, mode)
 
-    def _within(self, X: ArrayLike | None, radius: float | None) -> tuple[Ids, Floats, Ids]:
+    def _within(self, X: ArrayLike | None, radius: Any) -> tuple[Ids, Floats, Ids]:
         check_is_fitted(self)
-        index = self.index_
-        radius = _check_radius(self.radius if radius is None else radius)
-        threshold = radius if index.metric in DISTANCES else 1 - radius
-        if X is not None:
-            starts, scores, ids = index.within(self._read(X), threshold, max_results=sys.maxsize)
-            return starts, distances_of(scores, index), ids
-        first, second, scores = index.pairs(threshold, max_results=sys.maxsize)
-        owners, ids = np.r_[first, second], np.r_[second, first]
-        distances = np.tile(distances_of(scores, index), 2)
+        rows = None if X is None else self._read(X)
+        index, n = self._index_for(rows), self.n_samples_fit_
+        m = n if rows is None else int(rows.shape[0]) if hasattr(rows, "shape") else len(rows)
+        radii = _check_radii(self.radius if radius is None else radius, m)
+        widest = float(radii.max())
+        threshold = widest if index.metric in DISTANCES else 1 - widest
+        if rows is None:
+            first, second, scores = index.pairs(threshold, max_results=sys.maxsize)
+            owners, ids, scores = np.r_[first, second], np.r_[second, first], np.tile(scores, 2)
+        else:
+            starts, scores, ids = index.within(rows, threshold, max_results=sys.maxsize)
+            owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        if rows is not None and index.metric == "cosine" and threshold <= 0:
+            # As in scikit-learn, a row of zeros has the cosine 0 with every row.
+            zero = np.flatnonzero((np.diff(starts) == 0) & ~are_empty(rows))
+            zero = zero[np.ravel((abs(rows[zero]) > 0).sum(axis=1)) == 0]
+            others = np.tile(np.flatnonzero(~self._is_empty), len(zero))
+            owners = np.r_[owners, np.repeat(zero, np.count_nonzero(~self._is_empty))]
+            ids, scores = np.r_[ids, others], np.r_[scores, np.zeros(len(others))]
+        distances = distances_of(scores, index)
         order = np.lexsort((ids, distances, owners))
-        starts = np.searchsorted(owners[order], np.arange(len(index) + 1))
-        return starts, distances[order], ids[order]
+        order = order[((distances <= radii[owners]) | (radii[owners] == widest))[order]]
+        return np.searchsorted(owners[order], np.arange(m + 1)), distances[order], ids[order]
+
+
+def _check_radii(radius: Any, m: int) -> Floats:
+    if np.ndim(radius) == 0:
+        return np.full(m, _check_radius(radius))
+    if np.size(radius) != m:
+        raise ValueError(f"radius has {np.size(radius)} entries; pass one, or one for each row")
+    return np.array([_check_radius(own) for own in np.ravel(radius)])
 
 
 def _check_radius(radius: Any) -> float:

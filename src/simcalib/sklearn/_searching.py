@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.scalars import check_choice, check_count
 from .._kernels import Array, Floats, Ids
+from .._runtime.lazy import Deferred
 from .._search.index import Index
 from ._base import GappyEstimator, validate, validate_records
 
@@ -60,6 +62,9 @@ def check_enough_rows(k: int, n_neighbors: int, n: int) -> None:
 
 
 class NeighborsEstimator(GappyEstimator):
+    _index: Index
+    _learned: Deferred[Index] | None
+
     def __init__(
         self,
         n_neighbors: int,
@@ -84,6 +89,11 @@ class NeighborsEstimator(GappyEstimator):
         self.variance_weight = variance_weight
         self.random_state = random_state
 
+    @property
+    def index_(self) -> Index:
+        """With its model. For complete rows, the first use fits that."""
+        return self._learned.get() if self._learned else self._index
+
     def kneighbors(
         self,
         X: ArrayLike | None = None,
@@ -99,13 +109,14 @@ class NeighborsEstimator(GappyEstimator):
         k = check_count(self.n_neighbors if n_neighbors is None else n_neighbors, "n_neighbors")
         check_enough_rows(k + (X is None), k, self.n_samples_fit_)
         rows = None if X is None else self._read(X)
-        scores, ids = self.index_.neighbors(k) if rows is None else self.index_.search(rows, k)
+        index = self._index_for(rows)
+        scores, ids = index.neighbors(k) if rows is None else index.search(rows, k)
         # As in scikit-learn, a row of zeros has the cosine 0 with every row.
         if len(blank := np.flatnonzero((ids[:, 0] < 0) & (scores[:, 0] == 0))):
             is_empty = self._is_empty[blank] if rows is None else are_empty(rows[blank])
             scores[blank[is_empty]], zero = -np.inf, blank[~is_empty, None]
             ids[zero[:, 0]] = np.arange(k) + ((np.arange(k) >= zero) & (rows is None))
-        return (distances_of(scores, self.index_), ids) if return_distance else ids
+        return (distances_of(scores, index), ids) if return_distance else ids
 
     def kneighbors_graph(
         self, X: ArrayLike | None = None, n_neighbors: int | None = None, mode: str = "connectivity"
@@ -114,6 +125,11 @@ class NeighborsEstimator(GappyEstimator):
         check_choice(mode, "mode", MODES)
         distances, ids = self.kneighbors(X, n_neighbors)
         return graph_of_nearest(distances, ids, self.n_samples_fit_, mode)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "index_" in state:  # as an earlier release pickled it
+            state = state | {"_index": state["index_"], "_learned": None}
+        super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -135,21 +151,35 @@ class NeighborsEstimator(GappyEstimator):
                 f"metric_params has {next(iter(params))!r}, but takes only 'column_weights'"
             )
         estimator = None if scipy.sparse.issparse(rows) else "local"
-        self.index_ = Index(
-            rows,
-            "masked" if self.metric == "nan_euclidean" else estimator,
+        build = partial(
+            Index,
             dtype=np.float64,
-            n_threads=None if self.n_jobs is None else effective_n_jobs(self.n_jobs),
+            n_threads=self._n_threads(),
             random_state=self.random_state,
             metric=metric,
             standardize=self.standardize,
             column_weights=column_weights,
             variance_weight=self.variance_weight,
         )
-        self._is_empty = are_empty_in(self.index_)
-        self.n_samples_fit_ = len(self.index_)
+        estimator = "masked" if self.metric == "nan_euclidean" else estimator
+        is_plain = estimator == "local" and metric != "mixed" and self.variance_weight == "auto"
+        self._learned = None
+        if is_plain and not has_gaps(rows):
+            self._learned = Deferred(partial(build, rows.copy(), estimator))
+        self._index = build(rows, "masked" if self._learned else estimator)
+        self._is_empty = are_empty_in(self._index)
+        self.n_samples_fit_ = len(self._index)
         self.effective_metric_ = "euclidean" if self.metric == "minkowski" else self.metric
         self.effective_metric_params_: dict[str, Any] = {}
+
+    def _index_for(self, queries: Any) -> Index:
+        """Complete rows need a model only for a query with gaps."""
+        index = self.index_ if self._learned and has_gaps(queries) else self._index
+        index._n_threads = self._n_threads()
+        return index
+
+    def _n_threads(self) -> int | None:
+        return None if self.n_jobs is None else int(effective_n_jobs(self.n_jobs))
 
     def _read(self, X: ArrayLike, *y: Any, reset: bool = False, **options: Any) -> Any:
         return read_rows(self, X, *y, reset=reset, **options)
@@ -158,6 +188,11 @@ class NeighborsEstimator(GappyEstimator):
 def read_rows(estimator: Any, X: ArrayLike, *y: Any, reset: bool, **options: Any) -> Any:
     check = validate_records if estimator.metric == "mixed" else validate
     return check(estimator, X, *y, reset=reset, accept_sparse="csr", **options)
+
+
+def has_gaps(rows: Any) -> bool:
+    values = rows.data if scipy.sparse.issparse(rows) else rows
+    return rows is not None and bool(np.isnan(values).any())
 
 
 def are_empty_in(index: Index) -> Array:
