@@ -299,3 +299,27 @@ def test_the_file_is_what_the_manual_says(path):
     assert json.loads(text)["arrays"][-1]["name"] == "candidates.values"
     assert_array_equal(np.frombuffer(data[-24:], "<f8"), 1)
     assert (len(data) - 24) % 128 == 0
+
+
+@pytest.mark.skipif(not hasattr(os, "getuid") or os.getuid() != 0, reason="only root gives files")
+def test_saving_keeps_the_owner_and_the_group(tmp_path):
+    Index(np.eye(3)).save(path := tmp_path / "index")
+    os.chown(path, 1234, 5678)
+    Index(np.eye(4)).save(path)
+    assert (path.stat().st_uid, path.stat().st_gid) == (1234, 5678)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_saving_refuses_a_pipe(tmp_path):
+    os.mkfifo(path := tmp_path / "pipe")
+    with pytest.raises(OSError, match="a pipe or a device"):
+        Index(np.eye(3)).save(path)
+    assert path.is_fifo()
+
+
+def test_verify_finds_damaged_ids_in_a_mapped_file(tmp_path):
+    Index(np.eye(3), ids=["first", "second", "third"]).save(path := tmp_path / "index")
+    assert Index.load(path, mmap=True, verify=True).ids[1] == "second"
+    path.write_bytes(path.read_bytes().replace(b"second", b"sekond"))
+    with pytest.raises(ValueError, match="'ids' is damaged"):
+        Index.load(path, mmap=True, verify=True)

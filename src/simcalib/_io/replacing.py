@@ -1,30 +1,41 @@
 """Replaces a file whole or not at all."""
 
+import errno
 import os
 import secrets
+import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+# Windows' errors for a file that is open or mapped.
+ACCESS_DENIED, SHARING_VIOLATION, USER_MAPPED_FILE = 5, 32, 1224
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that is written beside `path`, with its permissions, and then renamed."""
+    """A file that is written beside `path`, with its owner and permissions, and then renamed."""
     target = Path(path).resolve()
     temporary = target.with_name(f".simcalib-{secrets.token_hex(8)}.tmp")
     try:
-        mode = target.stat().st_mode & 0o777 if target.exists() else None
-        with open(temporary, "xb", opener=partial(os.open, mode=mode or 0o666)) as file:
-            if mode is not None:
-                os.fchmod(file.fileno(), mode)  # whatever the umask
+        old = target.stat() if target.exists() else None
+        if old and not (stat.S_ISREG(old.st_mode) or stat.S_ISDIR(old.st_mode)):
+            raise OSError(errno.EINVAL, "it is a pipe or a device; save to an ordinary file")
+        mode = old.st_mode & 0o777 if old else 0o666
+        with open(temporary, "xb", opener=partial(os.open, mode=mode)) as file:
+            if old:
+                _inherit(temporary, old)
             yield file
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(target)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        cause = error.strerror
+        if getattr(error, "winerror", None) in (ACCESS_DENIED, SHARING_VIOLATION, USER_MAPPED_FILE):
+            cause = f"{cause}. Windows cannot replace a file that an index maps; use another name"
+        raise OSError(error.errno, cause, os.fspath(path)) from None
     finally:
         with suppress(OSError):
             temporary.unlink()
@@ -32,3 +43,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     with suppress(OSError), ExitStack() as stack:
         stack.callback(os.close, folder := os.open(target.parent, os.O_RDONLY))
         os.fsync(folder)
+
+
+def _inherit(path: Path, old: os.stat_result) -> None:
+    """As far as this user may. On Windows, every owner and group is 0."""
+    new = path.stat()
+    for owner, group in (-1, old.st_gid), (old.st_uid, -1):
+        if owner not in (-1, new.st_uid) or group not in (-1, new.st_gid):
+            with suppress(PermissionError):
+                os.chown(path, owner, group)
+    path.chmod(old.st_mode & 0o777)  # whatever the umask

@@ -792,7 +792,8 @@ class Index(Writes, Lookups):
         Parameters
         ----------
         path : str or path
-            Any name. A file that is there is replaced, and its permissions are kept.
+            Any name. A file that is there is replaced, and keeps its permissions. It keeps its
+            owner and group too, if you may give them. Windows cannot replace a mapped file.
 
         Examples
         --------
@@ -806,7 +807,12 @@ class Index(Writes, Lookups):
 
     @classmethod
     def load(
-        cls, path: str | os.PathLike[str], mmap: bool = False, *, n_threads: int | None = None
+        cls,
+        path: str | os.PathLike[str],
+        mmap: bool = False,
+        *,
+        verify: bool = False,
+        n_threads: int | None = None,
     ) -> Self:
         """Read an index that `save` wrote. Nothing in the file is executed.
 
@@ -816,8 +822,12 @@ class Index(Writes, Lookups):
             A file of this or any earlier version.
         mmap : bool
             Map the file instead of reading it, so that loading is immediate and processes share
-            the pages. The checksum of dense candidates is then not verified, and the file must
-            not be overwritten in place while it is in use; `save` never does that.
+            the pages. The file must not be overwritten in place while it is in use; `save` never
+            does that.
+        verify : bool
+            Check every checksum of a mapped file, which reads all of it. Otherwise what grows with
+            the rows goes unchecked: dense rows, their gaps, their 8-bit copy, their partitions,
+            their ids and their labels. Without `mmap`, everything is always checked.
         n_threads : int, optional
             As for `Index`. It is not saved, as it belongs to the machine.
 
@@ -834,7 +844,8 @@ class Index(Writes, Lookups):
         (3, 3)
         """
         index = cls.__new__(cls)
-        index.__setstate__((saving.load(path, mmap), check_threads(n_threads)))
+        snapshot = saving.load(path, mmap, check_flag(verify, "verify"))
+        index.__setstate__((snapshot, check_threads(n_threads)))
         return index
 
     def __getstate__(self) -> tuple[Snapshot, int | None]:

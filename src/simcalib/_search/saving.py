@@ -85,9 +85,9 @@ def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
     container.write(path, dict(**header, **learned), dict(**arrays, **more))  # refuses a name twice
 
 
-def load(path: str | os.PathLike[str], mmap: bool) -> Snapshot:
+def load(path: str | os.PathLike[str], mmap: bool, verify: bool) -> Snapshot:
     try:
-        header, arrays = container.read(path, mmap, GROWS_WITH_N if mmap else ())
+        header, arrays = container.read(path, mmap, () if verify or not mmap else GROWS_WITH_N)
         # For format 1. Making the 8-bit copy would read all of a map.
         store = "sparse" if "candidates" not in arrays else "dense" if mmap else "narrow"
         implied = ONCE_IMPLIED | {"store": store, "next_id": header["shape"][0]}
