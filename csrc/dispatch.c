@@ -2,6 +2,10 @@
 
 #include "variant.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 static const struct {
     const sc_variant *f32, *f64;
     const sc_quantized_variant *quantized;
@@ -19,6 +23,21 @@ static const struct {
 
 static sc_instruction_set in_use = SC_PORTABLE;
 
+#ifdef __x86_64__
+/* Asked of the CPU itself, as __builtin_cpu_supports needs a runtime that clang-cl does not link. */
+static int has_features(unsigned in_ebx, unsigned in_ecx, unsigned registers)
+{
+    unsigned a, b, c, d;
+    const unsigned basic = bit_OSXSAVE | bit_AVX | bit_FMA;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || (c & basic) != basic)
+        return 0;
+    __asm__ volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0)); /* the registers that the system saves */
+    if ((a & registers) != registers || !__get_cpuid_count(7, 0, &a, &b, &c, &d))
+        return 0;
+    return (b & in_ebx) == in_ebx && (c & in_ecx) == in_ecx;
+}
+#endif
+
 int sc_can_run(sc_instruction_set set)
 {
 #ifdef __aarch64__
@@ -26,18 +45,16 @@ int sc_can_run(sc_instruction_set set)
         return 1;
 #endif
 #ifdef __x86_64__
-    __builtin_cpu_init();
+    enum { UP_TO_YMM = 0x06, UP_TO_ZMM = 0xE6 };
     if (set == SC_AVX2)
-        return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+        return has_features(bit_AVX2, 0, UP_TO_YMM);
 #ifdef SC_EMULATE_AVX512
     if (set == SC_AVX512)
         return sc_can_run(SC_AVX2);
 #else
-    if (set == SC_AVX512)
-        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-               __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-    if (set == SC_AVX512_VNNI)
-        return sc_can_run(SC_AVX512) && __builtin_cpu_supports("avx512vnni");
+    const unsigned avx512 = bit_AVX2 | bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL;
+    if (set == SC_AVX512 || set == SC_AVX512_VNNI)
+        return has_features(avx512, set == SC_AVX512 ? 0 : bit_AVX512VNNI, UP_TO_ZMM);
 #endif
 #endif
     return set == SC_PORTABLE;

@@ -36,7 +36,8 @@ def _stay_serial():
     stay_serial = True
 
 
-os.register_at_fork(after_in_child=_stay_serial)
+if hasattr(os, "register_at_fork"):  # Windows does not fork
+    os.register_at_fork(after_in_child=_stay_serial)
 
 
 def available_threads():
