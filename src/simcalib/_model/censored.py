@@ -24,6 +24,8 @@ PRIOR_ROWS_PER_COLUMN = 0.2
 # A wide one has at most so many factors, and one for so many rows.
 MOST_FACTORS, ROWS_PER_FACTOR = 16, 5
 LEAST_VARIANCE = 1e-8
+# Below 1, so that the mean of a column with few gaps settles.
+KEPT_SHIFT = 0.9
 
 
 class Margins(NamedTuple):
@@ -118,6 +120,7 @@ def fit_censored(
     """The rows are in the units of their `Margins`. `shrinkage` is that of a full covariance's
     correlations, towards their mean."""
     (n, d), propagation = rows.shape, Propagation(rows, limits, n_threads)
+    has_limit = np.any(np.atleast_2d(limits) < np.inf, axis=0)
 
     def step(given: Distribution) -> tuple[Distribution, float]:
         cavities, found = propagation.step(given, with_total=True)
@@ -127,7 +130,10 @@ def fit_censored(
         mean, left = filled.mean(axis=0), spreads.mean(axis=0) + LEAST_VARIANCE
         filled -= mean
         if found.total is None:
-            return Distribution(given.mean, _factors_of(filled, left)), 0.0
+            # Factors that were fitted to a column's own fills push those too low. So its mean
+            # moves to bring the filled column towards the mean of its `Margins`, which is 0.
+            moved = KEPT_SHIFT * given.mean - has_limit * mean
+            return Distribution(moved, _factors_of(filled, left)), 0.0
         # The gaps' covariance keeps its correlations, and takes the variances of the pass.
         sizes = np.sqrt(left / (found.total.diagonal() + LEAST_VARIANCE))
         matrix = gram(filled) / n + found.total * np.outer(sizes, sizes)
