@@ -218,3 +218,13 @@ def test_the_step_limit_warns_and_leaves_a_valid_result(estimator, rng):
 def test_bad_input_names_the_cause(X, options, message):
     with pytest.raises(ValueError, match=message):
         covariance(X, **options)
+
+
+@pytest.mark.parametrize("d", [2, 5])
+def test_gaps_that_depend_on_another_column_leave_no_bias(rng, d):
+    """Pairs of observed entries give a slope of about 0.65 here."""
+    rows = 0.8 * (first := rng.normal(size=(4000, 1))) + 0.6 * rng.normal(size=(4000, d))
+    rows[:, :1] = first
+    rows[first[:, 0] + rng.normal(size=4000) < 0, 1:] = np.nan
+    for found in simcalib.covariance(rows), np.cov(simcalib.complete(rows, "gaussian").T):
+        assert_allclose(found[0, 1:].mean() / found[0, 0], 0.8, atol=0.04)

@@ -10,12 +10,15 @@ from .._kernels.lapack import cholesky
 from .._model.em import FINE_TOL, ROUGH_TOL, run_em
 from .._model.nested import CholeskyAccelerator, NestedRows, gaussian_of
 from .problem import Estimate, Problem, to_correlations
+from .shrinkage import LEAST_PRIOR, most_share
 
 TRIAL_STEPS = 30
 # Without shrinkage the result is the maximum likelihood, which users compare digit by digit.
 EXACT_TOL = 1e-9
 # Where the likelihood has no maximum, this share keeps every factor defined.
 LEAST_SHARE = 1e-10
+# A larger share is checked against the likeliest covariance, given so many rows for each column.
+HARMLESS_SHARE, LONG = 0.05, 20
 
 
 def estimate_by_em(problem: Problem) -> Estimate:
@@ -38,6 +41,11 @@ def estimate_by_em(problem: Problem) -> Estimate:
         return fit
 
     share = problem.shrinkage(learner)
+    if options.shrinkage is None and share > HARMLESS_SHARE and n >= LONG * d:
+        step = partial(NestedRows(rows, options.n_threads).step, target, LEAST_PRIOR)
+        how = ROUGH_TOL / np.sqrt(n), TRIAL_STEPS, options.count_step, CholeskyAccelerator(d)
+        likeliest = run_em(step, latest, *how).distribution.covariance.split()[1]
+        share = min(share, max(most_share(likeliest, target, problem.overlaps), 1 / (n + 1)))
     if share == 1:
         return Estimate(target, np.zeros(d), share, 0, True)
     tol = options.tol or (FINE_TOL / np.sqrt(n) if share else EXACT_TOL)

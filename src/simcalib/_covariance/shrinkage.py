@@ -26,6 +26,7 @@ FOLDS_BUDGET = 1e9
 # A held-out pair needs this many rows to count, and a fold this many in all.
 LEAST_OVERLAP, LEAST_FOLD = 4, 8
 SEARCH_STEP = 2.5
+CLEAR_DISTANCE = 4
 
 # Takes standard rows, and gives their correlations for any strength.
 Learner = Callable[[Floats], Callable[[float], Floats]]
@@ -82,6 +83,14 @@ def choose_prior(rows: Floats, learner: Learner, guess: float, n_threads: int) -
 
     limits = LEAST_PRIOR, max(guess, len(rows) * MOST_SHARE / (1 - MOST_SHARE))
     return search_weight(loss, guess, (SEARCH_STEP,), limits, 0, interpolates=True)
+
+
+def most_share(likeliest: Floats, target: Floats, overlaps: Ids) -> float:
+    """Where gaps depend on other columns, held-out pairs have the target's own bias, and ask for
+    too much of it. Sampling then explains only this share of the distance from the target."""
+    noise = 2 * np.count_nonzero(overlaps)  # counts times the variances, at most
+    distance = np.sum(overlaps * (likeliest - target) ** 2)
+    return float(noise / distance) if distance > CLEAR_DISTANCE * noise else 1.0
 
 
 def _folds(rows: Floats) -> list[tuple[Floats, Floats]]:

@@ -24,6 +24,8 @@ LEAST_STEPS, STEPS_IF_ALL_MISSING, LAST_STEPS = 2, 20, 2
 LAST_TOL = 0.4
 EM_BUDGET = 1 << 40
 STEPS_PER_RIDGE = 4
+# Where gaps depend on other columns, EM is slow to settle. A long, narrow table can afford that.
+MOST_CHEAP_STEPS, CHEAP_BUDGET, LONG = 30, 1 << 21, 100
 # The searches start here, and stay here if there is nothing to hold out.
 START = {"ridge": 0.01, "neighbor_weight": 1.0}
 RIDGES, NEIGHBOR_WEIGHTS, NEIGHBOR_RIDGES = (1e-6, 1e2), (1 / 64, 1024), (1e-6, 10)
@@ -91,7 +93,8 @@ def fit_table(rows: Floats, request: TableRequest) -> TableFit:
         # In a short table, two steps would not undo what one fold's absence has done.
         start = first_estimate(sample, rng).with_ridge(max(first.ridge, _least_ridge(n, d)))
         start, iterations, _ = run_em(step, start, FINE_TOL / np.sqrt(n), iterations + 1)
-    run = run_em(step, start, tol, LAST_STEPS)
+    n_cheap = min(MOST_CHEAP_STEPS, CHEAP_BUDGET // (n * d * d)) if n >= LONG * d else 0
+    run = run_em(step, start, tol, max(LAST_STEPS, n_cheap))
     model = first.changed(distribution=run.distribution, scale=scale)
     if request.n_pooled:
         model, blind = _with_neighbors(model, blind, standard, held_out, loss, request)
