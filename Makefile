@@ -4,6 +4,7 @@ BIN := .venv/bin
 SOURCES := setup.py $(shell find csrc src -name '*.[ch]' -o -name '*.pyx' -o -name '*.pxd')
 
 .PHONY: demo test lint docs test-avx512-emulated test-arm test-sanitized test-package test-versions fuzz clean
+.PHONY: test-clang test-as-sklearn
 .PHONY: bench bench-quick bench-beside bench-compare bench-publish bench-check papers
 
 demo: .venv/built .venv/group-demo
@@ -30,6 +31,19 @@ test-avx512-emulated: .venv/built .venv/group-test
 	CPPFLAGS="-DSC_EMULATE_AVX512 -Wno-psabi" $(BIN)/python setup.py -q build \
 		--build-base build/emulated --build-lib build/emulated/lib
 	PYTHONPATH=build/emulated/lib $(BIN)/pytest -q tests/kernels
+
+# Needs clang, and for threads its libomp. For example: make test-clang TESTS=tests/kernels
+CLANG ?= clang
+test-clang: .venv/group-build .venv/group-test
+	CC=$(CLANG) LDSHARED="$(CLANG) -shared" $(BIN)/python setup.py -q build --force \
+		--build-base build/clang --build-lib build/clang/lib
+	OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 PYTHONPATH=$(CURDIR)/build/clang/lib \
+		$(BIN)/pytest -q -n auto $(or $(TESTS),tests)
+
+# scikit-learn's own tests of its neighbour classes, on ours. They change with its releases.
+test-as-sklearn: .venv/built .venv/group-test
+	$(BIN)/pytest -q -p tests.sklearn.swapping -c /dev/null -o pythonpath=$(CURDIR) \
+		-p no:cacheprovider --pyargs sklearn.neighbors.tests.test_neighbors
 
 # The C core for aarch64, under QEMU. The tools are Debian's, so installing them takes root.
 ARM_TOOLS := gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
@@ -76,21 +90,22 @@ docs: .venv/built .venv/group-docs
 # The two variables would slow the baselines' OpenBLAS.
 UNHINDERED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 ASV := $(UNHINDERED) $(BIN)/asv
-HERE := --python=same --bench '$(ONLY)' --set-commit-hash "$$(git rev-parse HEAD)"
+# Without ONLY, the tracking set: the time and the memory of each public call.
+CHOSEN := --bench '$(or $(ONLY),PublicCalls.(time_call|track_peak_bytes))'
 
-# With the slow cases, which take hours in all. For example: make bench ONLY=OneQuery
+# With ONLY, the slow cases too, which take hours in all. For example: make bench ONLY=OneQuery
 bench: .venv/built .venv/asv-machine
-	SIMCALIB_SLOW=1 $(ASV) run $(HERE)
+	SIMCALIB_SLOW=1 $(ASV) run --python=same $(CHOSEN) --set-commit-hash "$$(git rev-parse HEAD)"
 
 bench-quick: .venv/built .venv/asv-machine
-	$(ASV) run --python=same --quick --bench '$(ONLY)'
+	$(ASV) run --python=same --quick $(CHOSEN)
 
 # Builds both commits, and fails if a figure has risen.
 # For example: make bench-compare OLD=main ONLY=Batch
 OLD ?= HEAD~1
 NEW ?= HEAD
 bench-compare: .venv/asv-machine
-	$(ASV) continuous --bench '$(ONLY)' $(OLD) $(NEW)
+	$(ASV) continuous $(CHOSEN) $(OLD) $(NEW)
 
 # The speeds of docs/results.md, in this checkout over those of OLD, taking turns in one run.
 bench-beside: .venv/built .venv/group-bench

@@ -5,7 +5,7 @@ import io
 import pickle
 import tempfile
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -430,12 +430,21 @@ CASES: dict[str, Callable[[], Case]] = {
 }
 
 
+@lru_cache(1)
+def case_of(name: str) -> Case:
+    """asv sets up again before each sample."""
+    return CASES[name]()
+
+
 class PublicCalls:
+    """Its time and memory are the tracking set of `make bench`."""
+
     params = (list(CASES),)
     param_names = ("call",)
+    rounds, repeat, warmup_time = 1, (5, 10, 1.0), 0.01
 
     def setup(self, name: str) -> None:
-        self.call, self.error_of = CASES[name]()
+        self.call, self.error_of = case_of(name)
 
     def time_call(self, _: str) -> None:
         self.call()

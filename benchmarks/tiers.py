@@ -1,4 +1,4 @@
-"""The suite is short enough to run on every change. SIMCALIB_SLOW=1 adds the long cases."""
+"""The long cases of the suite, which run only with SIMCALIB_SLOW=1."""
 
 import inspect
 import os

@@ -85,7 +85,7 @@ def test_two_spellings_of_a_category_warn(other):
 
 
 def test_a_file_that_was_split_wrongly_is_no_column_of_categories():
-    with pytest.raises(TypeError, match="column 'a;b'"):
+    with pytest.raises(TypeError, match="column 'a;b'"), pytest.warns(match="separated by"):
         complete(pd.DataFrame({"a;b": ["1;", "2;x"]}))
 
 

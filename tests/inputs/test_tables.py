@@ -340,7 +340,7 @@ def test_nan_may_label_a_column(tmp_path):
 
 @pytest.mark.parametrize(
     ("suffix", "reader"),
-    [("csv", pd.read_csv), ("csv", pl.read_csv), ("parquet", pyarrow.parquet.read_table)],
+    [("csv", pd.read_csv), ("csv", pl.read_csv), ("parquet", pl.read_parquet)],
 )
 def test_row_labels_that_came_back_as_a_column_get_a_warning(suffix, reader, tmp_path):
     getattr(named(WHOLE).sample(frac=1, random_state=0), f"to_{suffix}")(tmp_path / "table")

@@ -64,6 +64,8 @@ class Frame:
     def of(cls, data: Any) -> Self | None:
         if isinstance(data, NO_FRAMES):
             return None
+        if type(data).__module__.startswith("dask.dataframe"):
+            data = data.compute()
         if is_pandas(data):
             return cls(data) if data.ndim == 2 else None
         nw = narwhals()
@@ -76,10 +78,8 @@ class Frame:
             return cls(data, fields)
         if not isinstance(wrapped, nw.DataFrame):
             return None
-        if is_pandas(native := wrapped.to_native()):  # as Dask collects
-            return cls(native)
         if wrapped.implementation.is_pyarrow():
-            labels = (native.schema.pandas_metadata or {}).get("index_columns", ())
+            labels = (wrapped.to_native().schema.pandas_metadata or {}).get("index_columns", ())
             wrapped = wrapped.drop([own for own in labels if own in wrapped.columns])
         return cls(data, wrapped)
 

@@ -17,7 +17,13 @@ cdef extern from *:
     #define omp_get_max_threads() 1
     #define omp_get_num_procs() 1
     #endif
+    #ifdef KMP_VERSION_MAJOR /* LLVM's runtime, unless it binds the threads itself */
+    #define SC_KEEPS_FIRST_AFFINITY (omp_get_proc_bind() == omp_proc_bind_false)
+    #else
+    #define SC_KEEPS_FIRST_AFFINITY 0
+    #endif
     """
+    const bint SC_KEEPS_FIRST_AFFINITY
     const bint SC_HAS_OPENMP
     int omp_get_max_threads()
     int omp_get_num_procs()
@@ -42,7 +48,11 @@ if hasattr(os, "register_at_fork"):  # Windows does not fork
 
 def available_threads():
     """What OMP_NUM_THREADS, threadpoolctl and the CPU affinity allow just now."""
-    return 1 if stay_serial else min(omp_get_max_threads(), omp_get_num_procs())
+    if stay_serial:
+        return 1
+    if SC_KEEPS_FIRST_AFFINITY and hasattr(os, "sched_getaffinity"):
+        return min(omp_get_max_threads(), len(os.sched_getaffinity(0)))
+    return min(omp_get_max_threads(), omp_get_num_procs())
 
 
 cdef int threads_worth_using(int n_threads, double work) noexcept nogil:
