@@ -21,7 +21,7 @@ typedef uint32_t unsigned_words __attribute__((vector_size(VECTOR_BYTES), aligne
 typedef uint16_t unsigned_halves __attribute__((vector_size(VECTOR_BYTES)));
 
 #if defined(WITH_AVX512)
-#include <immintrin.h>
+#include "intrinsics.h"
 
 #ifdef WITH_VNNI
 enum { LEVELS = 127, CODE_BIAS = 128, TILE_WORDS = 12 };
@@ -61,7 +61,7 @@ INLINE vec larger(vec a, vec b) { return _mm512_max_ps(a, b); }
 INLINE float highest(vec values) { return _mm512_reduce_max_ps(values); }
 
 #elif defined(WITH_AVX2)
-#include <immintrin.h>
+#include "intrinsics.h"
 
 enum { LEVELS = 63, CODE_BIAS = 128, TILE_WORDS = 4 };
 #define UNIT_COST 0.5
