@@ -143,3 +143,10 @@ def test_refusals_of_covariance():
         covariance(table, detection_limit=2)
     with pytest.raises(ValueError, match="needs estimator='em'"):
         correlation(table, "spearman", detection_limit=0)
+
+
+def test_negative_fills_of_a_positive_column_get_a_warning(rng):
+    table = np.where((truth := 1 + rng.normal(size=(200, 3))) < 0.8, np.nan, truth)
+    with pytest.warns(UserWarning, match="gets negative fills"):
+        complete(table, detection_limit=0.8, transform=None)
+    assert complete(table, detection_limit=0.8, transform=None, bounds=(0, None)).min() >= 0

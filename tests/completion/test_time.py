@@ -148,3 +148,18 @@ def test_a_date_index_with_alike_neighbours_gets_a_warning(rng):
 def test_refusals(message, options):
     with pytest.raises((TypeError, ValueError), match=message):
         complete([[1, 2], [2, np.nan], [3, 4], [4, 5], [5, 7]], **options)
+
+
+def test_times_and_series_may_be_levels_of_the_index(rng):
+    hours = np.tile(pd.date_range("2024-01-01", periods=150, freq="h"), 2)
+    values = np.where(rng.random((300, 2)) < 0.1, np.nan, rng.normal(size=(300, 2)).cumsum(axis=0))
+    frame = pd.DataFrame(values, columns=["a", "b"]).assign(ts=hours, at=np.repeat([0, 1], 150))
+    frame = frame.sample(frac=1, random_state=0)
+    expected = complete(frame[["a", "b"]], time=frame["ts"], by=frame["at"])
+    for time in "ts", True:
+        found = complete(frame.set_index(["at", "ts"]), time=time, by="at")
+        assert np.array_equal(found, expected)
+    with pytest.raises(ValueError, match="pass `by`"):
+        complete(frame.set_index(["at", "ts"]), time=True)
+    with pytest.warns(UserWarning, match="pass time='ts'"):
+        complete(frame, time=True, by="at")

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .._kernels import Floats, Mask
+from .._inputs.columns import Columns, name_columns
+from .._kernels import Array, Floats, Mask
 from .._model.censored import Margins, Propagation, fit_censored, usual_shrinkage, widened
 from .._model.columns import Moments
 from .._model.holdout import hide_entries
@@ -10,6 +11,7 @@ from .._model.scale import ENOUGH_ENTRIES
 from .._model.transforms import Names
 from .._model.truncated import Truncated
 from .._model.variances import COVERAGE, REACH
+from .._runtime.diagnostics import warn_caller
 from .._runtime.threads import default_threads
 from .method import CompletionInfo, Method, Settings, Steps
 
@@ -135,3 +137,13 @@ def _widening(found: Truncated, truth: Floats) -> float:
         return 1.0
     misses = (np.abs(truth - found.means) / found.deviations)[counts]
     return max(1.0, float(np.quantile(misses, COVERAGE)) / REACH)
+
+
+def warn_of_negative_fills(filled: Array, limits: Floats, columns: Columns | None) -> None:
+    if len(suspect := np.flatnonzero((limits > 0) & (limits < np.inf) & (filled < 0).any(axis=0))):
+        warn_caller(
+            f"X has only positive entries in {name_columns(suspect, columns)}, but gets negative "
+            "fills there; their limit may not be sharp, or the values not Gaussian. Pass `bounds`, "
+            "or transform 'log' for raw concentrations",
+            UserWarning,
+        )

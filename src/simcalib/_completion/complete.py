@@ -16,6 +16,7 @@ from .._inputs.timeline import Timeline
 from .._model.columns import Moments
 from .._model.transforms import check_transform
 from .._runtime.diagnostics import UndefinedWarning, warn_caller
+from .below_limits import warn_of_negative_fills
 from .bounds import read_bounds
 from .completer import Completer, read_detection_limits
 from .in_time import warn_of_time
@@ -76,12 +77,13 @@ def complete(
     detection_limit : float, array_like of shape (d,), dict by column, or "min", optional
         The gaps of a column that has a limit lie below it. NaN means no limit, and ``"min"`` is the
         column's least entry. A column of positive entries is modelled by its logarithm if that
-        is far likelier; any other may get negative fills.
+        is far likelier; any other may get negative fills, with a warning.
     time : bool, a column's name, or array_like of shape (n,), optional
-        Fill the gaps from the rows before and after too. True takes a frame's date index, or else
-        the order of the rows. ``info.time_step`` is the step of regular times, on whose grid an
-        absent row counts as gaps; it is None if the rows were only put in order.
-        ``info.uses_time`` is false for a column that is filled better without.
+        Fill the gaps from the rows before and after too. A name may also be that of a level of
+        pandas' index. True takes a frame's date index, or else the order of the rows.
+        ``info.time_step`` is the step of regular times, on whose grid an absent row counts as gaps;
+        it is None if the rows were only put in order. ``info.uses_time`` is false for a column that
+        is filled better without.
     by : a column's name, or array_like of shape (n,), optional
         With `time`, the series of each row, such as its device. The series share one model.
     as_frame : bool
@@ -163,6 +165,8 @@ def complete(
         else:
             filled, std = completer.fill(table, is_fitted_table=True), None
         info = completer.info
+        if completer.limits is not None:
+            warn_of_negative_fills(filled, completer.limits, table.columns)
         if not counts.all():
             names = name_columns(np.flatnonzero(counts == 0), table.columns)
             warn_caller(f"X has no observed entry in {names}, which stays NaN", UndefinedWarning)

@@ -118,7 +118,8 @@ class Completer:
         if len(rare := np.flatnonzero(is_rare & (self._limits is None or self._limits == np.inf))):
             warn_caller(
                 f"X lacks over {1 - LEAST_SHARE:.0%} of {name_columns(rare, table.columns)}, and "
-                'every gap there gets a value; where a gap means "none", write that in first',
+                'every gap there gets a value; if a gap means "does not apply", first replace it '
+                'with a value such as 0 or "none"',
                 UndefinedWarning,
             )
 
@@ -129,6 +130,11 @@ class Completer:
             filled = self._method.fill(coded) if together is None else together[rows]
             self._put(filled, rows, out)
         return out
+
+    @property
+    def limits(self) -> Floats | None:
+        """Of detection; infinite for a column without one."""
+        return self._limits
 
     def fill_with_deviations(self, table: Table, warns: bool = True) -> tuple[Array, Array]:
         out = np.empty(table.values.shape, table.float_dtype)

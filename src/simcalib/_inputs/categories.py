@@ -42,6 +42,8 @@ class Categories:
         is_auto = categorical is None or (isinstance(categorical, str) and categorical == "auto")
         frame = Frame.of(data)
         if frame and categorical is not False:
+            levels = set(getattr(frame.row_labels, "names", ())) - set(frame.columns)
+            also = [label for label in also if label not in levels]
             also = positions_of(also, "by", frame.columns, len(frame.columns))
         if categorical is False or (is_auto and frame is None):
             return cls(marker=marker)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._kernels import Array, Floats, Ids
+from .._runtime.diagnostics import warn_caller
 from .columns import positions_of
 from .conversion import keeping_gaps
 from .fields import NUMBER, Column, Field, is_blank
@@ -25,21 +26,24 @@ class Timeline(NamedTuple):
 
     @classmethod
     def of(cls, table: Table, frame: Frame | None, time: Any, by: Any) -> Self:
-        n, columns = table.n_rows, []
+        n, columns, labels = table.n_rows, [], table.row_labels
 
         def read(given: Any, name: str) -> Column:
             if np.ndim(given) and not isinstance(given, tuple):
                 return _column_of(given, name, n)
+            if given not in (table.columns or ()) and given in getattr(labels, "names", ()):
+                return _column_of(labels.get_level_values(given), name, n)
             columns.extend(positions_of([given], name, table.columns, table.n_columns))
             if frame:
                 return _with_zone(Column.of(frame, columns[-1]), frame.series[columns[-1]])
             return Column(columns[-1], table.values[:, columns[-1]])
 
         series = np.zeros(n, np.int64) if by is None else _series_of(read(by, "by"))
-        if time is True and not has_time_index(table):
+        if time is True and (time := _dates_among(labels)) is None:
+            _warn_of_unused_dates(frame)
             clocks, unit = [np.arange(float(n))], None
         else:
-            clocks, unit = _clocks_of(read(table.row_labels if time is True else time, "time"))
+            clocks, unit = _clocks_of(read(time, "time"))
         order = np.lexsort([clocks[0], series])
         is_first = np.diff(series[order], prepend=-1) != 0
         if (repeats := ~is_first[1:] & (np.diff(clocks[0][order]) == 0)).any():
@@ -67,8 +71,27 @@ class Timeline(NamedTuple):
 
 
 def has_time_index(table: Table) -> bool:
-    dtype = getattr(table.row_labels, "dtype", np.dtype(object))
+    return _holds_times(table.row_labels)
+
+
+def _holds_times(labels: Any) -> bool:
+    dtype = getattr(labels, "dtype", np.dtype(object))
     return dtype.kind in "mM" or dtype.name.startswith("period")
+
+
+def _dates_among(labels: Any) -> Any:
+    """The level of pandas' index that holds times, or None."""
+    levels = [labels.get_level_values(k) for k in range(getattr(labels, "nlevels", 0))]
+    if len(dates := list(filter(_holds_times, levels))) > 1:
+        raise ValueError("the index of X has several levels of times; pass one's name as `time`")
+    return dates[0] if dates else None
+
+
+def _warn_of_unused_dates(frame: Frame | None) -> None:
+    for label, own in zip(frame.columns, frame.series, strict=True) if frame else ():
+        if own.dtype in (narwhals().Datetime, narwhals().Date):
+            message = f"time=True takes the order of the rows, and X has dates in {label!r}"
+            return warn_caller(f"{message}; pass time={label!r} to use those", UserWarning)
 
 
 class _Zoned(Column):
