@@ -21,7 +21,8 @@ import simcalib
 
 from .baselines.search import plain_searches, unit_rows
 from .datasets import speed_split
-from .measures import K, recall_of_ids, seconds
+from .measures import K, cycle_through, recall_of_ids, relative_time, seconds
+from .tiers import slow
 
 N_QUERIES, N_TIMED, N_ROUNDS = 500, 20, 5
 PROBES = 4, 8, 16, 32, 64, 128
@@ -110,6 +111,20 @@ def measured(data: str) -> list[tuple[Method, float, float]]:
             f"{spent / unit:.4f} plain searches  built in {method.build_seconds:.1f} s"
         )
     return list(zip(methods, recalls, times, strict=True))
+
+
+@slow
+class Partitions:
+    params = (["gaussian", "local"],)
+    param_names = ("estimator",)
+    unit = "ratio"
+
+    def track_ten_times_the_rows(self, estimator: str) -> float:
+        """One query at the default probes, from 200,000 rows. Target: at most 4.5."""
+        candidates, queries, _ = speed_split("2000000 sums", 200)
+        build = partial(simcalib.Index, estimator=estimator, partitions="auto", n_threads=1)
+        indexes = build(candidates), build(candidates[:200_000])
+        return relative_time(*(cycle_through(own.search, queries) for own in indexes))
 
 
 def main(*names: str) -> None:
