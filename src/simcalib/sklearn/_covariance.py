@@ -95,7 +95,7 @@ class GappyCovariance(GappyEstimator):
         self.location_, self.shrinkage_ = info.means, info.shrinkage
         if check_flag(self.assume_centered, "assume_centered"):
             means, self.location_ = np.nan_to_num(info.means), np.zeros_like(info.means)
-            share = table.n_rows / max(1, table.n_rows - request.ddof)
+            share = table.n_rows / max(1, table.n_rows - self.ddof)
             self.covariance_ = self.covariance_ + share * np.outer(means, means)
         self.outliers_ = info.outliers
         self.n_iter_ = max(1, info.iterations)
