@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import pdist, squareform
 from sklearn.metrics.pairwise import cosine_similarity as sklearn_cosine
 
 import simcalib
@@ -123,3 +124,12 @@ def test_a_result_too_large_for_memory_is_refused_before_the_work(gappy_sides, m
     monkeypatch.delattr("simcalib._stores.dense.DenseStore.of")
     with pytest.raises(MemoryError, match="5000000, 5000000"):
         cosine_similarity(X, Y)
+
+
+def test_a_large_ridge_does_not_shrink_the_cosines(rng):
+    """Nearly as many noisy columns as rows call for one."""
+    truth = 0.6 * rng.normal(size=160) + rng.normal(size=(170, 160))
+    found = simcalib.cosine_similarity(np.where(rng.random(truth.shape) < 0.5, np.nan, truth))
+    others = ~np.eye(170, dtype=bool)
+    expected = 1 - squareform(pdist(truth, "cosine"))
+    assert abs(found[others].mean() / expected[others].mean() - 1) < 0.15

@@ -100,10 +100,9 @@ def _by_all_rows(kind: type[ScaleFree], rows: Floats) -> Floats:
     """The rows' observed entries have a mean square of 1, so that no row's scale matters. Each
     filled row is shortened by its variance, which gives the expected direction."""
     candidates = Candidates.read(rows, "X", None, "cosine", False, narrow=False)
-    _, store, _ = kind.twin.build(candidates, Options(measures_errors=False), default_threads())
-    ids = np.arange(len(rows))
-    totals = store.variances(ids)
-    return store.take(ids) / (1 if totals is None else np.sqrt(1 + totals.max(axis=1))[:, None])
+    options = Options(weights={"variance_weight": 1.0}, measures_errors=False)
+    store = kind.twin.build(candidates, options, default_threads())[1]
+    return store.take(np.arange(len(rows)))
 
 
 def _by_no_model(rows: Any, shares: Floats, first_of_y: int, out: Array) -> None:
