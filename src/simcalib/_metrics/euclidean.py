@@ -33,15 +33,15 @@ class Euclidean(Metric):
 
     @classmethod
     def fit(cls, found: Survey, standardize: bool, dtype: DType, is_dense: bool) -> Self:
-        largest, spreads = LARGEST[dtype.itemsize], found.medians_and_spreads[1]
-        centres = _centres(found, dtype)
+        largest, (medians, spreads) = LARGEST[dtype.itemsize], found.medians_and_spreads
         if standardize:
-            return cls(np.array([centres, standard_factors(found)]), largest, standardizes=True)
+            return cls(np.array([medians, standard_factors(found)]), largest, standardizes=True)
         # A power of two rounds nothing.
         varying = spreads[spreads > 0]
         exponent = np.median(np.frexp(varying)[1]) if len(varying) else 0
         unit = 2.0 ** int(np.clip(exponent, -MOST_EXPONENT, MOST_EXPONENT))
         largest = min(largest, float(np.finfo(dtype).max) / ROOM_FOR_SUMS / unit)
+        centres = _centres(found, dtype)
         return cls(np.array([centres, np.full(len(centres), 1 / unit)]), largest, unit)
 
     @classmethod
