@@ -165,8 +165,8 @@ def complete(
         else:
             filled, std = completer.fill(table, is_fitted_table=True), None
         info = completer.info
-        if completer.limits is not None:
-            warn_of_negative_fills(filled, completer.limits, table.columns)
+        if completer.detection_limits is not None:
+            warn_of_negative_fills(filled, completer.detection_limits, table.columns)
         if not counts.all():
             names = name_columns(np.flatnonzero(counts == 0), table.columns)
             warn_caller(f"X has no observed entry in {names}, which stays NaN", UndefinedWarning)

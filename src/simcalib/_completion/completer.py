@@ -71,15 +71,15 @@ class Completer:
         detection_limit: Any = None,
         timeline: Timeline | None = None,
     ) -> None:
-        counts, self._limits = moments.counts, None
+        counts, self.detection_limits = moments.counts, None
         is_categorical = np.isin(np.arange(len(counts)), categories.positions)
         floors = np.where(bounds.has_lows | (bounds.highs < 0), -np.inf, floors_of(moments))
         if detection_limit is not None:
-            self._limits = read_detection_limits(
+            self.detection_limits = read_detection_limits(
                 detection_limit, table, moments, categories, bounds
             )
-            floors[self._limits < np.inf] = -np.inf
-            bounds = bounds._replace(highs=np.minimum(bounds.highs, self._limits))
+            floors[self.detection_limits < np.inf] = -np.inf
+            bounds = bounds._replace(highs=np.minimum(bounds.highs, self.detection_limits))
         limits = np.maximum(bounds.lows, floors), bounds.highs
         lows, highs = np.where(is_categorical, [[-np.inf], [np.inf]], limits)
         names = check_transform(transform, table.columns, len(counts))
@@ -95,8 +95,10 @@ class Completer:
             about = Columns(moments, is_categorical, floors, names)
             if timeline is not None:
                 self._coding, self._method = _fit_in_time(table, about, timeline, settings)
-            elif self._limits is not None:
-                self._coding, self._method = _fit_below(table, about, self._limits, settings)
+            elif self.detection_limits is not None:
+                self._coding, self._method = _fit_below(
+                    table, about, self.detection_limits, settings
+                )
             else:
                 self._coding, self._method = _fit(table, about, settings)
         self._seed = settings.seed
@@ -115,7 +117,11 @@ class Completer:
                 UndefinedWarning,
             )
         is_rare = (counts > 0) & (counts < LEAST_SHARE * table.n_rows)
-        if len(rare := np.flatnonzero(is_rare & (self._limits is None or self._limits == np.inf))):
+        if len(
+            rare := np.flatnonzero(
+                is_rare & (self.detection_limits is None or self.detection_limits == np.inf)
+            )
+        ):
             warn_caller(
                 f"X lacks over {1 - LEAST_SHARE:.0%} of {name_columns(rare, table.columns)}, and "
                 'every gap there gets a value; if a gap means "does not apply", first replace it '
@@ -130,11 +136,6 @@ class Completer:
             filled = self._method.fill(coded) if together is None else together[rows]
             self._put(filled, rows, out)
         return out
-
-    @property
-    def limits(self) -> Floats | None:
-        """Of detection; infinite for a column without one."""
-        return self._limits
 
     def fill_with_deviations(self, table: Table, warns: bool = True) -> tuple[Array, Array]:
         out = np.empty(table.values.shape, table.float_dtype)
@@ -169,8 +170,8 @@ class Completer:
 
     def _gappy_blocks(self, table: Table, out: Array) -> Iterator[tuple[Ids, Floats]]:
         """Copies the table to `out`, and gives the rows that have gaps, coded."""
-        if self._limits is not None:
-            check_above(table, self._limits)
+        if self.detection_limits is not None:
+            check_above(table, self.detection_limits)
         width = max(self._coding.width, out.shape[1], 32)
         cost = width**2 // 200 if self._method.rank in (None, "full") else width // 4
         blocks = list(row_blocks(table.n_rows, max(cost, min(width, 2048))))
