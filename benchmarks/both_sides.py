@@ -51,7 +51,7 @@ class Recall:
                 KNNImputer(n_neighbors=10).fit(rows[:-N_QUERIES]).transform(rows),
                 "masked",
             )
-        index = simcalib.Index(rows[:-N_QUERIES], method, metric=metric)
+        index = simcalib.Index(rows[:-N_QUERIES], method, metric=metric, variance_weight=0)
         true_distances = cdist(truth[-N_QUERIES:], truth[:-N_QUERIES], metric)
         return recall(-index.distance(rows[-N_QUERIES:]), -true_distances)
 
@@ -105,7 +105,8 @@ class Speed:
     def track_fit_in_projection_fits(self, _: str) -> float:
         """Target: at most 30 for "gaussian", and 150 for "local"."""
         return relative_time(
-            lambda: self.fit(self.gappy), lambda: simcalib.Index(self.complete, n_threads=1)
+            lambda: self.fit(self.gappy),
+            lambda: simcalib.Index(self.complete, "projection", n_threads=1),
         )
 
     def track_fit_peak_in_copies(self, _: str) -> float:

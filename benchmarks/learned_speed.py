@@ -47,7 +47,7 @@ class OneLearnedQuery:
         """Target: at most 10."""
         return relative_time(
             lambda: simcalib.Index(self.candidates, estimator, n_threads=1),
-            lambda: simcalib.Index(self.candidates, n_threads=1),
+            lambda: simcalib.Index(self.candidates, "projection", n_threads=1),
         )
 
 

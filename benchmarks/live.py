@@ -19,7 +19,7 @@ from .tiers import always_and_slow, slow
 
 # The options of `Index`, and the share of the candidates' entries that is missing.
 KINDS = {
-    "projection": ({}, 0),
+    "projection": ({"estimator": "projection"}, 0),
     "gaussian": ({"estimator": "gaussian"}, 0),
     "local": ({"estimator": "local"}, 0),
     "masked, gappy": ({"estimator": "masked"}, 0.2),
@@ -234,5 +234,7 @@ class MappedText:
             for path in paths:
                 ids = text_ids(range(int(path.name)))
                 frame = pandas.DataFrame(np.random.default_rng(0).random((len(ids), 16)), ids)
-                simcalib.Index(frame, ids=ids if strings == "ids" else None).save(path)
+                simcalib.Index(frame, "projection", ids=ids if strings == "ids" else None).save(
+                    path
+                )
             return relative_time(*(lambda p=p: simcalib.Index.load(p, mmap=True) for p in paths))

@@ -163,7 +163,7 @@ class IndexMatrix:
 
     def setup(self, _: bool) -> None:
         self.candidates, self.queries, self.truth = split(load("sift"), 4800, 0.5)
-        self.index = simcalib.Index(self.candidates)
+        self.index = simcalib.Index(self.candidates, "projection")
 
     def time_matrix(self, joint: bool) -> None:
         self.index.matrix(self.queries, joint)

@@ -33,7 +33,9 @@ class OnSet:
     def prepare(self, data: str, kind: str, m: int, instruction_set: str = SETS[0]) -> None:
         self.candidates, gappy, self.complete = speed_split(data, m)
         self.queries = self.complete if kind == "complete" else gappy
-        self.build = partial(simcalib.Index, self.candidates, None if kind == "complete" else kind)
+        self.build = partial(
+            simcalib.Index, self.candidates, kind.replace("complete", "projection")
+        )
         self.index = self.build(n_threads=1)
         native.use_instruction_set(instruction_set)
 
@@ -117,7 +119,9 @@ class NothingToPrune:
         rng = np.random.default_rng(0)
         rows, queries = np.split(rng.standard_normal((n + m, 128), np.float32), [n])
         rows[:, 0], queries[:, 0] = rng.choice([-1e4, 1e4], n), 0
-        narrow, full = (simcalib.Index(rows, n_threads=1, narrow=flag) for flag in (True, False))
+        narrow, full = (
+            simcalib.Index(rows, "projection", n_threads=1, narrow=flag) for flag in (True, False)
+        )
         return relative_time(
             lambda: narrow.search(queries, K), lambda: full.search(queries, K), min_rounds=7
         )
@@ -167,7 +171,7 @@ class EveryRow:
     def track_over_similarity_and_argsort(self, n: int, m: int, dtype: str) -> float:
         """Target: at most 1."""
         candidates, queries, _ = speed_split(f"{n} sums", m)
-        index = simcalib.Index(candidates, dtype=dtype, n_threads=1)
+        index = simcalib.Index(candidates, "projection", dtype=dtype, n_threads=1)
         return relative_time(
             lambda: index.search(queries, n),
             lambda: np.argsort(-index.similarity(queries)),

@@ -39,7 +39,7 @@ class NamedQuery:
     def track_time_over_an_array(self, form: str) -> float:
         """Target: at most 10 for a dict, and 50 for a frame."""
         rows = np.random.default_rng(0).random((33, 30))
-        index = simcalib.Index(pd.DataFrame(rows[1:], columns=NAMES), n_threads=1)
+        index = simcalib.Index(pd.DataFrame(rows[1:], columns=NAMES), "projection", n_threads=1)
         plain = np.where(np.arange(30) % 2, rows[0], np.nan)
         named = FORMS[form](dict(zip(NAMES, plain[:, None].tolist(), strict=True)))
         return relative_time(partial(index.search, named), partial(index.search, plain))

@@ -101,17 +101,22 @@ def on_gappy_rows(call: str, metric: str = "cosine") -> Case:
 
 def similarity() -> Case:
     rows = Rows()
-    return Case(partial(simcalib.Index(rows.candidates).similarity, rows.queries), rows.error)
+    return Case(
+        partial(simcalib.Index(rows.candidates, "projection").similarity, rows.queries), rows.error
+    )
 
 
 def embed() -> Case:
     rows = Rows()
-    return Case(partial(simcalib.Index(rows.candidates).embed, rows.queries), rows.error_of_vectors)
+    return Case(
+        partial(simcalib.Index(rows.candidates, "projection").embed, rows.queries),
+        rows.error_of_vectors,
+    )
 
 
 def embedder() -> Case:
     rows = Rows()
-    index = simcalib.Index(rows.candidates, sample=500)
+    index = simcalib.Index(rows.candidates, "projection", sample=500)
     return Case(lambda: index.embedder().embed(rows.queries), rows.error_of_vectors)
 
 
@@ -124,14 +129,14 @@ def refine() -> Case:
 
 def matrix(joint: bool) -> Case:
     rows = Rows(1000)
-    call = partial(simcalib.Index(rows.candidates).matrix, rows.queries, joint)
+    call = partial(simcalib.Index(rows.candidates, "projection").matrix, rows.queries, joint)
     return Case(call, lambda whole: rows.error(whole[1000:, :1000]))
 
 
 def diagnose(of_kernel: bool) -> Case:
     """The error is that of `moved`, as a share of it."""
     rows = Rows(500)
-    index = simcalib.Index(rows.candidates)
+    index = simcalib.Index(rows.candidates, "projection")
     moved = np.linalg.norm(index.similarity(rows.queries) - rows.raw, axis=1)
     if of_kernel:
         call = partial(simcalib.Calibrator(rows.units @ rows.units.T).diagnose, rows.raw)
@@ -152,7 +157,7 @@ def write(name: str) -> Case:
         "refit": (right, ()),
     }[name]
     pickled = pickle.dumps(
-        simcalib.Index(start, ids=range(len(start)) if name == "upsert" else None)
+        simcalib.Index(start, "projection", ids=range(len(start)) if name == "upsert" else None)
     )
 
     def call() -> simcalib.Index:
@@ -213,7 +218,7 @@ def save_or_load(mmap: bool | None) -> Case:
     """None saves."""
     rows = Rows()
     folder = tempfile.TemporaryDirectory()
-    index = simcalib.Index(rows.candidates)
+    index = simcalib.Index(rows.candidates, "projection")
 
     def save() -> None:
         index.save(Path(folder.name, "index"))
@@ -353,7 +358,7 @@ def numba_kernel(searches: bool) -> Case:
     from simcalib import numba
 
     rows = Rows()
-    index = simcalib.Index(rows.candidates)
+    index = simcalib.Index(rows.candidates, "projection")
     scores = np.empty(K)
     ids = np.empty((200, K), np.int64)
     vectors = np.empty((200, 64))

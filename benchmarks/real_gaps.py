@@ -35,7 +35,7 @@ def recall_by(
         distances = cdist(imputer.transform(queries), imputer.transform(candidates), metric)
         found = np.argsort(distances, axis=1)[:, :K]
     elif method == "fills alone":
-        found = simcalib.Index(candidates, "local", metric=metric).search(queries, K)[1]
+        found = simcalib.Index(candidates, metric=metric, variance_weight=0).search(queries, K)[1]
     else:
         found = simcalib.knn(queries, candidates, k=K, metric=metric)[1]
     wanted = cdist(truth[len(candidates) :], truth[: len(candidates)], metric)

@@ -23,14 +23,17 @@ class Fit:
         self.candidates = speed_split(shape, 1).candidates
 
     def time_fit(self, _: str) -> None:
-        simcalib.Index(self.candidates)
+        simcalib.Index(self.candidates, "projection")
 
     def peakmem_fit(self, _: str) -> None:
-        simcalib.Index(self.candidates)
+        simcalib.Index(self.candidates, "projection")
 
     def track_memory_in_copies(self, _: str) -> float:
         """Target: the candidates and their 8-bit copy, plus O(d^2) and bounded scratch."""
-        return peak_bytes(lambda: simcalib.Index(self.candidates)) / self.candidates.nbytes
+        return (
+            peak_bytes(lambda: simcalib.Index(self.candidates, "projection"))
+            / self.candidates.nbytes
+        )
 
 
 class OneQuery:
@@ -39,7 +42,7 @@ class OneQuery:
 
     def setup(self, shape: str) -> None:
         self.candidates, (self.query,), (self.complete,) = speed_split(shape, 1)
-        self.index = simcalib.Index(self.candidates, n_threads=1)
+        self.index = simcalib.Index(self.candidates, "projection", n_threads=1)
 
     def time_search(self, _: str = "") -> None:
         self.index.search(self.query, K)
@@ -58,7 +61,7 @@ class OneQuery:
 
     @slow
     def track_two_thread_speedup(self, _: str) -> float:
-        threaded = simcalib.Index(self.candidates, n_threads=2)
+        threaded = simcalib.Index(self.candidates, "projection", n_threads=2)
         return relative_time(self.time_search, lambda: threaded.search(self.query, K))
 
 
@@ -84,7 +87,7 @@ class Batch:
 
     def setup(self, data: str) -> None:
         self.candidates, self.queries, self.complete = speed_split(data, 1000)
-        self.index = simcalib.Index(self.candidates, n_threads=1)
+        self.index = simcalib.Index(self.candidates, "projection", n_threads=1)
 
     def time_search(self, _: str = "") -> None:
         self.index.search(self.queries, K)
@@ -112,8 +115,8 @@ class TenTimesTheCandidates:
 
     def setup(self, m: int) -> None:
         candidates, self.queries, _ = speed_split("1000000 x 128", m)
-        self.large = simcalib.Index(candidates, n_threads=1)
-        self.small = simcalib.Index(candidates[:100_000], n_threads=1)
+        self.large = simcalib.Index(candidates, "projection", n_threads=1)
+        self.small = simcalib.Index(candidates[:100_000], "projection", n_threads=1)
 
     def track_time_growth(self, _: int) -> float:
         """Target: at most about 10."""
@@ -141,6 +144,8 @@ class PapersWay:
     def track_speedup(self, *_: object) -> float:
         return relative_time(
             lambda: best(PaperCalibration(self.candidates).similarity(self.queries)),
-            lambda: simcalib.Index(self.candidates, n_threads=1).search(self.queries, K),
+            lambda: simcalib.Index(self.candidates, "projection", n_threads=1).search(
+                self.queries, K
+            ),
             min_rounds=1,
         )

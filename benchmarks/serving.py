@@ -24,8 +24,8 @@ class Storage:
         self.folder = tempfile.TemporaryDirectory()
         self.candidates = speed_split("1000000 x 128", 1).candidates
         self.small, self.large = Path(self.folder.name, "small"), Path(self.folder.name, "large")
-        simcalib.Index(self.candidates).save(self.large)
-        simcalib.Index(self.candidates[:10_000]).save(self.small)
+        simcalib.Index(self.candidates, "projection").save(self.large)
+        simcalib.Index(self.candidates[:10_000], "projection").save(self.small)
 
     def teardown(self) -> None:
         self.folder.cleanup()
@@ -78,7 +78,7 @@ class Latency:
 
     def setup(self) -> None:
         self.candidates, self.queries, _ = speed_split("5000 x 128", 200)
-        self.index = simcalib.Index(self.candidates, n_threads=1)
+        self.index = simcalib.Index(self.candidates, "projection", n_threads=1)
 
     def time_200_queries(self, _: object = None) -> None:
         for query in self.queries:
@@ -105,7 +105,9 @@ class Latency:
     @slow
     def track_kilobytes_grown_in_a_million_queries(self) -> float:
         """Resident memory on Linux, with 64 candidates. Target: 0."""
-        call = cycle_through(simcalib.Index(self.candidates[:64, :16]).search, self.queries[:, :16])
+        call = cycle_through(
+            simcalib.Index(self.candidates[:64, :16], "projection").search, self.queries[:, :16]
+        )
         pages = []
         for count in 10_000, 1_000_000:
             for _ in range(count):

@@ -133,7 +133,9 @@ class AutoSolver:
         fitted = []
         with threadpool_limits(1):
             fit = seconds(
-                lambda: fitted.append(simcalib.Index(self.candidates, solver=solver, n_threads=1))
+                lambda: fitted.append(
+                    simcalib.Index(self.candidates, "projection", solver, n_threads=1)
+                )
             )
         search = seconds(lambda: fitted[0].search(self.queries, K, missing=self.missing))
         return fit + search * 1000 / self.queries.shape[0]

@@ -38,7 +38,7 @@ def method_of(suite: type, name: str, *parameters: Any) -> Call:
 
 def search(data: str, m: int, n_threads: int = 1) -> Call:
     candidates, queries, _ = speed_split(data, m)
-    return partial(simcalib.Index(candidates, n_threads=n_threads).search, queries, K)
+    return partial(simcalib.Index(candidates, "projection", n_threads=n_threads).search, queries, K)
 
 
 def learned_search(data: str, estimator: str, m: int) -> Call:
@@ -65,12 +65,12 @@ def fill(data: str, share: float) -> Call:
 
 def fit_and_search(data: str, n: int) -> Call:
     candidates, queries, _ = speed_split(data, 1000)
-    return lambda: simcalib.Index(candidates[:n], n_threads=1).search(queries, K)
+    return lambda: simcalib.Index(candidates[:n], "projection", n_threads=1).search(queries, K)
 
 
 def fit_and_search_rcv1(n: int, solver: str, m: int) -> Call:
     candidates, queries, missing = rcv1_split(n, 0.5, m)
-    build = partial(simcalib.Index, candidates, solver=solver, n_threads=1)
+    build = partial(simcalib.Index, candidates, "projection", solver, n_threads=1)
     return lambda: build().search(queries, K, missing=missing)
 
 
@@ -80,19 +80,23 @@ def auto(data: str) -> Call:
 
 def load_mapped() -> Call:
     folder = tempfile.TemporaryDirectory()
-    simcalib.Index(speed_split("1000000 x 128", 1).candidates).save(Path(folder.name, "index"))
+    simcalib.Index(speed_split("1000000 x 128", 1).candidates, "projection").save(
+        Path(folder.name, "index")
+    )
     return lambda: simcalib.Index.load(Path(folder.name, "index"), mmap=True)
 
 
 def embed_with_a_sample() -> Call:
     candidates, queries, _ = speed_split("100000 x 128", 200)
-    index = simcalib.Index(candidates, sample=1000, n_threads=1)
+    index = simcalib.Index(candidates, "projection", sample=1000, n_threads=1)
     return cycle_through(index.embedder().embed, queries)
 
 
 def from_numba() -> Call:
     candidates, queries, _ = speed_split("5000 x 128", 200)
-    return partial(serving.search_each, serving.prepare(simcalib.Index(candidates)), queries)
+    return partial(
+        serving.search_each, serving.prepare(simcalib.Index(candidates, "projection")), queries
+    )
 
 
 def from_two_python_threads() -> Call:
