@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 import simcalib
-from simcalib._model.censored import Margins
-from simcalib._model.truncated import Truncated
+from simcalib._model.censored.fitting import Margins
+from simcalib._model.censored.truncated import Truncated
 
 from .datasets import data_file, load
 from .measures import relative_time

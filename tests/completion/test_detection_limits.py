@@ -7,10 +7,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
 
 from simcalib import complete, correlation, covariance
-from simcalib._model.censored import Margins, Propagation
-from simcalib._model.covariance import DenseCovariance, Loadings
-from simcalib._model.distribution import Distribution
-from simcalib._model.truncated import Truncated
+from simcalib._model.censored.fitting import Margins, Propagation
+from simcalib._model.censored.truncated import Truncated
+from simcalib._model.gaussian.covariance import DenseCovariance, Loadings
+from simcalib._model.gaussian.distribution import Distribution
 from simcalib.sklearn import CompletionImputer
 
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
 from simcalib import complete
-from simcalib._model.autoregression import N_LAGS, fit_autoregression
+from simcalib._model.time.autoregression import N_LAGS, fit_autoregression
 
 
 def sensors(n=1500, d=4, seed=0):

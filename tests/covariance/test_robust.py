@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from simcalib import UndefinedWarning, correlation, covariance
 from simcalib._covariance import estimation
-from simcalib._model.nested import NestedRows
-from simcalib._model.outliers import _residuals
+from simcalib._model.columns.outliers import _residuals
+from simcalib._model.em.nested import NestedRows
 from simcalib._repair.newton import Budget
 from simcalib.sklearn import GappyCovariance
 

@@ -41,7 +41,7 @@ def test_it_stays_near_float64(model, ridge, weight, rng, monkeypatch):
     queries = gappy(rows, rng)
     options = {"ridge": ridge, "shrinkage": 1, "neighbor_weight": weight}
     found = Index(rows[20:], "local", **options).embed(queries)
-    monkeypatch.setattr("simcalib._model.covariance.LEAST_ROUNDED_FEATURES", D + 1)
+    monkeypatch.setattr("simcalib._model.gaussian.covariance.LEAST_ROUNDED_FEATURES", D + 1)
     expected = Index(rows[20:], "local", **options).embed(queries)
     assert np.linalg.norm(found - expected, axis=1).max() < 1e-4
     if ridge == 1 and weight < 1 and model == "plain":

@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 from sklearn.impute import KNNImputer
 
 from simcalib import Index, UndefinedWarning, complete
-from simcalib._model.covariance import Loadings
+from simcalib._model.gaussian.covariance import Loadings
 
 from .. import oracles
 from ..problems import hide, scores_of, table

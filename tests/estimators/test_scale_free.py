@@ -7,7 +7,7 @@ from sklearn.datasets import load_digits
 
 import simcalib
 from simcalib._kernels.scanning.panels import Panels
-from simcalib._model.covariance import second_moment
+from simcalib._model.gaussian.covariance import second_moment
 
 from .. import oracles
 from ..problems import REGIMES, hide, regime, with_spectrum
@@ -102,8 +102,8 @@ def parts_of(rows, rng):
 
 
 def test_the_sketch_keeps_the_diagonal_and_the_leading_directions(rng, monkeypatch):
-    monkeypatch.setattr("simcalib._model.covariance.MAX_DENSE_FEATURES", 10)
-    monkeypatch.setattr("simcalib._model.covariance.SKETCH_RANK", 12)
+    monkeypatch.setattr("simcalib._model.gaussian.covariance.MAX_DENSE_FEATURES", 10)
+    monkeypatch.setattr("simcalib._model.gaussian.covariance.SKETCH_RANK", 12)
     rows = oracles.unit(with_spectrum(rng, 300, 50, np.r_[np.ones(5), np.full(45, 0.05)]))
     moment = rows.T @ rows / 300
     rest, factors, _ = parts_of(rows, rng)

@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
-from simcalib._model.columns import Moments, RobustSummary
+from simcalib._model.columns.moments import Moments, RobustSummary
 from simcalib._stores import store_for
 
 from ..problems import hide

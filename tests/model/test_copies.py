@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from simcalib import correlation
-from simcalib._model.copies import folds, record_numbers
+from simcalib._model.holdout.copies import folds, record_numbers
 
 from ..problems import hide
 

@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from simcalib._kernels.scanning.panels import Panels
-from simcalib._model.covariance import DenseCovariance, FactorCovariance
-from simcalib._model.distribution import Distribution
-from simcalib._model.em import run_em, student_step
-from simcalib._model.nested import CholeskyAccelerator, NestedRows, gaussian_of
+from simcalib._model.em.loop import run_em, student_step
+from simcalib._model.em.nested import CholeskyAccelerator, NestedRows, gaussian_of
+from simcalib._model.gaussian.covariance import DenseCovariance, FactorCovariance
+from simcalib._model.gaussian.distribution import Distribution
 
 from .. import oracles
 

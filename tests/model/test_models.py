@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from simcalib._kernels.scanning.panels import Panels
-from simcalib._model.covariance import DenseCovariance, FactorCovariance, second_moment
-from simcalib._model.scale_free import ScaleFreeModel, Weights
-from simcalib._model.table_fitting import TableRequest, fit_table
+from simcalib._model.gaussian.covariance import DenseCovariance, FactorCovariance, second_moment
+from simcalib._model.scale_free.model import ScaleFreeModel, Weights
+from simcalib._model.table.fitting import TableRequest, fit_table
 from simcalib._runtime.bits import unpack
 
 from .. import oracles
@@ -18,8 +18,8 @@ from ..problems import hide, table
 @pytest.fixture(params=[DenseCovariance, FactorCovariance])
 def kind(request, monkeypatch):
     if request.param is FactorCovariance:
-        monkeypatch.setattr("simcalib._model.covariance.MAX_DENSE_FEATURES", 1)
-        monkeypatch.setattr("simcalib._model.covariance.SKETCH_RANK", 4)
+        monkeypatch.setattr("simcalib._model.gaussian.covariance.MAX_DENSE_FEATURES", 1)
+        monkeypatch.setattr("simcalib._model.gaussian.covariance.SKETCH_RANK", 4)
     return request.param
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from simcalib._model.holdout import Trials, masks_for
-from simcalib._model.tuning import search_weight
+from simcalib._model.holdout.choice import search_weight
+from simcalib._model.holdout.split import Trials, masks_for
 
 from ..problems import hide
 

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import simcalib.numba
 from simcalib import Index, complete, correlation, covariance, knn
-from simcalib._model.factor_scores import FactorSolver
-from simcalib._model.gap_covariance import GapCovariance
+from simcalib._model.gaussian.factor_scores import FactorSolver
+from simcalib._model.gaussian.gap_covariance import GapCovariance
 from simcalib.sklearn import PCA, CompletionImputer
 
 from .. import oracles

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from simcalib import EmptyQueryWarning, Index
 from simcalib._kernels.lapack import add_gram
-from simcalib._model import covariance
+from simcalib._model.gaussian import covariance
 
 from .. import oracles
 from ..problems import INDEX_KINDS, hide, index_of_kind, regime, with_spectrum

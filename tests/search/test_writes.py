@@ -206,7 +206,7 @@ def test_an_emptied_index_has_no_sample_to_embed_with(rng):
 
 def test_a_sketch_forgets_removed_rows(learned, monkeypatch, rng):
     """Rows too wide for a whole second moment. Five of them hold a feature that no other has."""
-    monkeypatch.setattr("simcalib._model.covariance.MAX_DENSE_FEATURES", 5)
+    monkeypatch.setattr("simcalib._model.gaussian.covariance.MAX_DENSE_FEATURES", 5)
     rows = np.c_[table(rng, 200, 11), np.zeros(200)]
     rows[:5, -1] = 30
     index, query = Index(rows, learned, ridge=0.01, shrinkage=1), np.r_[rows[0, :-1], np.nan]

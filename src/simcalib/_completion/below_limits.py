@@ -4,13 +4,13 @@ import numpy as np
 
 from .._inputs.columns import Columns, name_columns
 from .._kernels import Array, Floats, Mask
-from .._model.censored import Margins, Propagation, fit_censored, usual_shrinkage, widened
-from .._model.columns import Moments
-from .._model.holdout import hide_entries
-from .._model.scale import ENOUGH_ENTRIES
-from .._model.transforms import Names
-from .._model.truncated import Truncated
-from .._model.variances import COVERAGE, REACH
+from .._model.censored.fitting import Margins, Propagation, fit_censored, usual_shrinkage, widened
+from .._model.censored.truncated import Truncated
+from .._model.columns.moments import Moments
+from .._model.columns.scale import ENOUGH_ENTRIES
+from .._model.columns.transforms import Names
+from .._model.holdout.error_bars import COVERAGE, REACH
+from .._model.holdout.split import hide_entries
 from .._runtime.diagnostics import warn_caller
 from .._runtime.threads import default_threads
 from .method import CompletionInfo, Method, Settings, Steps

@@ -8,7 +8,7 @@ from .._inputs.columns import name_columns, positions_of
 from .._inputs.limits import by_column
 from .._inputs.table import Table
 from .._kernels import DType, Floats, Mask
-from .._model.columns import Moments
+from .._model.columns.moments import Moments
 
 
 class Bounds(NamedTuple):

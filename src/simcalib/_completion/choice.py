@@ -6,9 +6,9 @@ import numpy as np
 
 from .._kernels import Floats, Mask
 from .._kernels.lapack import gram
-from .._model.holdout import hide_entries
-from .._model.tuning import wins
-from .._model.wide_fitting import is_wide
+from .._model.holdout.choice import wins
+from .._model.holdout.split import hide_entries
+from .._model.wide.fitting import is_wide
 from .conditional import Conditional
 from .method import Method, Settings
 from .polynomial import Spectral

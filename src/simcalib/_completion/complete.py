@@ -13,8 +13,8 @@ from .._inputs.frames import Frame, new_frame
 from .._inputs.scalars import check_flag
 from .._inputs.table import read_table
 from .._inputs.timeline import Timeline
-from .._model.columns import Moments
-from .._model.transforms import check_transform
+from .._model.columns.moments import Moments
+from .._model.columns.transforms import check_transform
 from .._runtime.diagnostics import UndefinedWarning, warn_caller
 from .below_limits import warn_of_negative_fills
 from .bounds import read_bounds

@@ -14,13 +14,13 @@ from .._inputs.limits import check_above, read_limits
 from .._inputs.table import Table
 from .._inputs.timeline import Timeline
 from .._kernels import Array, Floats, Ids, Mask
-from .._model.coding import INDICATOR_SPREAD, Coding
-from .._model.columns import Moments
-from .._model.sampling import Source, shuffled
-from .._model.scale import floors_of
-from .._model.table_fitting import EM_ROWS
-from .._model.transforms import Names, check_transform
-from .._model.variances import warn_of_scarce
+from .._model.columns.coding import INDICATOR_SPREAD, Coding
+from .._model.columns.moments import Moments
+from .._model.columns.scale import floors_of
+from .._model.columns.transforms import Names, check_transform
+from .._model.holdout.error_bars import warn_of_scarce
+from .._model.holdout.sampling import Source, shuffled
+from .._model.table.fitting import EM_ROWS
 from .._runtime.blocks import row_blocks
 from .._runtime.diagnostics import ConvergenceWarning, UndefinedWarning, warn_caller
 from .._runtime.progress import progress_bar, ticking

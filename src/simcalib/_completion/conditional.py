@@ -6,9 +6,9 @@ import numpy as np
 
 from .._kernels import Floats
 from .._model.base import Model, some_of
-from .._model.pool import pool_size
-from .._model.table_fitting import EM_ROWS, TableRequest
-from .._model.wide_fitting import fit_model
+from .._model.table.fitting import EM_ROWS, TableRequest
+from .._model.table.pool import pool_size
+from .._model.wide.fitting import fit_model
 from .._runtime.threads import default_threads
 from .method import CompletionInfo, Method, Settings, Steps
 

@@ -7,7 +7,13 @@ import numpy as np
 from .._inputs.table import Table
 from .._inputs.timeline import Timeline, has_time_index
 from .._kernels import Floats, Ids, Mask
-from .._model.autoregression import (
+from .._model.columns.moments import Moments
+from .._model.columns.transforms import Names, Transforms
+from .._model.holdout.choice import wins
+from .._model.holdout.error_bars import COVERAGE, REACH
+from .._model.holdout.sampling import Source
+from .._model.table.fitting import EM_ROWS
+from .._model.time.autoregression import (
     MOST_COLUMNS,
     MOST_ENTRIES,
     N_LAGS,
@@ -15,12 +21,6 @@ from .._model.autoregression import (
     count_entries,
     fit_autoregression,
 )
-from .._model.columns import Moments
-from .._model.sampling import Source
-from .._model.table_fitting import EM_ROWS
-from .._model.transforms import Names, Transforms
-from .._model.tuning import wins
-from .._model.variances import COVERAGE, REACH
 from .._runtime.diagnostics import warn_caller
 from .conditional import Conditional, most_fitted
 from .method import CompletionInfo, Method, Settings, Steps

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._kernels import Floats, Mask
-from .._model.transforms import Names
-from .._model.wide import Rank
+from .._model.columns.transforms import Names
+from .._model.wide.model import Rank
 
 
 class Steps(NamedTuple):

@@ -8,7 +8,7 @@ comes back badly has its fills shrunk by the slope of the truth on them.
 import numpy as np
 
 from .._kernels import Floats
-from .._model.holdout import hide_entries
+from .._model.holdout.split import hide_entries
 from .dictionary import Dictionary
 from .mercer import Mercer
 

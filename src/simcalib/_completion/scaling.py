@@ -3,9 +3,9 @@
 import numpy as np
 
 from .._kernels import Floats, Mask
-from .._model.coding import INDICATOR_SPREAD
-from .._model.columns import FLOAT_MAX, Moments, RobustSummary
-from .._model.scale import on_grid
+from .._model.columns.coding import INDICATOR_SPREAD
+from .._model.columns.moments import FLOAT_MAX, Moments, RobustSummary
+from .._model.columns.scale import on_grid
 from .method import Method, Settings
 from .settings import POLYNOMIAL
 

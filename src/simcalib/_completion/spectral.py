@@ -6,7 +6,7 @@ import numpy as np
 
 from .._kernels import Floats, Ids
 from .._kernels.model.spectral import MercerSpectrum
-from .._model.holdout import hide_entries
+from .._model.holdout.split import hide_entries
 from .._runtime.progress import CountStep
 from .adam import Adam
 from .mercer import Mercer

@@ -3,8 +3,14 @@
 import numpy as np
 
 from .._kernels import Floats
-from .._model.censored import Margins, fit_censored, has_factors, shrunk_to_equal, usual_shrinkage
-from .._model.em import FINE_TOL
+from .._model.censored.fitting import (
+    Margins,
+    fit_censored,
+    has_factors,
+    shrunk_to_equal,
+    usual_shrinkage,
+)
+from .._model.em.loop import FINE_TOL
 from .problem import CovarianceOptions, Estimate
 
 # The rows' sites settle together with the model, so it cannot get as close as plain EM.

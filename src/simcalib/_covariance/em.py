@@ -7,8 +7,8 @@ import numpy as np
 
 from .._kernels import Floats
 from .._kernels.lapack import cholesky
-from .._model.em import FINE_TOL, ROUGH_TOL, run_em
-from .._model.nested import CholeskyAccelerator, NestedRows, gaussian_of
+from .._model.em.loop import FINE_TOL, ROUGH_TOL, run_em
+from .._model.em.nested import CholeskyAccelerator, NestedRows, gaussian_of
 from .problem import Estimate, Problem, to_correlations
 from .shrinkage import LEAST_PRIOR, most_share
 

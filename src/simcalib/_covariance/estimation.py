@@ -9,8 +9,8 @@ from .._inputs.limits import read_limits
 from .._inputs.table import Table
 from .._kernels import Floats, Ids, Mask
 from .._kernels.lapack import gram
-from .._model.columns import Moments
-from .._model.outliers import MOST_STEPS, find_outliers
+from .._model.columns.moments import Moments
+from .._model.columns.outliers import MOST_STEPS, find_outliers
 from .._runtime.blocks import row_blocks
 from .._runtime.diagnostics import ConvergenceWarning, UndefinedWarning, warn_caller
 from .._runtime.interrupts import interruptibly

@@ -13,7 +13,7 @@ from .._kernels import Floats, Ids, Mask
 from .._kernels.lapack import add_gram, gram, mirror_lower
 from .._kernels.scanning.listed import ListedSums
 from .._kernels.scanning.overlaps import moments_of_pairs
-from .._model.columns import Moments, zero_gaps
+from .._model.columns.moments import Moments, zero_gaps
 from .._runtime.blocks import BLOCK_ITEMS, BLOCK_WORK, slices
 from .._runtime.interrupts import raise_if_abandoned
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._kernels import Floats, Ids
-from .._model.columns import Moments
+from .._model.columns.moments import Moments
 from .._repair.newton import Budget
 from .._repair.repair import Repair
 from .pairs import pearson_pairs

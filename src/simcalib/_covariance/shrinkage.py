@@ -10,9 +10,9 @@ from collections.abc import Callable
 import numpy as np
 
 from .._kernels import Floats, Ids, Mask
-from .._model.columns import Moments
-from .._model.copies import folds
-from .._model.tuning import search_weight
+from .._model.columns.moments import Moments
+from .._model.holdout.choice import search_weight
+from .._model.holdout.copies import folds
 from .pairs import pearson_pairs
 
 # The target's least eigenvalue is at least this.

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._kernels import Floats
 from .._kernels.lapack import gram
-from .._model.columns import Moments
+from .._model.columns.moments import Moments
 from .._runtime.blocks import row_blocks
 from .problem import CovarianceOptions, Problem, shrunk
 from .shrinkage import equal_correlations, valid_equal_correlation

@@ -4,8 +4,8 @@ them, shrunk as those of whole rows are. It takes few matrices of the result's s
 import numpy as np
 
 from .._kernels import Floats
-from .._model.table_fitting import TableRequest
-from .._model.wide_fitting import fit_wide
+from .._model.table.fitting import TableRequest
+from .._model.wide.fitting import fit_wide
 from .problem import CovarianceOptions
 
 # Up to so many columns, EM on the whole covariance is quick.

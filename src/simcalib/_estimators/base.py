@@ -13,7 +13,7 @@ from .._kernels.scanning.estimator import CallsPython, EstimatorKernel
 from .._kernels.scanning.pipeline import Pipeline
 from .._kernels.solvers.eigen_solver import EigenSolver
 from .._metrics.base import Metric
-from .._model.transforms import Names
+from .._model.columns.transforms import Names
 from .._stores.base import MemoryStore, Store
 from .candidates import Candidates
 from .options import Options

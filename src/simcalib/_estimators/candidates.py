@@ -13,7 +13,7 @@ from .._kernels import DType, Floats
 from .._metrics import METRICS
 from .._metrics.base import Metric
 from .._metrics.cosine import COSINE
-from .._model.columns import Survey
+from .._model.columns.moments import Survey
 from .._stores import store_for
 from .._stores.base import Store
 

@@ -13,15 +13,15 @@ from .._kernels import Floats, Ids, Reports
 from .._kernels.scanning.estimator import CallsPython
 from .._kernels.scanning.pipeline import Pipeline
 from .._metrics.base import Metric
-from .._model.pool import Pool, pool_size
-from .._model.sampling import Source, resample, shuffled
-from .._model.scale import floors_of
-from .._model.table import TableModel
-from .._model.table_fitting import EM_ROWS, TableRequest
-from .._model.table_learning import with_more_neighbors, with_more_rows
-from .._model.variances import VarianceFactors
-from .._model.wide import WideModel
-from .._model.wide_fitting import fit_model
+from .._model.columns.scale import floors_of
+from .._model.holdout.error_bars import VarianceFactors
+from .._model.holdout.sampling import Source, resample, shuffled
+from .._model.table.fitting import EM_ROWS, TableRequest
+from .._model.table.learning import with_more_neighbors, with_more_rows
+from .._model.table.model import TableModel
+from .._model.table.pool import Pool, pool_size
+from .._model.wide.fitting import fit_model
+from .._model.wide.model import WideModel
 from .._runtime.bits import pack
 from .._stores.base import MemoryStore, Store
 from .._stores.originals import observed_rows, scaled_rows

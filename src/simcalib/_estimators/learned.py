@@ -11,8 +11,8 @@ from .._kernels.model.conditioner import Conditioner
 from .._kernels.scanning.estimator import EstimatorKernel
 from .._metrics.base import Encoded, Metric
 from .._model.base import Model
-from .._model.transforms import Names
-from .._model.variances import VarianceFactors
+from .._model.columns.transforms import Names
+from .._model.holdout.error_bars import VarianceFactors
 from .._stores.base import Store
 from .base import Estimator
 

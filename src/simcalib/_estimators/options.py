@@ -7,8 +7,8 @@ from typing import Any
 
 from .._inputs.scalars import check_choice, check_count, check_real, check_seed
 from .._kernels.scanning.store import MOST_SHORTLISTED
-from .._model.transforms import Names
-from .._model.wide import Rank
+from .._model.columns.transforms import Names
+from .._model.wide.model import Rank
 from .._solvers.settings import SolverSettings, check_solver
 
 Named = dict[str, Any]

@@ -14,12 +14,12 @@ from .._kernels import Floats, Reports
 from .._kernels.scanning.estimator import CallsPython, EstimatorKernel
 from .._metrics.base import Metric
 from .._metrics.cosine import COSINE
-from .._model.columns import SAMPLE_ROWS, Moments
-from .._model.covariance import second_moment
-from .._model.scale import floors_of
-from .._model.scale_free import ScaleFreeModel, Weights
-from .._model.scale_free_fitting import fit_scale_free, validation_of
-from .._model.variances import VarianceFactors
+from .._model.columns.moments import SAMPLE_ROWS, Moments
+from .._model.columns.scale import floors_of
+from .._model.gaussian.covariance import second_moment
+from .._model.holdout.error_bars import VarianceFactors
+from .._model.scale_free.fitting import fit_scale_free, validation_of
+from .._model.scale_free.model import ScaleFreeModel, Weights
 from .._stores.base import MemoryStore, Store
 from .._stores.dense import DenseStore
 from .._stores.originals import observed_rows

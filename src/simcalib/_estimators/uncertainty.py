@@ -7,9 +7,9 @@ import numpy as np
 from .._kernels import Floats, Ids
 from .._metrics.base import Metric
 from .._model.base import Posterior
-from .._model.gap_covariance import GapCovariance
-from .._model.validation import Validation
-from .._model.variances import COVERAGE, REACH, VarianceFactors
+from .._model.gaussian.gap_covariance import GapCovariance
+from .._model.holdout.error_bars import COVERAGE, REACH, VarianceFactors
+from .._model.holdout.validation import Validation
 
 # The coefficient of variation of a row's squared error that the model does not account for.
 SCALE_VARIATION = 0.5

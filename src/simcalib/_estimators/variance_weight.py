@@ -4,10 +4,10 @@ import numpy as np
 
 from .._kernels import Floats, Ids
 from .._metrics.base import Metric
-from .._model.holdout import uneven_masks
-from .._model.table import TableModel
-from .._model.tuning import wins
-from .._model.wide import WideModel
+from .._model.holdout.choice import wins
+from .._model.holdout.split import uneven_masks
+from .._model.table.model import TableModel
+from .._model.wide.model import WideModel
 from .._runtime.diagnostics import naming, warn_caller
 from .._stores.base import Store
 

@@ -10,7 +10,7 @@ from .._estimators.masked import Masked
 from .._estimators.options import Options
 from .._inputs.table import read_table
 from .._kernels import Floats
-from .._model.columns import Moments
+from .._model.columns.moments import Moments
 from .._runtime.blocks import row_blocks
 from .._search.snapshot import Snapshot
 

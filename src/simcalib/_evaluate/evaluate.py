@@ -19,7 +19,7 @@ from .._inputs.scalars import check_choice, check_count, check_random_state
 from .._inputs.table import Table, read_table
 from .._kernels import Array, Floats
 from .._metrics import METRICS
-from .._model.records import RecordTable
+from .._model.columns.records import RecordTable
 from .._runtime.progress import progress_bar
 from .._runtime.threads import default_threads
 from .._search.fill import fill

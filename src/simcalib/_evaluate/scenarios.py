@@ -10,7 +10,7 @@ from .._inputs.columns import Columns
 from .._inputs.missing import as_mask, read_missing
 from .._inputs.scalars import check_real
 from .._kernels import Floats, Ids, Mask
-from .._model.holdout import hide_blocks, hide_features
+from .._model.holdout.split import hide_blocks, hide_features
 from .._runtime.diagnostics import warn_caller
 
 BLOCKS, UNEVEN = KEYWORDS = "blocks", "uneven"

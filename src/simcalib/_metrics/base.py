@@ -18,8 +18,8 @@ from .._kernels import Array, DType, Floats, Ids, Mask, Reports
 from .._kernels.reports import STATUS_CODES, count_status
 from .._kernels.scanning.metric import MetricKernel
 from .._kernels.scanning.store import PRODUCTS
-from .._model.coding import Coding
-from .._model.columns import Survey
+from .._model.columns.coding import Coding
+from .._model.columns.moments import Survey
 
 UNLIMITED = float(np.finfo(float).max)
 # By item size: a sum of squares of such entries cannot overflow.

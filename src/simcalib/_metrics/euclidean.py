@@ -10,7 +10,7 @@ from .._inputs.table import Table
 from .._kernels import DType, Floats
 from .._kernels.scanning.metric import EuclideanKernel
 from .._kernels.scanning.store import DISTANCES, PAIRWISE_DISTANCES
-from .._model.columns import Survey
+from .._model.columns.moments import Survey
 from .base import LARGEST, Metric, standard_factors
 
 # Past this, a unit or its inverse leaves float64's range.

@@ -7,7 +7,7 @@ import numpy as np
 from .._kernels import DType, Floats
 from .._kernels.scanning.metric import MetricKernel
 from .._kernels.scanning.store import PAIRWISE_PRODUCTS
-from .._model.columns import Survey
+from .._model.columns.moments import Survey
 from .base import Metric
 
 

@@ -15,9 +15,9 @@ from .._inputs.table import Table
 from .._io.container import require
 from .._io.labels import from_json, to_json
 from .._kernels import DType, Floats
-from .._model.coding import Coding
-from .._model.columns import Survey
-from .._model.records import RecordTable, coding_of
+from .._model.columns.coding import Coding
+from .._model.columns.moments import Survey
+from .._model.columns.records import RecordTable, coding_of
 from .euclidean import Euclidean
 
 

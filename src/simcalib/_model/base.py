@@ -16,10 +16,10 @@ from .._kernels.scanning.store import StoreKernel
 from .._runtime.blocks import fitting_blocks
 from .._runtime.lazy import Caching, lazy
 from .._runtime.progress import tick
-from .distribution import Distribution
-from .gap_covariance import GapCovariance
-from .transforms import Transforms
-from .variances import VarianceFactors
+from .columns.transforms import Transforms
+from .gaussian.distribution import Distribution
+from .gaussian.gap_covariance import GapCovariance
+from .holdout.error_bars import VarianceFactors
 
 # With the query, they fill two panels of columns.
 N_NEIGHBORS = 31

@@ -14,7 +14,7 @@ from .._kernels import Array, DType, Floats, Mask, Reports
 from .._kernels.lapack import add_gram, mirror_lower
 from .._kernels.reports import STATUS_CODES
 from .._metrics.cosine import COSINE
-from .._model.covariance import is_too_wide_for_dense
+from .._model.gaussian.covariance import is_too_wide_for_dense
 from .._repair.nearest_correlation import nearest_correlation
 from .._runtime.blocks import row_blocks
 from .._runtime.threads import default_threads

@@ -13,7 +13,7 @@ import scipy.linalg
 
 from .._kernels import Floats, Mask
 from .._kernels.lapack import add_gram, eigh_in_place, matmul, mirror_lower, negative_eigenpairs
-from .._model.anderson import Anderson
+from .._model.em.anderson import Anderson
 from .._runtime.interrupts import raise_if_abandoned
 from .fixed import FixedEntries
 from .newton import EPS, Budget, norm

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._inputs.table import Table
 from .._kernels import Floats
-from .._model.variances import warn_of_scarce
+from .._model.holdout.error_bars import warn_of_scarce
 from .._runtime.blocks import row_blocks
 from .snapshot import Snapshot
 

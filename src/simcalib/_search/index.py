@@ -19,8 +19,8 @@ from .._inputs.columns import name_columns
 from .._inputs.frames import new_frame
 from .._inputs.scalars import check_choice, check_count, check_flag, check_threads
 from .._kernels import Array, DType, Ids
-from .._model.transforms import check_transform
-from .._model.wide import check_rank
+from .._model.columns.transforms import check_transform
+from .._model.wide.model import check_rank
 from .._runtime.diagnostics import Diagnosis, diagnosis, warn_of, warn_of_empty_rows
 from .._runtime.progress import ticking
 from . import filters, given, matches, saving

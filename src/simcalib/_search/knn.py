@@ -15,8 +15,8 @@ from .._estimators.masked import Exact
 from .._estimators.options import Options, check_options
 from .._inputs.scalars import check_choice, check_count, check_threads
 from .._kernels import Array, Ids
-from .._model.transforms import check_transform
-from .._model.wide import check_rank
+from .._model.columns.transforms import check_transform
+from .._model.wide.model import check_rank
 from .._runtime.diagnostics import warn_of, warn_of_empty_rows
 from .._runtime.progress import ticking
 from .._runtime.threads import default_threads

@@ -12,8 +12,8 @@ from .._inputs.table import read_table
 from .._kernels import Floats, Ids
 from .._kernels.scanning.filter import RowFilter
 from .._kernels.scanning.screened import MOST_FEATURES
-from .._model.holdout import hide_features
-from .._model.tuning import noise_of
+from .._model.holdout.choice import noise_of
+from .._model.holdout.split import hide_features
 from .._stores.originals import given_rows
 from .._stores.partitioned import PartitionedStore
 from .._stores.quantized import QuantizedStore

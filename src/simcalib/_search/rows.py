@@ -11,7 +11,7 @@ from .._inputs.records import BY_COLUMN, Schema
 from .._inputs.table import Table
 from .._kernels import Floats, Ids
 from .._metrics.mixed import Mixed
-from .._model.records import RecordTable, coding_of
+from .._model.columns.records import RecordTable, coding_of
 from .._runtime.blocks import row_blocks
 from .._stores.originals import given_rows, original_table
 from .snapshot import Snapshot

@@ -16,8 +16,8 @@ from .._io.container import Arrays, require
 from .._io.labels import SavedLabels, from_json, to_json
 from .._metrics import METRICS
 from .._metrics.cosine import COSINE
-from .._model.transforms import check_transform
-from .._model.wide import check_rank
+from .._model.columns.transforms import check_transform
+from .._model.wide.model import check_rank
 from .._stores import STORES
 from .._stores.base import MemoryStore
 from .._stores.notes import SAVED_NAMES

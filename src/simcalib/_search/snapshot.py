@@ -19,9 +19,9 @@ from .._kernels.reports import STATUS_CODES, blank_reports
 from .._kernels.scanning.filter import RowFilter
 from .._kernels.scanning.pipeline import Pipeline
 from .._metrics.base import Metric
-from .._model.coding import Coding
-from .._model.columns import Moments
-from .._model.variances import VarianceFactors
+from .._model.columns.coding import Coding
+from .._model.columns.moments import Moments
+from .._model.holdout.error_bars import VarianceFactors
 from .._runtime.appending import Growing
 from .._runtime.blocks import row_blocks
 from .._runtime.extras import import_extra

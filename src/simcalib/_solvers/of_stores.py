@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._kernels import Floats
-from .._model.covariance import gram_of
+from .._model.gaussian.covariance import gram_of
 from .._stores.base import Store
 from .._stores.sparse import SparseStore
 from .auto import PILOT_QUERIES, count_steps, resolve_dense, resolve_sparse

@@ -14,8 +14,8 @@ from .._covariance.problem import to_correlations
 from .._inputs.scalars import check_choice, check_count, check_flag, check_threads
 from .._inputs.table import Table
 from .._kernels import Floats
-from .._model.covariance import DenseCovariance
-from .._model.distribution import Distribution
+from .._model.gaussian.covariance import DenseCovariance
+from .._model.gaussian.distribution import Distribution
 from .._runtime.threads import default_threads
 from ._base import GappyEstimator, validate
 

@@ -19,7 +19,7 @@ from .._inputs.frames import Frame, is_pandas, new_frame
 from .._inputs.scalars import check_flag
 from .._inputs.table import Table
 from .._kernels import Array
-from .._model.columns import Moments
+from .._model.columns.moments import Moments
 from .._runtime.diagnostics import UndefinedWarning, warn_caller
 from ._base import GappyEstimator, validate
 

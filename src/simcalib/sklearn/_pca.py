@@ -16,7 +16,7 @@ from .._inputs.columns import name_columns
 from .._inputs.frames import Frame
 from .._inputs.table import Table
 from .._kernels import Array, Floats
-from .._model.columns import Moments
+from .._model.columns.moments import Moments
 from ._base import GappyEstimator, validate
 
 # A row says nothing along a direction of the scores that its entries see by less than this share.

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._inputs.scalars import check_choice, check_count
 from .._inputs.table import read_table
 from .._kernels import Floats, Ids
-from .._model.columns import Survey
+from .._model.columns.moments import Survey
 from .._search.index import Index
 from ._base import GappyEstimator
 from ._imputer import CompletionImputer

@@ -1,0 +1,1 @@
+"""The model of gaps that lie below a detection limit."""

@@ -1,0 +1,177 @@
+"""Cells that are far out, given the rest of their row.
+
+For a row's observed entries x about the mean, and K = S_oo^-1, cell j is (K x)_j / sqrt(K_jj)
+deviations from what the others predict. A Gaussian is fitted in turns with finding those cells.
+"""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from ..._kernels import Floats, Mask
+from ..._kernels.model.filling import DEGREES_OF_FREEDOM
+from ..._runtime.blocks import BLOCK_ITEMS, slices
+from ..._runtime.interrupts import raise_if_abandoned
+from ..._runtime.progress import CountStep
+from ..em.loop import ROUGH_TOL, run_em, student_step
+from ..gaussian.covariance import DenseCovariance
+from ..gaussian.distribution import Distribution
+from .moments import FLOAT_MAX
+
+# In deviations. A suspect cell neither fits the model nor predicts another cell, and a gross one
+# is suspect whatever its row says. One Gaussian cell in 16,000 is an outlier.
+SUSPECT, OUTLYING, GROSS = 3.0, 4.0, 10.0
+# For a column of c entries the limits widen by the share FEW_ENTRIES / c, as its fit is noisy.
+FEW_ENTRIES = 15
+# A column with fewer entries, or with this share on one value, has no bell to judge a cell by.
+LEAST_ENTRIES, TIED_SHARE = 20, 0.2
+# In such a column, an outlier is this many times as far from the median as nine in ten of the
+# entries that differ from it. In any column, it is enough to be ABSURD times as far as half.
+DISTANT, ABSURD = 30.0, 1e6
+# The h of a tail that puts the limit at GROSS.
+HEAVIEST_TAIL = 2 * np.log(GROSS / OUTLYING) / OUTLYING**2
+TAIL_TURNS = 3
+# Each turn's degrees of freedom. The first discounts far rows, or it would learn an error that
+# recurs in the same columns. The others are Gaussian, so as not to discount a row for a rare 1.
+TURN_DEGREES, TURN_STEPS = (4.0, *[1e9] * 9), 10
+# The turns end once fewer than this share of the cells change sides.
+SETTLED = 3e-4
+# The steps that a progress bar may count: on two scales, EM's and those through the rows.
+ROW_STEPS = 16
+MOST_STEPS = 2 * len(TURN_DEGREES) * (TURN_STEPS + ROW_STEPS)
+QUARTILE, DECILE = NormalDist().inv_cdf(0.75), NormalDist().inv_cdf(0.9)
+
+
+def find_outliers(values: Floats, n_threads: int, count_step: CountStep = lambda: None) -> Mask:
+    """A cell must be far out both as it is given and with the columns' skew taken out. The first
+    alone would cut long tails, and the second would bend linear relations."""
+    scores, outliers = np.empty(values.shape), np.empty(values.shape, bool)
+    is_judged = np.empty(values.shape[1], bool)
+    for j, column in enumerate(values.T):
+        scores[:, j], outliers[:, j], is_judged[j] = _screen(column)
+    if not is_judged.any():
+        return outliers
+    is_far = _far_cells(scores, is_judged, n_threads, count_step)
+    unskewed = scores.copy()
+    for j in np.flatnonzero(is_judged).tolist():
+        unskewed[:, j] = _unskewed(scores[:, j])
+    if is_far.any() and not np.array_equal(unskewed, scores, equal_nan=True):
+        is_far &= _far_cells(unskewed, is_judged, n_threads, count_step)
+    return outliers | is_far
+
+
+def _screen(column: Floats) -> tuple[Floats, Mask, bool]:
+    """Its standard scores; the outliers that need no model, which have none; and whether the model
+    is to judge its other cells, or only to predict from them."""
+    entries = np.sort(column[~np.isnan(column)])
+    if len(entries) == 0 or entries[0] == entries[-1]:
+        return np.full_like(column, np.nan), np.zeros(len(column), bool), False
+    most_tied = np.unique(entries, return_counts=True)[1].max()
+    is_judged = len(entries) >= LEAST_ENTRIES and most_tied < TIED_SHARE * len(entries)
+    low, high = entries[(len(entries) - 1) // 2], entries[len(entries) // 2]
+    with np.errstate(over="ignore"):
+        median = low if low == high else low / 2 + high / 2
+        offsets = (column - median).clip(-FLOAT_MAX, FLOAT_MAX)
+        distances = np.abs(offsets)
+        typical, large = np.quantile(distances[distances > 0], [0.5, 0.9], method="lower")
+        is_outlier = distances > min(ABSURD * typical, np.inf if is_judged else DISTANT * large)
+    scores = np.where(is_outlier, np.nan, offsets) / typical
+    if is_judged:
+        return scores * QUARTILE, is_outlier, True
+    return (scores - np.nanmean(scores)) / (np.nanstd(scores) or 1), is_outlier, False
+
+
+def _unskewed(scores: Floats) -> Floats:
+    """The z of a shifted lognormal, s (exp(g z) - 1) / g, that has the same deciles and the median
+    0. It goes on straight from two deviations into the short tail, where the logarithm ends."""
+    low, high = np.nanquantile(scores, [0.1, 0.9])
+    g = np.log(high / -low) / DECILE if low < 0 < high else 0
+    if abs(g) * np.sqrt(np.count_nonzero(~np.isnan(scores))) < 2:  # within a Gaussian's noise
+        return scores
+    growth = 1 + scores * np.expm1(g * DECILE) / high
+    bent = np.maximum(growth, np.exp(-2 * abs(g)))
+    return np.asarray((np.log(bent) + growth / bent - 1) / g)
+
+
+def _far_cells(scores: Floats, is_judged: Mask, n_threads: int, count_step: CountStep) -> Mask:
+    n, d = scores.shape
+    is_observed = ~np.isnan(scores)
+    widening = np.where(is_judged, 1 + FEW_ENTRIES / is_observed.sum(axis=0).clip(1), np.inf)
+    n_used = np.count_nonzero(is_observed.any(axis=1))
+    model = prior = Distribution(np.zeros(d), DenseCovariance(np.eye(d)))
+    # A wide table fits its own rows too well, unless uncorrelated prior rows outweigh them.
+    n_prior = max(1.0, d * d / n_used)
+    is_suspect, residuals = np.abs(scores) > SUSPECT * widening, np.empty((n, d))
+    for turn, degrees in enumerate(TURN_DEGREES):
+        model = model._replace(degrees_of_freedom=degrees)
+        rows = np.where(is_suspect, np.nan, scores)[is_observed.any(axis=1)]
+        step = student_step(rows, np.random.default_rng(0), n_threads, prior, n_prior)
+        model = run_em(step, model, ROUGH_TOL / np.sqrt(n_used), TURN_STEPS, count_step)[0]
+        precision = DenseCovariance(model.covariance.split()[1]).inverted.precision
+        for block in slices(n, max(-(-n // ROW_STEPS), BLOCK_ITEMS // (d * d), 1)):
+            count_step()
+            residuals[block] = _peel(scores[block] - model.mean, precision, widening)
+        was_suspect, is_suspect = is_suspect, np.abs(residuals) > SUSPECT * widening
+        if turn and np.sum(was_suspect != is_suspect) < SETTLED * is_observed.sum():
+            break
+    # As in a Student-t, a row whose other cells are all a little off has wider deviations.
+    is_usual = is_observed & is_judged & ~is_suspect
+    squares = np.sum(residuals**2, axis=1, where=is_usual)
+    variances = (DEGREES_OF_FREEDOM + squares) / (DEGREES_OF_FREEDOM + is_usual.sum(axis=1))
+    residuals = np.abs(residuals) / np.sqrt(variances.clip(1))[:, None]
+    residuals /= widening
+    limits = np.full(d, SUSPECT)
+    # A tail is measured on the cells within the limit so far, which outliers cannot stretch.
+    for _ in range(TAIL_TURNS):
+        limits = np.array(
+            [_limit(r[r <= most]) for r, most in zip(residuals.T, limits, strict=True)]
+        )
+    return np.asarray(residuals > limits)
+
+
+def _limit(sizes: Floats) -> float:
+    """OUTLYING, or as rare a size in a heavier tail. That is Tukey's z exp(h z^2 / 2), with the h
+    that gives these residuals their median and top decile, less its standard error."""
+    if len(sizes) < LEAST_ENTRIES or not (median := np.median(sizes)):
+        return OUTLYING
+    z = NormalDist().inv_cdf(0.95)
+    h = 2 * np.log(np.quantile(sizes, 0.9) / median * QUARTILE / z) / (z**2 - QUARTILE**2)
+    h = np.clip(h - len(sizes) ** -0.5, 0, HEAVIEST_TAIL)
+    return float(OUTLYING * np.exp(h * OUTLYING**2 / 2))
+
+
+def _peel(rows: Floats, precision: Floats, widening: Floats) -> Floats:
+    """The residuals once each row has set aside its suspect cells. That goes one at a time, worst
+    first, since a bad cell makes its neighbours look bad too."""
+    is_kept = ~np.isnan(rows) & ~(np.abs(rows) > GROSS * widening)
+    residuals, active = np.empty_like(rows), np.arange(len(rows))
+    while len(active):
+        residuals[active] = _residuals(rows[active], is_kept[active], precision)
+        sizes = np.where(is_kept[active], np.abs(residuals[active]) / widening, 0)
+        has_suspect = sizes.max(axis=1) > SUSPECT
+        active = active[has_suspect]
+        is_kept[active, sizes.argmax(axis=1)[has_suspect]] = False
+    return residuals
+
+
+def _residuals(rows: Floats, is_kept: Mask, precision: Floats) -> Floats:
+    """Each cell's, in deviations, given the other kept cells of its row. With m for those that are
+    not kept, K = P - P_.m P_mm^-1 P_m. and their own covariance is P_mm^-1."""
+    d = len(precision)
+    products = np.where(is_kept, rows, 0) @ precision
+    residuals, counts = np.empty_like(rows), d - is_kept.sum(axis=1)
+    for count in np.unique(counts):
+        alike = np.flatnonzero(counts == count)
+        for block in slices(len(alike), max(1, BLOCK_ITEMS // (d * max(1, count)))):
+            raise_if_abandoned()
+            some = alike[block]
+            m = np.nonzero(~is_kept[some])[1].reshape(len(some), count)
+            covariances = np.linalg.inv(precision[m[:, :, None], m[:, None]])
+            links = precision[m]
+            fills = -np.einsum("imk,ik->im", covariances, products[some[:, None], m])
+            diagonal = precision.diagonal() - np.einsum("imj,imj->ij", links, covariances @ links)
+            errors = products[some] + np.einsum("im,imj->ij", fills, links)
+            residuals[some] = errors / np.sqrt(np.where(is_kept[some], diagonal, 1))
+            deviations = np.sqrt(np.einsum("imm->im", covariances))
+            residuals[some[:, None], m] = (rows[some[:, None], m] - fills) / deviations
+    return residuals

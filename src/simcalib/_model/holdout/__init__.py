@@ -1,0 +1,1 @@
+"""The entries that a fit hides from itself, and what it chooses on them."""

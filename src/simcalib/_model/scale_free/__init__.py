@@ -1,0 +1,1 @@
+"""The model of complete rows of which only the directions count."""

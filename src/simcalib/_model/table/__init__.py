@@ -1,0 +1,1 @@
+"""The model of a table in its own units, with a full covariance."""

@@ -1,0 +1,1 @@
+"""The model of rows in time."""

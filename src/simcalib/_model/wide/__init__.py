@@ -1,0 +1,1 @@
+"""The model of a table with too many columns for a full covariance."""
