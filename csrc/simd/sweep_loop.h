@@ -26,7 +26,7 @@ INLINE scratch lay_out(uintptr_t *cursor, ptrdiff_t d, ptrdiff_t n_vectors)
 {
     const ptrdiff_t n_runs = count_parts(d, RUN);
     scratch parts = {.lists = {.n_vectors = n_vectors, .n_runs = n_runs}};
-    parts.tile = take_lines(cursor, 2 * n_vectors * SC_LINE_BYTES);
+    parts.tile = take_lines(cursor, 3 * n_vectors * SC_LINE_BYTES);
     parts.lists.bounds = take_lines(cursor, (2 * n_runs * n_vectors + 1) * sizeof(ptrdiff_t));
     parts.weights = take_lines(cursor, n_runs * RUN * n_vectors * sizeof(entry));
     parts.lists.entries = (entry *)parts.weights;
@@ -121,6 +121,57 @@ INLINE void keep_best(const sc_sweep *sweep, ptrdiff_t first_row, uint32_t visib
     }
 }
 
+/* The k-th largest of two lines, none of them NaN: the largest that k of them reach. */
+INLINE real kth_largest(const real *lines, ptrdiff_t k)
+{
+    real best = -INFINITY;
+    for (int v = 0; v < 2 * LINE_VECS; v++) {
+        const vec own = VEC_AT(lines, v);
+        mask counts = {0};
+        for (int i = 0; i < 2 * LANES; i++)
+            counts -= own <= lines[i];
+        UNROLL for (int lane = 0; lane < WIDTH; lane++) {
+            const real reached = counts[lane] >= k ? own[lane] : -INFINITY;
+            best = reached > best ? reached : best;
+        }
+    }
+    return best;
+}
+
+/* Among few columns, a search spends its time on the k log(n / k) rows that enter the heap, and
+ * not on distances. So it first sweeps some panels for the best of each lane, in the even panels
+ * and in the odd ones. Those are different rows, so k of them set a bar that few others pass. */
+OUTLINE void raise_bars(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, const scratch *parts)
+{
+    const ptrdiff_t d = sweep->rows.n_features, n_vectors = sweep->n_vectors, k = sweep->k;
+    /* A hit costs about as much as 48 lines, and a panel has 8 lines' worth of overhead. */
+    const ptrdiff_t count = smaller(end - first - 1, 48 * k / (d + 8));
+    const sc_filter *filter = &sweep->filter;
+    if (count < 4 || k > LANES || 4 * k < LANES || sweep->passed_lanes || filter->hidden ||
+        filter->starts || filter->axes.keys)
+        return;
+    real *bests = parts->tile + n_vectors * LANES;
+    for (ptrdiff_t i = 0; i < 2 * n_vectors * LANES; i++)
+        bests[i] = -INFINITY;
+    for (ptrdiff_t p = first; p < first + count; p++) {
+        const real *panel = (const real *)sweep->rows.data + p * LANES * d;
+        make_distances(panel, NULL, d, &parts->lists, parts->tile);
+        for (ptrdiff_t q = 0; q < n_vectors; q++)
+            UNROLL for (int v = 0; v < LINE_VECS; v++) {
+                vec *best = &VEC_AT(bests + (2 * q + p % 2) * LANES, v);
+                const vec value = VEC_AT(parts->tile + q * LANES, v);
+                const mask is_better = value > *best;
+                *best = (vec)((is_better & (mask)value) | (~is_better & (mask)*best));
+            }
+    }
+    for (ptrdiff_t q = 0; q < n_vectors; q++) {
+        /* Placeholders take the bar, just below those k rows. That keeps the heap in order. */
+        const double bar = nextafter(kth_largest(bests + 2 * q * LANES, k), -INFINITY);
+        for (sc_hit *hit = sweep->hits + q * k; hit < sweep->hits + (q + 1) * k; hit++)
+            *hit = hit->score <= bar ? (sc_hit){bar, -1} : *hit;
+    }
+}
+
 INLINE void list_matches(const sc_sweep *sweep, ptrdiff_t first_row, uint32_t visible,
                          const real *tile)
 {
@@ -163,6 +214,8 @@ OUTLINE void visit_panels(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end,
     const ptrdiff_t d = sweep->rows.n_features, n_vectors = sweep->n_vectors;
     uintptr_t cursor = (uintptr_t)workspace;
     const scratch parts = lay_out(&cursor, d, n_vectors);
+    if (sweep->sink == SC_TOP_K && sweep->source == SC_DISTANCES)
+        raise_bars(sweep, first, end, &parts);
 
     for (ptrdiff_t done = 0; done < end - first; done++) {
         const ptrdiff_t first_row = (first + done) * LANES;

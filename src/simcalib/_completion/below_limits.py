@@ -7,21 +7,16 @@ from .._kernels import Array, Floats, Mask
 from .._model.censored.fitting import Margins, Propagation, fit_censored, usual_shrinkage, widened
 from .._model.censored.truncated import Truncated
 from .._model.columns.moments import Moments
-from .._model.columns.scale import ENOUGH_ENTRIES
 from .._model.columns.transforms import Names
-from .._model.holdout.error_bars import COVERAGE, REACH
+from .._model.em.loop import STEP_LIMITS, TOL
+from .._model.holdout.error_bars import FEW, REACH, widening
 from .._model.holdout.split import hide_entries
 from .._runtime.diagnostics import warn_caller
 from .._runtime.threads import default_threads
 from .method import CompletionInfo, Method, Settings, Steps
 
-# EM stops when a step is within this share of the sampling error.
-TOL, MOST_STEPS = 0.05, 30
 # A column of positive entries is taken by its logarithm if that gains this in log-likelihood.
 LOG_GAIN = 3
-# So many entries are hidden to measure the variances, in at most this share. One counts if it is
-# expected so many deviations above its limit, where having been seen tells nothing of it.
-HIDDEN_ENTRIES, HIDDEN_SHARE, CLEAR_REACH, LEAST_HIDDEN = 4000, 0.03, 1.5, 30
 
 
 class BelowLimits(Method):
@@ -36,7 +31,7 @@ class BelowLimits(Method):
         moments, rng = Moments.of(table), np.random.default_rng([settings.seed, 7])
         self._used = used = np.flatnonzero(moments.spreads > 0)
         self._constants = np.minimum(moments.lows, limits)
-        self.scarce = moments.counts < ENOUGH_ENTRIES
+        self.scarce = moments.counts < FEW
         self.scarce |= (moments.spreads == 0) & (limits < np.inf)
         rows, limits, self._moments = table[:, used], limits[used], moments.take(used)
         self._is_log = _chosen_logs(
@@ -49,22 +44,24 @@ class BelowLimits(Method):
         )
 
         (n, d), n_threads = rows.shape, default_threads()
-        hidden = hide_entries(rows, min(HIDDEN_SHARE, HIDDEN_ENTRIES / max(1, rows.size)), rng)
+        hidden = hide_entries(rows, rng)
         self.info, self._model = CompletionInfo.of("gaussian"), None
         if d == 0:
             return
         # A hidden entry is an ordinary gap.
         trial, own = np.where(hidden, np.nan, rows), np.where(hidden, np.inf, self._limits)
-        run = fit_censored(trial, own, usual_shrinkage(n, d), TOL / n**0.5, MOST_STEPS, n_threads)
+        run = fit_censored(
+            trial, own, usual_shrinkage(n, d), TOL / 2 / n**0.5, STEP_LIMITS[1] // 2, n_threads
+        )
         some = hidden.any(axis=1)
-        found = Propagation(trial[some], own[some], n_threads).settled(run.distribution)
+        found = Propagation(trial[some], own[some], n_threads).settled(run.found)
         counts = hidden[some][np.isnan(trial[some])]
         found = Truncated(
             found.means[counts],
             found.deviations[counts],
             np.broadcast_to(self._limits, rows.shape)[hidden],
         )
-        self._model = widened(run.distribution, _widening(found, rows[hidden]) ** 2)
+        self._model = widened(run.found, _widening(found, rows[hidden]) ** 2)
         factors, rest = self._model.covariance.split()
         self.rank = "full" if rest.ndim == 2 else len(factors)
         self.info = CompletionInfo.of("gaussian", Steps(np.empty(0), *run[1:]))
@@ -131,12 +128,11 @@ def _chosen_logs(rows: Floats, limits: Floats, moments: Moments, given: Mask | N
 
 
 def _widening(found: Truncated, truth: Floats) -> float:
-    """The model has seen the rows, so it takes them for surer than they are."""
-    counts = (found.limits == np.inf) | (found.reaches() < -CLEAR_REACH)
-    if counts.sum() < LEAST_HIDDEN:
-        return 1.0
-    misses = (np.abs(truth - found.means) / found.deviations)[counts]
-    return max(1.0, float(np.quantile(misses, COVERAGE)) / REACH)
+    """The factor for the model's deviations, by hidden entries. One counts if it is expected well
+    above its limit, where having been seen tells nothing of it."""
+    counts = (found.limits == np.inf) | (found.reaches() < -REACH)
+    ratios = (np.abs(truth - found.means) / found.deviations)[counts]
+    return max(1.0, widening(ratios, len(ratios)))
 
 
 def warn_of_negative_fills(filled: Array, limits: Floats, columns: Columns | None) -> None:

@@ -1,68 +1,33 @@
-"""The method "auto", which hides some observed entries and sees which method restores them."""
-
-from dataclasses import replace
+"""The trial of a polynomial method by "auto", for a small table that neighbours show to be curved."""
 
 import numpy as np
 
-from .._kernels import Floats, Mask
-from .._kernels.lapack import gram
-from .._model.holdout.choice import wins
-from .._model.holdout.split import hide_entries
-from .._model.wide.fitting import is_wide
+from .._kernels import Floats
+from .._kernels.model.spectral import MercerSpectrum
+from .._model.holdout.choice import tempered, wins
+from .._model.holdout.split import HoldOut, hide_entries
+from .._runtime.progress import tick
 from .conditional import Conditional
-from .method import Method, Settings
-from .polynomial import Spectral
-from .spectral import MAX_BLOCK_ROWS
+from .mercer import Mercer
+from .method import Settings
+from .spectral import warm_start
 
 CHALLENGER = "pmc-w"
-# Its steps cost n^2 (n + d). It is tried if that is at most this, and on at most this many rows.
-MOST_WORK = 1.1 * MAX_BLOCK_ROWS**3
-TRIAL_ROWS = 512
-# This many entries are hidden, within these shares of the observed ones.
-HIDDEN_ENTRIES, HIDDEN_SHARES = 200, (0.08, 0.15)
-LEAST_HIDDEN = 12
-# Two columns are unlinked if no row has both, though by chance so many would.
-EXPECTED_ROWS, MOST_UNLINKED = 4, 0.05
-# It must win by this share of a standard error.
-NOISE_SHARE = 0.5
-# A trial leaves some rows too little to tell where on a curve they lie, and those can decide the
-# sum of squares. So it wins too if it is far better on the typical entry.
-CLEAR_GAIN = 0.5
+# It is tried if the neighbours save this share of the squared error, and taken if it saves that
+# share of what they leave.
+CURVED_SAVING, WINNING_SAVING = 0.3, 0.5
+TRIAL_ROWS, TRIAL_STEPS = 160, 70
 
 
-def is_worth_trying(shape: tuple[int, int], settings: Settings) -> bool:
-    n, d = shape
-    is_open = not settings.needs_spread and settings.rank is None and not is_wide(n, d)
-    return is_open and n <= MAX_BLOCK_ROWS and n * n * (n + d) <= MOST_WORK
-
-
-def challenger_wins(table: Floats, settings: Settings) -> bool:
-    """It is standardised, and its rows are in random order."""
-    truth = table[:TRIAL_ROWS]
-    is_observed = ~np.isnan(truth)
-    if _has_unlinked_columns(is_observed):
-        return False
-    share = np.clip(HIDDEN_ENTRIES / max(1, is_observed.sum()), *HIDDEN_SHARES)
-    hidden = hide_entries(truth, share, settings.rng)
-    hidden &= (is_observed & ~hidden).any(axis=1, keepdims=True)
-    hidden &= (is_observed & ~hidden).any(axis=0)
-    if hidden.sum() < LEAST_HIDDEN:
-        return False
-    trial = np.where(hidden, np.nan, truth)
-
-    def squares(method: Method) -> Floats:
-        filled = method.fill(trial) if method.filled is None else method.filled
-        return np.asarray((filled - truth)[hidden] ** 2)
-
-    ours = squares(Spectral(trial, replace(settings, method=CHALLENGER)))
-    usual = squares(Conditional(trial, settings))
-    typical = np.median(usual) + np.finfo(float).tiny
-    logs = np.log(ours + typical), np.log(usual + typical)
-    return wins(ours, usual, deviations=NOISE_SHARE) or wins(*logs, CLEAR_GAIN, deviations=3)
-
-
-def _has_unlinked_columns(is_observed: Mask) -> bool:
-    """Hidden entries then say nothing of how a method fills the real gaps."""
-    shared = gram(is_observed[:, :TRIAL_ROWS].astype(float))
-    expected = np.outer(*[shared.diagonal()] * 2) / len(is_observed)
-    return bool(np.sum((shared == 0) & (expected >= EXPECTED_ROWS)) > MOST_UNLINKED * shared.size)
+def challenger_wins(standard: Floats, settings: Settings) -> bool:
+    """Whether it fills hidden entries of the first standard rows (n, d) far better than "local"."""
+    rows, rng = standard[:TRIAL_ROWS], np.random.default_rng([settings.seed, 2])
+    holdout = HoldOut.of(rows, hide_entries(rows, rng))
+    blind = holdout.blind(rows)
+    mercer = Mercer.of(blind.shape[1], settings.degree, settings.width)
+    spectrum = MercerSpectrum(*blind.shape, *mercer)
+    curved = warm_start(blind, spectrum, mercer, TRIAL_STEPS, rng, tick)[0]
+    usual = Conditional(blind, settings).fill(blind)
+    ours, theirs = (holdout.squares(filled[holdout.rows]) for filled in (curved, usual))
+    gain = -np.log1p(-WINNING_SAVING)
+    return wins(tempered(ours, theirs), tempered(theirs, theirs), gain, deviations=0)

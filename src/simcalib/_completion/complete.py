@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 from .._inputs.categories import Categories
 from .._inputs.columns import name_columns
 from .._inputs.frames import Frame, new_frame
-from .._inputs.scalars import check_flag
+from .._inputs.scalars import check_flag, check_threads
 from .._inputs.table import read_table
 from .._inputs.timeline import Timeline
 from .._model.columns.moments import Moments
 from .._model.columns.transforms import check_transform
 from .._runtime.diagnostics import UndefinedWarning, warn_caller
+from .._runtime.threads import limited_threads
 from .below_limits import warn_of_negative_fills
 from .bounds import read_bounds
 from .completer import Completer, read_detection_limits
@@ -42,6 +43,7 @@ def complete(
     degree: int | None = None,
     width: float | None = None,
     max_iter: int | None = None,
+    n_threads: int | None = None,
     random_state: int | np.random.Generator | None = 0,
     progress: bool | None = None,
 ) -> Any:
@@ -131,6 +133,7 @@ def complete(
     """
     spread_for = "return_std" if check_flag(return_std, "return_std") else None
     check_flag(as_frame, "as_frame")
+    n_threads = check_threads(n_threads)
     how = method, kernel, degree, width, max_iter, random_state, progress
     time, is_in_time = (True if time is np.True_ else time), time is not None and time is not False
     if by is not None and not is_in_time:
@@ -159,11 +162,12 @@ def complete(
         if time is None and detection_limit is None:
             warn_of_time(table)
         options = transform, detection_limit, timeline
-        completer = Completer(table, moments, categories, limits, settings, *options)
-        if return_std:
-            filled, std = completer.fill_with_deviations(table)
-        else:
-            filled, std = completer.fill(table, is_fitted_table=True), None
+        with limited_threads(n_threads):
+            completer = Completer(table, moments, categories, limits, settings, *options)
+            if return_std:
+                filled, std = completer.fill_with_deviations(table)
+            else:
+                filled, std = completer.fill(table, is_fitted_table=True), None
         info = completer.info
         if completer.detection_limits is not None:
             warn_of_negative_fills(filled, completer.detection_limits, table.columns)

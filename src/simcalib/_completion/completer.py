@@ -14,13 +14,12 @@ from .._inputs.limits import check_above, read_limits
 from .._inputs.table import Table
 from .._inputs.timeline import Timeline
 from .._kernels import Array, Floats, Ids, Mask
-from .._model.columns.coding import INDICATOR_SPREAD, Coding
-from .._model.columns.moments import Moments
+from .._model.columns.coding import Coding
+from .._model.columns.moments import Moments, snapped
 from .._model.columns.scale import floors_of
 from .._model.columns.transforms import Names, check_transform
 from .._model.holdout.error_bars import warn_of_scarce
-from .._model.holdout.sampling import Source, shuffled
-from .._model.table.fitting import EM_ROWS
+from .._model.holdout.sampling import FIT_ROWS, Source
 from .._runtime.blocks import row_blocks
 from .._runtime.diagnostics import ConvergenceWarning, UndefinedWarning, warn_caller
 from .._runtime.progress import progress_bar, ticking
@@ -32,6 +31,7 @@ from .in_time import InTime
 from .method import CompletionInfo, Method, Settings
 from .scaling import ScaledPolynomial, Scaling
 from .settings import POLYNOMIAL
+from .spectral import MAX_BLOCK_ROWS
 
 # A column that fewer rows have is often one that does not apply to the others.
 LEAST_SHARE = 0.1
@@ -46,11 +46,10 @@ class Columns(NamedTuple):
     transforms: Names | None
 
     def coded(self, coding: Coding, table: Table, settings: Settings) -> dict[str, Any]:
-        """As keywords of a `TableRequest`."""
+        """As keywords of a `Request`."""
         return {
             "floors": coding.spread_out(self.floors, -np.inf),
             "transforms": self.transforms and tuple(coding.spread_out(self.transforms, None)),
-            "units": coding.spread_out(self.moments.deviations, INDICATOR_SPREAD),
             "fields": coding.fields(),
             "rank": settings.rank,
             "dtype": table.float_dtype,
@@ -184,7 +183,7 @@ class Completer:
                 count_rows(len(given))
 
     def _put(self, filled: Floats, rows: Ids, out: Array) -> None:
-        given, fills = out[rows], self._coding.decode(filled)
+        given, fills = out[rows], self._coding.decode(snapped(filled))
         out[rows] = np.where(
             np.isnan(given), fills.clip(*self._bounds.within(out.dtype)[:2]), given
         )
@@ -193,23 +192,23 @@ class Completer:
 def _fit(table: Table, about: Columns, settings: Settings) -> tuple[Coding, Method]:
     """Whatever "auto" chooses gets the random numbers that it would have got by name."""
     moments, is_categorical, _, transforms = about
+    source = Source(table.values.shape, table.block)
+    order = source.order(moments, settings.seed)
     if settings.method in POLYNOMIAL:
         rows = table.block(slice(None))
         coding = Coding.of(rows, is_categorical)
-        return coding, ScaledPolynomial(coding.encode(rows), coding.is_indicator, settings)
-    most = most_fitted(len(is_categorical))
-    _, rows = Source(table.values.shape, table.block).draw(moments.counts > 0, most, settings.seed)
+        return coding, ScaledPolynomial(coding.encode(rows), order, coding.is_indicator, settings)
+    _, rows = source.draw(order, moments.counts > 0, most_fitted(len(is_categorical)))
     coding = Coding.of(rows, is_categorical)
     rows = coding.encode(rows) if coding.categories else rows
-    shape = table.n_rows, coding.width
-    may_challenge = settings.method == "auto" and len(rows) and not any(transforms or ())
-    if may_challenge and choice.is_worth_trying(shape, settings):
+    method = Conditional(rows, settings, **about.coded(coding, table, settings))
+    is_open = settings.method == "auto" and not (settings.needs_spread or any(transforms or ()))
+    is_curved = method.saving >= choice.CURVED_SAVING and table.n_rows <= MAX_BLOCK_ROWS
+    if is_open and is_curved and settings.rank is None:
         standard = Scaling(rows, coding.is_indicator).standardize(rows)
-        spare = replace(settings, rng=np.random.default_rng([settings.seed, 2]))
-        if choice.challenger_wins(standard, spare):
-            settings = replace(settings, method=choice.CHALLENGER)
-            return _fit(table, about, settings)
-    return coding, Conditional(rows, settings, **about.coded(coding, table, settings))
+        if choice.challenger_wins(standard, settings):
+            return _fit(table, about, replace(settings, method=choice.CHALLENGER))
+    return coding, method
 
 
 def _fit_in_time(
@@ -228,9 +227,10 @@ def _fit_below(
     table: Table, about: Columns, limits: Floats, settings: Settings
 ) -> tuple[Coding, Method]:
     """Equal rows and empty ones all count, as many may lie below every limit."""
-    rows = table.block(np.sort(shuffled(table.n_rows, settings.seed)[:EM_ROWS]))
+    order = Source(table.values.shape, table.block).order(about.moments, settings.seed)
+    rows = table.block(order[:FIT_ROWS])
     if np.any((Moments.of(rows).spreads == 0) & (about.moments.spreads > 0)):
-        rows = table.block(slice(None))
+        rows = table.block(order)
     coding = Coding.of(rows, about.is_categorical)
     names = about.coded(coding, table, settings)["transforms"]
     limits = coding.spread_out(limits, np.inf)

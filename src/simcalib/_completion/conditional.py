@@ -5,29 +5,33 @@ from typing import Any
 import numpy as np
 
 from .._kernels import Floats
-from .._model.base import Model, some_of
-from .._model.table.fitting import EM_ROWS, TableRequest
+from .._model.base import some_of
+from .._model.holdout.sampling import FIT_ROWS
+from .._model.kinds import fit_table
 from .._model.table.pool import pool_size
-from .._model.wide.fitting import fit_model
+from .._model.table.request import Request
 from .._runtime.threads import default_threads
 from .method import CompletionInfo, Method, Settings, Steps
 
-# For "auto" to keep the neighbours, they must save this share of the error on hidden entries.
-GAIN = 0.01
 # A draw spreads at most this many times the room that it has, or its tail would be all of it.
 MOST_VARIATION = 5
 
 
 def most_fitted(d: int) -> int:
-    return max(EM_ROWS, pool_size(max(1, d)))
+    """The most rows that the fit of a table of d columns has a use for."""
+    return max(FIT_ROWS, pool_size(max(1, d)))
 
 
 class Conditional(Method):
-    """It is fitted to the first rows of the table, which must be in random order. Any method but
-    "gaussian" and "local" gets the better of those. An empty column stays empty."""
+    """It is fitted to the first rows of a table, which are in the order of sampling.py.
+
+    Any method but "gaussian" and "local" gets the better of those. An empty column stays empty.
+    """
+
+    saving = 0.0  # the share of the held-out squared error that the neighbours save
 
     def __init__(self, table: Floats, settings: Settings, **about_columns: Any) -> None:
-        """The keywords are those of a `TableRequest`."""
+        """The keywords are those of a `Request`."""
         rows, method = table[~np.isnan(table).all(axis=1)], settings.method
         self._is_empty, self._model = np.isnan(rows).all(axis=0), None
         self.scarce = np.zeros(table.shape[1], bool)
@@ -35,13 +39,13 @@ class Conditional(Method):
         if len(rows) == 0:
             return
         n_pooled = 0 if method == "gaussian" else pool_size(rows.shape[1])
-        request = TableRequest(n_pooled, {}, settings.seed, default_threads(), **about_columns)
-        fit = fit_model(rows, request._replace(least_gain=None if method == "local" else GAIN))
+        how = n_pooled, {}, settings.seed, default_threads(), settings.needs_spread
+        fit = fit_table(rows, Request(*how, **about_columns))
         self._model, self.transforms = fit.model, fit.model.transforms.names
-        self.rank = fit.model.rank
+        self.rank, self.saving = fit.model.rank, fit.saving
         self.scarce = fit.model.scarce()
         steps = Steps(np.empty(0), fit.iterations if np.isnan(rows).any() else 0, fit.converged)
-        self.info = CompletionInfo.of("local" if fit.model.pool else "gaussian", steps)
+        self.info = CompletionInfo.of("local" if fit.model.pool else self.info.method, steps)
 
     def fill(self, table: Floats, deviations: Floats | None = None) -> Floats:
         filled = table.copy()
@@ -54,7 +58,7 @@ class Conditional(Method):
         filled = self.fill(table, deviations := np.zeros(table.shape))
         if self._model:
             with np.errstate(over="ignore"):
-                deviations *= _widening(self._model, table)[:, None]
+                deviations *= (self._model.variance_factor or 1) ** 0.5
         deviations[:, self._is_empty] = np.nan
         return filled, deviations
 
@@ -65,7 +69,8 @@ class Conditional(Method):
         kinds, origins, rates = model.transforms
         ends = np.where((kinds > 0) & (rates < 0), origins, model.scale.floors)
         ends = np.where((kinds > 0) & (rates > 0), np.maximum(origins, ends), ends)
-        for i, widening in enumerate(_widening(model, table)):
+        widening = (model.variance_factor or 1) ** 0.5
+        for i in range(len(table)):
             own = some_of(near, slice(i, i + 1))
             drawn[i], _, gaps, covariance, units = model.posterior(table[i], own)
             deviations = np.sqrt(covariance.diagonal().clip(1e-300))
@@ -75,10 +80,6 @@ class Conditional(Method):
                 drawn[i, gaps] += _skewed(scores, spreads, drawn[i, gaps] - ends[gaps])
         drawn[:, self._is_empty] = np.nan
         return drawn
-
-
-def _widening(model: Model, table: Floats) -> Floats:
-    return np.sqrt(model.factors.of_fills(np.isnan(table).mean(axis=1)))
 
 
 def _skewed(scores: Floats, spreads: Floats, rooms: Floats) -> Floats:

@@ -8,11 +8,10 @@ from .._inputs.table import Table
 from .._inputs.timeline import Timeline, has_time_index
 from .._kernels import Floats, Ids, Mask
 from .._model.columns.moments import Moments
-from .._model.columns.transforms import Names, Transforms
+from .._model.columns.transforms import Names, Transforms, are_skewed
 from .._model.holdout.choice import wins
-from .._model.holdout.error_bars import COVERAGE, REACH
-from .._model.holdout.sampling import Source
-from .._model.table.fitting import EM_ROWS
+from .._model.holdout.error_bars import widening
+from .._model.holdout.sampling import FIT_ROWS, Source
 from .._model.time.autoregression import (
     MOST_COLUMNS,
     MOST_ENTRIES,
@@ -28,9 +27,6 @@ from .scaling import Scaling
 
 # So many of the observed entries are hidden, in runs like the table's own outages.
 HIDDEN_SHARE, LONGEST_SHARE = 0.05, 0.01
-# The errors of one run are alike. So a column's own factor for its deviations counts beside that
-# of all, as if that had so many runs; and that of all, if it is below 1, beside 1.
-PRIOR_RUNS = 100
 # Neighbouring rows are far more alike if their squared difference is this share of any two's.
 ALIKE, LEAST_PAIRS = 0.25, 30
 
@@ -41,12 +37,12 @@ class InTime(Method):
     def __init__(
         self, table: Floats, timeline: Timeline, settings: Settings, **columns: Any
     ) -> None:
-        """The keywords are those of a `TableRequest`."""
+        """The keywords are those of a `Request`."""
         rng = np.random.default_rng([settings.seed, 6])
         grid = np.full((len(timeline.ages), table.shape[1]), np.nan)
         grid[timeline.slots] = table
         _check_size(grid[:, Moments.of(table).spreads > 0])
-        warp = _transforms_of(table, columns["transforms"], columns["fields"])
+        warp = _transforms_of(table, columns["transforms"])
         hidden = _outages(np.isnan(grid), columns["fields"], rng)
         means, deviations = _fills(grid, hidden, warp, np.minimum(timeline.ages, N_LAGS), rng)
         n_runs = np.sum(np.diff(hidden, axis=0, prepend=False) & hidden, axis=0)
@@ -74,8 +70,9 @@ class InTime(Method):
 
 
 def _without_time(table: Floats, settings: Settings, columns: dict[str, Any]) -> Conditional:
-    source, is_observed = Source(table.shape, table.__getitem__), Moments.of(table).counts > 0
-    rows = source.draw(is_observed, most_fitted(table.shape[1]), settings.seed)[1]
+    source, found = Source(table.shape, table.__getitem__), Moments.of(table)
+    order = source.order(found, settings.seed)
+    rows = source.draw(order, found.counts > 0, most_fitted(table.shape[1]))[1]
     return Conditional(rows, settings, **columns)
 
 
@@ -88,11 +85,10 @@ def _check_size(grid: Floats) -> None:
         )
 
 
-def _transforms_of(table: Floats, names: Names | None, fields: Any) -> Transforms:
+def _transforms_of(table: Floats, names: Names | None) -> Transforms:
     """By default, the root of each column that is skewed."""
     if names is None:
-        is_own = True if fields is None else np.bincount(fields)[fields] == 1
-        names = tuple(name and "sqrt" for name in Transforms.of(table).only(is_own).names)
+        names = tuple("sqrt" if own else None for own in are_skewed(table))
     return Transforms.of(table, names)
 
 
@@ -135,17 +131,12 @@ def _fills(
 
 
 def _widening(errors: Floats, deviations: Floats, hidden: Mask, n_runs: Ids) -> Floats:
+    """Each column's factor for its deviations, beside that of all. A run counts as one trial."""
     counts = hidden & (deviations > 0)
-    if not counts.any():
-        return np.ones(errors.shape[1])
-    ratios = np.divide(np.abs(errors), REACH * deviations, out=np.zeros(errors.shape), where=counts)
-    usual = np.quantile(ratios[counts], COVERAGE)
-    usual = (n_runs.sum() * usual + PRIOR_RUNS * max(1, usual)) / (n_runs.sum() + PRIOR_RUNS)
-    own = [
-        np.quantile(x[seen], COVERAGE) if seen.any() else 0
-        for x, seen in zip(ratios.T, counts.T, strict=True)
-    ]
-    return np.asarray((n_runs * own + PRIOR_RUNS * usual) / (n_runs + PRIOR_RUNS))
+    ratios = np.divide(np.abs(errors), deviations, out=np.zeros(errors.shape), where=counts)
+    usual = widening(ratios[counts], max(1, n_runs.sum()))
+    each = zip(ratios.T, counts.T, n_runs.clip(1), strict=True)
+    return np.array([widening(own[seen], count, usual) for own, seen, count in each])
 
 
 def _wins_without_time(
@@ -154,14 +145,14 @@ def _wins_without_time(
     rows = hidden.any(axis=1) & ~np.isnan(trial).all(axis=1)
     errors = (np.abs(fills - truth[rows]).T for fills in (plain.fill(trial[rows]), in_time[rows]))
     each = zip(*errors, hidden[rows].T, strict=True)
-    return np.array([seen.any() and wins(a[seen], b[seen]) for a, b, seen in each])
+    return np.array([wins(a[seen], b[seen]) for a, b, seen in each])
 
 
 def warn_of_time(table: Table) -> None:
     """If it has a date index, and its neighbouring rows are far more alike than others."""
     if not has_time_index(table):
         return
-    rows = table.block(np.argsort(table.row_labels, kind="stable")[:EM_ROWS])
+    rows = table.block(np.argsort(table.row_labels, kind="stable")[:FIT_ROWS])
     squares = np.diff(Moments.of(rows).standardize(rows), axis=0) ** 2 / 2
     is_known = np.sum(~np.isnan(squares), axis=0) >= LEAST_PAIRS
     is_known &= np.isnan(rows).any(axis=0) & (np.nansum(squares, axis=0) > 0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._kernels import Floats, Mask
 from .._model.columns.transforms import Names
-from .._model.wide.model import Rank
+from .._model.table.request import Rank
 
 
 class Steps(NamedTuple):

@@ -8,13 +8,12 @@ comes back badly has its fills shrunk by the slope of the truth on them.
 import numpy as np
 
 from .._kernels import Floats
-from .._model.holdout.split import hide_entries
+from .._model.holdout.split import HIDDEN_SHARE, hide_entries
 from .dictionary import Dictionary
 from .mercer import Mercer
 
 MOST_ATOMS = 128
 MOST_PROBES = 1024
-HIDDEN_SHARE = 0.15
 LEAST_TRIALS = 20
 # As a share of the error of the mean.
 BAD_ERROR = 0.75
@@ -29,7 +28,7 @@ def column_weights(
     if n_atoms < LEAST_TRIALS:
         return np.ones(table.shape[1])
     probes = table[np.resize(order[n_atoms:], min(MOST_PROBES, 2 * len(table)))]
-    hidden = hide_entries(probes, HIDDEN_SHARE, rng)
+    hidden = hide_entries(probes, rng, HIDDEN_SHARE)
     again = Dictionary(filled[order[:n_atoms]], mercer).fill(np.where(hidden, np.nan, probes))
     guess, truth = np.where(hidden, again, 0), np.where(hidden, probes, 0)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._kernels import Floats, Mask
+from .._kernels import Floats, Ids, Mask
 from .._model.columns.coding import INDICATOR_SPREAD
 from .._model.columns.moments import FLOAT_MAX, Moments, RobustSummary
 from .._model.columns.scale import on_grid
@@ -14,14 +14,18 @@ LARGEST = 1e4
 
 
 class Scaling:
-    """Outliers become gaps. It leaves out the constant and the empty columns."""
+    """Outliers become gaps. It leaves out the constant and the empty columns, and keeps a discrete
+    one within its range."""
 
     def __init__(self, table: Floats, is_indicator: Mask | bool = False) -> None:
         self._constants = np.fmax.reduce(table, initial=np.nan)
         self.varies = np.fmin.reduce(table, initial=np.nan) < self._constants
-        self._fences = RobustSummary(table.compress(self.varies, axis=1)).fences()
+        robust = RobustSummary(table.compress(self.varies, axis=1))
+        self._fences = robust.fences()
         found = Moments.of(self._inliers(table))
         is_indicator = np.broadcast_to(is_indicator, self.varies.shape)[self.varies]
+        ends = [found.lows, found.highs]
+        self._ends = np.where(robust.is_discrete & ~is_indicator, ends, [[-FLOAT_MAX], [FLOAT_MAX]])
         self._moments = found._replace(
             spreads=np.where(is_indicator, INDICATOR_SPREAD, found.spreads)
         )
@@ -39,8 +43,8 @@ class Scaling:
     def restore(self, standard: Floats) -> Floats:
         table: Floats = np.tile(self._constants, (len(standard), 1))
         with np.errstate(over="ignore"):
-            table[:, self.varies] = self._moments.restore(standard)
-        return table.clip(-FLOAT_MAX, FLOAT_MAX)
+            table[:, self.varies] = self._moments.restore(standard).clip(*self._ends)
+        return table
 
     def restore_deviations(self, standard: Floats) -> Floats:
         table = np.tile(0 * self._constants, (len(standard), 1))
@@ -49,12 +53,12 @@ class Scaling:
 
 
 class ScaledPolynomial(Method):
-    """A polynomial method, for a table in its own units."""
+    """A polynomial method, for a table (n, d) in its own units, whose rows it takes in `order`."""
 
-    def __init__(self, table: Floats, is_indicator: Mask, settings: Settings) -> None:
-        self._scaling = Scaling(table, is_indicator)
+    def __init__(self, table: Floats, order: Ids, is_indicator: Mask, settings: Settings) -> None:
+        self._scaling = Scaling(table := table[order], is_indicator)
         self._method = POLYNOMIAL[settings.method][0](self._scaling.standardize(table), settings)
-        self.filled = self._scaling.restore(self._method.filled)
+        self.filled = self._scaling.restore(self._method.filled)[np.argsort(order)]
         self.info = self._method.info
 
     def fill(self, table: Floats) -> Floats:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._inputs.scalars import check_choice, check_count, check_real, check_seed
-from .._model.wide.model import check_rank
+from .._model.table.request import check_rank
 from .method import Settings
 from .polynomial import Kfmc, LowRank, Polynomial, Spectral
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._kernels import Floats, Ids
 from .._kernels.model.spectral import MercerSpectrum
-from .._model.holdout.split import hide_entries
+from .._model.holdout.split import HIDDEN_SHARE, hide_entries
 from .._runtime.progress import CountStep
 from .adam import Adam
 from .mercer import Mercer
@@ -20,7 +20,6 @@ WARM_SHARE = 6 / 7
 WARM_SHIFTS = 3e-2, 1e-6
 WARM_STEP_SIZES = 0.2, 0.04
 STEP_SIZES = 0.02, 0.0003
-HELD_OUT_SHARE = 0.05  # of the observed entries
 LEAST_HELD_OUT = 100
 WATCHED_SHARE = 0.6  # of the warm steps
 AS_GOOD = 1.03  # as the least error
@@ -56,7 +55,7 @@ def complete_block(
     """The filled table, and the objective at each step after the warm start."""
     spectrum = MercerSpectrum(len(table), table.shape[1], *mercer)
     n_warm = int(WARM_SHARE * n_steps)
-    x, shift = _warm_start(table, spectrum, mercer, n_warm, rng, count_step)
+    x, shift = warm_start(table, spectrum, mercer, n_warm, rng, count_step)
     gaps = np.isnan(table)
     gradient = np.empty_like(x)
     adam = Adam()
@@ -71,7 +70,7 @@ def complete_block(
     return x, np.array(history)
 
 
-def _warm_start(
+def warm_start(
     table: Floats,
     spectrum: MercerSpectrum,
     mercer: Mercer,
@@ -85,7 +84,7 @@ def _warm_start(
     steps also fill some observed entries. If their error stops falling, so does the shift.
     """
     gaps = np.isnan(table)
-    held_out = hide_entries(table, HELD_OUT_SHARE, rng)
+    held_out = hide_entries(table, rng, HIDDEN_SHARE / 2)
     n_watched = int(WATCHED_SHARE * n_steps) if held_out.sum() >= LEAST_HELD_OUT else 0
     free = gaps | held_out if n_watched else gaps
     x = np.where(free, 0, table)

@@ -6,15 +6,12 @@ from .._kernels import Floats
 from .._model.censored.fitting import (
     Margins,
     fit_censored,
-    has_factors,
     shrunk_to_equal,
     usual_shrinkage,
 )
 from .._model.em.loop import FINE_TOL
+from .._model.kinds import is_wide
 from .problem import CovarianceOptions, Estimate
-
-# The rows' sites settle together with the model, so it cannot get as close as plain EM.
-TOL = 2 * FINE_TOL
 
 
 def estimate_censored(rows: Floats, limits: Floats, options: CovarianceOptions) -> Estimate:
@@ -22,8 +19,14 @@ def estimate_censored(rows: Floats, limits: Floats, options: CovarianceOptions) 
     (n, d), margins = rows.shape, Margins.of(rows, limits)
     rows, limits = ((own - margins.means) / margins.deviations for own in (rows, limits))
     share = options.shrinkage
-    share = usual_shrinkage(n, d) * (not has_factors(n, d)) if share is None else share
-    how = options.tol or TOL / np.sqrt(n), options.max_iter, options.n_threads, options.count_step
+    share = usual_shrinkage(n, d) * (not is_wide(n, d)) if share is None else share
+    # The rows' sites settle together with the model, so it cannot get as close as plain EM.
+    how = (
+        options.tol or 2 * FINE_TOL / np.sqrt(n),
+        options.max_iter,
+        options.n_threads,
+        options.count_step,
+    )
     found, iterations, converged = fit_censored(rows, limits, share, *how)
     factors, matrix = found.covariance.split()
     if matrix.ndim == 1:

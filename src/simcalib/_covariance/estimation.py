@@ -10,11 +10,13 @@ from .._inputs.table import Table
 from .._kernels import Floats, Ids, Mask
 from .._kernels.lapack import gram
 from .._model.columns.moments import Moments
-from .._model.columns.outliers import MOST_STEPS, find_outliers
+from .._model.columns.outliers import find_outliers
+from .._model.kinds import is_wide
 from .._runtime.blocks import row_blocks
 from .._runtime.diagnostics import ConvergenceWarning, UndefinedWarning, warn_caller
 from .._runtime.interrupts import interruptibly
 from .._runtime.progress import progress_bar
+from .._runtime.threads import limited_blas
 from .._solvers.eigenbasis import check_order
 from .censored import estimate_censored
 from .em import estimate_by_em
@@ -23,14 +25,12 @@ from .pairwise import estimate_pairwise
 from .problem import CovarianceOptions, Estimate, Problem, to_correlations
 from .shrinkage import equal_correlations
 from .whole import estimate_whole
-from .wide import expected_rows, is_wide
+from .wide import expected_rows
 
 # "raw" stops at the pairs' own entries.
 ESTIMATORS = {"em": estimate_by_em, "pairwise": estimate_pairwise, "raw": None}
 # Up to this much of rows times d^2, and d^3, no compiled call holds back Ctrl-C for long.
 QUICK_WORK = 1e9
-# More than the steps of all the fits that choosing the shrinkage takes.
-MOST_TRIAL_STEPS = 2000
 
 
 class Summary(NamedTuple):
@@ -82,10 +82,9 @@ def estimate(table: Table, request: Request) -> tuple[Floats, CovarianceInfo]:
     check_order(d, f"{table.name}, with {d:,} columns,", "pass one sample a row, or fewer columns")
     values = table.block(slice(None))
     columns = Moments.of(Table(table.name, values, False, columns=table.columns))
-    most_steps = request.options.max_iter + MOST_STEPS * request.robust
-    most_steps += MOST_TRIAL_STEPS * (request.options.shrinkage is None)
     is_long, outliers = d * d * (n + d) > QUICK_WORK, None
-    with progress_bar(request.progress, request.name, most_steps, is_limit=True) as count_step:
+    bar = progress_bar(request.progress, request.name, None)
+    with bar as count_step, limited_blas(request.options.n_threads):
         request = request._replace(options=request.options._replace(count_step=count_step))
         if request.robust:
             n_threads = request.options.n_threads

@@ -1,7 +1,5 @@
 """The estimator "pairwise": pandas' entries, repaired with their overlaps as weights; shrunk."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from .._kernels import Floats, Ids
@@ -31,10 +29,10 @@ def estimate_pairwise(problem: Problem) -> Estimate:
         valid, converged = repair._repair(start, None, np.sqrt(overlaps) * is_known, budget)
         return valid, budget.used, converged
 
-    def learner(training: Floats) -> Callable[[float], Floats]:
+    def learner(training: Floats, n_prior: float) -> Floats:
         pairs = pearson_pairs(training, Moments.of(training), options.n_threads)
         valid = repaired(pairs.correlations, pairs.overlaps, TRIAL_TOL * d, TRIAL_STEPS)[0]
-        return lambda n_prior: shrunk(valid, target, n_prior / (len(training) + n_prior))
+        return shrunk(valid, target, n_prior / (len(training) + n_prior))
 
     share = problem.shrinkage(learner)
     tol = (options.tol or (TOL if share else EXACT_TOL)) * d

@@ -28,12 +28,15 @@ class Problem(NamedTuple):
     target: Floats
     options: CovarianceOptions
 
-    def shrinkage(self, learner: Learner) -> float:
+    def shrinkage(self, learner: Learner, worth: float = 1.0) -> float:
+        """The share that was given, or else the best. The arguments are as for `choose_prior`."""
         if self.options.shrinkage is not None:
             return self.options.shrinkage
         n = len(self.rows)
         guess = first_guess(self.correlations, self.overlaps, self.target, n)
-        n_prior = choose_prior(self.rows, learner, guess, self.options.n_threads)
+        n_prior = choose_prior(
+            self.rows, self.target, learner, guess, worth, self.options.n_threads
+        )
         return n_prior / (n + n_prior)
 
 

@@ -11,25 +11,16 @@ import numpy as np
 
 from .._kernels import Floats, Ids, Mask
 from .._model.columns.moments import Moments
-from .._model.holdout.choice import search_weight
-from .._model.holdout.copies import folds
+from .._model.holdout.split import folds
 from .pairs import pearson_pairs
 
 # The target's least eigenvalue is at least this.
 TARGET_ROOM = 0.01
 LEAST_PRIOR = 1.0
-MOST_SHARE = 0.99
-N_FOLDS = 5
-MOST_ROWS = 10_000
-# Folds are tried for as long as their rows times d^2, and 5 d^3 for each, add up to less than this.
-FOLDS_BUDGET = 1e9
-# A held-out pair needs this many rows to count, and a fold this many in all.
-LEAST_OVERLAP, LEAST_FOLD = 4, 8
-SEARCH_STEP = 2.5
 CLEAR_DISTANCE = 4
 
-# Takes standard rows, and gives their correlations for any strength.
-Learner = Callable[[Floats], Callable[[float], Floats]]
+# Takes standard rows and a strength, and gives their correlations.
+Learner = Callable[[Floats, float], Floats]
 
 
 def equal_correlations(correlations: Floats, overlaps: Ids) -> Floats:
@@ -61,28 +52,34 @@ def first_guess(correlations: Floats, overlaps: Ids, target: Floats, n_rows: int
     return max(LEAST_PRIOR, float(typical * share / (1 - share)))
 
 
-def choose_prior(rows: Floats, learner: Learner, guess: float, n_threads: int) -> float:
+def choose_prior(
+    rows: Floats, target: Floats, learner: Learner, guess: float, worth: float, n_threads: int
+) -> float:
     """The strength with the least squared error of the correlations, as held-out rows give them.
 
     Their likelihood would ask for several times more, which flattens real correlations and does
     not lower a portfolio's risk.
+
+    For the learner, each of the standard rows (n, d) is `worth` that many prior ones. From m rows,
+    its distance from the target is then in proportion to 1 / (m worth + strength). So one fit at
+    the `guess`, and a regression through the origin, give the best.
     """
-    trials = []
-    for training, held_out in _folds(rows):
+    products = squares = size = 0.0
+    for training, held_out in folds(rows, n_threads):
         pairs = pearson_pairs(held_out, Moments.of(held_out), n_threads)
-        counts = _off_diagonal(pairs.correlations) * (pairs.overlaps >= LEAST_OVERLAP)
+        counts = _off_diagonal(pairs.correlations) * (pairs.overlaps - 3).clip(0)
         if counts.any():
             # Olkin and Pratt's correction: few rows understate a correlation.
-            r, spare = np.nan_to_num(pairs.correlations), np.maximum(pairs.overlaps - 3, 1)
-            trials.append((learner(training), r + r * (1 - r * r) / (2 * spare), counts * spare))
-    if not trials:
+            r = np.nan_to_num(pairs.correlations)
+            truth = r + r * (1 - r * r) / (2 * counts.clip(1)) - target
+            found, size = learner(training, guess) - target, worth * len(training)
+            products += np.sum(counts * found * truth)
+            squares += np.sum(counts * found * found)
+    if squares == 0:
         return guess
-
-    def loss(n_prior: float) -> float:
-        return sum(np.sum(counts * (fit(n_prior) - truth) ** 2) for fit, truth, counts in trials)
-
-    limits = LEAST_PRIOR, max(guess, len(rows) * MOST_SHARE / (1 - MOST_SHARE))
-    return search_weight(loss, guess, (SEARCH_STEP,), limits, 0, interpolates=True)
+    most = len(rows) / TARGET_ROOM
+    best = (size + guess) * squares / products - size if products > 0 else most
+    return float(np.clip(best, LEAST_PRIOR, most))
 
 
 def most_share(likeliest: Floats, target: Floats, overlaps: Ids) -> float:
@@ -91,12 +88,3 @@ def most_share(likeliest: Floats, target: Floats, overlaps: Ids) -> float:
     noise = 2 * np.count_nonzero(overlaps)  # counts times the variances, at most
     distance = np.sum(overlaps * (likeliest - target) ** 2)
     return float(noise / distance) if distance > CLEAR_DISTANCE * noise else 1.0
-
-
-def _folds(rows: Floats) -> list[tuple[Floats, Floats]]:
-    """The training rows and the held-out ones, for as many folds as are affordable."""
-    rows, numbers = folds(rows, N_FOLDS, LEAST_FOLD, MOST_ROWS)
-    n, d = rows.shape
-    n_tried = int(np.clip(FOLDS_BUDGET // (d * d * (n + 5 * d)), 1, N_FOLDS))
-    split = [(rows[numbers != k], rows[numbers == k]) for k in range(n_tried)]
-    return [parts for parts in split if all(map(len, parts))]

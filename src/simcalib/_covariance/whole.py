@@ -1,7 +1,5 @@
 """Rows without gaps. Every estimator then has one closed form, which takes one d x d matrix."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from .._kernels import Floats
@@ -43,9 +41,9 @@ def _choose_shrinkage(rows: Floats, correlations: Floats, options: CovarianceOpt
     overlaps = np.broadcast_to(len(rows), correlations.shape)
     target = equal_correlations(correlations, overlaps)
 
-    def learner(training: Floats) -> Callable[[float], Floats]:
+    def learner(training: Floats, n_prior: float) -> Floats:
         found = gram(Moments.of(training).standardize(training)) / len(training)
-        return lambda n_prior: shrunk(found, target, n_prior / (len(training) + n_prior))
+        return shrunk(found, target, n_prior / (len(training) + n_prior))
 
     problem = Problem(rows[:, some], overlaps, correlations, correlations, target, options)
     return problem.shrinkage(learner)

@@ -120,6 +120,10 @@ class Estimator:
         for this, so it must refuse nothing."""
         return self.fit(store.settled, self.options, n_threads)
 
+    def is_outgrown(self, n_before: int, n_now: int) -> bool:
+        """Whether a write that takes the rows from the one count to the other is to refit it."""
+        return False
+
     def renumbered(self, slots: Ids) -> Self:
         """For a store that holds only the rows of these slots, in this order."""
         return self

@@ -7,30 +7,30 @@ from typing import Self
 
 import numpy as np
 
+from .._inputs.scalars import check_choice, check_count
 from .._inputs.table import Table
 from .._io.container import require
 from .._kernels import Floats, Ids, Reports
 from .._kernels.scanning.estimator import CallsPython
 from .._kernels.scanning.pipeline import Pipeline
 from .._metrics.base import Metric
-from .._model.columns.scale import floors_of
-from .._model.holdout.error_bars import VarianceFactors
-from .._model.holdout.sampling import Source, resample, shuffled
-from .._model.table.fitting import EM_ROWS, TableRequest
+from .._model.base import Trial
+from .._model.columns.scale import floors_of, on_grid
+from .._model.holdout.sampling import FIT_ROWS, Source, resample, value_order
+from .._model.holdout.split import HoldOut
+from .._model.kinds import TABLE_MODELS, fit_table
 from .._model.table.learning import with_more_neighbors, with_more_rows
 from .._model.table.model import TableModel
 from .._model.table.pool import Pool, pool_size
-from .._model.wide.fitting import fit_model
-from .._model.wide.model import WideModel
+from .._model.table.request import Request
+from .._model.table.tuning import variance_factor, with_blind_pool
 from .._runtime.bits import pack
 from .._stores.base import MemoryStore, Store
 from .._stores.originals import observed_rows, scaled_rows
 from .base import Built, Change, State
 from .candidates import Candidates
 from .learned import Learned
-from .options import Options, check_weights
-from .uncertainty import N_REFERENCES, factors_for_scores
-from .variance_weight import choose_variance_weight
+from .options import Options, saved_weights
 
 # Added rows wait to update the model until there are this many, or one for this many stored rows.
 MOST_WAITING, ROWS_PER_WAITING = 256, 64
@@ -52,10 +52,14 @@ class InUnits(Learned):
             )
         table, is_observed = candidates.table, candidates.survey.moments.counts > 0
         metric = candidates.metric.dropping(~is_observed)
-        fixed = options.weights | ({} if "neighbor_weight" in cls.takes else {"neighbor_weight": 0})
+        given = options.weights | ({} if "neighbor_weight" in cls.takes else {"neighbor_weight": 0})
+        given |= {} if metric.counts_variances else {"variance_weight": 0}
         size = options.sample or pool_size(len(is_observed))
-        n_pooled = size if fixed.get("neighbor_weight", 1) else 0
-        slots, rows = _source(table, metric).draw(is_observed, max(n_pooled, EM_ROWS), options.seed)
+        n_pooled = size if given.get("neighbor_weight", 1) else 0
+        order = Source(table.values.shape, table.block).order(
+            candidates.survey.moments, options.seed
+        )
+        slots, rows = _source(table, metric).draw(order, is_observed, max(n_pooled, FIT_ROWS))
         if len(slots) == 0:
             raise ValueError(f"{table.name} has no observed entry; pass at least one")
         floors = floors_of(candidates.survey.moments)
@@ -65,28 +69,17 @@ class InUnits(Learned):
                 floors = floors - centres * factors
         coding = metric.coding(len(floors))
         names = options.transforms and tuple(coding.spread_out(options.transforms, None))
-        request = TableRequest(n_pooled, fixed, options.seed, n_threads, floors, names)
-        if coding.categories and metric.columns is not None:
-            totals = metric.columns[1] * coding.is_indicator
-            request = request._replace(fields=coding.fields(), totals=totals)
-        request = request._replace(rank=options.rank, dtype=candidates.dtype)
-        model, validation, *_ = fit_model(rows, request)
-        if options.measures_errors:
-            references = rows[np.arange(N_REFERENCES) % len(rows)]
-            model.condition(references, n_threads)
-            metric.kernel.normalize(references)
-            measured = factors_for_scores(validation, model.factors, metric, references)
-            model = model.changed(factors=measured)
-        weight = options.weights.get("variance_weight", 0.0) * metric.counts_variances
-        if options.chooses_variance_weight and metric.counts_variances:
-            rng = np.random.default_rng([options.seed, 3])
-            weight = choose_variance_weight(model, rows, metric, rng, n_threads)
-        del rows, validation
-        estimator = cls(
-            options,
-            model.changed(variance_weight=weight),
-            slots[: model.pool.size if model.pool else 0],
+        request = Request(
+            n_pooled, given, options.seed, n_threads, given.get("variance_weight") != 0
         )
+        request = request._replace(floors=floors, transforms=names, fields=coding.fields())
+        if coding.categories and metric.columns is not None:
+            request = request._replace(totals=metric.columns[1] * coding.is_indicator)
+        request = request._replace(rank=options.rank, dtype=candidates.dtype, ranking=metric)
+        model = fit_table(rows, request).model
+        del rows
+        pooled = slots[: model.pool.size if model.pool else 0]
+        estimator = cls(options, model, pooled, n_fitted=table.n_rows)
         estimator = estimator._searching(candidates.store_kind)
         encoder = estimator.encoder(estimator.model, metric)
         store = candidates.store_kind.of_filled(table, encoder, candidates.dtype, n_threads)
@@ -128,25 +121,25 @@ class InUnits(Learned):
         waiting = self.waiting[~old.is_empty(self.waiting)]  # nor removed
         size = (self.options.sample or pool_size(old.shape[1])) if self.model.pool else 0
         slots, rows = _source(table, metric).first(
-            rng.permutation(table.n_rows), max(size, EM_ROWS)
+            rng.permutation(table.n_rows), max(size, FIT_ROWS)
         )
         slots, rows = np.r_[waiting, slots + old.shape[0]], np.r_[observed_rows(old, waiting), rows]
         if len(slots) == 0:
             return replace(self, waiting=waiting)
         counts = max(1, old.n_live - len(waiting)), len(waiting) + table.n_rows
-        model, pooled = with_more_rows(self.model, rows, counts, rng, n_threads), self.pooled
+        model, pooled = with_more_rows(self.model, rows, counts, n_threads), self.pooled
         if size:
             live = np.flatnonzero(~old.is_removed(pooled))
             kept, joins = resample(live, len(slots), size, counts, rng)
             model = with_more_neighbors(model, kept, rows[joins], n_threads)
             pooled = np.r_[pooled[kept], slots[joins]]
-        return type(self)(self.options, model, pooled)._searching(old)
+        return replace(self, model=model, pooled=pooled, waiting=slots[:0])._searching(old)
 
     def update(self, store: Store, change: Change | None, n_threads: int) -> Self:
         """Removals thin the pool out, so it is drawn again from all the rows."""
         if change is not None or self.model.pool is None:
             return self
-        order = shuffled(store.shape[0], self.options.seed)
+        order = np.random.default_rng(self.options.seed).permutation(store.shape[0])
         order = order[~store.is_empty(order) & ~np.isin(order, self.waiting)]
         slots = order[: self.options.sample or pool_size(store.shape[1])]
         rows, gaps = scaled_rows(store, slots)
@@ -168,21 +161,41 @@ class InUnits(Learned):
         return replace(self.model, pool=pool, most_neighbors=most)
 
     def pipeline(self, store: Store, metric: Metric) -> Pipeline:
-        """A wide model fills a query exactly as it did the candidates."""
-        if not isinstance(model := self.model, WideModel) or model.pool:
+        """A model that fills in batches fills a query exactly as it did the candidates."""
+        if not (model := self.model).batch_work:
             return super().pipeline(store, metric)
+        weight = np.sqrt(model.variance_weight * (model.variance_factor or 1))
 
         def fill(queries: Floats, reports: Reports, n_threads: int) -> None:
-            factors = model.factors.of_fills(np.isnan(queries).mean(axis=1))
-            lengths = np.linalg.norm(model.deviations(queries, n_threads), axis=1)
-            reports["term"] = np.sqrt(model.variance_weight * factors) * lengths
+            reports["term"] = weight * np.linalg.norm(model.deviations(queries, n_threads), axis=1)
 
-        kernel = CallsPython(fill, model.work_per_row, 8 * store.shape[1]).filling(metric.source)
+        kernel = CallsPython(fill, model.batch_work, 8 * store.shape[1]).filling(metric.source)
         with_axes = kernel.with_axes() if self.has_axes(metric) else kernel
         return Pipeline(metric.kernel, with_axes, store.kernel)
 
-    def variance_factors(self, store: Store, metric: Metric, n_threads: int) -> VarianceFactors:
-        return self.model.factors
+    def trial(self, store: Store, metric: Metric, n_threads: int) -> Trial[TableModel]:
+        return _trial_of(self.model, *self._sample(store, metric, n_threads))
+
+    def variance_factor(self, store: Store, metric: Metric, n_threads: int) -> float:
+        """Measured now, unless the fit needed it."""
+        if self.model.variance_factor is not None:
+            return self.model.variance_factor
+        rows, request = self._sample(store, metric, n_threads)
+        standard = on_grid(self.model.standardize(rows))
+        return variance_factor(
+            _trial_of(self.model.for_standard_rows(), standard, request), request
+        )
+
+    def _sample(self, store: Store, metric: Metric, n_threads: int) -> tuple[Floats, Request]:
+        """Stored rows as a fit would draw them, and what it would be asked."""
+        live, size = store.live(), self.model.pool.size if self.model.pool else 0
+        most = max(size, FIT_ROWS)
+        rows = observed_rows(store, live[:: max(1, len(live) // most)])
+        rows = Source(rows.shape, rows.__getitem__).first(
+            value_order(rows, self.options.seed), most
+        )[1]
+        fields = metric.coding(store.shape[1]).fields()
+        return rows, Request(size, {}, self.options.seed, n_threads, fields=fields)
 
     def floors(self, store: Store) -> Floats:
         return np.where(np.isfinite(self.model.scale.floors), 0, -np.inf)
@@ -194,32 +207,42 @@ class InUnits(Learned):
         return store.subset(np.arange(0)), small
 
     def state(self) -> State:
-        state = self.model.state()
+        state = super().state()
         state |= {"waiting": self.waiting} if len(self.waiting) else {}
         return state | ({"pool.ids": self.pooled} if self.model.pool else {})
 
     @classmethod
     def restore(cls, state: State, store: Store, options: Options) -> Self:
         n, d = store.shape
-        kind = WideModel if "loadings" in state else TableModel
-        model = kind.restore(state, check_weights(state["weights"]), d)
-        model = replace(model, dtype=store.dtype) if kind is WideModel else model
+        kind = TABLE_MODELS[check_choice(state["model"], "model", TABLE_MODELS)]
+        model = kind.restore(state, saved_weights(state["weights"]), d)
+        model = replace(model, dtype=store.dtype) if state["covariance"] == "loadings" else model
         lists = {name: state.get(name, np.arange(0)) for name in ("pool.ids", "waiting")}
         for name, slots in lists.items():
             is_sound = slots.ndim == 1 and slots.dtype == np.int64
             require(is_sound and np.all((slots >= 0) & (slots < n)), name.partition(".")[0])
         require(len(lists["pool.ids"]) == (model.pool.size if model.pool else 0), "pool")
-        return cls(options, model, *lists.values())._searching(store)
+        n_fitted = check_count(state["n_fitted"], "n_fitted")
+        return cls(options, model, *lists.values(), n_fitted=n_fitted)._searching(store)
 
 
 class GaussianInUnits(InUnits):
     name = "gaussian"
-    takes = ("ridge", "variance_weight")
+    takes = ("ridge", "variance_weight", "degrees_of_freedom")
 
 
 class LocalInUnits(InUnits):
     name = "local"
-    takes = ("ridge", "neighbor_weight", "neighbor_ridge", "variance_weight", "sample")
+    takes = (*GaussianInUnits.takes, "neighbor_weight", "neighbor_ridge", "sample")
+
+
+def _trial_of(model: TableModel, rows: Floats, request: Request) -> Trial[TableModel]:
+    if len(rows) == 0:
+        return Trial(model, HoldOut.of(rows, rows > 0))
+    trial = model.trial(rows, request)
+    for _ in range(2 if request.n_pooled else 0):
+        trial = with_blind_pool(trial, rows, request)
+    return trial
 
 
 def _source(table: Table, metric: Metric) -> Source:

@@ -1,7 +1,8 @@
 """What "gaussian" and "local" share, whichever model they hold."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +11,11 @@ from .._kernels import Floats
 from .._kernels.model.conditioner import Conditioner
 from .._kernels.scanning.estimator import EstimatorKernel
 from .._metrics.base import Encoded, Metric
-from .._model.base import Model
+from .._model.base import Model, Trial
 from .._model.columns.transforms import Names
-from .._model.holdout.error_bars import VarianceFactors
+from .._model.holdout.sampling import FIT_ROWS
 from .._stores.base import Store
-from .base import Estimator
+from .base import Estimator, State
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,21 +24,33 @@ class Learned(Estimator, ABC):
     takes_gaps = True
 
     model: Model
+    n_fitted: int = field(kw_only=True)  # the rows that the index had at its last fit
 
     @abstractmethod
     def model_for(self, store: Store) -> Model:
         """One whose neighbours are among the store's live rows."""
 
     @abstractmethod
-    def variance_factors(self, store: Store, metric: Metric, n_threads: int) -> VarianceFactors: ...
+    def trial(self, store: Store, metric: Metric, n_threads: int) -> Trial[Any]:
+        """On a sample of the store's rows, for the error bars."""
+
+    @abstractmethod
+    def variance_factor(self, store: Store, metric: Metric, n_threads: int) -> float:
+        """What the variances of its fills are to be multiplied by."""
 
     @abstractmethod
     def floors(self, store: Store) -> Floats:
         """0 for a column that gets no negative fill, and otherwise -inf."""
 
+    def is_outgrown(self, n_before: int, n_now: int) -> bool:
+        return n_before < FIT_ROWS and n_now >= 2 * self.n_fitted
+
+    def state(self) -> State:
+        return self.model.state() | {"n_fitted": self.n_fitted}
+
     def kernel(self, store: Store, metric: Metric) -> EstimatorKernel:
         model = replace(self.model_for(store), dtype=store.dtype)
-        kernel = model.conditioner().scored_by(metric.source)
+        kernel = model.compiled().scored_by(metric.source)
         return kernel.with_axes() if self.has_axes(metric) else kernel
 
     def has_axes(self, metric: Metric) -> bool:
@@ -50,7 +63,7 @@ class Learned(Estimator, ABC):
     def refiner(self, store: Store, metric: Metric) -> Conditioner:
         if "neighbor_weight" not in self.takes:
             return super().refiner(store, metric)
-        return replace(self.model, dtype=store.dtype).refiner(store.eps).scored_by(metric.source)
+        return replace(self.model, dtype=store.dtype).compiled(store.eps).scored_by(metric.source)
 
     @property
     def transforms(self) -> Names | None:
@@ -89,11 +102,11 @@ class FillingEncoder:
         axes = None
         if self.variance_weight is not None:
             axes = {"keys": table.keys(rows, self.metric.kernel.keys) * ~is_void}
-            factors = self.variance_weight * self.model.factors.of_fills(gaps.mean(axis=1))
+            weight = self.variance_weight * (self.model.variance_factor or 1)
             if self.metric.is_distance:
-                axes["terms"] = factors * variances
+                axes["terms"] = weight * variances
             else:
-                shortening = 1 / np.sqrt(1 + factors * variances)
+                shortening = 1 / np.sqrt(1 + weight * variances)
                 block *= shortening[:, None]
                 norms[:, 0] *= shortening
         kept_norms = norms if self.keeps_norms else None

@@ -1,5 +1,6 @@
 """The options of `Index` that go to its estimator."""
 
+import math
 import warnings
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,7 @@ from typing import Any
 from .._inputs.scalars import check_choice, check_count, check_real, check_seed
 from .._kernels.scanning.store import MOST_SHORTLISTED
 from .._model.columns.transforms import Names
-from .._model.wide.model import Rank
+from .._model.table.request import Rank
 from .._solvers.settings import SolverSettings, check_solver
 
 Named = dict[str, Any]
@@ -23,12 +24,13 @@ DEFAULTS: Named = {
 LEAST_SHORTLISTED = 64
 # Of the weights. Outside these, the factorisations would lose most of their digits.
 LIMITS = {
-    "ridge": (1e-14, 1e8),
+    "ridge": (0.0, 1e8),
     "neighbor_weight": (0.0, 1e4),
     "neighbor_ridge": (0.0, 1e4),
     "shrinkage": (0.0, 1e8),
     "least_variance": (0.0, 1.0),
     "variance_weight": (0.0, 1e4),
+    "degrees_of_freedom": (0.1, math.inf),
 }
 
 
@@ -38,16 +40,14 @@ class Options:
     sample: int | None = None
     seed: int = 0
     weights: dict[str, float] = field(default_factory=dict)  # those not left to tuning
-    measures_errors: bool = True  # false where nobody can ask for `return_std`
-    chooses_variance_weight: bool = False
-    transforms: Names | None = None  # None to choose them
+    transforms: Names | None = None
     shortlist: int | None = None  # None to choose it
     rank: Rank = None
 
     @property
     def has_axes(self) -> bool:
-        """Whether a row's variance may count in its scores."""
-        return self.chooses_variance_weight or self.weights.get("variance_weight", 0) > 0
+        """Whether a learned estimator lets a row's variance count in its scores."""
+        return self.weights.get("variance_weight") != 0
 
 
 def check_options(
@@ -58,8 +58,7 @@ def check_options(
     settings = check_solver(given["solver"], given["tol"], given["max_iter"])
     sample = None if given["sample"] is None else check_count(given["sample"], "sample")
     fixed = {name: value for name, value in weights.items() if value is not None}
-    is_auto = isinstance(fixed.get("variance_weight"), str)
-    if is_auto:
+    if isinstance(fixed.get("variance_weight"), str):
         check_choice(fixed.pop("variance_weight"), "variance_weight", ["auto"])
     if "variance_weight" not in takes and check_weights(fixed).get("variance_weight") == 0:
         del fixed["variance_weight"]
@@ -76,8 +75,7 @@ def check_options(
         remedy = f'leave that out, or choose estimator="{taker}"'
         warnings.warn(f"estimator {estimator!r} ignores {listed}; {remedy}", stacklevel=3)
     sample = None if "sample" in ignored else sample
-    chooses = is_auto and "variance_weight" in takes
-    options = Options(settings, sample, check_seed(seed), check_weights(fixed), True, chooses)
+    options = Options(settings, sample, check_seed(seed), check_weights(fixed))
     if given["shortlist"] is None or "shortlist" in ignored:
         return options
     shortlist = check_count(given["shortlist"], "shortlist", least=0)
@@ -90,3 +88,8 @@ def check_options(
 
 def check_weights(weights: Named) -> dict[str, float]:
     return {name: check_real(weights[name], name, *LIMITS[name], closed=True) for name in weights}
+
+
+def saved_weights(weights: Named) -> dict[str, float]:
+    """Checked, from a file, in which null stands for infinity."""
+    return check_weights({name: math.inf if own is None else own for name, own in weights.items()})

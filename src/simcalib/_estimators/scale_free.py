@@ -8,18 +8,19 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from .._inputs.scalars import check_count
 from .._inputs.table import Table
 from .._io.container import require
 from .._kernels import Floats, Reports
 from .._kernels.scanning.estimator import CallsPython, EstimatorKernel
 from .._metrics.base import Metric
 from .._metrics.cosine import COSINE
+from .._model.base import Trial
 from .._model.columns.moments import SAMPLE_ROWS, Moments
 from .._model.columns.scale import floors_of
 from .._model.gaussian.covariance import second_moment
-from .._model.holdout.error_bars import VarianceFactors
-from .._model.scale_free.fitting import fit_scale_free, validation_of
-from .._model.scale_free.model import ScaleFreeModel, Weights
+from .._model.scale_free.model import ScaleFreeModel
+from .._model.table.tuning import USUAL_VARIANCE_WEIGHT
 from .._stores.base import MemoryStore, Store
 from .._stores.dense import DenseStore
 from .._stores.originals import observed_rows
@@ -27,9 +28,7 @@ from .base import Built, Change, Estimator, State, draw_sample
 from .candidates import Candidates
 from .in_units import GaussianInUnits, InUnits, LocalInUnits
 from .learned import Learned
-from .options import Options, check_weights
-from .uncertainty import N_REFERENCES, factors_for_scores
-from .variance_weight import USUAL_WEIGHT
+from .options import Options, saved_weights
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,13 +65,12 @@ class ScaleFree(Learned):
 
     @classmethod
     def fit(cls, store: Store, options: Options, n_threads: int) -> Self:
-        rng = np.random.default_rng(options.seed)
-        sample = draw_sample(store, options.sample, rng)
-        fixed = {name: 0.0 for name in Weights._fields if name not in cls.takes}
-        fixed |= {name: value for name, value in options.weights.items() if name in Weights._fields}
-        moment = second_moment(store.kernel, rng)
-        model = fit_scale_free(moment, sample or store, fixed, options.shortlist, rng, n_threads)
-        return cls(options, model, sample=sample)
+        sample = draw_sample(store, options.sample, np.random.default_rng(options.seed))
+        given = {name: own for name, own in options.weights.items() if name != "variance_weight"}
+        given |= {} if "neighbor_weight" in cls.takes else {"neighbor_weight": 0.0}
+        how = given, options.shortlist, options.seed, n_threads
+        model = ScaleFreeModel.fit(store, sample or store, *how)
+        return cls(options, model, sample=sample, n_fitted=store.n_live)
 
     def refit(self, store: Store, candidates: Candidates, n_threads: int) -> Built:
         """It stays scale-free. A model is fitted to the complete rows, and fills any others. If
@@ -82,7 +80,7 @@ class ScaleFree(Learned):
         if gaps is None or not (is_gappy := gaps.any(axis=1)).any():
             return super().refit(store, candidates, n_threads)
         training = store.subset(slots if is_gappy.mean() > 0.5 else slots[~is_gappy])
-        estimator = self.fit(training, self.options, n_threads)
+        estimator = replace(self.fit(training, self.options, n_threads), n_fitted=len(slots))
         encoder = estimator.encoder(estimator.model_for(training), COSINE)
         store = store.kind.of_filled(candidates.table, encoder, store.dtype, n_threads)
         return COSINE, store, estimator.update(store, None, n_threads)
@@ -99,9 +97,9 @@ class ScaleFree(Learned):
     def update(self, store: Store, change: Change | None, n_threads: int) -> Self:
         rng = np.random.default_rng(self.options.seed)
         sample = draw_sample(store, self.options.sample, rng)
-        moment = self.model.distribution.covariance
+        moment = self.model.moment
         if change is None:
-            moment = second_moment(store.kernel, rng)
+            moment = second_moment(store.kernel, rng, moment.weighting)
         else:
             added, removed = (DenseStore.of_some(store, slots).kernel for slots in change)
             moment = moment.changed(added, removed, lambda: store.settled.kernel, rng)
@@ -116,22 +114,18 @@ class ScaleFree(Learned):
         model, rows = replace(self.model_for(store), dtype=store.dtype), (self.sample or store)
         if model.n_neighbors == 0 or not rows.kernel.calls_python:
             return super().kernel(store, metric)
-        kernel = model.conditioner()
+        kernel = model.compiled()
 
         def embed_near_gathered(queries: Floats, reports: Reports, n_threads: int) -> None:
             kernel.run(queries, model.neighbors(queries, n_threads), n_threads)
 
         return CallsPython(embed_near_gathered, kernel.work_per_query + rows.kernel.scan_work)
 
-    def variance_factors(self, store: Store, metric: Metric, n_threads: int) -> VarianceFactors:
-        """Made on demand, as the store is all that it needs."""
-        pool, rng = self.sample or store.settled, np.random.default_rng(self.options.seed)
-        if not (validation := validation_of(self.model, pool, rng, n_threads)):
-            return VarianceFactors()
-        references = pool.take(rng.integers(pool.shape[0], size=N_REFERENCES))
-        return factors_for_scores(
-            validation, validation.fill_factors(n_threads), metric, references
-        )
+    def trial(self, store: Store, metric: Metric, n_threads: int) -> Trial[ScaleFreeModel]:
+        return self.model.trial(self.sample or store.settled, self.options.seed, n_threads)
+
+    def variance_factor(self, store: Store, metric: Metric, n_threads: int) -> float:
+        return self.trial(store, metric, n_threads).variance_factor(n_threads)
 
     def floors(self, store: Store) -> Floats:
         """By a sample of the rows."""
@@ -146,27 +140,23 @@ class ScaleFree(Learned):
     @property
     def weights(self) -> dict[str, float]:
         """Its candidates were complete, so there were no gaps to choose a variance weight by."""
-        usual = {"variance_weight": USUAL_WEIGHT} if self.options.chooses_variance_weight else {}
-        return super().weights | usual | self.options.weights
+        return super().weights | {"variance_weight": USUAL_VARIANCE_WEIGHT} | self.options.weights
 
     def shortlist(self, store: Store) -> int:
         return self.model_for(store).shortlist_in_use
 
-    def state(self) -> State:
-        return self.model.state()
-
     @classmethod
     def restore(cls, state: State, store: Store, options: Options) -> Estimator:
-        if "frame" in state:
+        if state["model"] != ScaleFreeModel.name:
             return cls.twin.restore(state, store, options)
         require(state["metric"] == COSINE.name and "placing" not in state, "metric")
-        weights = check_weights(state["weights"])
-        return cls(options, ScaleFreeModel.restore(state, weights, store.shape))
+        model = ScaleFreeModel.restore(state, saved_weights(state["weights"]), store.shape)
+        return cls(options, model, n_fitted=check_count(state["n_fitted"], "n_fitted"))
 
 
 class Gaussian(ScaleFree):
     name = "gaussian"
-    takes = ("ridge", "shrinkage", "least_variance", "variance_weight")
+    takes = ("ridge", "shrinkage", "least_variance", "variance_weight", "degrees_of_freedom")
     twin = GaussianInUnits
 
 

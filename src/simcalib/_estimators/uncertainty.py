@@ -1,23 +1,19 @@
 """How far a score may be off, from how far the two rows behind it may be."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .._kernels import Floats, Ids
 from .._metrics.base import Metric
-from .._model.base import Posterior
+from .._model.base import Posterior, Trial, some_of
 from .._model.gaussian.gap_covariance import GapCovariance
-from .._model.holdout.error_bars import COVERAGE, REACH, VarianceFactors
-from .._model.holdout.validation import Validation
+from .._model.holdout.error_bars import REACH, widening
 
 # The coefficient of variation of a row's squared error that the model does not account for.
 SCALE_VARIATION = 0.5
 # Trials are scored against this many rows, which also show how the columns vary.
 N_REFERENCES = 64
-# A trial's covariance costs about d^3 / 10, so for wide data only some of a group's are made.
-GUESS_BUDGET = 1 << 30
-LEAST_GUESSES = 48
 
 
 class Guess(NamedTuple):
@@ -87,7 +83,7 @@ class StoredRows(NamedTuple):
 
     rows: Floats
     variances: Floats | None = None  # of each entry
-    dependence: Floats | float = 1.0  # as in `VarianceFactors`
+    dependence: Floats | float = 1.0  # as in `ScoreFactors`
 
 
 def score_deviations(
@@ -108,53 +104,38 @@ def score_deviations(
     )
 
 
-def factors_for_scores(
-    validation: Validation[Any], of_fills: VarianceFactors, metric: Metric, references: Floats
-) -> VarianceFactors:
-    """The model's own factors for fills, and beside them those for this metric."""
-    trials, factors = validation.trials, VarianceFactors(of_fills.table.copy())
-    queries = trials.queries()
-    typical = references.var(axis=0)
+class ScoreFactors(NamedTuple):
+    """What held-out rows say of the errors of scores."""
 
-    def score_trial(i: int) -> Floats:
-        posterior = validation.posterior(i)
-        metric.kernel.normalize(
-            truth := np.where(trials.hidden[i], trials.truth[i], posterior.filled[None])
-        )
-        guess = Guess.of(posterior, metric)
-        scores = metric.measure(guess.vector, references)
-        variances = share_out(np.isnan(queries[i]) * guess.covariance.trace(), typical)
-        if_independent = candidate_errors(metric, references, guess.vector, variances, scores)
-        in_all_gaps = query_errors(metric, guess, references, scores)
-        known = trials.hidden[i, guess.gaps]
-        guess = guess._replace(gaps=guess.gaps[known], covariance=guess.covariance.among(known))
-        dependence = in_all_gaps.along.sum() / (if_independent.along.sum() or np.nan)
-        return np.array(
-            [
-                *np.outer([dependence, guess.length], np.ones(len(scores))),
-                scores,
-                metric.measure(truth[0], references),
-                *query_errors(metric, guess, references, scores),
-            ]
-        )
+    widening: float = 1.0  # the factor of their standard deviations
+    # How much larger a row's errors are in a score than if they were independent.
+    dependence: float = 1.0
 
-    most = max(LEAST_GUESSES, GUESS_BUDGET // queries.shape[1] ** 3)
-    for row, group in zip(factors.table, validation.groups() if trials else (), strict=False):
-        found = np.hstack([score_trial(i) for i in group[:: -(-len(group) // most)]])
-        ratios, lengths, scores, true_scores, *errors = found
-        row[2] = _covering_factor(metric, scores, lengths, true_scores, Errors(*errors))
-        row[3] = ratios[np.isfinite(ratios)].mean() if np.isfinite(ratios).any() else 1
-    return factors
-
-
-def _covering_factor(
-    metric: Metric, scores: Floats, lengths: Floats, true_scores: Floats, errors: Errors
-) -> float:
-    """By bisection of its logarithm."""
-    misses = np.abs(true_scores - scores * lengths)
-    low, high = 1e-3, 1e3
-    for _ in range(10):
-        middle = (low * high) ** 0.5
-        reach = REACH * deviations_of(metric, scores, scores * lengths, errors.times(middle))
-        low, high = (middle, high) if np.mean(misses <= reach) < COVERAGE else (low, middle)
-    return float((low * high) ** 0.5)
+    @classmethod
+    def of(cls, trial: Trial[Any], metric: Metric, factor: float, references: Floats) -> Self:
+        """From the trial's scores for the stored rows `references` (r, d). `factor` is that of the
+        variances of fills."""
+        holdout, typical = trial.holdout, references.var(axis=0)
+        ratios, dependences = [np.zeros(0)], []
+        for i, query in enumerate(holdout.queries()):
+            posterior = trial.model.posterior(query, some_of(trial.neighbors, slice(i, i + 1)))
+            truth = np.where(holdout.hidden[i], holdout.truth[i], posterior.filled[None])
+            metric.kernel.normalize(truth)
+            guess = Guess.of(posterior, metric)
+            scores = metric.measure(guess.vector, references)
+            variances = share_out(np.isnan(query) * guess.covariance.trace(), typical)
+            apart = candidate_errors(
+                metric, references, guess.vector, variances, scores
+            ).along.sum()
+            if apart > 0:
+                dependences.append(
+                    query_errors(metric, guess, references, scores).along.sum() / apart
+                )
+            # The truth is known only where it was hidden.
+            known = holdout.hidden[i, guess.gaps]
+            guess = guess._replace(gaps=guess.gaps[known], covariance=guess.covariance.among(known))
+            deviations = score_deviations(metric, guess, factor, StoredRows(references), None)
+            misses = np.abs(metric.measure(truth[0], references) - scores * guess.length)
+            ratios.append(misses[deviations > 0] / deviations[deviations > 0])
+        found = widening(np.concatenate(ratios), len(holdout.rows))
+        return cls(found, float(np.mean(dependences or 1)))

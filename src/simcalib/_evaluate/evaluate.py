@@ -183,7 +183,7 @@ class _Contest:
         self._rows = rows
         self._how = metric, standardize
         self.asked: int | None = None  # partitions
-        self.options = Options(seed=seed, measures_errors=False)
+        self.options = Options(seed=seed)
         self.truth = self._read(rows.true_candidates)
         self.true_search = Snapshot.build(self.truth, Exact, self.options, default_threads())
 
@@ -243,5 +243,4 @@ class _Contest:
 
     def _build(self, rows: Any, kind: type[Estimator]) -> Snapshot:
         candidates = self.truth if rows is self._rows.true_candidates else self._read(rows)
-        options = replace(self.options, chooses_variance_weight="variance_weight" in kind.takes)
-        return Snapshot.build(candidates, kind, options, default_threads())
+        return Snapshot.build(candidates, kind, self.options, default_threads())

@@ -45,7 +45,7 @@ class Categories:
             levels = set(getattr(frame.row_labels, "names", ())) - set(frame.columns)
             also = [label for label in also if label not in levels]
             also = positions_of(also, "by", frame.columns, len(frame.columns))
-        if categorical is False or (is_auto and frame is None):
+        if categorical is False or (is_auto and (frame is None or (frame.is_plain and not also))):
             return cls(marker=marker)
         if frame is None:
             data = data if scipy.sparse.issparse(data) else _as_array(data)
@@ -178,7 +178,8 @@ def _holds_categories(frame: Frame, j: int, marker: Any) -> bool:
     # The reader decides on these. One column of text is often a file that was split wrongly.
     if all(map(parses, texts)) or len(frame.columns) == 1:
         return False
-    words = [text for text in texts if not is_written_number(text)]
+    numbers = set(filter(is_written_number, set(texts)))
+    words = [text for text in texts if text not in numbers]
     if 2 * len(words) < len(items) or (len(set(words)) == 1 and len(words) < len(items)):
         example = f"among which is {words[0]!r}" if words else f"saved as text ({texts[0]!r})"
         raise TypeError(

@@ -188,7 +188,7 @@ def is_blank(item: Any, marker: Any = None) -> bool:
     """A gap, which text of only spaces is too."""
     if isinstance(item, str):
         return item == marker if item.strip() and isinstance(marker, str) else not item.strip()
-    return is_gap(item, marker)
+    return item is None or item is np.nan or is_gap(item, marker)
 
 
 def is_number(item: Any) -> bool:

@@ -83,6 +83,11 @@ class Frame:
             wrapped = wrapped.drop([own for own in labels if own in wrapped.columns])
         return cls(data, wrapped)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether pandas' types alone show that every column is of numbers."""
+        return self.is_pandas and all(dtype.kind in "iuf" for dtype in set(self.native.dtypes))
+
     @lazy
     def series(self) -> list[Any]:
         if not self.is_pandas:

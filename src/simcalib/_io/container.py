@@ -15,7 +15,7 @@ from .._kernels.scanning.panels import Panels
 from .replacing import replacing
 
 MAGIC = b"\x89SIMCAL\n"
-VERSION = 3
+VERSION = 4
 PREFIX = struct.Struct("<8sIIQ")  # magic, version, the header's CRC-32 and its length
 ALIGNMENT = 128
 
@@ -48,8 +48,11 @@ def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: Arrays) 
 
 def read(
     path: str | os.PathLike[str], mmap: bool, unchecked: Collection[str]
-) -> tuple[dict[str, Any], Arrays]:
-    """Raises ValueError with the cause. The arrays named in `unchecked` are not read through."""
+) -> tuple[dict[str, Any], Arrays, int]:
+    """The header, the arrays and the format's version; or a ValueError with the cause.
+
+    The arrays named in `unchecked` are not read through.
+    """
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size
         prefix = file.read(PREFIX.size)
@@ -87,7 +90,7 @@ def read(
         if name not in unchecked and zlib.crc32(content[start:end].data) != entry["crc32"]:
             raise ValueError(f"its array {name!r} is damaged")
         arrays[name] = content[start:end].view(dtype).reshape(shape)
-    return header, arrays
+    return header, arrays, version
 
 
 def require(holds: Any, part: str) -> None:

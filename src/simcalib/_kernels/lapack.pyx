@@ -185,10 +185,13 @@ def cholesky_in_place(cnp.ndarray matrix not None):
 
 def cholesky(matrix):
     """The lower factor."""
-    factor = np.array(matrix, order="C")
-    if cholesky_in_place(factor):
+    cdef double[:, ::1] factor = np.array(matrix, order="C")
+    cdef Py_ssize_t i
+    if cholesky_in_place(factor.base):
         raise np.linalg.LinAlgError("the matrix is not positive definite")
-    return np.tril(factor)
+    for i in range(len(factor)):
+        factor[i, i + 1:] = 0
+    return factor.base
 
 
 def invert_lower(matrix):

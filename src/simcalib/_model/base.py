@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from .._runtime.progress import tick
 from .columns.transforms import Transforms
 from .gaussian.distribution import Distribution
 from .gaussian.gap_covariance import GapCovariance
-from .holdout.error_bars import VarianceFactors
+from .holdout.split import HoldOut
 
 # With the query, they fill two panels of columns.
 N_NEIGHBORS = 31
@@ -29,7 +29,7 @@ Neighbors = tuple[Ids, Panels] | None
 
 
 class Posterior(NamedTuple):
-    """Of one row."""
+    """What a model makes of one row's gaps."""
 
     filled: Floats
     length: float  # of its embedding, if that is at unit length without gaps
@@ -40,8 +40,13 @@ class Posterior(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Caching, ABC):
+    """A distribution of rows of d columns. Each kind has a `fit` and a `restore` of its own."""
+
+    name: ClassVar[str]  # in a saved state
+
     distribution: Distribution
-    factors: VarianceFactors = field(default_factory=VarianceFactors, kw_only=True)
+    # What held-out errors say the variances must be multiplied by; None until that is measured.
+    variance_factor: float | None = field(default=None, kw_only=True)
     most_neighbors: int = field(default=N_NEIGHBORS, kw_only=True)
     dtype: DType = field(default=np.dtype(float), kw_only=True)  # to whose precision it fills
 
@@ -51,31 +56,29 @@ class Model(Caching, ABC):
         """What fitting chooses, unless it is given."""
 
     @abstractmethod
-    def conditioner(self) -> Conditioner:
-        """Its compiled form, which seeks the neighbours itself if they are in this process."""
-
-    @abstractmethod
-    def refiner(self, eps: float) -> Conditioner:
-        """The same for neighbours that it is given, which were rounded to within `eps`."""
+    def compiled(self, eps: float | None = None) -> Conditioner:
+        """Its compiled form, which seeks the neighbours itself if they are in this process. With
+        `eps`, it is instead given neighbours that were rounded to within that."""
 
     @abstractmethod
     def neighbors(self, rows: Floats, n_threads: int, without: Ids | None = None) -> Neighbors:
-        """`without` gives each row the numbers of some to pass over, or -1."""
+        """Those of the rows (m, d). `without` (m, any) has the numbers to pass over, or -1."""
 
     @abstractmethod
     def unknown(self, gaps: Mask) -> Mask:
-        """The entries of which it knows nothing. It fills them with 0."""
-
-    @abstractmethod
-    def log_likelihood(self, rows: Floats, n_threads: int) -> Floats:
-        """Of each row's observed entries, without the neighbours."""
+        """The entries of rows with these gaps (m, d) of which it knows nothing. They get 0."""
 
     @abstractmethod
     def _run(
         self, rows: Floats, neighbors: Neighbors, n_threads: int, **outputs: Floats
     ) -> tuple[Floats, Floats]:
-        """Fill the rows in place. Returns for each what the kernel's deviations are to be
-        multiplied by, and the length of its embedding."""
+        """Fill the rows (m, d) in place. Returns what the kernel's deviations are to be multiplied
+        by (m, 1), and the length of each row's embedding (m,)."""
+
+    @property
+    def batch_work(self) -> float:
+        """The multiply-adds for a row, if `condition` is a better way than `compiled`; else 0."""
+        return 0.0
 
     @property
     def transforms(self) -> Transforms:
@@ -97,17 +100,21 @@ class Model(Caching, ABC):
 
     @lazy
     def _kernel(self) -> Conditioner:
-        return self.conditioner()
+        return self.compiled()
 
     def state(self) -> dict[str, Any]:
-        choices = {"weights": self.weights, "most_neighbors": self.most_neighbors}
-        return choices | self.distribution.covariance.state()
+        """What `restore` takes, as arrays and as values that JSON can hold."""
+        state = {"model": self.name, "weights": finite(self.weights)}
+        return state | {"most_neighbors": self.most_neighbors}
 
     def condition(
         self, rows: Floats, n_threads: int, neighbors: Neighbors = None, out: Floats | None = None
     ) -> None:
-        """Fill the gaps in place with their means. Their standard deviations, before `factors`,
-        go to `out`. Unlike the variances, they are within range whenever the rows are."""
+        """Fill the gaps of the rows (m, d) in place with their means.
+
+        Their standard deviations, before `variance_factor`, go to `out` (m, d). Unlike the
+        variances, they are within range whenever the rows are.
+        """
         all_gappy = np.flatnonzero(np.isnan(rows).any(axis=1))
         for some in self._blocks(len(all_gappy)):
             tick()
@@ -126,11 +133,12 @@ class Model(Caching, ABC):
         return fitting_blocks(n_rows, self._kernel.work_per_query)
 
     def deviations(self, rows: Floats, n_threads: int, neighbors: Neighbors = None) -> Floats:
-        """Fill the gaps in place, and return each entry's standard deviation."""
+        """Fill the rows (m, d) in place, and return each entry's standard deviation."""
         self.condition(rows, n_threads, neighbors, out := np.zeros(rows.shape))
         return out
 
     def posterior(self, row: Floats, neighbors: Neighbors) -> Posterior:
+        """The distribution of the gaps of one row (d,)."""
         block, gaps = row[None].copy(), np.flatnonzero(np.isnan(row))
         if len(gaps) == 0:
             return Posterior(
@@ -146,6 +154,33 @@ class Model(Caching, ABC):
         return Posterior(block[0], float(lengths[0]), gaps, covariance, units)
 
 
+Kind = TypeVar("Kind", bound=Model)
+
+
+class Trial(NamedTuple, Generic[Kind]):
+    """A hold-out, with a model that has not seen its hidden entries."""
+
+    model: Kind
+    holdout: HoldOut
+    neighbors: Neighbors = None  # of its rows
+
+    def fill(self, n_threads: int, out: Floats | None = None) -> Floats:
+        """Its rows (m, d), as `Model.condition` fills them."""
+        filled = np.ascontiguousarray(self.holdout.queries(), float)
+        self.model.condition(filled, n_threads, self.neighbors, out)
+        return filled
+
+    def variance_factor(self, n_threads: int, columns: Mask | bool = True) -> float:
+        """The factor with which the model's intervals cover the hidden entries of those columns."""
+        filled = self.fill(n_threads, deviations := np.zeros(self.holdout.truth.shape))
+        return self.holdout.widening(filled, deviations, columns) ** 2
+
+
+def finite(weights: dict[str, float]) -> dict[str, float | None]:
+    """With None for infinity, which JSON cannot hold."""
+    return {name: value if value < np.inf else None for name, value in weights.items()}
+
+
 def nearest(
     pool: StoreKernel,
     rows: Floats,
@@ -155,6 +190,7 @@ def nearest(
     without: Ids | None,
     guided: tuple[Floats | None, int] = (None, 0),
 ) -> Ids:
+    """The numbers (m, k) of the pool's best rows for each of the rows (m, d), best first."""
     if without is None:
         return pool.top_k(rows, source, k, n_threads, None, *guided)[1]
     starts = without.shape[1] * np.arange(len(rows) + 1)

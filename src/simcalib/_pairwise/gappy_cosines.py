@@ -90,7 +90,9 @@ def _by_complete_rows(
     kind: type[ScaleFree], rows: Floats, is_complete: Mask, dtype: DType
 ) -> Array:
     store = DenseStore.of(read_table(rows[is_complete], "X"), COSINE, dtype)
-    pipeline = kind.fit(store, Options(), default_threads()).pipeline(store, COSINE)
+    pipeline = kind.fit(store, Options(weights={"variance_weight": 0}), default_threads()).pipeline(
+        store, COSINE
+    )
     vectors = np.empty(rows.shape, dtype)
     answer(pipeline, read_table(rows, "X"), default_threads(), use_vectors=vectors.__setitem__)
     return vectors
@@ -100,7 +102,7 @@ def _by_all_rows(kind: type[ScaleFree], rows: Floats) -> Floats:
     """The rows' observed entries have a mean square of 1, so that no row's scale matters. Each
     filled row is shortened by its variance, which gives the expected direction."""
     candidates = Candidates.read(rows, "X", None, "cosine", False, narrow=False)
-    options = Options(weights={"variance_weight": 1.0}, measures_errors=False)
+    options = Options(weights={"variance_weight": 1.0})
     store = kind.twin.build(candidates, options, default_threads())[1]
     return store.take(np.arange(len(rows)))
 

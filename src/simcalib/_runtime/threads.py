@@ -1,7 +1,10 @@
 """How many threads a call may use."""
 
 import concurrent.futures.process  # noqa: F401  joblib's import of it fails once main has ended
-from functools import cache
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import Any
 
 from .._kernels.parallel import available_threads
 
@@ -16,3 +19,34 @@ def _within_quota(n_threads: int) -> int:
     import joblib
 
     return min(n_threads, int(joblib.cpu_count()))
+
+
+@contextmanager
+def limited_threads(n_threads: int | None, api: str | None = None) -> Iterator[None]:
+    """Let OpenMP and every BLAS, or only that `api`, use at most so many threads meanwhile.
+
+    BLAS has one limit for the whole process. So this only ever lowers it on the way in and raises
+    it on the way out, and calls that overlap leave it as they found it.
+    """
+    pools = [own for own in _pools() if n_threads and api in (None, own.user_api)]
+    lowered = [(own, own.num_threads) for own in pools if own.num_threads > n_threads]
+    for own, _ in lowered:
+        own.set_num_threads(n_threads)
+    try:
+        yield
+    finally:
+        for own, count in lowered:
+            own.set_num_threads(max(count, own.num_threads))
+
+
+limited_blas = partial(limited_threads, api="blas")
+
+
+@cache
+def _pools() -> list[Any]:
+    """Finding them takes milliseconds. Those that simcalib uses are loaded with its kernels."""
+    from threadpoolctl import ThreadpoolController
+
+    from .._kernels import lapack  # noqa: F401
+
+    return list(ThreadpoolController().lib_controllers)

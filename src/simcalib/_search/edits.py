@@ -9,6 +9,7 @@ from .._estimators.learned import Learned
 from .._inputs.table import Table
 from .._kernels import Array, Ids
 from .._runtime.appending import Growing
+from .._runtime.threads import limited_blas
 from .._stores.originals import original_table
 from .._stores.segments import extended, without
 from .partitions import partitioned
@@ -39,13 +40,14 @@ def written(
         _ = old.estimator  # which is to fill them
     rest = _without(old, NO_SLOTS if replaced is None else replaced[replaced >= 0], n_threads)
     added, learner = rest.learner.with_rows(rest.store, old.metric, table, n_threads)
-    old.warn_of_crowding(added, table.name)
     labels = old.labels
     is_unnamed = table.is_vector and table.row_labels == [None]
     if replaced is None and old.id_map.next_number is not None and not is_unnamed:
         labels = labels.followed_by(old.store.shape[0], table.row_labels)
     store, id_map = extended(rest.store, added, replaced), old.id_map.followed_by(ids)
     new = replace(rest, store=store, learner=learner, labels=labels, id_map=id_map)
+    if wider is None and learner.is_outgrown(old.store.n_live, store.n_live):
+        return refitted(new, n_threads), added.empty_rows()
     if wider is None:
         return _tidied(new, n_threads, old.store.n_live == 0), added.empty_rows()
     whole = stored_records(new, wider)
@@ -64,7 +66,8 @@ def refitted(old: Snapshot, n_threads: int, table: Table | None = None) -> Snaps
     candidates = Candidates(table, store.kind, store.dtype, *how)
     if candidates.is_raw_cosine and store.is_dense and not store.notes_of(live[:1]):
         candidates.store = store.subset(live)  # normalising again would round them anew
-    parts = old.learner.refit(store, candidates, n_threads)
+    with limited_blas(n_threads):
+        parts = old.learner.refit(store, candidates, n_threads)
     labels = old.labels.kept(store.ranks_of(live), old.id_map.names.at(live))
     new = Snapshot(*parts, old.columns, labels, old.id_map.of_slots(live), None, old.library)
     return partitioned(new, store.partitions and store.partitions.asked, n_threads).ready()

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._inputs.table import Table
 from .._kernels import Floats
+from .._model.columns.moments import snapped
 from .._model.holdout.error_bars import warn_of_scarce
 from .._runtime.blocks import row_blocks
 from .snapshot import Snapshot
@@ -23,13 +24,12 @@ def fill(
         gaps = np.isnan(given)
         has_gaps |= gaps.any(axis=0)
         model.condition(scaled, n_threads, out=None if deviations is None else deviations[rows])
-        fills = metric.restore_units(scaled)
+        fills = snapped(metric.restore_units(scaled))
         if np.any(fills[gaps] < 0):
             fills = np.maximum(fills, snapshot.floors)
         filled[rows] = np.where(gaps, fills, given)
         if deviations is not None:
-            factors = snapshot.variance_factors(n_threads).of_fills(gaps.mean(axis=1))
-            spreads = deviations[rows] * np.sqrt(factors)[:, None]
+            spreads = deviations[rows] * snapshot.variance_factor(n_threads) ** 0.5
             spreads = metric.restore_units(spreads, are_differences=True)
             deviations[rows] = np.where(model.unknown(gaps) & gaps, np.inf, spreads * gaps)
     if deviations is not None:

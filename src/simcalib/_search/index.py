@@ -14,13 +14,12 @@ from .._estimators import ESTIMATORS
 from .._estimators.candidates import Candidates
 from .._estimators.learned import Learned
 from .._estimators.options import check_options
-from .._estimators.projection import Projection
 from .._inputs.columns import name_columns
 from .._inputs.frames import new_frame
 from .._inputs.scalars import check_choice, check_count, check_flag, check_threads
 from .._kernels import Array, DType, Ids
 from .._model.columns.transforms import check_transform
-from .._model.wide.model import check_rank
+from .._model.table.request import check_rank
 from .._runtime.diagnostics import Diagnosis, diagnosis, warn_of, warn_of_empty_rows
 from .._runtime.progress import ticking
 from . import filters, given, matches, saving
@@ -174,7 +173,7 @@ class Index(Writes, Lookups):
         partitions: int | str | None = None,
         shortlist: int | None = None,
         scale_free: bool | None = None,
-        variance_weight: float | str | None = None,
+        variance_weight: float | str | None = "auto",
         transform: Any = "auto",
         rank: int | str | None = None,
         ridge: float | None = None,
@@ -182,6 +181,7 @@ class Index(Writes, Lookups):
         neighbor_ridge: float | None = None,
         shrinkage: float | None = None,
         least_variance: float | None = None,
+        degrees_of_freedom: float | None = None,
         progress: bool | None = None,
     ) -> None:
         self._n_threads = check_threads(n_threads)
@@ -190,28 +190,17 @@ class Index(Writes, Lookups):
         named |= {"shortlist": shortlist}
         weights = {"ridge": ridge, "neighbor_weight": neighbor_weight, "shrinkage": shrinkage}
         weights |= {"neighbor_ridge": neighbor_ridge, "least_variance": least_variance}
+        weights |= {"variance_weight": variance_weight, "degrees_of_freedom": degrees_of_freedom}
         rows = Candidates.read(
             candidates, "candidates", dtype, metric, standardize, narrow, column_weights
         )
-        if variance_weight is None and rows.metric_kind.has_records:
-            variance_weight = "auto"
         id_map = IdMap.of(ids, rows.table.n_rows)
         rows.may_be_scale_free = scale_free is None or check_flag(scale_free, "scale_free")
-        if estimator is None and partitions is not None and rows.store_kind.is_dense:
-            estimator = "local"
         if estimator is None:
-            if rows.is_raw_cosine and rows.may_be_scale_free:
-                # The choice reads every row, so refuse what we can before it.
-                Projection.check(check_options("projection", Projection.takes, 0, named, {}), rows)
-            estimator = default_estimator(rows)
+            has_solver = solver != "auto" or tol is not None or max_iter is not None
+            estimator = "projection" if has_solver else default_estimator(rows)
         kind = ESTIMATORS[check_choice(estimator, "estimator", ESTIMATORS)]
-        options = check_options(
-            estimator,
-            kind.takes,
-            random_state,
-            named,
-            weights | {"variance_weight": variance_weight},
-        )
+        options = check_options(estimator, kind.takes, random_state, named, weights)
         names = check_transform(transform, rows.table.columns, rows.table.n_columns)
         options = replace(options, transforms=names, rank=check_rank(rank))
         asked = check_partitions(partitions, kind, rows)
@@ -224,7 +213,6 @@ class Index(Writes, Lookups):
         if not (rows.standardize or rows.is_scale_free):
             rows.warn_of_spreads()
         warn_of_empty_rows(self._snapshot.store.empty_rows(), "candidates")
-        self._snapshot.warn_of_crowding(self._snapshot.store, "candidates")
 
     @property
     def shape(self) -> tuple[int, int]:

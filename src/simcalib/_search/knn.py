@@ -16,7 +16,7 @@ from .._estimators.options import Options, check_options
 from .._inputs.scalars import check_choice, check_count, check_threads
 from .._kernels import Array, Ids
 from .._model.columns.transforms import check_transform
-from .._model.wide.model import check_rank
+from .._model.table.request import check_rank
 from .._runtime.diagnostics import warn_of, warn_of_empty_rows
 from .._runtime.progress import ticking
 from .._runtime.threads import default_threads
@@ -107,12 +107,11 @@ def knn(
     if (is_given := given.is_asked(compare, candidates.metric_kind)) and queries is None:
         raise ValueError('compare="given" compares queries with other rows; pass those as Y too')
     if estimator is None:
-        estimator = "local" if candidates.store_kind.is_dense else default_estimator(candidates)
+        estimator = default_estimator(candidates)
     kind: type[Estimator] = ESTIMATORS[check_choice(estimator, "estimator", ESTIMATORS)]
     weights = {"variance_weight": variance_weight}
     options = replace(
         check_options(estimator, kind.takes, random_state, {}, weights),
-        measures_errors=False,
         rank=check_rank(rank),
         transforms=check_transform(transform, candidates.table.columns, candidates.table.n_columns),
     )

@@ -8,22 +8,23 @@ from typing import Any
 import numpy as np
 
 from .._estimators import ESTIMATORS
-from .._estimators.options import check_options
+from .._estimators.options import check_options, saved_weights
 from .._inputs.labelled import DICTS
 from .._inputs.scalars import check_choice, check_count, check_real
 from .._io import container
 from .._io.container import Arrays, require
 from .._io.labels import SavedLabels, from_json, to_json
 from .._metrics import METRICS
-from .._metrics.cosine import COSINE
+from .._model.base import finite
 from .._model.columns.transforms import check_transform
-from .._model.wide.model import check_rank
+from .._model.table.request import check_rank
 from .._stores import STORES
 from .._stores.base import MemoryStore
 from .._stores.notes import SAVED_NAMES
 from .._stores.segments import without
 from .id_map import IdMap
 from .labels import RowLabels
+from .migration import migrate
 from .names import restore_names
 from .snapshot import Snapshot
 
@@ -38,15 +39,6 @@ GROWS_WITH_N = (
         for part in ("narrow", "head.blocks", "partitions.keys", *SAVED_NAMES.values())
     ),
 )
-# What format 1 leaves out of the header, besides the store and the next id.
-ONCE_IMPLIED = {
-    "metric": "cosine",
-    **COSINE.state(),
-    "given_weights": {},
-    "is_vacant": False,
-    "most_neighbors": 31,
-    "minor_variance": 0.0,
-}
 
 
 def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
@@ -63,8 +55,7 @@ def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
         "given_shortlist": estimator.options.shortlist,
         "given_rank": estimator.options.rank,
         "seed": estimator.options.seed,
-        "given_weights": estimator.options.weights,
-        "chooses_variance_weight": estimator.options.chooses_variance_weight,
+        "given_weights": finite(estimator.options.weights),
         "given_transforms": estimator.options.transforms,
         "shape": store.shape,
         "is_vacant": snapshot.store.n_live == 0,
@@ -87,11 +78,9 @@ def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str], mmap: bool, verify: bool) -> Snapshot:
     try:
-        header, arrays = container.read(path, mmap, () if verify or not mmap else GROWS_WITH_N)
-        # For format 1. Making the 8-bit copy would read all of a map.
-        store = "sparse" if "candidates" not in arrays else "dense" if mmap else "narrow"
-        implied = ONCE_IMPLIED | {"store": store, "next_id": header["shape"][0]}
-        return _restore(implied | header, arrays).ready()
+        unchecked = () if verify or not mmap else GROWS_WITH_N
+        header, arrays, version = container.read(path, mmap, unchecked)
+        return _restore(migrate(header | arrays, version, mmap), arrays).ready()
     except ValueError as error:
         raise ValueError(f"cannot load {os.fspath(path)}: {error}") from error
     except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
@@ -101,27 +90,28 @@ def load(path: str | os.PathLike[str], mmap: bool, verify: bool) -> Snapshot:
 
 
 def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
+    """`header` is in the present format, and has the arrays too."""
     metric_kind = METRICS[check_choice(header["metric"], "metric", METRICS)]
     store_kind = STORES[check_choice(header["store"], "store", STORES)]
     kind = ESTIMATORS[check_choice(header["estimator"], "estimator", ESTIMATORS)]
     n, d = (check_count(length, "shape") for length in header["shape"])
-    metric = metric_kind.restore(header | arrays, d)
+    metric = metric_kind.restore(header, d)
     n_columns = metric.coding(d).n_columns
     require(metric.column_weights is None or len(metric.column_weights) == n_columns, "weights")
     eps = check_real(header["data_eps"], "data_eps", 0, 1)
     saved = {
         "solver": header["settings"]["method"],
         "sample": header["sample"],
-        "shortlist": header.get("given_shortlist"),
+        "shortlist": header["given_shortlist"],
         **header["settings"],
     }
     given = {name: value for name, value in saved.items() if name in kind.takes}
-    options = check_options(kind.name, kind.takes, header["seed"], given, header["given_weights"])
-    named = header.get("given_transforms")
+    weights = saved_weights(header["given_weights"])
+    options = check_options(kind.name, kind.takes, header["seed"], given, weights)
+    named = header["given_transforms"]
     options = replace(
         options,
-        chooses_variance_weight=header.get("chooses_variance_weight") is True,
-        rank=check_rank(header.get("given_rank")),
+        rank=check_rank(header["given_rank"]),
         transforms=check_transform("auto" if named is None else named, None, n_columns),
     )
 
@@ -132,7 +122,7 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
     require(store.is_dense or not kind.needs_dense, "estimator")
     require(kind.takes_gaps or not store.has_gaps, "estimator")
     require(metric.kernel.is_scale_free or not kind.needs_raw_cosine, "metric")
-    estimator = kind.restore(header | arrays, store, options)
+    estimator = kind.restore(header, store, options)
     if any(name.partition(".")[0] == "sample" for name in arrays):
         sample = store.kind.restore(arrays, "sample", (header["sample"], d), eps)
         estimator = replace(estimator, sample=sample)

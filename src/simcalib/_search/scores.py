@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._estimators.batches import MAY_SHARE_NOTHING, answer, answered_blocks, refuse_damage
-from .._estimators.uncertainty import N_REFERENCES, Guess, StoredRows, score_deviations, share_out
+from .._estimators.uncertainty import Guess, StoredRows, score_deviations, share_out
 from .._inputs.out import check_out
 from .._inputs.scalars import check_flag
 from .._inputs.table import Table
@@ -85,12 +85,10 @@ def _deviations(
 ) -> Array:
     metric, store = snapshot.metric, snapshot.store
     model = snapshot.learned("return_std").model_for(store)
-    corrections = snapshot.variance_factors(n_threads)
+    factor, corrections = snapshot.variance_factor(n_threads), snapshot.score_factors(n_threads)
     live = store.live()
     n, d = len(live), store.shape[1]
-    references = store.take(live[np.linspace(0, n - 1, min(n, N_REFERENCES)).astype(np.int64)])
-    typical = references.var(axis=0) if n else np.ones(d)
-    leverage = d / max(d, n)  # a row that helped to fit the model seems surer than it is
+    typical = snapshot.references().var(axis=0) if n else np.ones(d)
     result = np.empty((table.n_rows, n), store.dtype)
     for rows in row_blocks(table.n_rows, d * d // 8):  # a covariance for each
         scaled = metric.scale(table, rows)
@@ -99,7 +97,6 @@ def _deviations(
             Guess.of(model.posterior(row, some_of(near, slice(i, i + 1))), metric)
             for i, row in enumerate(scaled)
         ]
-        factors = corrections.of_scores(np.isnan(scaled).mean(axis=1))
         for block in row_blocks(n, d):
             ids = live[block]
             stored = StoredRows(store.take(ids))
@@ -107,14 +104,14 @@ def _deviations(
             if own_keys is not None:
                 metric.kernel.normalize(stored.rows)
             if (totals := store.variances(ids)) is not None:
-                shares = (totals > 0).mean(axis=1)
-                totals *= (1 + leverage) * corrections.of_scores(shares)[:, None]
-                variances = share_out(totals, typical)
-                stored = StoredRows(stored.rows, variances, corrections.of_dependence(shares))
+                variances = share_out(factor * totals, typical)
+                stored = StoredRows(stored.rows, variances, corrections.dependence)
             found = [None if own_keys is None else row / metric.unit for row in scores[rows, block]]
             result[rows, block] = [
-                metric.unit * score_deviations(metric, guess, factor, stored, reported)
-                for guess, factor, reported in zip(guesses, factors, found, strict=True)
+                metric.unit
+                * corrections.widening
+                * score_deviations(metric, guess, factor, stored, reported)
+                for guess, reported in zip(guesses, found, strict=True)
             ]
             if own_keys is not None:
                 result[rows, block][(keys[rows, None] == own_keys) & (own_keys > 0)] = 0

@@ -11,7 +11,7 @@ from .._estimators.candidates import Candidates
 from .._estimators.learned import Learned
 from .._estimators.masked import Exact
 from .._estimators.options import Options
-from .._estimators.variance_weight import warn_of_crowding
+from .._estimators.uncertainty import N_REFERENCES, ScoreFactors
 from .._inputs.columns import Columns
 from .._inputs.table import Table, read_table
 from .._kernels import Array, Floats, Ids, Reports
@@ -21,11 +21,11 @@ from .._kernels.scanning.pipeline import Pipeline
 from .._metrics.base import Metric
 from .._model.columns.coding import Coding
 from .._model.columns.moments import Moments
-from .._model.holdout.error_bars import VarianceFactors
 from .._runtime.appending import Growing
 from .._runtime.blocks import row_blocks
 from .._runtime.extras import import_extra
 from .._runtime.lazy import lazy
+from .._runtime.threads import limited_blas
 from .._stores.base import Store
 from .._stores.originals import observed_rows
 from .._stores.segments import without
@@ -53,7 +53,7 @@ class Snapshot:
     id_map: IdMap
     backlog: Backlog | None = None
     library: str | None = None  # of the candidates' frame, as in `Table`
-    _factors: list[VarianceFactors] = field(init=False, default_factory=list)  # once they are made
+    _factors: dict[str, Any] = field(init=False, default_factory=dict)  # once they are measured
 
     @classmethod
     def build(
@@ -67,7 +67,8 @@ class Snapshot:
         table = candidates.table
         id_map = id_map or IdMap.of(None, table.n_rows)
         labels = RowLabels(None if id_map.next_number is None else table.row_labels)
-        parts = kind.build(candidates, options, n_threads)
+        with limited_blas(n_threads):
+            parts = kind.build(candidates, options, n_threads)
         return cls(*parts, table.columns, labels, id_map, None, table.library).ready()
 
     @lazy
@@ -167,11 +168,27 @@ class Snapshot:
             )
         return self.estimator
 
-    def variance_factors(self, n_threads: int) -> VarianceFactors:
-        if not self._factors:
-            made = self.learned("return_std").variance_factors(self.store, self.metric, n_threads)
-            self._factors.append(made)
-        return self._factors[0]
+    def variance_factor(self, n_threads: int) -> float:
+        """What the variances of the fills are to be multiplied by. The first call may measure it."""
+        if "fills" not in self._factors:
+            measure = self.learned("return_std").variance_factor
+            self._factors["fills"] = measure(self.store, self.metric, n_threads)
+        return float(self._factors["fills"])
+
+    def score_factors(self, n_threads: int) -> ScoreFactors:
+        """The corrections of the errors of scores, which the first call measures."""
+        if "scores" not in self._factors and self.store.n_live:
+            trial = self.learned("return_std").trial(self.store, self.metric, n_threads)
+            how = self.metric, self.variance_factor(n_threads), self.references()
+            self._factors["scores"] = ScoreFactors.of(trial, *how)
+        return ScoreFactors(*self._factors.get("scores", ()))
+
+    def references(self) -> Floats:
+        """A few stored rows, from all over the index, at unit length if the metric asks that."""
+        live = self.store.live()
+        rows = self.store.take(live[:: max(1, len(live) // N_REFERENCES)])
+        self.metric.kernel.normalize(rows)
+        return rows
 
     @lazy
     def floors(self) -> Floats:
@@ -187,13 +204,6 @@ class Snapshot:
         variances = Moments.of(rows).deviations ** 2
         return np.maximum(np.rint(variances / (variances.sum() or 1) * 2.0**50), 1)
 
-    def warn_of_crowding(self, rows: Store, name: str) -> None:
-        """Unless the user has said what a row's variance counts for."""
-        options = self.learner.options
-        is_open = not (options.chooses_variance_weight or "variance_weight" in options.weights)
-        if is_open and isinstance(self.learner, Learned) and self.metric.counts_variances:
-            warn_of_crowding(self.store, rows, name)
-
     def check_intact(self) -> None:
         """For a call that uses every row as it is. Mapped rows were not checked on loading."""
         n, d = self.store.shape
@@ -201,7 +211,8 @@ class Snapshot:
         answer(self.among_stored_rows(), probe, 1, np.empty((1, n), self.store.dtype))
 
     def among_stored_rows(self) -> Pipeline:
-        return Exact(self.learner.options).pipeline(self.store, self.metric.for_stored_rows())
+        exact = Exact(self.learner.options, self.has_axes)
+        return exact.pipeline(self.store, self.metric.for_stored_rows())
 
     @property
     def has_axes(self) -> bool:
@@ -267,9 +278,9 @@ def with_axes_of(
 
 
 def default_estimator(candidates: Candidates) -> str:
-    if not candidates.store_kind.is_dense:
-        return "projection" if candidates.is_raw_cosine else "masked"
-    return "projection" if candidates.is_scale_free else "local"
+    if candidates.store_kind.is_dense:
+        return "local"
+    return "projection" if candidates.is_raw_cosine else "masked"
 
 
 def check_k(k: int, n: int, is_among_others: bool = False) -> int:

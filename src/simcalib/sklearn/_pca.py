@@ -54,7 +54,7 @@ class PCA(GappyEstimator, sklearn.decomposition.PCA):
             empty = name_columns(np.flatnonzero(moments.counts == 0), table.columns)
             raise ValueError(f"X has no observed entry in {empty}; drop it")
         seed = 0 if self.random_state is None else self.random_state
-        settings = check_settings("gaussian", None, None, None, None, seed, None)
+        settings = check_settings("gaussian", None, None, None, None, seed, None, "PCA")
         bounds = read_bounds(None, table, moments)
         completer = Completer(table, moments, Categories(), bounds, settings, None)
         filled, deviations = completer.fill_with_deviations(table, warns=False)

@@ -126,11 +126,6 @@ class NeighborsEstimator(GappyEstimator):
         distances, ids = self.kneighbors(X, n_neighbors)
         return graph_of_nearest(distances, ids, self.n_samples_fit_, mode)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "index_" in state:  # as an earlier release pickled it
-            state = state | {"_index": state["index_"], "_learned": None}
-        super().__setstate__(state)
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True

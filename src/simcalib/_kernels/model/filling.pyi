@@ -3,7 +3,6 @@ from ..scanning.panels import Panels
 from ..scanning.store import StoreKernel
 from .conditioner import Conditioner
 
-DEGREES_OF_FREEDOM: int
 FARTHEST: float
 
 class FillKernel(Conditioner):
@@ -17,10 +16,9 @@ class FillKernel(Conditioner):
         pool_gaps: Array,
         columns: Floats,
         mean: Floats,
-        factors: Floats,
-        ridge: float,
-        prior_share: float,
+        row_degrees: float,
+        variance_factor: float,
         variance_weight: float,
         /,
     ) -> None: ...
-    def restore(self, rows: Floats, fills: Floats, squares: Floats, deviations: Floats) -> None: ...
+    def restore(self, rows: Floats, fills: Floats, deviations: Floats) -> None: ...

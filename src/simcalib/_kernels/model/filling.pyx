@@ -1,4 +1,4 @@
-"""Fills the gaps of rows, under a Student-t model of the table.
+"""Fills the gaps of rows, under a Gaussian model of the table.
 
 The model sees z = (transformed row - centre) factor, with a mean and a covariance S. With
 neighbours of mean c, covariance L and weight w, it is the mixture of the two in the shares 1 : w.
@@ -13,11 +13,12 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
+from libc.float cimport DBL_MAX_EXP
 from libc.math cimport INFINITY, NAN, copysign, expm1, fabs, isnan, log1p, sqrt
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy, memset
 
-from ..arrays cimport matrix_data, output_data, vector_data
+from ..arrays cimport matrix_data, output_data
 from ..native cimport SC_COLUMNS, SC_DISTANCES, sc_hit, sc_item, sc_matrix
 from ..vectors cimport dot, scaled_norm
 from .conditional cimport (
@@ -27,103 +28,88 @@ from .conditioner cimport MAX_NEIGHBORS, Conditioner, panel_width, shift_and_sca
 
 cnp.import_array()
 
-DEGREES_OF_FREEDOM = 8
 # The model sees an entry as at most this many spreads from its centre, so that nothing overflows.
 FARTHEST = 1e6
 
-cdef double NU = DEGREES_OF_FREEDOM, LIMIT = FARTHEST
+cdef double LIMIT = FARTHEST
 # A fill may leave its column's range by this share of it, and by this many times the largest share
 # by which an observed entry of its row does. A regression on a rare value can be far off.
 cdef double MARGIN = 0.25, EXTRAPOLATION = 2
 
-# exp of this is far from overflow.
-cdef double MOST_EXPONENT = 300
 
-
-# As in _model/transforms.py.
+# As in _model/columns/transforms.py.
 cdef enum:
     NO_TRANSFORM
     ROOT
     LOGARITHM
 
 
-# The fields of a `Transforms`, and then those of a `Scale`.
+# The fields of a `Transforms`, and then the rows of `Scale.for_kernel`.
 cdef struct Column:
     double kind, origin, rate
     double centre, factor, low, high, average, low_fence, high_fence, far_low, far_high
-    double floor, marginal, rarity, count, total, span
+    double floor, is_discrete, widening, total, span
 
 
 @cython.final
 cdef class FillKernel(Conditioner):
-    """`pool_gaps` has a bit for each entry of the neighbours, which is set if that was filled.
-    Neighbours past its end count as complete. `factors` is the table of a `VarianceFactors`.
-    The rest is as in `TableModel`."""
+    """The compiled form of a `TableModel`.
+
+    `pool_gaps` has a bit for each entry of the neighbours, which is set if that was filled.
+    Neighbours past its end count as complete. `columns` (d, 17) has a `Column` in each row, and
+    `mean` the shape (1, d). A row's variances are scaled as by a Student-t of `row_degrees`
+    degrees of freedom. The rest is as in `TableModel`.
+    """
 
     cdef object arrays
     cdef const Column *columns
     cdef const double *mean
-    cdef const double *factors
-    cdef Py_ssize_t n_factors
     cdef const uint8_t[:, ::1] pool_gaps
-    cdef const double[::1] priors  # the columns' variances, without the ridge
-    cdef double ridge, prior_share, variance_weight
+    cdef double row_degrees, variance_factor, variance_weight
 
     def __cinit__(
         self, parts, n_neighbors, neighbor_weight, eps, pool, pool_gaps not None, columns, mean,
-        factors, double ridge, double prior_share, double variance_weight,
+        double row_degrees, double variance_factor, double variance_weight,
     ):
         cdef Py_ssize_t d = self.n_features
-        if pool_gaps.shape[1:] != ((d + 7) // 8,) or len(factors) == 0:
-            raise ValueError("the neighbours' gaps, or the factors, do not match the model")
+        if pool_gaps.shape[1:] != ((d + 7) // 8,):
+            raise ValueError("the neighbours' gaps do not match the model")
         self.pool_gaps = pool_gaps
-        self.arrays = columns, mean, factors
+        self.arrays = columns, mean
         self.columns = <Column *>matrix_data(
             columns, cnp.NPY_DOUBLE, d, sizeof(Column) // sizeof(double)
         )
         if not np.all((columns[:, -1] >= 0) & (columns[:, -1] <= np.arange(1, d + 1))):
             raise ValueError("a category reaches past the columns")
         self.mean = <double *>matrix_data(mean, cnp.NPY_DOUBLE, 1, d)
-        self.factors = <double *>matrix_data(factors, cnp.NPY_DOUBLE, -1, 4)
-        self.n_factors = len(factors)
-        self.ridge, self.prior_share, self.variance_weight = ridge, prior_share, variance_weight
-        self.priors = parts[0][0] - ridge + np.einsum("ij,ij->j", parts[1], parts[1])
+        self.row_degrees, self.variance_factor = row_degrees, variance_factor
+        self.variance_weight = variance_weight
         self.needs_variances = variance_weight > 0 or columns[:, 0].any()
         self.pool_source = SC_DISTANCES
         self.fills = True
         self.scratch_items += d if n_neighbors else 0
 
-    def restore(self, rows, fills, squares, deviations):
+    def restore(self, rows, fills, deviations):
         """As `run`, for conditioning that was done elsewhere, without neighbours. In the model's
         units, `fills` has each gap's mean about the model's, and `deviations` its variance.
-        `squares` has the squared Mahalanobis distances."""
-        cdef Py_ssize_t m = len(rows), d = self.n_features, q, i, j
+        All three have the shape (m, d). The variances are not scaled by the row."""
+        cdef Py_ssize_t m = len(rows), d = self.n_features, i, j
         cdef double *query = <double *>output_data(rows, cnp.NPY_DOUBLE, m, d)
         cdef const double *means = <double *>matrix_data(fills, cnp.NPY_DOUBLE, m, d)
-        cdef const double *distances = <const double *>vector_data(squares, cnp.NPY_DOUBLE, m)
         cdef double *variances = <double *>output_data(deviations, cnp.NPY_DOUBLE, m, d)
         cdef double[::1] memory = np.empty(sizeof(Mask) + 9 * d + 2 * SC_COLUMNS)
         cdef double *z = &memory[0]
         cdef Mask *mask = <Mask *>(z + d)
-        cdef Posterior posterior
-        cdef double scale
         if self.model.n_dense or self.model.n_neighbors:
             raise ValueError("only a model of factors alone is conditioned elsewhere")
         with nogil:
-            for q in range(m):
+            for _ in range(m):
                 clear_conditional_workspace(mask)
                 mask_of(&self.model, self.standardize(query, 1, z), mask)
-                memcpy(mask.scratch, self.mean, d * sizeof(double))
-                mask.scratch[d] = 0
-                posterior = Posterior(
-                    mask, sc_matrix(mask.scratch + 2 * d + 2, 1, mask.n_missing),
-                    sqrt(max(distances[q], 1e-200)),
-                )
                 for i in range(mask.n_missing):
-                    posterior.residuals.data[i] = -means[mask.missing[i]] / posterior.distance
-                scale = self.finish(z, posterior, mask.scratch)
-                for j in range(d):
-                    variances[j] *= scale
+                    j = mask.missing[i]
+                    z[j] = self.mean[j] + means[j]
+                self.keep_in_range(z, mask)
                 for i in range(mask.n_observed):
                     variances[mask.observed[i]] = 0
                 self.write_back(z, mask, variances, query)
@@ -167,7 +153,7 @@ cdef class FillKernel(Conditioner):
         self, const double *z, const Mask *mask, const sc_hit *hits, sc_matrix vectors,
         double *notes,
     ) noexcept nogil:
-        """The notes are the mixture's mean, w, and what `finish` returns."""
+        """The notes are the mixture's mean, and then w."""
         cdef Py_ssize_t d = self.n_features, k = self.model.n_neighbors, i, j
         cdef Py_ssize_t first = self.model.n_factors
         cdef double *origin = notes + d
@@ -208,11 +194,20 @@ cdef class FillKernel(Conditioner):
         return self.neighbor_weight * total / (total + 1)
 
     cdef double finish(self, double *z, Posterior posterior, double *notes) noexcept nogil:
-        """A t model scales the covariance by how far out the observed entries lie."""
+        """The covariance is scaled by how far out the observed entries lie."""
         cdef const Mask *mask = posterior.mask
+        cdef double w = notes[self.n_features], square = posterior.distance * posterior.distance
+        cdef Py_ssize_t i
+        for i in range(mask.n_missing):
+            z[mask.missing[i]] = notes[mask.missing[i]] + gap_mean(posterior, i)
+        self.keep_in_range(z, mask)
+        return (1 / (1 + w) + square / self.row_degrees) / (1 + mask.n_observed / self.row_degrees)
+
+    cdef void keep_in_range(self, double *z, const Mask *mask) noexcept nogil:
+        """Clip the fills to about their columns' ranges. An empty row gets the averages."""
         cdef const Column *column
         cdef Py_ssize_t i, j
-        cdef double excess = 0, beyond, fill, room, scale
+        cdef double excess = 0, beyond, room
         for i in range(mask.n_observed):
             j = mask.observed[i]
             column = self.columns + j
@@ -222,30 +217,23 @@ cdef class FillKernel(Conditioner):
         for i in range(mask.n_missing):
             j = mask.missing[i]
             column = self.columns + j
-            fill = notes[j] + gap_mean(posterior, i) if mask.n_observed else column.average
             room = MARGIN * (column.kind == NO_TRANSFORM) + EXTRAPOLATION * excess
-            room *= column.high - column.low
-            z[j] = min(max(fill, column.low - room), column.high + room)
-        cdef double square = posterior.distance * posterior.distance
-        cdef double prior = NU + self.prior_share * mask.n_observed
-        scale = (prior / (1 + notes[self.n_features]) + square) / (prior + mask.n_observed)
-        notes[self.n_features + 1] = scale
-        return scale
+            room *= 0 if column.is_discrete else column.high - column.low
+            z[j] = z[j] if mask.n_observed else column.average
+            z[j] = min(max(z[j], column.low - room), column.high + room)
 
     cdef double write_back(
         self, double *z, Mask *mask, double *variances, double *query
     ) noexcept nogil:
-        """The deviations are still to be multiplied by the root of the row's factor."""
-        cdef Py_ssize_t d = self.n_features, n_far = 0, n_gaps = 0, i, j
-        cdef double w = mask.scratch[d], scale = mask.scratch[d + 1], unit, variance = 0
-        for i in range(mask.n_missing):
-            j = mask.missing[i]
-            n_gaps += isnan(query[j]) != 0
-            n_far += (z[j] < self.columns[j].far_low) | (z[j] > self.columns[j].far_high)
-        if n_far and self.model.n_neighbors:
-            self.limit_far_fills(z, mask)
-        cdef double factor = self.factor_at(<double>n_gaps / d)
+        """The deviations are still to be multiplied by the root of `variance_factor`."""
+        cdef Py_ssize_t n_far = 0, i, j
+        cdef double factor = self.variance_factor, unit, variance = 0
         cdef const Column *column
+        for i in range(mask.n_missing if self.model.n_neighbors else 0):
+            j = mask.missing[i]
+            n_far += (z[j] < self.columns[j].far_low) | (z[j] > self.columns[j].far_high)
+        if n_far:
+            self.limit_far_fills(z, mask)
         for i in range(mask.n_missing):
             j = mask.missing[i]
             column = self.columns + j
@@ -253,15 +241,15 @@ cdef class FillKernel(Conditioner):
                 variance, variances[j] = variances[j], 0
             if not isnan(query[j]):
                 continue
-            query[j] = restored(column, z[j], factor * variance if mask.n_observed else 0, &unit)
+            query[j] = restored(column, z[j], variance if mask.n_observed else 0, &unit)
             if variances != NULL and column.low < column.high:
-                variance = max(variance, self.least_variance(j, variance / scale, w) / factor)
-                variances[j] = sqrt(variance) * unit
+                variances[j] = sqrt(variance * column.widening) * unit
             if column.span:
                 self.to_probabilities(j, query, variances, factor)
         if self.variance_weight == 0:
             return 0
-        return sqrt(self.variance_weight * factor) * scaled_norm(variances, d, &scale) / scale
+        cdef double length = scaled_norm(variances, self.n_features, &unit)
+        return sqrt(self.variance_weight * factor) * length / unit
 
     cdef void to_probabilities(
         self, Py_ssize_t last, double *query, double *deviations, double factor
@@ -282,23 +270,6 @@ cdef class FillKernel(Conditioner):
             query[j] = min(max(query[j] - shift, 0.0), total)
             if deviations != NULL:
                 deviations[j] = sqrt(query[j] * (total - query[j]) / factor)
-
-    cdef double factor_at(self, double share) noexcept nogil:
-        """As `VarianceFactors.of_fills`."""
-        cdef const double *line = self.factors
-        while line + 4 < self.factors + 4 * self.n_factors and line[4] <= share:
-            line += 4
-        if share <= line[0] or line + 4 == self.factors + 4 * self.n_factors:
-            return max(line[1], 1e-100)
-        return max(line[1] + (line[5] - line[1]) * (share - line[0]) / (line[4] - line[0]), 1e-100)
-
-    cdef double least_variance(self, Py_ssize_t j, double conditional, double w) noexcept nogil:
-        """Trials cannot show the error in a rare column, or in one that the row says nothing of.
-        There the variance rises to the column's own."""
-        cdef double prior = self.priors[j], unexplained = 0
-        if w < 0.01 and prior > 0:
-            unexplained = min(1.0, max(0.0, conditional - self.ridge) / prior)
-        return self.columns[j].marginal * max(self.columns[j].rarity, unexplained ** 8)
 
     cdef void limit_far_fills(self, double *z, Mask *mask) noexcept nogil:
         """In a heavy tail, one neighbour can make a fill of 70 deviations. So a far fill goes only
@@ -335,13 +306,13 @@ cdef double restored(const Column *column, double z, double variance, double *un
     unit[0] = 1 / column.factor
     if column.kind == NO_TRANSFORM:
         return max(y, column.floor)
-    variance = min(variance, column.marginal) * unit[0] * unit[0]
+    variance *= unit[0] * unit[0]
     top = max(y, column.centre + column.high / column.factor)
     if column.kind == ROOT:
         u = min(y * fabs(y) + variance, top * top)
         unit[0] *= sqrt(4 * y * y + 2 * variance)
     else:
-        y = min(y + variance / 2, top, MOST_EXPONENT)
+        y = min(y + variance / 2, top, DBL_MAX_EXP / 4.0)  # whose exp is far from overflow
         u = expm1(y) if y > 0 else y
         unit[0] *= 1 + max(u, 0.0)
     unit[0] /= fabs(column.rate)

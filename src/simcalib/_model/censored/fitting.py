@@ -12,6 +12,7 @@ from ..._runtime.progress import CountStep, tick
 from ..em.loop import Run, run_em
 from ..gaussian.covariance import DenseCovariance, Loadings
 from ..gaussian.distribution import Distribution
+from ..kinds import is_wide
 from .propagation import Marginals, Sites, joint, marginals
 from .truncated import Truncated
 
@@ -104,10 +105,6 @@ def usual_shrinkage(n: int, d: int) -> float:
     return PRIOR_ROWS_PER_COLUMN * d / (n + PRIOR_ROWS_PER_COLUMN * d)
 
 
-def has_factors(n: int, d: int) -> bool:
-    return d > max(n, 2 * ROWS_PER_FACTOR)
-
-
 def fit_censored(
     rows: Floats,
     limits: Floats,
@@ -116,13 +113,13 @@ def fit_censored(
     max_iter: int,
     n_threads: int,
     count_step: CountStep = tick,
-) -> Run:
+) -> Run[Distribution]:
     """The rows are in the units of their `Margins`. `shrinkage` is that of a full covariance's
     correlations, towards their mean."""
     (n, d), propagation = rows.shape, Propagation(rows, limits, n_threads)
     has_limit = np.any(np.atleast_2d(limits) < np.inf, axis=0)
 
-    def step(given: Distribution) -> tuple[Distribution, float]:
+    def improved(given: Distribution) -> Distribution:
         cavities, found = propagation.step(given, with_total=True)
         means, variances = cavities.moments()
         filled, spreads = propagation.filled(means), np.zeros(rows.shape)
@@ -133,15 +130,18 @@ def fit_censored(
             # Factors that were fitted to a column's own fills push those too low. So its mean
             # moves to bring the filled column towards the mean of its `Margins`, which is 0.
             moved = KEPT_SHIFT * given.mean - has_limit * mean
-            return Distribution(moved, _factors_of(filled, left)), 0.0
+            return Distribution(moved, _factors_of(filled, left))
         # The gaps' covariance keeps its correlations, and takes the variances of the pass.
         sizes = np.sqrt(left / (found.total.diagonal() + LEAST_VARIANCE))
         matrix = gram(filled) / n + found.total * np.outer(sizes, sizes)
         matrix.flat[:: d + 1] += LEAST_VARIANCE
-        return Distribution(mean, DenseCovariance(shrunk_to_equal(matrix, shrinkage))), 0.0
+        return Distribution(mean, DenseCovariance(shrunk_to_equal(matrix, shrinkage)))
+
+    def step(given: Distribution) -> tuple[Distribution, float]:
+        return (found := improved(given)), found.distance(given)
 
     start = Loadings(np.zeros((0, d)), np.ones(d))
-    first = Distribution(np.zeros(d), start if has_factors(n, d) else DenseCovariance(np.eye(d)))
+    first = Distribution(np.zeros(d), start if is_wide(n, d) else DenseCovariance(np.eye(d)))
     return run_em(step, first, tol, max_iter, count_step)
 
 

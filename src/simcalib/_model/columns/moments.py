@@ -21,6 +21,8 @@ WINSORIZED_EVERY = 200
 JUMP, MOST_OUTLIERS, OUTLIER_SHARE = 3, 3, 0.025
 # Of the other entries, this many must differ from the median, to show what is usual.
 LEAST_INLIERS = 8
+# A discrete column has at most so many values.
+FEW_VALUES = 16
 
 
 class Moments(NamedTuple):
@@ -134,7 +136,11 @@ class RobustSummary:
 
     def __init__(self, rows: Floats) -> None:
         self._counts = np.count_nonzero(~np.isnan(rows), axis=0)
-        self.medians = _ranked(np.sort(rows, axis=0), (self._counts - 1) // 2)
+        ordered = np.sort(rows, axis=0)
+        self.medians = _ranked(ordered, (self._counts - 1) // 2)
+        n_values = 1 + np.count_nonzero(ordered[1:] > ordered[:-1], axis=0)
+        # Flags, ratings and small counts: a few values, which recur.
+        self.is_discrete: Mask = (n_values <= FEW_VALUES) & (2 * n_values <= self._counts)
         with np.errstate(over="ignore"):
             self._distances = np.sort(np.abs(rows - self.medians).clip(max=FLOAT_MAX), axis=0)
 
@@ -170,6 +176,13 @@ class RobustSummary:
         shares = np.minimum(distances, reach) / np.where(reach > 0, reach, 1)
         zero_gaps(shares)
         return reach, shares * shares
+
+
+def snapped(fills: Floats) -> Floats:
+    """With those that are within rounding of a whole number made that number, so that a fill at the
+    end of a column's range does not pass it on the way back from a model's units."""
+    whole = np.rint(fills)
+    return np.where(np.isclose(fills, whole, rtol=1e-13, atol=0), whole, fills)
 
 
 def most_outliers(counts: Ids) -> Floats:

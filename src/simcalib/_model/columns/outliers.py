@@ -9,13 +9,12 @@ from statistics import NormalDist
 import numpy as np
 
 from ..._kernels import Floats, Mask
-from ..._kernels.model.filling import DEGREES_OF_FREEDOM
-from ..._runtime.blocks import BLOCK_ITEMS, slices
+from ..._runtime.blocks import BLOCK_ITEMS, row_blocks, slices
 from ..._runtime.interrupts import raise_if_abandoned
 from ..._runtime.progress import CountStep
-from ..em.loop import ROUGH_TOL, run_em, student_step
+from ..em.steps import fit_beside
 from ..gaussian.covariance import DenseCovariance
-from ..gaussian.distribution import Distribution
+from ..gaussian.distribution import DEGREES_OF_FREEDOM, Distribution
 from .moments import FLOAT_MAX
 
 # In deviations. A suspect cell neither fits the model nor predicts another cell, and a gross one
@@ -33,12 +32,9 @@ HEAVIEST_TAIL = 2 * np.log(GROSS / OUTLYING) / OUTLYING**2
 TAIL_TURNS = 3
 # Each turn's degrees of freedom. The first discounts far rows, or it would learn an error that
 # recurs in the same columns. The others are Gaussian, so as not to discount a row for a rare 1.
-TURN_DEGREES, TURN_STEPS = (4.0, *[1e9] * 9), 10
+TURN_DEGREES = 4.0, *[np.inf] * 9
 # The turns end once fewer than this share of the cells change sides.
 SETTLED = 3e-4
-# The steps that a progress bar may count: on two scales, EM's and those through the rows.
-ROW_STEPS = 16
-MOST_STEPS = 2 * len(TURN_DEGREES) * (TURN_STEPS + ROW_STEPS)
 QUARTILE, DECILE = NormalDist().inv_cdf(0.75), NormalDist().inv_cdf(0.9)
 
 
@@ -105,12 +101,10 @@ def _far_cells(scores: Floats, is_judged: Mask, n_threads: int, count_step: Coun
     for turn, degrees in enumerate(TURN_DEGREES):
         model = model._replace(degrees_of_freedom=degrees)
         rows = np.where(is_suspect, np.nan, scores)[is_observed.any(axis=1)]
-        step = student_step(rows, np.random.default_rng(0), n_threads, prior, n_prior)
-        model = run_em(step, model, ROUGH_TOL / np.sqrt(n_used), TURN_STEPS, count_step)[0]
-        precision = DenseCovariance(model.covariance.split()[1]).inverted.precision
-        for block in slices(n, max(-(-n // ROW_STEPS), BLOCK_ITEMS // (d * d), 1)):
+        model = fit_beside(rows, prior, n_prior, n_threads, model, count_step).found
+        for block in row_blocks(n, d * d):
             count_step()
-            residuals[block] = _peel(scores[block] - model.mean, precision, widening)
+            residuals[block] = _peel(scores[block] - model.mean, model.inverted.precision, widening)
         was_suspect, is_suspect = is_suspect, np.abs(residuals) > SUSPECT * widening
         if turn and np.sum(was_suspect != is_suspect) < SETTLED * is_observed.sum():
             break

@@ -14,15 +14,12 @@ from .moments import Moments, RobustSummary, most_outliers
 GRID = 2.0**-24
 # A fill is far if it passes this many deviations, and all but this many of its column's entries.
 FAR, RARE_ENTRIES = 4.0, 16
-
 # A column with this many entries, of which none is negative, gets no negative fill.
 LEAST_FOR_FLOOR = 20
-# With fewer, a column's own spread is too uncertain for the intervals of its fills to hold.
-ENOUGH_ENTRIES = 10
-UNSEEN_FENCE = 0.01
 
 
 def floors_of(found: Moments) -> Floats:
+    """The least fill of each column: 0 or -inf."""
     return np.where((found.counts >= LEAST_FOR_FLOOR) & (found.lows >= 0), 0, -np.inf)
 
 
@@ -31,9 +28,12 @@ def on_grid(standard: Floats) -> Floats:
 
 
 class Scale(NamedTuple):
-    """z = (entry - centre) factor, for transformed entries. The other fields are in terms of z."""
+    """z = (entry - centre) factor, for transformed entries.
 
-    centres: Floats  # the winsorised means
+    Each field has the shape (d,). All but the first two and the floors are in terms of z.
+    """
+
+    centres: Floats
     factors: Floats
     lows: Floats  # the range of the entries that it saw; NaN for a column that had none
     highs: Floats
@@ -42,9 +42,8 @@ class Scale(NamedTuple):
     high_fences: Floats
     far_lows: Floats  # past these, neighbours may not carry a fill
     far_highs: Floats
-    floors: Floats  # no fill is lower; unlike the rest, in the table's units
-    marginals: Floats  # the variance of one more entry, as far as so many tell it
-    rarities: Floats  # the share of that below which a rare column's variances do not go
+    floors: Floats  # no fill is lower
+    is_discrete: Floats  # 1 for a column of a few values, whose fills keep to their range
     counts: Floats  # of the entries that the model learned from
     # For the indicators of a category that is filled with probabilities, and otherwise 0: their
     # sum, in the table's units; and at the last of them, how many they are.
@@ -53,116 +52,112 @@ class Scale(NamedTuple):
 
     @classmethod
     def of(cls, rows: Floats, floors: Floats | float = -np.inf) -> Self:
-        """With no range yet: see `widened`.
+        """That of the transformed `rows` (n, d).
 
         Outliers that mostly share their rows with others are extreme rows, not bad cells. They get
         no fence, as they tell of the other columns.
         """
-        robust = RobustSummary(rows)
-        low, high = robust.fences()
-        is_outlier = (rows < low) | (rows > high)
-        inliers = rows
+        robust, zeros = RobustSummary(rows), np.zeros(rows.shape[1])
+        fences = np.array(robust.fences())
+        is_outlier = (rows < fences[0]) | (rows > fences[1])
         if is_outlier.any():
-            robust = RobustSummary(inliers := np.where(is_outlier, np.nan, rows))
+            robust = RobustSummary(np.where(is_outlier, np.nan, rows))
         n_alone = is_outlier[is_outlier.sum(axis=1) == 1].sum(axis=0)
         is_fenced = 2 * n_alone > is_outlier.sum(axis=0)
-
         sizes = robust.sizes()
         usual = np.median(sizes[sizes > 0]) if sizes.any() else 1  # for a constant column
         factors = 1 / np.where(sizes > 0, sizes, usual).clip(np.finfo(float).tiny)
-        scale = cls._unlimited(robust.medians, factors, *np.full((3, len(sizes)), np.nan))
-        shifts = Moments.of(scale.standardize(inliers).clip(-FAR, FAR)).means
-        scale = scale._replace(centres=2 * (robust.medians / 2 + shifts / 2 / factors))
-        found = Moments.of(scale.standardize(inliers))
-        averages, marginals = found.means, found.deviations**2 * _student_factors(found.counts)
-        scale = scale._replace(
-            floors=np.broadcast_to(floors, len(sizes)).copy(),
-            marginals=marginals,
-            rarities=_rarities(found.counts),
-            counts=found.counts.astype(float),
+        fences = _shifted(fences, robust.medians, factors)
+        fences = np.where(is_fenced, fences, [[-np.inf], [np.inf]])
+        unknown, own = zeros + np.nan, (zeros + floors, 1.0 * robust.is_discrete)
+        scale = cls(
+            robust.medians,
+            factors,
+            unknown,
+            unknown,
+            zeros,
+            *fences,
+            zeros,
+            zeros,
+            *own,
+            *[zeros] * 3,
         )
-        fences = np.where(is_fenced, scale._shift(np.array([low, high])), [[-np.inf], [np.inf]])
-        scale = scale._replace(averages=averages, low_fences=fences[0], high_fences=fences[1])
-        return scale._replace(far_lows=averages, far_highs=averages)
-
-    @classmethod
-    def _unlimited(
-        cls, centres: Floats, factors: Floats, lows: Floats, highs: Floats, averages: Floats
-    ) -> Self:
-        limits = np.outer([-1, 1, -1, 1, -1], np.full(len(centres), np.inf))
-        rest = np.outer([0, 0, ENOUGH_ENTRIES, 0, 0], np.ones(len(centres)))
-        return cls(centres, factors, lows, highs, averages, *limits, *rest)
+        return scale.widened(rows)
 
     def with_categories(self, fields: Ids | None, totals: Floats | None) -> Self:
-        """An unseen level has indicators below 0, and a fence makes it a gap."""
+        """With the sums of the indicators of each field. An unseen level has indicators far below
+        0, and a fence makes it a gap."""
         if fields is None or totals is None:
             return self
-        is_last = np.diff(fields, append=-1) != 0
-        fences = np.where(totals > 0, self._shift(-UNSEEN_FENCE * totals), self.low_fences)
-        spans = np.bincount(fields)[fields] * is_last * (totals > 0.0)
-        return self._replace(totals=totals, spans=spans.astype(float), low_fences=fences)
+        is_last, sizes = np.diff(fields, append=-1) != 0, np.bincount(fields)[fields]
+        fences = _shifted(-totals / sizes / 8, self.centres, self.factors)
+        fences = np.where(totals > 0, fences, self.low_fences)
+        return self._replace(
+            totals=totals, spans=sizes * is_last * (totals > 0.0) * 1.0, low_fences=fences
+        )
 
     def widened(self, rows: Floats) -> Self:
-        """For these rows too. A fence goes if too many of their entries pass it."""
+        """For these transformed rows (n, d) too. A fence goes if too many of them pass it."""
         counts = np.count_nonzero(~np.isnan(rows), axis=0)
-        standard = self.standardize(rows)
-        scale = self
-        if (is_open := counts - np.sum(~np.isnan(standard), axis=0) > most_outliers(counts)).any():
-            low, high = np.where(is_open, [[-np.inf], [np.inf]], self[5:7])
+        scale, found = self, Moments.of(standard := self.standardize(rows))
+        if (is_open := counts - found.counts > most_outliers(counts)).any():
+            low, high = np.where(is_open, [[-np.inf], [np.inf]], self._fences)
             scale = self._replace(low_fences=low, high_fences=high)
-            standard = scale.standardize(rows)
-        found = Moments.of(standard)
-        about_mean = np.nan_to_num(standard - self.averages)
+            found = Moments.of(standard := scale.standardize(rows))
+        total = self.counts + found.counts
+        averages = self.averages + (found.means - self.averages) * found.counts / total.clip(1)
         kth = min(RARE_ENTRIES, (len(rows) - 1) // 2)
-        rare = np.partition(about_mean, [kth, -1 - kth], axis=0)[[kth, -1 - kth]]
+        rare = np.sort(np.nan_to_num(standard - averages), axis=0)[[kth, -1 - kth]]
         reach = FAR * found.deviations
         return scale._replace(
             lows=np.fmin(self.lows, found.lows),
             highs=np.fmax(self.highs, found.highs),
-            far_lows=np.minimum(self.far_lows, self.averages + np.minimum(rare[0], -reach)),
-            far_highs=np.maximum(self.far_highs, self.averages + np.maximum(rare[1], reach)),
+            averages=averages,
+            far_lows=np.minimum(self.far_lows, averages + np.minimum(rare[0], -reach)),
+            far_highs=np.maximum(self.far_highs, averages + np.maximum(rare[1], reach)),
+            counts=total,
         )
 
+    @property
+    def _fences(self) -> tuple[Floats, Floats]:
+        return self.low_fences, self.high_fences
+
     def standardize(self, rows: Floats) -> Floats:
-        standard = self._shift(rows)
-        if np.isfinite(self[5:7]).any():
+        """The z (n, d) of transformed rows, with NaN for an outlier."""
+        standard = _shifted(rows, self.centres, self.factors)
+        if np.isfinite(self._fences).any():
             standard[(standard < self.low_fences) | (standard > self.high_fences)] = np.nan
         return np.asarray(standard.clip(-FARTHEST, FARTHEST, out=standard))
 
-    def _shift(self, rows: Floats) -> Floats:
-        """By halves, whose difference cannot overflow."""
-        with np.errstate(over="ignore"):
-            return np.asarray((rows / 2 - self.centres / 2) * (2 * self.factors))
-
     def for_standard_rows(self) -> Self:
-        ones = np.ones(len(self.factors))
-        return self._replace(centres=0 * ones, factors=ones, floors=-np.inf * ones, spans=0 * ones)
+        """One that takes z itself. Its fills are clipped as little as any column's are, so that
+        they keep to exact relations."""
+        zeros = np.zeros(len(self.factors))
+        plain = {"centres": zeros, "factors": zeros + 1, "floors": zeros - np.inf}
+        return self._replace(**plain, is_discrete=zeros, spans=zeros)
 
-    def state(self, mean: Floats) -> Arrays:
-        """The model's mean shares an array with it."""
-        return {"frame": np.array([*self[:4], mean]), "limits": np.array(self[4:])}
+    def for_kernel(self) -> Floats:
+        """Its fields (14, d), with each count turned into the factor of its column's variances.
+
+        That takes the variance of so many entries to the one whose 90% interval holds one more.
+        The ratio of Student's quantile to the Gaussian's is fitted to within 1%.
+        """
+        spare = np.maximum(self.counts - 1, 1)
+        factors = (1 + 0.93 / spare + 1.9 / spare**2.7) ** 2 * (spare + 2) / spare
+        return np.array(self._replace(counts=factors))
+
+    def state(self) -> Arrays:
+        return {"scale": np.array(self)}
 
     @classmethod
-    def restore(cls, arrays: Arrays, d: int) -> tuple[Self, Floats]:
-        """It, and the mean. Format 2 has no limits."""
-        frame = arrays["frame"]
-        is_sound = frame.shape == (5, d) and np.isfinite(frame[[0, 1, 4]]).all() and frame[1].all()
-        require(is_sound, "frame")
-        if (limits := arrays.get("limits")) is None:
-            return cls._unlimited(*frame), frame[4]
-        require(limits.shape == (len(cls._fields) - 4, d) and not np.isnan(limits).any(), "limits")
-        return cls(*frame[:4], *limits), frame[4]
+    def restore(cls, arrays: Arrays, d: int) -> Self:
+        saved = arrays["scale"]
+        require(saved.shape == (len(cls._fields), d) and not np.isnan(saved[4:]).any(), "scale")
+        require(np.isfinite(saved[:2]).all() and saved[1].all(), "scale")
+        return cls(*saved)
 
 
-def _student_factors(counts: Ids) -> Floats:
-    """From the variance of so many entries to that whose 90% interval holds one more. The ratio
-    of Student's quantile to the Gaussian's is fitted to within 1%."""
-    spare = np.maximum(counts - 1, 1)
-    return np.asarray((1 + 0.93 / spare + 1.9 / spare**2.7) ** 2 * (spare + 2) / spare)
-
-
-def _rarities(counts: Ids) -> Floats:
-    """A regression fits a column that has hardly more entries than it has predictors, and claims
-    to know it. Trials show how far that goes for the common columns, but not for a rare one."""
-    predictors = 2 + min(len(counts), counts.max() / 4)
-    return np.asarray((1.5 * predictors / np.maximum(counts, 1) - 0.5).clip(0, 1) ** 2)
+def _shifted(rows: Floats, centres: Floats, factors: Floats) -> Floats:
+    """(rows - centres) factors, by halves, whose difference cannot overflow."""
+    with np.errstate(over="ignore"):
+        return np.asarray((rows / 2 - centres / 2) * (2 * factors))

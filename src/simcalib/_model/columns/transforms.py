@@ -12,10 +12,8 @@ from .moments import Moments, RobustSummary
 
 # In the order of the kernel's kinds.
 NAMES = None, "sqrt", "log"
-# A transform is proposed for a column with this many entries and distinct values, and this skew,
-# if it leaves at most this share of the skew.
-LEAST_ENTRIES, LEAST_VALUES, LEAST_SKEW, SKEW_LEFT = 40, 5, 1.0, 0.6
-MOST_EXPONENT = 300
+# A column is skewed from this third standard moment on, if it has so many entries.
+LEAST_SKEW, LEAST_ENTRIES = 1.0, 40
 
 Names = tuple[str | None, ...]
 
@@ -33,26 +31,12 @@ class Transforms(NamedTuple):
         return cls(np.zeros(d), np.zeros(d), np.ones(d))
 
     @classmethod
-    def of(cls, rows: Floats, names: Names | None = None) -> Self:
-        """Those named, or else for each column the one that best takes out its skew, if any."""
+    def of(cls, rows: Floats, names: Names | None) -> Self:
+        """The named ones, for the columns of `rows` (n, d). A constant column gets none."""
         found = cls.none(rows.shape[1])
-        skews = _skews(rows)
-        for j in np.flatnonzero(
-            np.abs(skews) > LEAST_SKEW if names is None else np.array(names, bool)
-        ):
-            column = rows[~np.isnan(rows[:, j]), j]
-            choices = _choices(column, 1 if skews[j] >= 0 else -1)
-            if names is not None and choices:
-                found.kinds[j], found.origins[j], found.rates[j] = choices[
-                    NAMES.index(names[j]) - 1
-                ]
-            elif (
-                len(column) >= LEAST_ENTRIES and len(np.unique(column)) >= LEAST_VALUES and choices
-            ):
-                both = cls(*np.transpose(choices)).apply(np.column_stack([column, column]))
-                left = np.abs(_skews(both))
-                if left.min() < SKEW_LEFT * abs(skews[j]):
-                    found.kinds[j], found.origins[j], found.rates[j] = choices[left.argmin()]
+        for j, name in enumerate(names or ()):
+            if name and (own := _fitted(rows[~np.isnan(rows[:, j]), j], name)):
+                found.kinds[j], found.origins[j], found.rates[j] = NAMES.index(name), *own
         return found
 
     def __bool__(self) -> bool:
@@ -61,16 +45,6 @@ class Transforms(NamedTuple):
     @property
     def names(self) -> Names:
         return tuple(NAMES[int(kind)] for kind in self.kinds)
-
-    def reaching(self, rows: Floats) -> Self:
-        """With each origin at the end of these rows too."""
-        if not self:
-            return self
-        ends = np.where(self.rates > 0, np.fmin.reduce(rows), np.fmax.reduce(rows))
-        return self._replace(origins=np.where(self.kinds > 0, ends, self.origins))
-
-    def only(self, columns: Mask | bool) -> Self:
-        return self._replace(kinds=self.kinds * columns)
 
     def apply(self, rows: Floats) -> Floats:
         """As the kernel does."""
@@ -91,18 +65,11 @@ class Transforms(NamedTuple):
             if self.kinds[j] == NAMES.index("sqrt"):
                 u, slopes = y * np.abs(y) + variances, np.sqrt(4 * y * y + 2 * variances)
             else:
-                u = np.expm1(np.minimum(y + variances / 2, MOST_EXPONENT))
+                u = np.expm1(np.minimum(y + variances / 2, np.finfo(float).maxexp / 4))
                 slopes = 1 + u
             means[:, j] = self.origins[j] + u / self.rates[j]
             deviations[:, j] *= slopes / abs(self.rates[j])
         return means, deviations
-
-    def log_slopes(self, rows: Floats) -> Floats:
-        """For a density. The root's is infinite at the origin, so it is taken a little past it."""
-        u = (rows - self.origins) * self.rates
-        roots, logs = -np.log(4 * np.abs(u) + 1e-6) / 2, -np.log1p(np.maximum(u, 0))
-        slopes = np.where(self.kinds == NAMES.index("sqrt"), roots, logs) + np.log(abs(self.rates))
-        return np.where(self.kinds > 0, slopes, 0)
 
     def state(self) -> Arrays:
         return {"transforms": np.array(self)} if self else {}
@@ -116,8 +83,14 @@ class Transforms(NamedTuple):
         return cls(*saved)
 
 
+def are_skewed(rows: Floats) -> Mask:
+    """Whether each column of `rows` (n, d) has a long tail that a root would shorten."""
+    is_long = np.count_nonzero(rows == rows, axis=0) >= LEAST_ENTRIES
+    return (np.abs(_skews(rows)) > LEAST_SKEW) & is_long & ~RobustSummary(rows).is_discrete
+
+
 def _skews(rows: Floats) -> Floats:
-    """Without the outliers."""
+    """Each column's third standard moment, without its outliers."""
     low, high = RobustSummary(rows).fences()
     inliers = np.where((rows < low) | (rows > high), np.nan, rows)
     found = Moments.of(inliers)
@@ -125,23 +98,24 @@ def _skews(rows: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij,ij->j", *[standard] * 3) / np.maximum(found.counts, 1))
 
 
-def _choices(column: Floats, sign: int) -> list[tuple[float, float, float]]:
-    """The kind, the origin and the rate of the root and of the logarithm; none for a constant."""
+def _fitted(column: Floats, name: str) -> tuple[float, float] | None:
+    """The origin and the rate of that transform for a column's entries; None for a constant."""
+    sign = 1 if len(column) == 0 or _skews(column[:, None])[0] >= 0 else -1
     origin = sign * np.min(sign * column, initial=np.inf)
     with np.errstate(over="ignore"):
         u = sign * (column - origin)
     if not np.finfo(float).tiny < u.max(initial=0) < np.inf:
-        return []
+        return None
     size = np.median(u[u > 0])
     low, middle, high = np.quantile(u / size, [0.05, 0.5, 0.95])
     # This offset makes those three quantiles of the logarithm symmetric.
     offset = (middle * middle - low * high) / max(low + high - 2 * middle, 1e-3)
     offset = max(offset, 0.01 if middle > 0 else 0.5)
-    return [(1, origin, sign / size), (2, origin, sign / size / offset)]
+    return origin, sign / size / (offset if name == "log" else 1)
 
 
 def check_transform(transform: Any, columns: Columns | None, d: int) -> Names | None:
-    """One name for each column, or None to let the data decide."""
+    """One name for each column, or None for "auto"."""
     if isinstance(transform, str) and transform == "auto":
         return None
     names = [transform] * d if transform is None or isinstance(transform, str) else transform

@@ -14,10 +14,12 @@ import numpy as np
 
 from ..._kernels import Floats
 from ..._kernels.lapack import add_gram, gram, invert_lower, matmul, whitening_rows
+from ..._runtime.progress import CountStep
 from ..gaussian.covariance import DenseCovariance
 from ..gaussian.distribution import Distribution
-from ..gaussian.expectation import GappyRows, Inverted, expect_dense
+from ..gaussian.expectation import GappyRows, Inverted, expect
 from .anderson import Anderson
+from .loop import Run, run_em
 
 # Widths are rounded up to at most this many levels, as each level takes a factor of its own.
 MOST_LEVELS = 24
@@ -72,14 +74,44 @@ class NestedRows:
         d = rows.shape[1]
         step = -(-d // MOST_LEVELS)
         widths = d - np.argmax(~np.isnan(rows[:, ::-1]), axis=1) // step * step
+        # Gaps at the end of a row are filled like any others, unless they are most of the table's.
+        if 2 * np.sum(d - widths) < np.count_nonzero(np.isnan(rows)):
+            widths[:] = d
         self._n_threads = n_threads
         self._widths = sorted({d, *np.flatnonzero(np.bincount(widths)).tolist()})
         self._levels = [GappyRows(rows[widths == width, :width]) for width in self._widths]
 
+    def fit(
+        self,
+        target: Floats,
+        n_prior: float,
+        start: Distribution,
+        tol: float,
+        max_iter: int,
+        count_step: CountStep,
+    ) -> Run[Distribution]:
+        """Repeat `step`, each time from a point that is extrapolated from the last few. It goes
+        back from one that lowers the likelihood."""
+        accelerator, given, least = CholeskyAccelerator(len(target)), start, np.inf
+
+        def step(plain: Distribution) -> tuple[Distribution, float]:
+            nonlocal given, least
+            found, deviance = self.step(target, n_prior, given)
+            if given is not plain and not deviance <= least + 1e-12 * abs(least):
+                given = plain
+                accelerator.forget()
+                return plain, np.inf
+            change, least = found.distance(given), deviance
+            given = accelerator.extrapolate(given, found)
+            return found, change
+
+        return run_em(step, start, tol, max_iter, count_step)
+
     def step(
         self, target: Floats, n_prior: float, given: Distribution
     ) -> tuple[Distribution, float]:
-        """As if there were also n_prior complete rows of the covariance `target`."""
+        """The next Gaussian, and the deviance of the given one, as if there were also n_prior
+        complete rows of the covariance `target` (d, d)."""
         sums, deviance = self._expect(given.mean, _cholesky_of(given))
         deviance += n_prior * _cholesky_of(given).deviance_of(target)
         return _maximize(sums, target, n_prior), deviance
@@ -88,7 +120,7 @@ class NestedRows:
         """The sums for each level, widest first, and the deviance."""
         levels, deviance = [], 0.0
         for level, marginal in zip(self._levels, model.marginals(self._widths), strict=True):
-            found = expect_dense(level, mean[: level.shape[1]], marginal, self._n_threads, True)
+            found = expect(level, mean[: level.shape[1]], marginal, self._n_threads)
             add_gram(found.filled, found.covariance)
             levels.append((len(found.filled), np.einsum("ij->j", found.filled), found.covariance))
             deviance += found.deviance()

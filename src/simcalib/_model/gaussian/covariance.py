@@ -4,19 +4,19 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import scipy.linalg
 
-from ..._io.container import Arrays, require
+from ..._inputs.scalars import check_choice, check_real
+from ..._io.container import require
 from ..._kernels import DType, Floats, Ids
-from ..._kernels.lapack import add_gram, eigvalsh, gram, mirror_lower
+from ..._kernels.lapack import add_gram, eigvalsh, matmul, mirror_lower
 from ..._kernels.scanning.panels import Panels
 from ..._kernels.scanning.store import StoreKernel
 from ..._runtime.blocks import blocks_of
 from ..._runtime.lazy import Caching, lazy
-from .expectation import Expectation, GappyRows, Inverted, expect_by_factors, expect_dense
+from .expectation import Inverted
 
 # Above this many features, the d^3 / 20 steps of a query's Cholesky factor take over 0.1 s.
 MAX_DENSE_FEATURES = 2048
@@ -32,6 +32,26 @@ LEAST_ROUNDED_FEATURES = 96
 
 # Gives them only if they are needed, as it may have to copy them.
 AllRows = Callable[[], StoreKernel]
+
+
+class Weighting(NamedTuple):
+    """Multiplies each row by the root of its weight under a Student-t of mean 0."""
+
+    whitener: Floats  # (d, d): the lower triangular W for which the scatter's inverse is W'W
+    degrees_of_freedom: float
+    size: float = 1.0  # a factor for all the weights
+
+    def __call__(self, rows: Floats) -> Floats:
+        whitened = matmul(rows, self.whitener, transpose_b=True)
+        squares = np.einsum("ij,ij->i", whitened, whitened)
+        weights = student_weights(squares, rows.shape[1], self.degrees_of_freedom)
+        return np.asarray(rows * np.sqrt(self.size * weights)[:, None])
+
+
+def student_weights(squares: Floats, counts: Ids | int, degrees_of_freedom: float) -> Floats:
+    """Each row's weight under a Student-t, from its squared Mahalanobis distance over that count
+    of observed entries. With infinite degrees of freedom, all are 1."""
+    return np.asarray((1 + counts / degrees_of_freedom) / (1 + squares / degrees_of_freedom))
 
 
 class DenseParts(NamedTuple):
@@ -52,12 +72,13 @@ class Parts(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Covariance(Caching, ABC):
-    """The ridge is added to the diagonal for conditioning, and is no part of what is learned."""
+    """The ridge, one or one for each column, is added to the diagonal for conditioning."""
 
-    ridge: float = field(default=0.0, kw_only=True)
+    ridge: Floats | float = field(default=0.0, kw_only=True)
     # Likewise, a column of less variance is taken to be independent of the others. Conditioning
     # costs the cube of those that are not.
     least_variance: float = field(default=0.0, kw_only=True)
+    weighting: Weighting | None = field(default=None, kw_only=True)  # of the rows that it is of
 
     @abstractmethod
     def split(self) -> tuple[Floats, Floats]:
@@ -67,37 +88,25 @@ class Covariance(Caching, ABC):
     def parts(self, dtype: DType) -> Parts:
         """For results of that type."""
 
-    @abstractmethod
-    def expect(
-        self, rows: GappyRows, mean: Floats, n_threads: int, with_covariance: bool = True
-    ) -> Expectation:
-        """EM's expectation step."""
-
-    def maximize(self, factors: Floats, rest: Floats, rng: np.random.Generator) -> Self:
-        """EM's maximisation step: the one of this kind for F'F + R."""
-        raise NotImplementedError
-
     def without(self, rows: Floats) -> Self:
+        """That of all its rows but these (m, d)."""
         raise NotImplementedError
 
     def changed(
         self, added: Panels, removed: Panels, every: AllRows, rng: np.random.Generator
     ) -> Self:
+        """That of its rows after these were added and removed."""
         raise NotImplementedError
-
-    @abstractmethod
-    def quadratic_form(self, vectors: Floats) -> Floats:
-        """v'Cv for each row v."""
 
     @abstractmethod
     def residual_variance(self) -> float:
         """The trace of C less its largest eigenvalue."""
 
     @abstractmethod
-    def state(self) -> Arrays: ...
+    def state(self) -> dict[str, Any]: ...
 
-    def with_ridge(self, ridge: float) -> Self:
-        return self if ridge == self.ridge else replace(self, ridge=ridge)
+    def with_ridge(self, ridge: Floats | float) -> Self:
+        return self if np.array_equal(ridge, self.ridge) else replace(self, ridge=ridge)
 
     def independent_below(self, variance: float) -> Self:
         return self if variance == self.least_variance else replace(self, least_variance=variance)
@@ -106,20 +115,11 @@ class Covariance(Caching, ABC):
         """The columns of its dense block."""
         return np.arange(0)
 
-    def squared_distance(self, other: "Covariance") -> float:
-        """In the Frobenius norm, from one of the same kind."""
-        (f, r), (g, s) = self.split(), other.split()
-        if r.ndim == 2:
-            return float(np.sum((r - s) ** 2))
-        low_rank = np.sum((f @ f.T) ** 2) + np.sum((g @ g.T) ** 2) - 2 * np.sum((f @ g.T) ** 2)
-        diagonal = np.sum(f * f, axis=0) - np.sum(g * g, axis=0)
-        return max(0.0, float(low_rank + (r - s) @ (r - s + 2 * diagonal)))
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DenseCovariance(Covariance):
     gram: Floats
-    n_rows: int = 1
+    n_rows: float = 1
 
     def split(self) -> tuple[Floats, Floats]:
         matrix = self.gram if self.n_rows == 1 else self.gram / self.n_rows
@@ -131,13 +131,13 @@ class DenseCovariance(Covariance):
 
     def _with_diagonal(self) -> Floats:
         matrix = self.gram / self.n_rows
-        faint = np.setdiff1d(np.arange(len(matrix)), self.coupled(), assume_unique=True)
-        variances = matrix[faint, faint]
-        matrix[faint] = matrix[:, faint] = 0
-        matrix[faint, faint] = variances
-        matrix.flat[:: len(matrix) + 1] += self.ridge and max(
-            self.ridge, LEAST_RIDGE * matrix.trace()
-        )
+        if self.least_variance:
+            faint = np.setdiff1d(np.arange(len(matrix)), self.coupled(), assume_unique=True)
+            variances = matrix[faint, faint]
+            matrix[faint] = matrix[:, faint] = 0
+            matrix[faint, faint] = variances
+        if np.any(self.ridge):
+            matrix.flat[:: len(matrix) + 1] += np.maximum(self.ridge, LEAST_RIDGE * matrix.trace())
         return matrix
 
     @lazy
@@ -148,9 +148,7 @@ class DenseCovariance(Covariance):
     def _parts(self) -> Parts:
         whole, features = self._with_diagonal(), self.coupled()
         matrix = whole if len(features) == len(whole) else whole[np.ix_(features, features)]
-        factor = scipy.linalg.cholesky(matrix, check_finite=False)
-        precision = np.ascontiguousarray(scipy.linalg.lapack.dpotri(factor)[0].T)
-        mirror_lower(precision)
+        precision = Inverted.of(matrix).precision
         diagonal = np.array([precision.diagonal()])
         dense = DenseParts(Panels.of(matrix), Panels.of(precision), None, diagonal, features)
         return Parts(np.array([whole.diagonal()]), np.empty((0, len(whole))), dense)
@@ -165,31 +163,25 @@ class DenseCovariance(Covariance):
         rounds = dtype == np.float32 and len(self.gram) >= LEAST_ROUNDED_FEATURES
         return self._rounded_parts if rounds else self._parts
 
-    def expect(
-        self, rows: GappyRows, mean: Floats, n_threads: int, with_covariance: bool = True
-    ) -> Expectation:
-        return expect_dense(rows, mean, self.inverted, n_threads, with_covariance)
-
-    def maximize(self, factors: Floats, rest: Floats, rng: np.random.Generator) -> Self:
-        return replace(self, gram=gram(factors) + rest, n_rows=1)
-
     def without(self, rows: Floats) -> Self:
+        rows = self.weighting(rows) if self.weighting else rows
         return replace(self, gram=self.gram - rows.T @ rows, n_rows=self.n_rows - len(rows))
 
     def changed(
         self, added: Panels, removed: Panels, every: AllRows, rng: np.random.Generator
     ) -> Self:
         n_rows = self.n_rows + added.shape[0] - removed.shape[0]
-        return replace(self, gram=self.gram + gram_of(added) - gram_of(removed), n_rows=n_rows)
-
-    def quadratic_form(self, vectors: Floats) -> Floats:
-        return np.asarray(np.sum(vectors @ self.gram * vectors, axis=1) / self.n_rows)
+        change = gram_of(added, self.weighting) - gram_of(removed, self.weighting)
+        return replace(self, gram=self.gram + change, n_rows=n_rows)
 
     def residual_variance(self) -> float:
         return float(eigvalsh(self.gram)[:-1].sum() / self.n_rows)
 
-    def state(self) -> Arrays:
-        return {"gram": self.gram}
+    def state(self) -> dict[str, Any]:
+        state = {"covariance": "dense", "gram": self.gram}
+        if self.weighting:
+            state |= {"whitener": self.weighting.whitener, "weighting": self.weighting[1:]}
+        return state
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -199,19 +191,10 @@ class Factored(Covariance):
     def diagonal(self) -> Floats:
         factors, rest = self.split()
         trace = np.einsum("ij,ij->", factors, factors) + rest.sum()
-        return np.asarray(rest + max(self.ridge, LEAST_RIDGE * trace))
+        return np.asarray(rest + np.maximum(self.ridge, LEAST_RIDGE * trace))
 
     def parts(self, dtype: DType) -> Parts:
         return Parts(self.diagonal()[None], self.split()[0])
-
-    def expect(
-        self, rows: GappyRows, mean: Floats, n_threads: int, with_covariance: bool = True
-    ) -> Expectation:
-        return expect_by_factors(rows, mean, self.split()[0], self.diagonal())
-
-    def quadratic_form(self, vectors: Floats) -> Floats:
-        factors, rest = self.split()
-        return np.asarray(np.sum((vectors @ factors.T) ** 2, axis=1) + vectors**2 @ rest)
 
     def residual_variance(self) -> float:
         factors, rest = self.split()
@@ -228,8 +211,8 @@ class Loadings(Factored):
     def split(self) -> tuple[Floats, Floats]:
         return self.factors, self.noise
 
-    def state(self) -> Arrays:
-        return {"loadings": self.factors, "noise": self.noise}
+    def state(self) -> dict[str, Any]:
+        return {"covariance": "loadings", "loadings": self.factors, "noise": self.noise}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -269,10 +252,6 @@ class FactorCovariance(Factored):
     def split(self) -> tuple[Floats, Floats]:
         return self._split
 
-    def maximize(self, factors: Floats, rest: Floats, rng: np.random.Generator) -> Self:
-        found = self.of(Panels.of(factors), rng)
-        return replace(found, squares=found.squares + rest, n_rows=1, ridge=self.ridge)
-
     def without(self, rows: Floats) -> Self:
         image = self.image - rows.T @ (rows @ self.probes)
         squares = self.squares - np.sum(rows * rows, axis=0)
@@ -291,31 +270,34 @@ class FactorCovariance(Factored):
             left = left.without(block)
         return self.of(added, rng, left).with_ridge(self.ridge) if added.shape[0] else left
 
-    def state(self) -> Arrays:
-        return {"probes": self.probes, "image": self.image, "squares": self.squares}
+    def state(self) -> dict[str, Any]:
+        parts = {"probes": self.probes, "image": self.image, "squares": self.squares}
+        return {"covariance": "sketch", **parts}
 
 
 def is_too_wide_for_dense(d: int) -> bool:
     return d > MAX_DENSE_FEATURES
 
 
-def second_moment(rows: StoreKernel, rng: np.random.Generator) -> Covariance:
-    """The covariance about 0."""
+def second_moment(
+    rows: StoreKernel, rng: np.random.Generator | int, weighting: Weighting | None = None
+) -> Covariance:
+    """The covariance of the rows about 0. Only a dense one takes a `weighting`."""
     n, d = rows.shape
     if is_too_wide_for_dense(d):
-        return FactorCovariance.of(rows, rng)
-    return DenseCovariance(gram_of(rows), n)
+        return FactorCovariance.of(rows, np.random.default_rng(rng))
+    return DenseCovariance(gram_of(rows, weighting), n, weighting=weighting)
 
 
-def gram_of(rows: StoreKernel) -> Floats:
-    """P'P, accumulated in float64."""
-    return rows.total(_gram)
+def gram_of(rows: StoreKernel, weighting: Weighting | None = None) -> Floats:
+    """P'P (d, d), accumulated in float64."""
+    return rows.total(_gram, weighting)
 
 
-def _gram(rows: Panels) -> Floats:
+def _gram(rows: Panels, weighting: Weighting | None) -> Floats:
     total = np.zeros((rows.shape[1],) * 2)
     for _, block in blocks_of(rows):
-        add_gram(block, total)
+        add_gram(weighting(block) if weighting else block, total)
     mirror_lower(total)
     return total
 
@@ -329,12 +311,18 @@ def _sketch(rows: Panels, probes: Floats) -> Floats:
     return total
 
 
-def restore_covariance(arrays: Arrays, n: int, d: int) -> Covariance:
-    if "gram" in arrays:
+def restore_covariance(arrays: dict[str, Any], n: int, d: int) -> Covariance:
+    """The one of n rows and d columns whose `state` that is."""
+    kind = check_choice(arrays["covariance"], "covariance", ("dense", "loadings", "sketch"))
+    if kind == "dense":
         require(arrays["gram"].shape == (d, d) and arrays["gram"].dtype == np.float64, "gram")
         require(np.isfinite(arrays["gram"]).all(), "gram")
-        return DenseCovariance(arrays["gram"], n)
-    if "loadings" in arrays:
+        if (whitener := arrays.get("whitener")) is None:
+            return DenseCovariance(arrays["gram"], n)
+        require(whitener.shape == (d, d) and np.isfinite(whitener).all(), "whitener")
+        degrees, size = (check_real(own, "weighting", 0, np.inf) for own in arrays["weighting"])
+        return DenseCovariance(arrays["gram"], n, weighting=Weighting(whitener, degrees, size))
+    if kind == "loadings":
         factors, noise = (arrays[part].astype(float, copy=False) for part in ("loadings", "noise"))
         require(factors.shape[1:] == noise.shape == (d,) and np.isfinite(factors).all(), "loadings")
         require(np.all((noise > 0) & (noise < np.inf)), "noise")

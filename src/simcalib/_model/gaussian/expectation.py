@@ -1,6 +1,6 @@
 """EM's expectation step, for rows x about the mean with observed entries o and gaps m.
 
-With a dense covariance S = P^-1, the smaller block is inverted:
+With a covariance S = P^-1, the smaller block is inverted:
 
     block   the gaps' mean        their covariance             log det S_oo
     P_mm    -P_mm^-1 P_mo x_o     P_mm^-1                      log det S + log det P_mm
@@ -68,22 +68,29 @@ class GappyRows:
         self.values = rows[self.order]
         self.values[self.gaps] = 0
 
+    @property
+    def work(self) -> float:
+        """About the multiply-adds of an E step and an M step."""
+        n, d = self.shape
+        return float(np.sum(np.minimum(self.counts, d - self.counts) ** 3.0) + (n + 4 * d) * d * d)
+
     def unsorted(self, values: Floats) -> Floats:
+        """From one value or row for each row as they lie, to the order that they were given in."""
         result = np.empty_like(values)
         result[self.order] = values
         return result
 
 
-def expect_dense(
-    rows: GappyRows, mean: Floats, model: Inverted, n_threads: int, with_covariance: bool
+def expect(
+    rows: GappyRows, mean: Floats, model: Inverted, n_threads: int, with_covariance: bool = True
 ) -> Expectation:
-    """In the order in which the rows lie."""
+    """Condition the rows (n, d) on their observed entries. The results are in the rows' `order`."""
     n, d = rows.shape
     found = Expectation(np.empty((n, d)), np.empty(n), np.empty(n), np.empty((0, 0)))
     split = int(np.searchsorted(rows.counts, d / 2, side="right"))
     saving = np.sum(rows.counts[split:] ** 3.0 - (d - rows.counts[split:]) ** 3.0)
-    # The sum on the observed side costs two products of order d.
-    if saving <= 2 * d**3 * with_covariance or not model.is_well_conditioned():
+    # The sum on the observed side costs two products of order d, and a second round of calls.
+    if saving <= 2 * d**3 * with_covariance + BLOCK_ITEMS or not model.is_well_conditioned():
         split = n
 
     inverses = BlockInverses(model.precision, with_covariance, n_threads)
@@ -109,35 +116,6 @@ def expect_dense(
         conditional += (n - split) * S - matmul(matmul(S, inverses.total()), S)
         mirror_lower(conditional)
     return found._replace(covariance=conditional)
-
-
-def expect_by_factors(
-    rows: GappyRows, mean: Floats, factors: Floats, diagonal: Floats
-) -> Expectation:
-    """For S = F'F + D. With G = F D^-1/2, a row's scores on the factors have the precision
-    M = I + G_o G_o', and the mean M^-1 G_o D_o^-1/2 x_o."""
-    n, d = rows.shape
-    roots = np.sqrt(diagonal)
-    loadings = np.column_stack([factors.T, np.zeros(d)]) / roots[:, None]  # G', never empty
-    filled = (rows.values - mean) * ~rows.gaps
-    found = Expectation(filled, np.empty(n), np.empty(n), np.zeros(d))
-    starts = np.flatnonzero(np.r_[True, (rows.gaps[1:] != rows.gaps[:-1]).any(axis=1)])
-    for alike in map(slice, starts, np.r_[starts[1:], n]):
-        raise_if_abandoned()
-        tick()
-        gaps = rows.gaps[alike.start]
-        known, unknown = loadings[~gaps], loadings[gaps] * roots[gaps, None]
-        factor = cholesky(gram(known) + np.eye(known.shape[1]))
-        whitening = invert_lower(factor)
-        x = filled[alike].compress(~gaps, axis=1) / roots[~gaps]
-        scores = matmul(matmul(matmul(x, known), whitening, transpose_b=True), whitening)
-        x -= matmul(scores, known, transpose_b=True)
-        filled[alike, gaps] = matmul(scores, unknown, transpose_b=True)
-        found.squares[alike] = np.sum(x * x, axis=1) + np.sum(scores * scores, axis=1)
-        found.log_determinants[alike] = 2 * np.log(np.r_[roots[~gaps], factor.diagonal()]).sum()
-        through_factors = np.sum(matmul(unknown, whitening, transpose_b=True) ** 2, axis=1)
-        found.covariance[gaps] += len(x) * (diagonal[gaps] + through_factors)
-    return found
 
 
 def _centred_blocks(

@@ -6,13 +6,16 @@ turned so that its rows are orthogonal. That matrix is then near its own diagona
 the preconditioner, and for the variances.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ..._kernels import Array, Floats, Mask
+from ..._runtime.blocks import FULL_LONG_BLOCK, slices
 from ..._runtime.interrupts import raise_if_abandoned
+from .covariance import Covariance, Factored
 
 MOST_STEPS = 500
 # Of the residual, as a share of the right side, by the item size.
@@ -22,7 +25,6 @@ TOLS = {4: 2e-6, 8: 1e-11}
 class Scores(NamedTuple):
     scores: Array
     precisions: Array  # the diagonals
-    squares: Floats  # the squared Mahalanobis distances
 
 
 class FactorSolver(NamedTuple):
@@ -31,16 +33,23 @@ class FactorSolver(NamedTuple):
     roots: Array  # of D
 
     @classmethod
-    def of(cls, factors: Array, diagonal: Floats, dtype: DTypeLike) -> Self:
-        roots = np.sqrt(diagonal).astype(dtype)
+    def of(cls, covariance: Covariance, dtype: DTypeLike) -> Self:
+        """For a covariance of factors (r, d) and a diagonal, working in that type."""
+        assert isinstance(covariance, Factored)
+        factors, roots = covariance.split()[0], np.sqrt(covariance.diagonal()).astype(dtype)
         whitened = np.divide(factors, roots, dtype=dtype)
         whitened = np.linalg.eigh(whitened @ whitened.T)[1].T @ whitened
         return cls(whitened, whitened * whitened, roots)
 
+    @staticmethod
+    def blocks(n_rows: int) -> Iterator[slice]:
+        """The rows that are solved together."""
+        return slices(n_rows, FULL_LONG_BLOCK)
+
     def solve(
         self, rows: Array, is_observed: Mask, start: Array | None = None, n_steps: int = MOST_STEPS
     ) -> Scores:
-        """The rows are about the mean. A row stops once it is solved, so no other changes it."""
+        """The scores of rows (m, d) about the mean. A row stops once it is solved, so no other changes it."""
         G, dtype = self.whitened, self.whitened.dtype
         mask = is_observed.astype(dtype)
         precisions = 1 + mask @ self.squared.T
@@ -68,7 +77,7 @@ class FactorSolver(NamedTuple):
             steepest, last = residuals / precisions, sizes
             sizes = _dots(residuals, steepest)
             directions = steepest + _where(is_open, sizes, last).astype(dtype) * directions
-        return Scores(scores, precisions, (_dots(y, y) - _dots(scores, right)).clip(0)[:, 0])
+        return Scores(scores, precisions)
 
     def means(self, found: Scores) -> Array:
         return np.asarray(found.scores @ self.whitened * self.roots)

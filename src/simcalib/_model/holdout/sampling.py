@@ -1,4 +1,4 @@
-"""Draws the rows that the model of a table is fitted to."""
+"""Draws the rows that a model is fitted to, by their values, so that their order does not count."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,37 +7,51 @@ import numpy as np
 
 from ..._kernels import Floats, Ids, Mask
 from ..._runtime.blocks import BLOCK_ITEMS, row_blocks
-from ..table.fitting import EM_ROWS
+from ..columns.moments import Moments
 from .copies import record_numbers
-from .split import MOST_HELD_OUT
+from .error_bars import FEW
 
-# Of a column so rare that a random sample misses it, EM gets this many entries.
-RARE_ROWS = 16
+# A fit sees at most this many rows.
+FIT_ROWS = 8192
 
 
 class Source(NamedTuple):
-    """A table that may be too large to copy."""
+    """A table of that shape, which may be too large to copy. `read` gives a copy of some rows."""
 
     shape: tuple[int, int]
     read: Callable[[slice | Ids], Floats]
 
-    def draw(self, is_observed: Mask, most: int, seed: int) -> tuple[Ids, Floats]:
-        """As `first`, in random order, with every column that `is_observed` among EM's rows."""
-        order = shuffled(self.shape[0], seed)
+    def order(self, columns: Moments, seed: int) -> Ids:
+        """The numbers (n,) of the rows, shuffled. Sorting the table, or changing a column's unit,
+        gives the same rows in the same order.
+
+        They are ranked by a random sum of their standard scores, in which a gap counts as pi.
+        """
+        rng, keys = np.random.default_rng(seed), np.empty(self.shape[0])
+        slopes = rng.uniform(1, 2, self.shape[1])
+        for rows in row_blocks(*self.shape):
+            scores = np.nan_to_num(columns.standardize(self.read(rows)), False, np.pi)
+            keys[rows] = np.einsum("ij,j->i", scores, slopes)
+        return rng.permutation(np.argsort(keys))
+
+    def draw(self, order: Ids, is_observed: Mask, most: int) -> tuple[Ids, Floats]:
+        """As `first`, but each column that `is_observed` has entries among the rows of a fit."""
         numbers, rows = self.first(order, most)
-        if (rare := np.isnan(rows[:EM_ROWS]).all(axis=0) & is_observed).any():
-            return self.first(self._with_columns(order, rare), most)
-        return numbers, rows
+        if not (is_rare := np.isnan(rows[:FIT_ROWS]).all(axis=0) & is_observed).any():
+            return numbers, rows
+        blocks = row_blocks(*self.shape)
+        has = np.vstack([~np.isnan(self.read(rows)[:, is_rare]) for rows in blocks])[order]
+        is_wanted = (has & (has.cumsum(axis=0) <= 2 * FEW)).any(axis=1)
+        return self.first(np.r_[order[is_wanted], order[~is_wanted]], most)
 
     def first(self, order: Ids, most: int) -> tuple[Ids, Floats]:
-        """The first rows in that order that are not empty, and their numbers. A copy of a record
-        tells nothing new, and would give away what trials hide, so it is left out."""
+        """The numbers and the values of the first rows in that order that are not empty, up to
+        `most`. A copy of a record tells nothing new, so it is left out."""
         most, d = min(most, len(order)), self.shape[1]
         numbers, rows, count = np.empty(most, np.int64), np.empty((most, d)), 0
         while len(order) and count < most:
-            some, order = np.split(
-                order, [min(max(most - count, EM_ROWS), 4 * BLOCK_ITEMS // d + 1)]
-            )
+            size = min(max(most - count, FIT_ROWS), 4 * BLOCK_ITEMS // d + 1)
+            some, order = order[:size], order[size:]
             block = self.read(np.sort(some))[np.argsort(np.argsort(some))]
             kept = np.flatnonzero(~np.isnan(block).all(axis=1))[: most - count]
             numbers[count : count + len(kept)] = some[kept]
@@ -47,23 +61,10 @@ class Source(NamedTuple):
         kept = np.sort(np.unique(record_numbers(rows), return_index=True)[1])
         return numbers[kept], rows if len(kept) == len(rows) else rows[kept]
 
-    def _with_columns(self, order: Ids, columns: Mask) -> Ids:
-        """The same order, but with some rows that have each of these columns among EM's."""
-        found: list[Ids] = []
-        wanted = RARE_ROWS * columns
-        for rows in row_blocks(*self.shape):
-            has = ~np.isnan(self.read(rows))
-            is_wanted = (has & (has.cumsum(axis=0) <= wanted)).any(axis=1)
-            found.append(rows.start + np.flatnonzero(is_wanted))
-            wanted -= has.sum(axis=0)
-        moved = np.concatenate(found)
-        rest = order[~np.isin(order, moved)]
-        return np.insert(rest, min(len(rest), MOST_HELD_OUT), moved)
 
-
-def shuffled(n: int, seed: int) -> Ids:
-    """The rows in a random order."""
-    return np.argsort(np.random.default_rng(seed).random(n))
+def value_order(rows: Floats, seed: int) -> Ids:
+    """`Source.order` for rows (n, d) in memory."""
+    return Source(rows.shape, rows.__getitem__).order(Moments.of(rows), seed)
 
 
 def resample(

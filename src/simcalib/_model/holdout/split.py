@@ -1,74 +1,132 @@
-"""The rows and the entries that fitting holds out, to choose its weights on."""
+"""The one hold-out: observed entries that a fit hides from itself, and how well they come back.
+
+A caller gives the mask and the loss. The rows are in the order of sampling.py, so the first of
+them are a random sample that does not depend on how the table was sorted.
+"""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..._kernels import Array, Floats, Ids, Mask
+from .copies import groups_of, record_numbers
+from .error_bars import FEW, widening
+from .sampling import FIT_ROWS, value_order
 
-RANDOM_SHARES = (0.2, 0.5, 0.8)
-BLOCK_SHARES = 0.2, 0.6
-# Each random share is a kind of trial, and the blocks are the last.
-N_KINDS = len(RANDOM_SHARES) + 1
-# Trials that share a mask share its Cholesky factor.
-TRIALS_PER_MASK = 8
-# A trial costs about d^2, so wide data gets fewer masks of each kind; so do few rows.
-MASKS_BUDGET = 1 << 22
-LEAST_MASKS, MOST_MASKS = 4, 24
-MOST_HELD_OUT = N_KINDS * MOST_MASKS * TRIALS_PER_MASK
-# One row in this many may be held out.
-HOLD_OUT_EVERY = 8
+# At most so many rows lose entries. Each costs about d^2 for each weight that is tried, so with
+# many columns they are fewer, down to half.
+MOST_TRIALS, TRIALS_BUDGET = 256, 1 << 22
+# A fit of all the rows together hides this share of the entries, but no more than so many.
+HIDDEN_SHARE, HIDDEN_ENTRIES = 0.1, 6000
+# Whole rows are dealt into at most so many folds, of at least so many rows.
+N_FOLDS, HOLD_OUT_EVERY = 5, 8
+# A query is taken to lack a share of its entries between these.
+QUERY_SHARES = 0.1, 0.7
 
 
-class Trials(NamedTuple):
-    """Held-out rows, with more of their entries hidden. Each loses one, and keeps one."""
+class HoldOut(NamedTuple):
+    """Each of its m rows loses an observed entry, and keeps one."""
 
-    sources: Ids  # which of the rows each is made of
-    truth: Floats
-    hidden: Mask
-    kinds: Ids
-    folds: Ids
+    rows: Ids  # (m,): their numbers in the table
+    truth: Array  # (m, d): they as they were, with any gaps of their own
+    hidden: Mask  # (m, d)
 
     @classmethod
-    def of(cls, rows: Floats, masks: Mask, n_folds: int = 1) -> Self:
-        """The rows take the masks in turn, and are dealt to the folds. There are as many masks of
-        each kind."""
-        masks = masks[: len(masks) if len(rows) else 0]
-        sources = np.resize(np.arange(len(rows)), len(masks))
-        kinds = np.arange(len(masks)) * N_KINDS // max(1, len(masks))
-        is_observed = ~np.isnan(rows[sources])
-        trials = cls(sources, rows[sources], masks & is_observed, kinds, sources % n_folds)
-        return trials.some(trials.hidden.any(axis=1) & (~masks & is_observed).any(axis=1))
+    def of(cls, table: Array, mask: Mask, groups: Ids | None = None) -> Self:
+        """Hide the entries of `table` (n, d) at `mask`, which is for its first rows.
 
-    def some(self, kept: Mask | np.bool_) -> Self:
-        parts: list[Array] = [part[kept] for part in self]
-        return type(self)(*parts)
+        `groups` (n,) gives each row the number of the row whose mask it takes. No column loses
+        over half of its entries.
+        """
+        groups = np.arange(len(mask)) if groups is None else groups
+        rows = np.flatnonzero(groups < len(mask))
+        is_observed = ~np.isnan(table[rows])
+        hidden = mask[groups[rows]] & is_observed
+        hidden &= (is_observed & ~hidden).any(axis=1, keepdims=True)
+        hidden &= 2 * hidden.cumsum(axis=0) <= np.count_nonzero(table == table, axis=0)
+        kept = hidden.any(axis=1)
+        return cls(rows[kept], table[rows[kept]], hidden[kept])
 
-    def queries(self) -> Floats:
-        return np.where(self.hidden, np.nan, self.truth)
+    @classmethod
+    def with_copies(cls, standard: Array, mask: Mask, n_threads: int) -> Self:
+        """The same for standardised rows, whose near copies lose the same entries."""
+        return cls.of(standard, mask, groups_of(standard, np.arange(len(mask)), n_threads))
 
-    def by_row(self, losses: Floats) -> Floats:
-        """The mean for each held-out row. Those are independent, which trials of one are not."""
-        counts = np.bincount(self.sources)
-        return np.asarray(np.bincount(self.sources, losses)[counts > 0] / counts[counts > 0])
+    def of_rows(self, table: Array) -> Self:
+        """The same entries of the same table (n, d) in other units."""
+        return self._replace(truth=table[self.rows])
 
     def __bool__(self) -> bool:
-        return len(self.truth) > 0
+        return len(self.rows) > 0
+
+    def queries(self) -> Array:
+        """Its rows (m, d), without the hidden entries."""
+        return np.where(self.hidden, np.nan, self.truth)
+
+    def blind(self, table: Array) -> Array:
+        """A copy of the table (n, d), without the hidden entries."""
+        table = table.copy()
+        table[self.rows] = self.queries()
+        return table
+
+    def errors(self, filled: Array) -> Floats:
+        """Of the fills (m, d) of its rows: 0 for an entry that is not hidden."""
+        return np.where(self.hidden, filled - self.truth, 0.0)
+
+    def squares(self, filled: Array, weights: Floats | float = 1.0) -> Floats:
+        """Each row's sum (m,) of squared errors, with a weight for each column."""
+        return np.asarray(np.sum(self.errors(filled) ** 2 * weights, axis=1, dtype=float))
+
+    def widening(self, filled: Array, deviations: Floats, columns: Mask | bool = True) -> float:
+        """What the `deviations` (m, d) of these fills must be multiplied by, in those columns."""
+        counts = self.hidden & (deviations > 0) & columns
+        ratios = np.abs(self.errors(filled)[counts]) / deviations[counts]
+        return widening(ratios, np.count_nonzero(counts.any(axis=1)))
 
 
-def hide_entries(rows: Floats, share: float, rng: np.random.Generator) -> Mask:
-    """About that share of the observed ones, for a method that fills all its rows together."""
-    return np.asarray(~np.isnan(rows) & (rng.random(rows.shape) < share))
+def count_trials(d: int) -> int:
+    """How many rows of d columns a fit holds out, if it has enough."""
+    return int(np.clip(TRIALS_BUDGET // d**2, MOST_TRIALS // 2, MOST_TRIALS))
+
+
+def folds(standard: Floats, n_threads: int) -> list[tuple[Floats, Floats]]:
+    """For a loss on whole rows: pairs of training rows and held-out ones, from the standard rows
+    (n, d) in any order. Each holds out a fifth, and there are as many as give enough trials.
+
+    Copies stay together. So do near copies, in a table so short that they would mislead.
+    """
+    rows = standard[value_order(standard, 0)[:FIT_ROWS]]
+    (n, d), records = rows.shape, record_numbers(rows)
+    firsts = np.unique(records, return_index=True)[1]
+    if len(firsts) <= min(FEW * d, FIT_ROWS // 4):
+        records = groups_of(rows[firsts], np.arange(len(firsts)), n_threads)[records]
+    groups = np.unique(records, return_inverse=True)[1]
+    count = min(N_FOLDS, (groups.max() + 1) // HOLD_OUT_EVERY)
+    tried = range(min(count, -(-count_trials(d) * count // n)) if count > 1 else 0)
+    return [(rows[groups % count != k], rows[groups % count == k]) for k in tried]
+
+
+def hide_entries(
+    rows: Array, rng: np.random.Generator, share: float | None = None, fields: Ids | None = None
+) -> Mask:
+    """A random mask of the observed entries of the rows (m, d), for a fit of all of them together.
+
+    By default it hides a few. `fields` (d,) numbers the columns, and one number's go together.
+    """
+    is_observed = ~np.isnan(rows)
+    share = share or min(HIDDEN_SHARE, HIDDEN_ENTRIES / max(1, np.count_nonzero(is_observed)))
+    mask = rng.random(rows.shape) < share
+    return np.asarray((mask if fields is None else mask[:, fields]) & is_observed)
 
 
 def hide_features(shares: Floats, d: int, rng: np.random.Generator) -> Mask:
-    """A random mask for each share, which hides at least one of the d features and not all."""
+    """A random mask (m, d) for the m shares. Each hides at least one feature, and not all."""
     ranks = rng.random((len(shares), d)).argsort(axis=1)
     return np.asarray(ranks < _counts(shares, d)[:, None])
 
 
 def hide_blocks(shares: Floats, d: int, rng: np.random.Generator) -> Mask:
-    """The same in one run of adjacent features, which often reaches an end."""
+    """As `hide_features`, but in one run of adjacent features, which often reaches an end."""
     counts = _counts(shares, d)
     starts = np.clip(np.round(rng.random(len(shares)) * d - counts / 2), 0, d - counts)
     offsets = np.arange(d) - starts[:, None]
@@ -79,37 +137,29 @@ def _counts(shares: Floats, d: int) -> Floats:
     return np.asarray(np.clip(np.round(shares * d), 1, d - 1))
 
 
-def _count_masks(shape: tuple[int, int]) -> int:
-    """Of each kind."""
-    n, d = shape
-    return int(np.clip(min(MASKS_BUDGET // d**2, n // 32), LEAST_MASKS, MOST_MASKS))
+def query_masks(count: int, d: int, rng: np.random.Generator) -> Mask:
+    """Masks (count, d) for the gaps that queries may have. Every fourth is one run of features."""
+    shares = rng.uniform(*QUERY_SHARES, count)
+    masks = hide_features(shares, d, rng)
+    masks[3::4] = hide_blocks(shares[3::4], d, rng)
+    return masks
 
 
-def random_masks(shape: tuple[int, int], rng: np.random.Generator) -> Mask:
-    """One for each trial: as many at each of the shares as `block_masks` gives in all."""
-    masks = hide_features(np.repeat(RANDOM_SHARES, _count_masks(shape)), shape[1], rng)
-    return np.repeat(masks, TRIALS_PER_MASK, axis=0)
+def masks_like(
+    gaps: Mask, count: int, rng: np.random.Generator, fields: Ids | None, is_light: bool
+) -> Mask:
+    """Masks (count, d) for the first rows of a table with these `gaps` (n, d).
 
-
-def block_masks(shape: tuple[int, int], rng: np.random.Generator) -> Mask:
-    masks = hide_blocks(rng.uniform(*BLOCK_SHARES, _count_masks(shape)), shape[1], rng)
-    return np.repeat(masks, TRIALS_PER_MASK, axis=0)
-
-
-def uneven_masks(shape: tuple[int, int], rng: np.random.Generator) -> Mask:
-    """Most rows lose little, and some nearly all: a third on average."""
-    return np.asarray(rng.random(shape) < 0.95 * rng.beta(0.5, 1, (shape[0], 1)))
-
-
-def masks_for(own: Mask, rng: np.random.Generator, fields: Ids | None = None) -> Mask:
-    """For a table with these gaps. Its own masks take the place of the largest random share, or
-    if most rows have gaps, of the two largest. Columns of one field are hidden together."""
+    Each is the gaps of a random row or, where that would hide nothing or all, a query's. A row that
+    loses them is twice as gappy as the table. So with `is_light`, every other mask only hides a
+    few entries at random. `fields` is as for `hide_entries`.
+    """
     if fields is not None:
-        return masks_for(own[:, np.unique(fields, return_index=True)[1]], rng)[:, fields]
-    if own.shape[1] < 2:
-        return own[:0]
-    masks, blocks = random_masks(own.shape, rng), block_masks(own.shape, rng)
-    if len(gappy := own[own.any(axis=1)]):
-        count = len(blocks) * (2 if 2 * len(gappy) > len(own) else 1)
-        masks[-count:] = gappy[rng.integers(len(gappy), size=count)]
-    return np.vstack([masks, blocks])
+        firsts = np.unique(fields, return_index=True)[1]
+        return masks_like(gaps[:, firsts], count, rng, None, is_light)[:, fields]
+    masks, is_observed = gaps[rng.integers(len(gaps), size=count)], ~gaps[:count]
+    is_idle = ~(masks & is_observed).any(axis=1) | ~(~masks & is_observed).any(axis=1)
+    masks[is_idle] = query_masks(int(is_idle.sum()), gaps.shape[1], rng)
+    if is_light:
+        masks[::2] = rng.random(masks[::2].shape) < 2 * HIDDEN_SHARE
+    return masks

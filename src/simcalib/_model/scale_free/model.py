@@ -1,4 +1,4 @@
-"""The scale-free model: a Gaussian of mean 0, fitted to complete rows at unit length."""
+"""The scale-free model: a distribution of mean 0, fitted to complete rows at unit length."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, Self
@@ -6,23 +6,28 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 
 from ..._inputs.scalars import check_count, check_real
+from ..._io.container import require
 from ..._kernels import DType, Floats, Ids, Mask
 from ..._kernels.model.conditioner import Conditioner
 from ..._kernels.model.direction import DirectionKernel
-from ..._kernels.scanning.metric import CosineKernel
 from ..._kernels.scanning.panels import Panels
 from ..._kernels.scanning.store import MASKED_COSINES, StoreKernel
 from ..._runtime.lazy import lazy
-from ..base import Model, Neighbors, nearest, saved_neighbors
-from ..gaussian.covariance import Covariance, restore_covariance
+from ..base import Model, Neighbors, Trial, nearest, saved_neighbors
+from ..em.prior import Prior
+from ..gaussian.covariance import (
+    LEAST_RIDGE,
+    Covariance,
+    DenseCovariance,
+    restore_covariance,
+    second_moment,
+)
 from ..gaussian.distribution import Distribution
+from .fitting import tuned
+from .trial import E, Forgetting, to_unit_length
 
 # Neighbours count for more if their cosine distance is below this share of the residual variance.
 CLOSE_DISTANCE = 0.02
-# Below this, the residual variance is what rounding left of rows that are all alike.
-LEAST_VARIANCE = 1e-14
-
-to_unit_length = CosineKernel().normalize
 
 
 class UnitRows(Protocol):
@@ -38,14 +43,20 @@ class UnitRows(Protocol):
 
 
 class Weights(NamedTuple):
-    ridge: float  # as a share of the mean of C's diagonal, 1 / d
-    neighbor_weight: float  # 0 for no neighbours
-    shrinkage: float
+    ridge: float = 0.0  # as a share of the mean of C's diagonal, 1 / d
+    neighbor_weight: float = 0.0  # 0 for no neighbours
+    shrinkage: float = 1.0
     least_variance: float = 0.0  # in the ridge's unit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ScaleFreeModel(Model):
+    """Its distribution is the rows' second moment, with the prior's rows and the ridge."""
+
+    name = "scale-free"
+
+    moment: Covariance
+    prior: Prior | None  # a sketch has none
     chosen: Weights
     residual_variance: float  # 0 to give all neighbours the same total weight
     pool: UnitRows | None = None  # with more rows than `most_neighbors`
@@ -53,34 +64,70 @@ class ScaleFreeModel(Model):
     shortlist: int = 0
 
     @classmethod
-    def of(cls, moment: Covariance, chosen: Weights, variance: float, d: int) -> Self:
-        return cls(Distribution(np.zeros(d), moment), chosen, variance).with_weights(chosen)
+    def fit(
+        cls,
+        rows: UnitRows,
+        pool: UnitRows,
+        given: dict[str, float],
+        shortlist: int | None,
+        seed: int,
+        n_threads: int,
+    ) -> "ScaleFreeModel":
+        """Fit it to `rows`, and choose the weights that are not `given`, and the shortlist if that
+        is None. `pool` has those of the rows that are to be neighbours."""
+        moment = second_moment(rows.kernel, np.random.default_rng(seed))
+        if given.get("degrees_of_freedom", np.inf) < np.inf and not len(moment.coupled()):
+            raise ValueError(
+                f"degrees_of_freedom needs a full covariance, and {rows.shape[1]:,} columns are "
+                "too many for that; leave it out"
+            )
+        unfitted = Distribution(np.zeros(rows.shape[1]), moment)
+        prior = Prior(np.zeros(0), 0) if isinstance(moment, DenseCovariance) else None
+        model = cls(unfitted, moment, prior, Weights(), 1.0).with_moment(moment)
+        return tuned(model, rows, pool, given, shortlist, seed, n_threads)
 
-    def with_weights(self, chosen: Weights) -> Self:
-        mean, moment, _ = self.distribution
-        moment = moment.with_ridge(chosen.ridge / len(mean))
-        moment = moment.independent_below(chosen.least_variance / len(mean))
-        return replace(self, chosen=chosen, distribution=Distribution(mean, moment))
+    def trial(self, rows: UnitRows, seed: int, n_threads: int) -> Trial["ScaleFreeModel"]:
+        """On some of the `rows` that it has seen, which the trial's model forgets."""
+        return Forgetting.of(self, rows, seed, n_threads).trial
+
+    def with_weights(self, **weights: float) -> Self:
+        """With these fields of `Weights`, and the distribution that they ask for."""
+        chosen, mean, moment = self.chosen._replace(**weights), self.distribution.mean, self.moment
+        ridge: Floats | float = chosen.ridge / len(mean)
+        least_variance = chosen.least_variance / len(mean)
+        if self.prior and isinstance(moment, DenseCovariance):
+            noise, strength = self.prior
+            least_variance *= moment.n_rows / (moment.n_rows + strength)
+            moment = replace(moment, n_rows=moment.n_rows + strength)
+            # All columns have one unit, so even one that was always 0 gets the typical noise.
+            ridge += strength / moment.n_rows * (noise + E("SN", 1) * noise.mean())
+        distribution = Distribution(mean, moment.with_ridge(ridge).independent_below(least_variance))
+        if weights and weights.keys() <= {"neighbor_weight", "shrinkage"}:
+            distribution = self.distribution  # whose factors may be made already
+        return replace(self, chosen=chosen, distribution=distribution)
 
     def with_moment(self, moment: Covariance) -> Self:
         """For other rows, with the same weights."""
-        variance = self.residual_variance
-        if variance and self.chosen.neighbor_weight:
-            variance = residual_variance_of(moment)
-        distribution = self.distribution._replace(covariance=moment)
-        changed = replace(self, distribution=distribution, residual_variance=variance)
-        return changed.with_weights(self.chosen)
+        prior, variance = self.prior, self.residual_variance and residual_variance_of(moment)
+        if prior and isinstance(moment, DenseCovariance):
+            least = LEAST_RIDGE * max(moment.n_rows, 1) * np.eye(len(moment.gram))
+            prior = Prior.fit(moment.gram + least, max(moment.n_rows, 1))
+        return replace(self, moment=moment, prior=prior, residual_variance=variance).with_weights()
 
     @property
     def weights(self) -> dict[str, float]:
+        weighting = self.moment.weighting
         weights = self.chosen._asdict()
+        weights["degrees_of_freedom"] = weighting.degrees_of_freedom if weighting else np.inf
         return {name: own for name, own in weights.items() if own or name != "least_variance"}
 
     @property
     def n_neighbors(self) -> int:
         return self.most_neighbors if self.pool and self.chosen.neighbor_weight else 0
 
-    def conditioner(self) -> Conditioner:
+    def compiled(self, eps: float | None = None) -> Conditioner:
+        if eps is not None:
+            return self._compiled(self.most_neighbors if self.chosen.neighbor_weight else 0, eps)
         if self.pool is None or self.n_neighbors == 0:
             return self._compiled(0, 0.0)
         rows = None if self.pool.kernel.calls_python else self.pool.kernel
@@ -95,16 +142,11 @@ class ScaleFreeModel(Model):
     def guide(self) -> DirectionKernel:
         return self._compiled(0, 0.0)
 
-    def refiner(self, eps: float) -> DirectionKernel:
-        return self._compiled(self.most_neighbors if self.chosen.neighbor_weight else 0, eps)
-
     def _compiled(
         self, n_neighbors: int, eps: float, rows: StoreKernel | None = None
     ) -> DirectionKernel:
-        parts, (_, weight, shrinkage, _) = (
-            self.distribution.covariance.parts(self.dtype),
-            self.chosen,
-        )
+        parts = self.distribution.covariance.parts(self.dtype)
+        _, weight, shrinkage, _ = self.chosen
         close = CLOSE_DISTANCE * self.residual_variance
         return DirectionKernel(parts, n_neighbors, weight, eps, rows, shrinkage, close)
 
@@ -123,14 +165,6 @@ class ScaleFreeModel(Model):
         """A row with nothing observed has no scale."""
         return np.broadcast_to(gaps.all(axis=1, keepdims=True), gaps.shape)
 
-    def log_likelihood(self, rows: Floats, n_threads: int) -> Floats:
-        """Each row's observed entries are taken at their expected length."""
-        to_unit_length(unit := rows.copy())
-        factors, rest = self.distribution.covariance.split()
-        diagonal = np.sum(factors**2, axis=0) + (rest if rest.ndim == 1 else rest.diagonal())
-        unit *= np.sqrt(~np.isnan(rows) @ diagonal)[:, None]
-        return self.distribution.log_likelihood(unit, n_threads)
-
     def _run(
         self, rows: Floats, neighbors: Neighbors, n_threads: int, **outputs: Floats
     ) -> tuple[Floats, Floats]:
@@ -144,22 +178,33 @@ class ScaleFreeModel(Model):
         return units, np.linalg.norm(x, axis=1)
 
     def state(self) -> dict[str, Any]:
-        return super().state() | {
-            "minor_variance": self.residual_variance,
-            "shortlist": self.shortlist,
-        }
+        own = {"minor_variance": self.residual_variance, "shortlist": self.shortlist}
+        prior = {"prior_strength": self.prior and self.prior.strength}
+        prior |= {"residuals": self.prior.noise} if self.prior else {}
+        return super().state() | self.moment.state() | own | prior
 
     @classmethod
     def restore(
         cls, state: dict[str, Any], weights: dict[str, float], shape: tuple[int, int]
     ) -> Self:
-        variance = check_real(state["minor_variance"], "minor_variance", 0, 2, closed=True)
-        model = cls.of(restore_covariance(state, *shape), Weights(**weights), variance, shape[1])
-        shortlist = check_count(state.get("shortlist", 0), "shortlist", least=0)
-        return replace(model, most_neighbors=saved_neighbors(state), shortlist=shortlist)
+        """The model of rows of that shape whose `state` that is, with its checked `weights`."""
+        moment, prior = restore_covariance(state, *shape), None
+        if (strength := state["prior_strength"]) is not None:
+            noise = state["residuals"]
+            require(noise.shape == shape[1:] and np.all((noise > 0) & (noise < np.inf)), "prior")
+            prior = Prior(noise, check_real(strength, "prior_strength", 0, np.inf))
+        return cls(
+            Distribution(np.zeros(shape[1]), moment),
+            moment,
+            prior,
+            Weights(**{name: weights[name] for name in weights.keys() & set(Weights._fields)}),
+            check_real(state["minor_variance"], "minor_variance", 0, np.inf, closed=True),
+            shortlist=check_count(state["shortlist"], "shortlist", least=0),
+            most_neighbors=saved_neighbors(state),
+        ).with_weights()
 
 
 def residual_variance_of(moment: Covariance) -> float:
     """Rows that are all alike say nothing of it, so it is then that of rows in all directions."""
     variance = moment.residual_variance()
-    return variance if variance > LEAST_VARIANCE else 1.0
+    return variance if variance > LEAST_RIDGE else 1.0

@@ -1,80 +1,143 @@
-"""The model in a table's own units: a Student-t, which a row's neighbours correct."""
+"""The model in a table's own units: a Gaussian, which a row's neighbours correct."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ..._inputs.scalars import check_real
+from ..._io.container import require
 from ..._kernels import Array, Floats, Ids, Mask
-from ..._kernels.model.filling import DEGREES_OF_FREEDOM, FillKernel
-from ..._kernels.scanning.panels import Panels
+from ..._kernels.model.filling import FillKernel
 from ..._kernels.scanning.store import DISTANCES
 from ..._runtime.lazy import lazy
-from ..base import Model, Neighbors, nearest, saved_neighbors
-from ..columns.scale import ENOUGH_ENTRIES, Scale
+from ..._runtime.threads import limited_blas
+from ..base import Model, Neighbors, Trial, nearest, saved_neighbors
+from ..columns.moments import Moments
+from ..columns.scale import Scale, on_grid
 from ..columns.transforms import Transforms
-from ..gaussian.covariance import restore_covariance
-from ..gaussian.distribution import Distribution
-from ..holdout.error_bars import VarianceFactors
+from ..em.loop import Run
+from ..em.steps import Estimate, fit_beside, fit_gaussian
+from ..gaussian.covariance import DenseCovariance, restore_covariance
+from ..gaussian.distribution import DEGREES_OF_FREEDOM, Distribution
+from ..holdout.error_bars import FEW
+from ..holdout.sampling import FIT_ROWS
+from ..holdout.split import HoldOut, count_trials, masks_like
 from .pool import Pool
+from .request import Fit, Request
+from .tuning import is_short, tuned
 
 WEIGHTS = "ridge", "neighbor_weight", "neighbor_ridge", "variance_weight"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TableModel(Model):
+    """Its distribution is of the rows after `warp` and `scale`."""
+
+    name = "table"
+    # Of the Student-t that scales a row's variances by how far out it lies.
+    row_degrees: ClassVar[float] = DEGREES_OF_FREEDOM
+
     scale: Scale
     warp: Transforms
-    ridge: float
+    noise: Floats  # (d,): the prior's residual variances
+    ridge: float = 0.0
     neighbor_weight: float = 0.0
-    # Beside the neighbours' covariance, as `ridge` is beside the table's.
+    # The share of the residual variances that is added to the neighbours' covariance.
     neighbor_ridge: float = 0.0
     variance_weight: float = 0.0
-    # The model has seen a table's own rows, so they seem less far out than they are. The scale of a
-    # row's variances is drawn towards 1 by as many prior entries, for each of its own.
-    prior_share: float = 0.0
     pool: Pool | None = None
+
+    @classmethod
+    def fit(cls, rows: Floats, request: Request) -> Fit[Self]:
+        """Fit it to `rows` (n, d), which are in the order of sampling.py, and none of them empty."""
+        scale, warp = scale_of(rows, request)
+        unfitted = Distribution(np.zeros(0), DenseCovariance(np.eye(0)))
+        model = cls(unfitted, scale, warp, np.zeros(0))
+        standard = on_grid(model.standardize(rows))
+        # Its parallel loops are OpenMP's, with which a second pool of threads would fight.
+        with limited_blas(1):
+            degrees = request.given.get("degrees_of_freedom", np.inf)
+            run = model.refitted(standard, request, degrees, is_cold=True)
+            model, saving = tuned(run.found, rows, standard, request)
+        return Fit(model, run.iterations, run.converged, saving)
+
+    def refitted(
+        self, standard: Floats, request: Request, degrees: float, is_cold: bool
+    ) -> Run[Self]:
+        """With the distribution of these standard rows (n, d). Unless `is_cold`, EM starts from
+        the present one."""
+        fields = np.zeros(0, int) if request.fields is None else request.fields
+        groups = (np.flatnonzero(fields == field) for field in np.unique(fields))
+        codes = [(own, 1 / self.scale.factors[own]) for own in groups if len(own) > 1]
+        start = None if is_cold else Estimate(self.distribution, self.noise)
+        run = fit_gaussian(standard[:FIT_ROWS], codes, degrees, request.n_threads, start)
+        model = self.changed(distribution=run.found.distribution, noise=run.found.noise)
+        return Run(model, run.iterations, run.converged)
+
+    def trial(self, rows: Floats, request: Request) -> Trial[Self]:
+        """Hide entries of `rows` (n, d), which are as for `fit`, and fit it again without them.
+
+        The trial's model has no pool. A short table is fitted from the start, as EM would be slow
+        to forget what it has seen.
+        """
+        standard, (n, d) = on_grid(self.standardize(rows)), rows.shape
+        count = min(count_trials(d), -(-n // 2))
+        masks = masks_like(np.isnan(standard), count, request.rng(1), request.fields, is_light=True)
+        holdout = HoldOut.with_copies(standard, masks, request.n_threads)
+        how = request, self.distribution.degrees_of_freedom, is_short(n, d)
+        blind = self.changed(pool=None).refitted(holdout.blind(standard), *how).found
+        return Trial(blind, holdout.of_rows(rows))
+
+    def learning(self, rows: Floats, n_earlier: float, n_threads: int) -> Self:
+        """After more standard rows (n, d), beside which it stands for `n_earlier` of them."""
+        earlier = self.distribution.with_ridge(0.0)
+        run = fit_beside(rows, earlier, n_earlier, n_threads, earlier)
+        return self.changed(distribution=run.found)
 
     @property
     def weights(self) -> dict[str, float]:
-        return {name: getattr(self, name) for name in WEIGHTS}
+        degrees = {"degrees_of_freedom": self.distribution.degrees_of_freedom}
+        return {name: getattr(self, name) for name in WEIGHTS} | degrees
 
     @property
     def transforms(self) -> Transforms:
         return self.warp
 
     def changed(self, **fields: Any) -> Self:
-        """With the ridge that its weights then ask for."""
+        """With these fields, and the ridge that its weights then ask for."""
         new = replace(self, **fields)
-        ridge = new.ridge + (new.neighbor_weight * new.neighbor_ridge if new.pool else 0)
-        return replace(new, distribution=new.distribution.with_ridge(ridge))
+        return new._with_ridge(has_neighbors=new.pool is not None)
+
+    def _with_ridge(self, has_neighbors: bool) -> Self:
+        ridge: Floats | float = self.ridge
+        if has_neighbors and self.neighbor_weight:
+            ridge += self.neighbor_weight * self.neighbor_ridge * self.noise
+        return replace(self, distribution=self.distribution.with_ridge(ridge))
+
+    def for_standard_rows(self) -> Self:
+        """The same model, of rows that are already in its own units."""
+        plain = {"scale": self.scale.for_standard_rows(), "warp": Transforms.none(len(self.noise))}
+        return self.changed(**plain, variance_weight=0)
 
     @property
     def _n_neighbors(self) -> int:
         n_others = self.pool.size - 1 if self.pool and self.neighbor_weight else 0
         return max(0, min(self.most_neighbors, n_others))
 
-    def conditioner(self) -> FillKernel:
-        if self.pool is None or self._n_neighbors == 0:
-            return self._compiled(0, 0.0)
-        eps = float(np.finfo(self.pool.rows.dtype).eps)
-        return self._compiled(self._n_neighbors, eps, *self.pool)
-
-    def refiner(self, eps: float) -> FillKernel:
-        ridge = self.ridge + self.neighbor_weight * self.neighbor_ridge
-        model = replace(self, distribution=self.distribution.with_ridge(ridge))
-        return model._compiled(self.most_neighbors if self.neighbor_weight else 0, eps)
-
-    def _compiled(
-        self, n_neighbors: int, eps: float, rows: Panels | None = None, gaps: Array | None = None
-    ) -> FillKernel:
-        mean, covariance, _ = self.distribution
-        gaps = np.zeros((0, (len(mean) + 7) // 8), np.uint8) if gaps is None else gaps
-        near = n_neighbors, self.neighbor_weight, eps, rows, gaps
-        columns = np.column_stack([*self.warp, *self.scale])
-        arrays = np.where(np.isnan(columns), 0, columns), mean[None], self.factors.table
-        numbers = covariance.ridge, self.prior_share, self.variance_weight
+    def compiled(self, eps: float | None = None) -> FillKernel:
+        model, d = self, len(self.noise)
+        count, rows, gaps = 0, None, np.zeros((0, (d + 7) // 8), np.uint8)
+        if eps is not None:
+            model, count = self._with_ridge(True), self.most_neighbors * (self.neighbor_weight > 0)
+        elif self.pool and self._n_neighbors:
+            count, (rows, gaps) = self._n_neighbors, self.pool
+            eps = float(np.finfo(rows.dtype).eps)
+        mean, covariance, _ = model.distribution
+        near = count, self.neighbor_weight, eps or 0.0, rows, gaps
+        columns = np.vstack([self.warp, self.scale.for_kernel()]).T
+        arrays = np.ascontiguousarray(np.where(np.isnan(columns), 0, columns)), mean[None]
+        numbers = self.row_degrees, self.variance_factor or 1.0, self.variance_weight
         return FillKernel(covariance.parts(self.dtype), *near, *arrays, *numbers)
 
     def neighbors(self, rows: Floats, n_threads: int, without: Ids | None = None) -> Neighbors:
@@ -84,18 +147,13 @@ class TableModel(Model):
         return nearest(self.pool.rows, standard, DISTANCES, k, n_threads, without), self.pool.rows
 
     def standardize(self, rows: Floats) -> Floats:
-        """As the kernel does: a column that was constant or empty says nothing of the others."""
-        standard, flat = (
-            self.scale.standardize(self.warp.apply(rows)),
-            np.flatnonzero(~self._varies),
-        )
-        lows = np.nan_to_num(self.scale.lows[flat])
-        standard[:, flat] = np.where(np.isnan(rows[:, flat]), np.nan, lows)
+        """The rows (m, d) in its own units, as the kernel takes them. A column that was constant
+        or empty says nothing of the others."""
+        standard = self.scale.standardize(self.warp.apply(rows))
+        if len(flat := np.flatnonzero(~(self.scale.lows < self.scale.highs))):
+            lows = np.nan_to_num(self.scale.lows[flat])
+            standard[:, flat] = np.where(np.isnan(rows[:, flat]), np.nan, lows)
         return standard
-
-    @lazy
-    def _varies(self) -> Mask:
-        return self.scale.lows < self.scale.highs
 
     def _ignored(self, rows: Floats) -> Mask:
         return np.isnan(self.standardize(rows) if self._has_fences else rows)
@@ -108,13 +166,7 @@ class TableModel(Model):
         return np.broadcast_to(np.isnan(self.scale.lows), gaps.shape)
 
     def scarce(self) -> Mask:
-        return (self.scale.counts > 0) & (self.scale.counts < ENOUGH_ENTRIES)
-
-    def log_likelihood(self, rows: Floats, n_threads: int) -> Floats:
-        standard = self.standardize(rows)
-        slopes = np.log(self.scale.factors) + self.warp.log_slopes(rows)
-        jacobians = np.sum(slopes, axis=1, where=~np.isnan(standard))
-        return np.asarray(self.distribution.log_likelihood(standard, n_threads) + jacobians)
+        return (self.scale.counts > 0) & (self.scale.counts < FEW)
 
     def _run(
         self, rows: Floats, neighbors: Neighbors, n_threads: int, **outputs: Floats
@@ -123,29 +175,46 @@ class TableModel(Model):
         return np.ones((len(rows), 1)), np.ones(len(rows))
 
     def with_pool_of(self, standard: Floats, n_threads: int, earlier: Pool | None = None) -> Self:
-        """Of the `earlier` rows and then these, which it fills with the help of its present pool.
-        So the first call fills them without neighbours, and a second with those that gave them."""
-        filled = standard.copy()
-        plain = {"scale": self.scale.for_standard_rows(), "warp": Transforms.none(len(filled.T))}
-        self.changed(**plain, variance_weight=0, dtype=np.dtype("f4")).condition(filled, n_threads)
+        """With a pool of the `earlier` rows and then of these standard ones (n, d), which it fills
+        with the help of its present pool. So the first call fills them without neighbours."""
+        filler = self.for_standard_rows().changed(dtype=np.dtype(np.float32))
+        filler.condition(filled := standard.copy(), n_threads)
         pool = Pool.of(standard, filled)
         return self.changed(pool=earlier.followed_by(pool) if earlier else pool)
 
     def state(self) -> dict[str, Any]:
-        pool, mean = self.pool.state() if self.pool else {}, self.distribution.mean
-        own = {"prior_share": self.prior_share, "calibration": self.factors.table}
-        return super().state() | own | self.scale.state(mean) | self.warp.state() | pool
+        mean, covariance, _ = self.distribution
+        own = {"mean": mean, "residuals": self.noise, "variance_factor": self.variance_factor}
+        parts = covariance.state() | self.scale.state() | self.warp.state()
+        return super().state() | own | parts | (self.pool.state() if self.pool else {})
 
     @classmethod
     def restore(cls, state: dict[str, Any], weights: dict[str, float], d: int) -> Self:
-        scale, mean = Scale.restore(state, d)
+        """The model of d columns whose `state` that is. The caller has checked its `weights`."""
+        mean, noise, factor = state["mean"], state["residuals"], state["variance_factor"]
+        require(mean.shape == noise.shape == (d,) and np.isfinite([mean, noise]).all(), "mean")
+        require(noise.min() >= 0, "residuals")
         return cls(
-            Distribution(mean, restore_covariance(state, 1, d), DEGREES_OF_FREEDOM),
-            scale,
+            Distribution(mean, restore_covariance(state, 1, d), weights["degrees_of_freedom"]),
+            Scale.restore(state, d),
             Transforms.restore(state, d),
-            weights["ridge"],
-            prior_share=check_real(state.get("prior_share", 0), "prior_share", 0, 1e9, closed=True),
+            noise,
             pool=Pool.restore(state, d) if "pool" in state else None,
-            factors=VarianceFactors.restore(state["calibration"]),
+            variance_factor=factor and check_real(factor, "variance_factor", 0, np.inf),
             most_neighbors=saved_neighbors(state),
-        ).changed(**weights)
+        ).changed(**{name: weights[name] for name in WEIGHTS})
+
+
+def scale_of(rows: Array, request: Request) -> tuple[Scale, Transforms]:
+    """The way from the units of `rows` (n, d) to a model's."""
+    warp, floors = Transforms.of(rows, request.transforms), request.floors
+    transformed, floors = warp.apply(rows), np.broadcast_to(floors, rows.shape[1])
+    # A block of columns at a time, as it takes many copies.
+    blocks = np.array_split(np.arange(rows.shape[1]), min(rows.size >> 19, rows.shape[1]) or 1)
+    parts = [Scale.of(transformed[:, own[0] : own[-1] + 1], floors[own]) for own in blocks]
+    scale = Scale(*np.hstack(parts)).with_categories(request.fields, request.totals)
+    if warp:  # an empty row is to get the means of the columns, not of their transforms
+        means = scale.standardize(warp.apply(Moments.of(rows).means[None]))[0]
+        is_changed = (warp.kinds > 0) & ~np.isnan(means)
+        scale = scale._replace(averages=np.where(is_changed, means, scale.averages))
+    return scale, warp

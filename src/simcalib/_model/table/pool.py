@@ -9,16 +9,18 @@ from ..._kernels import Array, Floats, Ids
 from ..._kernels.model.filling import FARTHEST
 from ..._kernels.scanning.panels import Panels
 from ..._runtime.bits import pack
+from ..holdout.sampling import FIT_ROWS
 
 # A row's search of the pool costs d for each of its rows, and its conditioning a few d^2. So the
 # pool grows with d, up to about 50 columns. Past that it shrinks, as more rows bring the nearest
 # ever less near. Its bound keeps fitting linear in the rows.
-ROWS_PER_COLUMN, LEAST_ROWS, ROWS_TIMES_SQUARE, LEAST_WIDE_ROWS = 512, 4096, 1 << 26, 8192
+ROWS_PER_COLUMN, ROWS_TIMES_SQUARE = 512, 1 << 26
 
 
 def pool_size(d: int) -> int:
-    by_cost = max(ROWS_PER_COLUMN * d, LEAST_ROWS)
-    return min(by_cost, max(ROWS_TIMES_SQUARE // d**2, LEAST_WIDE_ROWS))
+    """The most rows in the pool of a table of d columns, by default."""
+    by_cost = max(ROWS_PER_COLUMN * d, FIT_ROWS // 2)
+    return min(by_cost, max(ROWS_TIMES_SQUARE // d**2, FIT_ROWS))
 
 
 class Pool(NamedTuple):
@@ -30,6 +32,11 @@ class Pool(NamedTuple):
     @classmethod
     def of(cls, gappy: Floats, filled: Floats) -> Self:
         return cls(Panels.of(filled.clip(-FARTHEST, FARTHEST), np.float32), pack(np.isnan(gappy)))
+
+    def knowing(self, gappy: Floats) -> Self:
+        """With all the observed entries of its rows (n, d), of which it may have filled some."""
+        fills = self.rows.take(np.arange(self.size))
+        return self.of(gappy, np.where(np.isnan(gappy), fills, gappy))
 
     @property
     def size(self) -> int:

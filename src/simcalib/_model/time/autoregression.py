@@ -12,12 +12,13 @@ from ..._kernels import Floats, Ids, Mask
 from ..._kernels.lapack import cholesky, gram, invert_lower, matmul
 from ..._kernels.model.envelope import solve_envelope
 from ..._runtime.blocks import row_blocks
-from ..._runtime.progress import tick
+from ..em.loop import run_em
+from ..gaussian.covariance import student_weights
+from ..gaussian.distribution import DEGREES_OF_FREEDOM
 
 N_LAGS = 3
 # Of stochastic EM. Each step fits one draw of the gaps.
 N_STEPS = 8
-DEGREES_OF_FREEDOM = 8
 # The ridges that are tried, as counts of prior rows.
 RIDGES = 4.0 ** np.arange(-1, 9)
 # Added to the variance of each innovation, in standard units.
@@ -106,17 +107,20 @@ def fit_autoregression(table: Floats, orders: Ids, rng: np.random.Generator) -> 
         for own in (filled[1:] * filled[:-1], filled[1:] ** 2 + filled[:-1] ** 2)
     )
     persistence = (2 * products / (squares + 2)).clip(-0.9, 0.9)
-    filled = _first_fills(filled, is_observed, persistence)
-    weights, counts = np.ones(n), is_observed.sum(axis=1)
-    for _ in range(N_STEPS):
-        tick()
-        model = Autoregression.of(filled, orders, weights, persistence)
-        filled = model.condition(table, rng)[0]
+    counts = is_observed.sum(axis=1)
+
+    def step(model: Autoregression) -> tuple[Autoregression, float]:
+        """A draw never settles, so every step is taken."""
+        drawn = model.condition(table, rng)[0]
         # The drawn entries add about 1 each to the weighted square, and tell nothing of the weight.
-        squares = np.sum(model.innovations(filled) ** 2, axis=1)
-        squares = np.maximum(squares - (d - counts) / weights, squares * counts / d / 4)
-        weights = (DEGREES_OF_FREEDOM + counts) / (DEGREES_OF_FREEDOM + squares)
-    return Autoregression.of(filled, orders, weights, persistence)
+        squares = np.sum(model.innovations(drawn) ** 2, axis=1)
+        squares = np.maximum(squares - (d - counts) / model.weights, squares * counts / d / 4)
+        weights = student_weights(squares, counts, DEGREES_OF_FREEDOM)
+        return Autoregression.of(drawn, orders, weights, persistence), np.inf
+
+    filled = _first_fills(filled, is_observed, persistence)
+    start = Autoregression.of(filled, orders, np.ones(n), persistence)
+    return run_em(step, start, max_iter=N_STEPS).found
 
 
 def _first_fills(zeroed: Floats, is_observed: Mask, persistence: Floats) -> Floats:

@@ -1,70 +1,81 @@
-"""Fits factors to a wide table. A step takes the leading directions of the filled table, by
-subspace iteration, and fills it again from those.
+"""Fits factors to a wide table. The M step takes the leading directions of the filled table, by
+subspace iteration, and the E step fills it again from those.
 
 A row's fills feed its own loadings, so too many factors or steps overfit. Hidden entries stop both.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..._kernels import Array, Floats
-from ..._runtime.blocks import slices
-from ..._runtime.progress import tick
+from ..em.loop import Run, run_em
 from ..gaussian.covariance import Loadings
+from ..gaussian.distribution import Distribution
 from ..gaussian.factor_scores import FactorSolver
-from ..holdout.choice import search_weight
-from .model import MOST_FACTORS
-from .trials import Fitted, Hidden
+from ..holdout.choice import RIDGES, choose
+from ..holdout.split import HoldOut
 
-FIRST_RANK, MOST_STEPS = 4, 30
-# Gains in the loss. The rank doubles for as long as that gains the first, and otherwise once steps
-# have slowed down. A step is kept if it gains the second, and is the last if not the third.
-CLEAR_GAIN, LEAST_GAIN, SETTLED = 0.1, 0.003, 0.015
-# The ridge is a multiple of the mean noise.
-FIRST_RIDGE, RIDGES, LEAST_NOISE = 1.0, (1 / 16, 4096), 1e-6
+# Unless more are asked for. A query costs their square times d.
+MOST_FACTORS = 512
+# Shares of the held-out squared error. The rank doubles for as long as that saves the first, and
+# otherwise once the steps have slowed down. A step that does not save the second is the last.
+CLEAR_GAIN, SETTLED = 0.1, 0.015
 # Within the fit, CG starts from the last scores, and takes only so many steps.
-CG_STEPS, BLOCK_ROWS = 4, 256
+CG_STEPS = 4
+# The factors have seen the rows' own fills, so their noise is always too small.
+FACTOR_RIDGES = RIDGES[3:]
+
+
+class Factors(NamedTuple):
+    """The state of the fit."""
+
+    distribution: Distribution
+    ridge: float  # as a multiple of the mean noise
+    loss: float  # the logarithm of the held-out squared error
+    most: int  # factors
+    grows: bool  # whether the next step is to double them
 
 
 class FactorFit:
-    """It fills the table in place."""
+    """Of standard rows (n, d) that lack the entries of `holdout`. It fills them in place."""
 
-    def __init__(self, standard: Array, hidden: Hidden, rng: np.random.Generator) -> None:
-        self._table, self._hidden, self._rng = standard, hidden, rng
+    def __init__(self, standard: Array, holdout: HoldOut, rng: np.random.Generator) -> None:
+        self._table, self._holdout, self._rng = standard, holdout, rng
         self._is_observed = ~np.isnan(standard)
-        self._counts = np.maximum(self._is_observed.sum(axis=0), 1)
         np.nan_to_num(standard, copy=False)
-        self._mean = standard.sum(axis=0, dtype=float) / self._counts
+        self._mean = standard.sum(axis=0, dtype=float) / self._is_observed.sum(axis=0).clip(1)
         standard -= self._is_observed * self._mean.astype(standard.dtype)
         self._basis = np.empty((len(standard), 0), standard.dtype)
-        self._ridge, self._count = FIRST_RIDGE, 0
 
-    def run(self, rank: int | None, ridge: float | None) -> tuple[Fitted, Fitted]:
-        """Without the hidden entries, and with them. Either argument is chosen, if it is None."""
+    def run(self, rank: int | None) -> Run[Factors]:
+        """With that many factors, or with as many as fill the hidden entries best."""
         most = min(min(self._table.shape) // 2, MOST_FACTORS) if rank is None else rank
         most = max(1, min(most, *self._table.shape))
-        best = self._step(min(FIRST_RANK, most), ridge)
-        grows = True
-        while self._count < MOST_STEPS:
-            count = len(best.covariance.factors)
-            grows &= count < most
-            found = self._step(min(2 * count, most) if grows else count, ridge)
-            gain = best.loss - found.loss
-            if gain > LEAST_GAIN or (grows and rank is not None):
-                best = found
-            elif grows:
-                most = count
-                self._fill(best, self._solver(best.covariance))
-            if not grows and count == most and gain < SETTLED:
-                break
-            grows = rank is not None or (gain > CLEAR_GAIN if grows else gain < CLEAR_GAIN / 3)
-        rows, columns = self._hidden.positions
-        self._table[rows, columns] = self._hidden.truth - self._mean[columns]
-        self._is_observed[rows, columns] = True
-        self._counts = np.maximum(self._is_observed.sum(axis=0), 1)
-        whole = self._loadings(len(best.covariance.factors)).with_ridge(best.covariance.ridge)
-        return best, best._replace(mean=self._mean, covariance=whole, iterations=self._count + 1)
 
-    def _loadings(self, rank: int) -> Loadings:
+        def step(best: Factors) -> tuple[Factors, float]:
+            count = len(best.distribution.covariance.split()[0])
+            grows = best.grows and count < best.most
+            found = self._step(min(2 * count, best.most) if grows else count, best.ridge, best.most)
+            gain = best.loss - found.loss
+            if not (gain > SETTLED / 5 or (grows and rank is not None)):
+                found = best._replace(most=count if grows else best.most)
+                self._fill(best.distribution)
+            is_last = not grows and count == found.most
+            grows = rank is not None or (gain > CLEAR_GAIN if grows else gain < CLEAR_GAIN / 3)
+            return found._replace(grows=grows), gain if is_last else np.inf
+
+        return run_em(step, self._step(min(4, most), 1, most), SETTLED)
+
+    def with_hidden_entries(self, blind: Distribution) -> Distribution:
+        """The result of `run`, after one more M step that has them back."""
+        rows, truth, hidden = self._holdout
+        self._table[rows] = np.where(hidden, truth - self._mean, self._table[rows])
+        self._is_observed[rows] |= hidden
+        found = self._m_step(len(blind.covariance.split()[0]))
+        return found.with_ridge(blind.covariance.ridge)
+
+    def _m_step(self, rank: int) -> Distribution:
         table, (n, _) = self._table, self._table.shape
         shift = table.mean(axis=0, dtype=float)
         table -= shift.astype(table.dtype)
@@ -78,36 +89,34 @@ class FactorFit:
         turn = np.linalg.eigh(factors @ factors.T)[1][:, ::-1]
         self._basis, factors = basis @ turn, turn.T @ factors
         left = _squares(table) - _squares(factors)
-        noise = left.clip(0) / self._counts / max(1 - (rank + 1) / n, 0.25)
+        noise = left.clip(0) / self._is_observed.sum(axis=0).clip(1) / max(1 - (rank + 1) / n, 0.25)
         # A column's own noise is uncertain, so it goes halfway to the mean of all.
-        return Loadings(factors / n**0.5, (noise + noise.mean()) / 2 + LEAST_NOISE)
+        noise = (noise + noise.mean()) / 2 + np.finfo(np.float32).resolution
+        return Distribution(self._mean, Loadings(factors / n**0.5, noise))
 
-    def _solver(self, covariance: Loadings) -> FactorSolver:
-        return FactorSolver.of(covariance.factors, covariance.diagonal(), self._table.dtype)
+    def _solver(self, given: Distribution) -> FactorSolver:
+        return FactorSolver.of(given.covariance, self._table.dtype)
 
-    def _step(self, rank: int, given_ridge: float | None) -> Fitted:
-        tick()
-        self._count += 1
-        covariance, hidden = self._loadings(rank), self._hidden
-        unit, rows = covariance.noise.mean(), self._table[hidden.rows]
+    def _step(self, rank: int, ridge: float, most: int) -> Factors:
+        found, holdout = self._m_step(rank), self._holdout
+        unit, rows = found.matrix.mean(), self._table[holdout.rows]
 
-        def loss_at(ridge: float) -> float:
-            solver = self._solver(covariance.with_ridge(ridge * unit))
-            found = solver.solve(rows, self._is_observed[hidden.rows], None, 3 * CG_STEPS)
-            return hidden.loss(solver.means(found)[:, hidden.columns] + self._mean[hidden.columns])
+        def loss_at(ridge: float) -> Floats:
+            solver = self._solver(found.with_ridge(ridge * unit))
+            scores = solver.solve(rows, self._is_observed[holdout.rows], None, 3 * CG_STEPS)
+            return holdout.squares(solver.means(scores) + self._mean)
 
-        if given_ridge is None and hidden:
-            self._ridge = search_weight(loss_at, self._ridge, (4,), RIDGES)
-        ridge = self._ridge * unit if given_ridge is None else given_ridge
-        found = Fitted(self._mean, covariance.with_ridge(ridge), 0.0, self._count)
-        self._fill(found, self._solver(found.covariance))
-        filled = self._table[np.ix_(hidden.rows, hidden.columns)] + self._mean[hidden.columns]
-        return found._replace(loss=hidden.loss(filled))
+        ridge = choose(FACTOR_RIDGES, loss_at, ridge, deviations=0)
+        self._fill(found := found.with_ridge(ridge * unit))
+        squares = holdout.squares(self._table[holdout.rows] + self._mean)
+        return Factors(found, ridge, float(np.log(squares.sum() + 1e-12)), most, True)
 
-    def _fill(self, fitted: Fitted, solver: FactorSolver) -> None:
-        self._table -= (fitted.mean - self._mean).astype(self._table.dtype)
-        self._mean, sizes = fitted.mean, 1 + solver.squared.sum(axis=1)
-        for some in slices(len(self._table), BLOCK_ROWS):
+    def _fill(self, given: Distribution) -> None:
+        """The E step."""
+        self._table -= (given.mean - self._mean).astype(self._table.dtype)
+        self._mean, solver = given.mean, self._solver(given)
+        sizes = 1 + solver.squared.sum(axis=1)
+        for some in solver.blocks(len(self._table)):
             rows, is_observed = self._table[some], self._is_observed[some]
             start = rows / solver.roots @ solver.whitened.T / sizes
             found = solver.solve(rows, is_observed, start, CG_STEPS)

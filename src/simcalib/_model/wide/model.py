@@ -6,33 +6,28 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._inputs.scalars import check_choice, check_count
 from ..._io.container import require
 from ..._kernels import Array, Floats
 from ..._kernels.model.filling import FillKernel
-from ..._runtime.blocks import slices
+from ..._runtime.blocks import row_blocks, slices
 from ..._runtime.lazy import lazy
-from ..base import Neighbors, Posterior
-from ..gaussian.covariance import Factored, Loadings
+from ..._runtime.threads import limited_blas
+from ..base import Neighbors, Posterior, Trial
+from ..gaussian.covariance import Loadings
+from ..gaussian.distribution import Distribution
 from ..gaussian.factor_scores import FactorSolver, Scores
 from ..gaussian.gap_covariance import GapCovariance
-from ..holdout.copies import row_hashes
-from ..table.model import TableModel
+from ..holdout.sampling import FIT_ROWS
+from ..holdout.split import HoldOut, count_trials, hide_entries
+from ..table.model import TableModel, scale_of
+from ..table.request import Fit, Request
+from ..table.tuning import variance_factor
+from .by_factors import MOST_FACTORS, FactorFit
+from .by_rows import RowsFit
 
-# A count of factors; "rows", where the rows themselves are those; "full"; or None to choose.
-Rank = int | str | None
-# Unless more are asked for. A query costs their square times d.
-MOST_FACTORS = 512
-# Rows that are conditioned together.
-BLOCK_ROWS = 128
-# Fewer fills may all lie near the mean by chance.
-TELLING_GAPS = 30
-
-
-def check_rank(rank: Any) -> Rank:
-    if isinstance(rank, str):
-        return check_choice(rank, "rank", ("rows", "full"))
-    return None if rank is None else check_count(rank, "rank")
+# A wide model knows its own rows by heart, so their recall cannot choose this. A squared error over
+# so many entries is close to its expectation, which argues for more than the usual weight.
+VARIANCE_WEIGHT = 0.7
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,19 +35,80 @@ class WideModel(TableModel):
     """It conditions many rows at once. Its kernel, for numba, gives the same means, and variances
     that differ a little."""
 
-    # For a model of the rows: a hash of each as it was fitted, rising, and its share of the usual
-    # variance. Such a row is among the factors, so conditioning cannot tell how well the other
-    # rows predict it.
-    keys: Array | None = None
-    spreads: Floats | None = None
+    name = "wide"
+    # How far out a row lies says only whether the factors were fitted to it.
+    row_degrees = np.inf
 
-    @property
-    def is_by_rows(self) -> bool:
-        return self.keys is not None
+    is_by_rows: bool = False  # whether the factors are the rows themselves
 
-    def knowing(self, rows: Floats, spreads: Floats) -> Self:
-        keys = row_hashes(rows)
-        return replace(self, keys=np.sort(keys), spreads=spreads[np.argsort(keys)])
+    @classmethod
+    def fit(cls, rows: Floats, request: Request) -> Fit[Self]:
+        """As `TableModel.fit`. It takes no neighbours, unless it is given their weight."""
+        given, rows = dict(request.given), rows[:FIT_ROWS]
+        if given.pop("degrees_of_freedom", np.inf) < np.inf:
+            raise ValueError(
+                "degrees_of_freedom needs a full covariance, and this table is modelled by "
+                'factors; leave it out, or pass rank="full"'
+            )
+        if request.ranking:
+            given.setdefault("variance_weight", VARIANCE_WEIGHT)
+        unfitted = Distribution(np.zeros(0), Loadings(np.eye(0), np.zeros(0)))
+        model = cls(
+            unfitted, *scale_of(rows, request), np.ones(rows.shape[1]), dtype=request.dtype
+        )
+        trial, fit = model.changed(**given)._fit_factors(rows, request)
+        model = fit.model
+        if request.measures_errors:
+            holdout = trial.holdout._replace(truth=trial.model.standardize(trial.holdout.truth))
+            standard = Trial(trial.model.for_standard_rows(), holdout)
+            model = model.changed(variance_factor=variance_factor(standard, request))
+        if request.n_pooled and model.neighbor_weight:
+            pooled = model.standardize(rows[: request.n_pooled])
+            model = model.with_pool_of(pooled, request.n_threads)
+        return fit._replace(model=model)
+
+    def trial(self, rows: Floats, request: Request) -> Trial[Self]:
+        return self.changed(pool=None)._fit_factors(rows, request._replace(rank=self.rank))[0]
+
+    def _fit_factors(self, rows: Floats, request: Request) -> tuple[Trial[Self], Fit[Self]]:
+        """Fit by rows, by factors or both, to `rows` (n, d) without a few hidden entries. The one
+        that fills those best gives the trial and, once it has them back, the fit."""
+        (n, d), rng, rank, n_threads = rows.shape, request.rng(1), request.rank, request.n_threads
+        standard: Array = np.empty((n, d), self.dtype)
+        for some in row_blocks(n, d):
+            standard[some] = self.standardize(rows[some])
+        mask = hide_entries(standard[: count_trials(d)], rng, fields=request.fields)
+        holdout = HoldOut.with_copies(standard, mask, n_threads)
+        fits = []
+        if rank == "rows" or (rank is None and n <= MOST_FACTORS):
+            with limited_blas(1):
+                by_rows = RowsFit(holdout.blind(standard), n_threads)
+                blind = by_rows.distribution((run := by_rows.run()).found)
+                by_rows = RowsFit(standard, n_threads)
+                whole = by_rows.distribution(by_rows.run(run.found, 1).found)
+            del by_rows
+            fits.append((True, blind, whole, run[1:]))
+        if not isinstance(rank, str):
+            standard[holdout.rows] = holdout.queries()
+            by_factors = FactorFit(standard, holdout, rng)
+            found, *steps = by_factors.run(rank)
+            whole = by_factors.with_hidden_entries(found.distribution)
+            fits.append((False, found.distribution, whole, steps))
+
+        def model_of(is_by_rows: bool, found: Distribution) -> Self:
+            factors = found.covariance.split()[0].astype(float, copy=False)
+            covariance = Loadings(factors, found.matrix + found.covariance.ridge)
+            return self.changed(
+                distribution=Distribution(found.mean, covariance), is_by_rows=is_by_rows
+            )
+
+        def loss(fit: Any) -> float:
+            trial = Trial(model_of(*fit[:2]).for_standard_rows(), holdout)
+            return float(holdout.squares(trial.fill(n_threads)).sum())
+
+        is_by_rows, blind, whole, steps = min(fits, key=loss) if len(fits) > 1 else fits[0]
+        trial = Trial(model_of(is_by_rows, blind), holdout.of_rows(rows))
+        return trial, Fit(model_of(is_by_rows, whole), *steps)
 
     @property
     def rank(self) -> int | str:
@@ -60,41 +116,24 @@ class WideModel(TableModel):
 
     @lazy
     def _solver(self) -> FactorSolver:
-        covariance = self.distribution.covariance
-        assert isinstance(covariance, Factored)
-        return FactorSolver.of(covariance.split()[0], covariance.diagonal(), self.dtype)
+        return FactorSolver.of(self.distribution.covariance, self.dtype)
 
     @property
-    def work_per_row(self) -> float:
-        return 30.0 * self.distribution.covariance.split()[0].size
+    def batch_work(self) -> float:
+        return 0.0 if self.pool else 30.0 * self.distribution.covariance.split()[0].size
 
     def _blocks(self, n_rows: int) -> Iterator[slice]:
-        return slices(n_rows, BLOCK_ROWS)
+        return FactorSolver.blocks(n_rows)
 
     def _solve(self, rows: Floats, deviations: Floats) -> Scores:
+        """Fill the rows (m, d) in place, and write their standard deviations."""
         centred = self.standardize(rows) - self.distribution.mean
         found = self._solver.solve(centred, ~np.isnan(centred))
         deviations[:] = self._solver.variances(found)
-        if self.keys is not None and self.spreads is not None:
-            keys = row_hashes(rows)
-            at = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
-            deviations *= np.where(self.keys[at] == keys, self.spreads[at], 1)[:, None]
         means = self._solver.means(found).astype(float, copy=False)
-        np.maximum(deviations, self._least_variances(centred, means), out=deviations)
         assert isinstance(self._kernel, FillKernel)
-        self._kernel.restore(rows, means, np.ascontiguousarray(found.squares), deviations)
+        self._kernel.restore(rows, means, deviations)
         return found
-
-    def _least_variances(self, centred: Floats, means: Floats) -> Floats:
-        """Hidden entries cannot show that a row's real gaps are unlike them, as when no row has
-        both those columns and the row's own. Its fills then stay at the mean, and the variances
-        rise to the columns' own."""
-        marginals, gaps = self.scale.marginals, np.isnan(centred)
-        sizes = np.nansum(centred**2, axis=1) / np.maximum(~gaps @ marginals, 1e-300)
-        expected, counts = sizes * (gaps @ marginals), gaps.sum(axis=1)
-        explained = np.sum(means**2, axis=1, where=gaps) / np.maximum(expected, 1e-300)
-        shares = (1 - explained).clip(0) ** 8 * (counts >= TELLING_GAPS) * sizes.clip(max=1)
-        return np.outer(shares / self.factors.of_fills(counts / gaps.shape[1]), marginals)
 
     def _run(
         self, rows: Floats, neighbors: Neighbors, n_threads: int, **outputs: Floats
@@ -115,19 +154,18 @@ class WideModel(TableModel):
         units = deviations[0, gaps] / np.sqrt(covariance.diagonal())
         return Posterior(block[0], 1.0, gaps, covariance, units)
 
-    def learning(self, standard: Floats, n_prior: float) -> Self:
-        """From more rows, beside which it stands for `n_prior`. It fills them, and keeps the
-        leading directions of both. What it drops becomes noise."""
+    def learning(self, rows: Floats, n_earlier: float, n_threads: int) -> Self:
+        """It fills the rows, and keeps the leading directions of both. The rest becomes noise."""
         mean, covariance, _ = self.distribution
-        (factors, noise), is_observed = covariance.split(), ~np.isnan(standard)
-        share = n_prior / (n_prior + len(standard))
-        filled, noise = standard - mean, share * noise
+        (factors, noise), is_observed = covariance.split(), ~np.isnan(rows)
+        share = n_earlier / (n_earlier + len(rows))
+        filled, noise = rows - mean, share * noise
         for some in self._blocks(len(filled)):
             found = self._solver.solve(filled[some], is_observed[some])
             np.copyto(filled[some], self._solver.means(found), where=~is_observed[some])
-        noise += np.sum(~is_observed, axis=0) * covariance.split()[1] / n_prior
+        noise += np.sum(~is_observed, axis=0) * covariance.split()[1] / n_earlier
         shift = (1 - share) * filled.mean(axis=0)
-        filled = (filled - shift) / np.sqrt(n_prior + len(standard))
+        filled = (filled - shift) / np.sqrt(n_earlier + len(rows))
         count = len(factors) + self.is_by_rows * max(
             0, min(len(filled), MOST_FACTORS - len(factors))
         )
@@ -142,14 +180,9 @@ class WideModel(TableModel):
         )
 
     def state(self) -> dict[str, Any]:
-        known = {"fitted.keys": self.keys, "fitted.spreads": self.spreads}
-        return super().state() | (known if self.is_by_rows else {})
+        return super().state() | {"is_by_rows": self.is_by_rows}
 
     @classmethod
     def restore(cls, state: dict[str, Any], weights: dict[str, float], d: int) -> Self:
-        keys, spreads = state.get("fitted.keys"), state.get("fitted.spreads")
-        if keys is not None:
-            require(
-                spreads is not None and spreads.shape == keys.shape == (len(keys) or 1,), "fitted"
-            )
-        return replace(super().restore(state, weights, d), keys=keys, spreads=spreads)
+        require(state["covariance"] == "loadings", "covariance")
+        return replace(super().restore(state, weights, d), is_by_rows=state["is_by_rows"] is True)

@@ -1,0 +1,30 @@
+"""The prior of a covariance, which takes the place of a ridge. prior.pyx has the formulas."""
+
+from typing import NamedTuple, Self
+
+from ..._kernels import Floats
+from ..._kernels.model.prior import best_strength, residual_variances
+
+
+class Prior(NamedTuple):
+    """So many rows of independent noise, in which each column has its own residual variance."""
+
+    noise: Floats  # psi, of shape (d,)
+    strength: float  # nu
+
+    @classmethod
+    def fit(cls, scatter: Floats, n: float, noise: Floats | None = None) -> Self:
+        """The prior for the `scatter` (d, d) of n rows, whose diagonal is positive.
+
+        It starts from the `noise` (d,) of an earlier one, or else from the columns' variances.
+        """
+        if noise is None:
+            noise = residual_variances(scatter, n, scatter.diagonal() / n, len(scatter))
+        strength = best_strength(scatter, n, noise)
+        return cls(residual_variances(scatter, n, noise, strength), strength)
+
+    def covariance(self, scatter: Floats, n: float) -> Floats:
+        """The estimate (d, d) from the scatter of n rows, and from the prior's."""
+        matrix = scatter.copy()
+        matrix.flat[:: len(matrix) + 1] += self.strength * self.noise
+        return matrix / (n + self.strength)

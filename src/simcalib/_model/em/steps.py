@@ -1,0 +1,207 @@
+"""EM for a full covariance under the prior.
+
+The rows are in standard units, where each column has a spread of about 1, and NaN marks a gap.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..._kernels import Floats, Ids, Mask
+from ..._kernels.lapack import eigh_in_place, gram
+from ..._kernels.model.filling import FARTHEST
+from ..._runtime.progress import CountStep, tick
+from ..columns.moments import zero_gaps
+from ..gaussian.covariance import DenseCovariance, student_weights
+from ..gaussian.distribution import Distribution
+from ..gaussian.expectation import GappyRows, expect
+from .loop import TOL, Run, affordable_steps, run_em
+from .prior import Prior
+
+# The variance of a column that is left out of a fit, beside what the others fix of it.
+LEFT_OUT_NOISE = 0.01
+# From a fit of nearly the same rows, EM takes at most so many steps.
+WARM_STEPS = 3
+
+
+class Statistics(NamedTuple):
+    """What the E step finds of some rows."""
+
+    n_rows: float
+    mean: Floats  # (d,)
+    scatter: Floats  # (d, d), about that mean
+
+    def beside(self, other: Distribution, n_other: float) -> Self:
+        """With so many more rows, which have the mean and the covariance of `other`."""
+        total, shift = self.n_rows + n_other, other.mean - self.mean
+        between = np.outer(shift, shift) * (self.n_rows * n_other / total)
+        scatter = self.scatter + n_other * other.matrix + between
+        return type(self)(total, self.mean + shift * (n_other / total), scatter)
+
+    def likeliest(self, degrees_of_freedom: float) -> Distribution:
+        """The M step without a prior."""
+        covariance = DenseCovariance(self.scatter / self.n_rows)
+        return Distribution(self.mean, covariance, degrees_of_freedom)
+
+
+class Estimate(NamedTuple):
+    distribution: Distribution
+    noise: Floats  # (d,): the prior's residual variances
+
+
+def e_step(rows: GappyRows, given: Distribution, n_threads: int) -> Statistics:
+    """The expected statistics of the rows.
+
+    A Student-t's weights count in the scatter alone. In the mean they would discount the tail of a
+    skewed column, and so bias its fills; as it is, each column's residuals average 0.
+    """
+    n, d = rows.shape
+    filled, squares, _, scatter = expect(rows, given.mean, given.inverted, n_threads)
+    filled.clip(-2 * FARTHEST, 2 * FARTHEST, out=filled)
+    shift = np.einsum("ij->j", filled) / n
+    filled -= shift
+    weights = student_weights(squares, d - rows.counts, given.degrees_of_freedom)
+    filled *= np.sqrt(weights)[:, None]
+    # Dividing by the weights' sum, not the count, has the same fixed point and nears it sooner.
+    return Statistics(n, given.mean + shift, (scatter + gram(filled)) * (n / weights.sum()))
+
+
+def m_step(found: Statistics, noise: Floats | None, degrees_of_freedom: float) -> Estimate:
+    """The estimate under the prior, which is updated from the `noise` (d,) of the last step."""
+    prior = Prior.fit(found.scatter, found.n_rows, noise)
+    covariance = DenseCovariance(prior.covariance(found.scatter, found.n_rows))
+    return Estimate(Distribution(found.mean, covariance, degrees_of_freedom), prior.noise)
+
+
+def first_statistics(rows: Floats) -> Statistics:
+    """A start for EM, from the rows that each pair of the columns (n, d) shares.
+
+    That estimate is indefinite by its noise, so its eigenvalues are raised to the size of the most
+    negative.
+    """
+    centred = rows.copy()
+    is_observed = zero_gaps(centred)
+    mean = centred.sum(axis=0) / np.maximum(is_observed.sum(axis=0), 1)
+    centred -= mean * is_observed
+    vectors = gram(centred) / np.maximum(gram(is_observed.astype(np.float32)), 1)
+    spreads = np.sqrt(vectors.diagonal().clip(FARTHEST**-2))
+    vectors /= np.outer(spreads, spreads)
+    np.fill_diagonal(vectors, 1)
+    values = eigh_in_place(vectors)
+    vectors *= np.sqrt(np.maximum(values, max(0, -values[0])))[:, None]
+    vectors *= spreads / np.sqrt(np.einsum("ij,ij->j", vectors, vectors))
+    return Statistics(len(rows), mean, len(rows) * gram(vectors))
+
+
+def fit_gaussian(
+    rows: Floats,
+    codes: list[tuple[Ids, Floats]],
+    degrees_of_freedom: float,
+    n_threads: int,
+    start: Estimate | None = None,
+) -> Run[Estimate]:
+    """Fit a mean and a covariance to `rows` (n, d), from `start` or from their pairs of columns.
+
+    Each of `codes` is the columns of one category, and the units u in which their sum is constant.
+    A prior would find that relation and stop shrinking them, so the commonest level is left out of
+    the fit. So is a constant or empty column.
+    """
+    lows, highs = np.fmin.reduce(rows), np.fmax.reduce(rows)
+    is_fitted, offsets = lows < highs, np.nan_to_num(lows)
+    links = _links(rows, codes, is_fitted, offsets)
+    d, fitted = len(lows), np.flatnonzero(is_fitted)
+    if start is not None:
+        mean, matrix = start.distribution.mean, start.distribution.matrix[np.ix_(fitted, fitted)]
+        some = Distribution(mean[fitted], DenseCovariance(matrix), degrees_of_freedom)
+        start = Estimate(some, start.noise[fitted])
+    matrix, noise = np.diag(np.where(lows < highs, LEFT_OUT_NOISE, 1)), np.full(d, LEFT_OUT_NOISE)
+    iterations, converged = 0, True
+    if len(fitted):
+        some_rows = rows if len(fitted) == d else rows.take(fitted, axis=1)
+        (found, noise[fitted]), iterations, converged = _fit_varying(
+            some_rows, degrees_of_freedom, n_threads, start
+        )
+        offsets[fitted], matrix[np.ix_(fitted, fitted)] = found.mean, found.matrix
+    for level, others, slopes in links:
+        offsets[level] += slopes @ offsets[others]
+        own, cross = matrix[level, level], slopes @ matrix[others]
+        matrix[level] = matrix[:, level] = cross
+        matrix[level, level] = own + cross[others] @ slopes
+    distribution = Distribution(offsets, DenseCovariance(matrix), degrees_of_freedom)
+    return Run(Estimate(distribution, noise), iterations, converged)
+
+
+def _links(
+    rows: Floats, codes: list[tuple[Ids, Floats]], is_fitted: Mask, offsets: Floats
+) -> list[tuple[int, Ids, Floats]]:
+    """Each level to leave out, as offset + slopes @ others. Updates the last two arguments."""
+    links = []
+    for columns, units in codes:
+        columns, units = columns[is_fitted[columns]], units[is_fitted[columns]]
+        seen = rows[:, columns] * units
+        seen = seen[~np.isnan(seen).any(axis=1)]
+        if len(columns) > 1 and len(seen) and np.ptp(seen.sum(axis=1)) < np.ptp(seen[:, 0]) / 2:
+            at = np.argmax(seen.mean(axis=0) - seen.min(axis=0))
+            is_fitted[columns[at]], offsets[columns[at]] = False, seen[0].sum() / units[at]
+            links.append((columns[at], np.delete(columns, at), np.delete(units, at) / -units[at]))
+    return links
+
+
+def _fit_varying(
+    rows: Floats, degrees_of_freedom: float, n_threads: int, start: Estimate | None
+) -> Run[Estimate]:
+    gappy = GappyRows(rows)
+
+    if start:
+        return run_em(PriorStep(gappy, n_threads), start, max_iter=WARM_STEPS)
+    start = m_step(first_statistics(rows), None, degrees_of_freedom)
+    return run_em(PriorStep(gappy, n_threads), start, max_iter=affordable_steps(gappy.work))
+
+
+class PriorStep:
+    """An E step and an M step under the prior. `adjusted` may change the statistics between them.
+
+    A relation that is exact loses only a fixed share of its variance in each step. So where two
+    steps in turn were about as long, the next starts from four times as far along the last.
+    """
+
+    def __init__(
+        self,
+        rows: GappyRows,
+        n_threads: int,
+        adjusted: Callable[[Statistics], Statistics] = lambda statistics: statistics,
+    ) -> None:
+        self._rows, self._n_threads, self._adjusted = rows, n_threads, adjusted
+        self._last_change = np.inf
+        self._ahead: Distribution | None = None
+
+    def __call__(self, given: Estimate) -> tuple[Estimate, float]:
+        start, ahead, self._ahead = self._ahead or given.distribution, self._ahead, None
+        statistics = self._adjusted(e_step(self._rows, start, self._n_threads))
+        found = m_step(statistics, given.noise, start.degrees_of_freedom)
+        change = found.distribution.change_from(start, self._rows.shape[0])
+        if not ahead and 0.7 < change / self._last_change < 1.1:
+            self._ahead = found.distribution.beyond(start)
+        self._last_change = change or np.inf
+        return found, change
+
+
+def fit_beside(
+    rows: Floats,
+    earlier: Distribution,
+    n_earlier: float,
+    n_threads: int,
+    start: Distribution,
+    count_step: CountStep = tick,
+) -> Run[Distribution]:
+    """Fit to `rows` (n, d) and to so many rows of the distribution `earlier`, which are the only
+    prior. The fit has the degrees of freedom of `start`."""
+    gappy = GappyRows(rows)
+
+    def step(given: Distribution) -> tuple[Distribution, float]:
+        statistics = e_step(gappy, given, n_threads).beside(earlier, n_earlier)
+        found = statistics.likeliest(given.degrees_of_freedom)
+        return found, found.change_from(given, statistics.n_rows)
+
+    return run_em(step, start, TOL, affordable_steps(gappy.work), count_step)

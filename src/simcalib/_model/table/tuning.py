@@ -1,0 +1,155 @@
+"""Chooses the few numbers of a table's model that its prior does not give, on one hold-out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from ..._kernels import Floats
+from ..base import N_NEIGHBORS, Trial
+from ..columns.moments import Moments
+from ..gaussian.distribution import DEGREES_OF_FREEDOM
+from ..holdout.choice import RIDGES, choose, tempered
+from ..holdout.recall import K, Recall
+from ..holdout.split import HoldOut, count_trials, masks_like
+from .request import Request
+
+if TYPE_CHECKING:
+    from .model import TableModel
+
+Table = TypeVar("Table", bound="TableModel")
+
+NEIGHBOR_WEIGHTS = 0, 1, 4, 32, 1024
+# Shares of the squared error. The neighbours must save the first, and if they save the second,
+# they are themselves filled once more.
+LEAST_SAVING, LARGE_SAVING = 0.01, 0.2
+# 1 gives the expected squared distance. The usual one has the best recall on most tables.
+VARIANCE_WEIGHTS, USUAL_VARIANCE_WEIGHT = (0, 0.1, 0.25, 0.5, 0.7, 1), 0.5
+
+
+def is_short(n: int, d: int) -> bool:
+    """Whether so few rows leave the prior alone too sure of itself."""
+    return n < 2 * d
+
+
+def tuned(model: Table, rows: Floats, standard: Floats, request: Request) -> tuple[Table, float]:
+    """The fitted model with all its weights, and the share of the squared error that its neighbours
+    save. `rows` (n, d) are those of the fit, and `standard` has them in the model's units."""
+    given, n_threads = request.given, request.n_threads
+    # The neighbours' covariance has the prior too, at its least strength of d rows.
+    weights = {"neighbor_ridge": rows.shape[1] / N_NEIGHBORS} | given
+    weights.pop("degrees_of_freedom", None)
+    model = model.changed(**weights)
+    misses = _recall_loss(model, rows, request)
+    if misses and "degrees_of_freedom" not in given:
+        student = model.refitted(standard, request, DEGREES_OF_FREEDOM, is_cold=False).found
+        weight = given.get("variance_weight", USUAL_VARIANCE_WEIGHT)
+        models = model, student
+        model = models[int(choose((0, 1), lambda i: misses(models[int(i)])(weight), deviations=2))]
+
+    saving, has_pool = 0.0, request.n_pooled and given.get("neighbor_weight", 1)
+    if has_pool or request.measures_errors or (is_short(*rows.shape) and "ridge" not in given):
+        trial, saving = _tuned_trial(model.for_standard_rows(), standard, request)
+        names = "ridge", "neighbor_weight", "neighbor_ridge"
+        model = model.changed(**{name: getattr(trial.model, name) for name in names})
+        if request.measures_errors:
+            model = model.changed(variance_factor=variance_factor(trial, request))
+        if trial.model.pool:
+            pooled = standard[: request.n_pooled]
+            model = model.changed(pool=trial.model.pool.knowing(pooled))
+            if saving > LARGE_SAVING:
+                model = model.with_pool_of(pooled, n_threads)
+
+    if request.ranking and "variance_weight" not in given:
+        weight = USUAL_VARIANCE_WEIGHT
+        if misses:
+            weight = choose(VARIANCE_WEIGHTS, misses(model), usual=0.25)
+        model = model.changed(variance_weight=weight)
+    return model, saving
+
+
+def with_blind_pool(trial: Trial[Table], rows: Floats, request: Request) -> Trial[Table]:
+    """With neighbours among the first of `rows` (n, d), from which its entries are hidden too."""
+    pooled = trial.model.standardize(trial.holdout.blind(rows)[: request.n_pooled])
+    model = trial.model.with_pool_of(pooled, request.n_threads)
+    near = model.changed(neighbor_weight=1).neighbors(trial.holdout.queries(), request.n_threads)
+    return Trial(model, trial.holdout, near)
+
+
+def variance_factor(trial: Trial[Table], request: Request) -> float:
+    """That of the numbers. A category's codes have no intervals."""
+    return trial.variance_factor(request.n_threads, request.is_number)
+
+
+def _tuned_trial(model: Table, standard: Floats, request: Request) -> tuple[Trial[Table], float]:
+    """A trial whose model has the best ridges and neighbours' weight, and what the neighbours save.
+
+    If they get a weight, its pool is filled twice: without neighbours, and then with them.
+    """
+    trial, given = model.trial(standard, request), request.given
+    spreads = Moments.of(standard).deviations
+    units = np.where(request.is_number & (spreads > 0), spreads, 1) ** -2
+
+    @cache
+    def squares(**weights: float) -> Floats:
+        tried = trial._replace(model=trial.model.changed(**weights))
+        return trial.holdout.squares(tried.fill(request.n_threads), units)
+
+    def chosen(name: str, values: Sequence[float], **how: float) -> Trial[Table]:
+        if name in given:
+            return trial
+        best = choose(values, lambda own: tempered(squares(**{name: own}), plain), **how)
+        return trial._replace(model=trial.model.changed(**{name: best}))
+
+    plain = squares()
+    if is_short(*standard.shape):
+        trial = chosen("ridge", RIDGES, deviations=0)
+    if not (request.n_pooled and given.get("neighbor_weight", 1)):
+        return trial, 0.0
+    plain = squares(ridge=trial.model.ridge)
+    trial = with_blind_pool(trial, standard, request)
+    trial = chosen("neighbor_weight", NEIGHBOR_WEIGHTS, least_gain=LEAST_SAVING)
+    if trial.model.neighbor_weight == 0:
+        return Trial(trial.model.changed(pool=None), trial.holdout), 0.0
+    trial, usual = with_blind_pool(trial, standard, request), trial.model.neighbor_ridge
+    if trial.model.neighbor_weight > 1:
+        trial = chosen("neighbor_ridge", (usual / 1000, usual / 30, usual), usual=usual, deviations=0)
+    left = squares(neighbor_ridge=trial.model.neighbor_ridge)
+    gains = tempered(plain, plain) - tempered(left, plain)
+    return trial, float(-np.expm1(-gains.sum() / max(1, len(gains))))
+
+
+def _recall_loss(
+    first: Table, rows: Floats, request: Request
+) -> Callable[[Table], Callable[[float], Floats]] | None:
+    """The neighbours that a model misses at each variance weight, among the fullest of the rows
+    (n, d) when those lose more entries. None if there is no index, or nothing to choose."""
+    ranking, n_threads, gaps = request.ranking, request.n_threads, np.isnan(rows)
+    if ranking is None or request.given.keys() >= {"degrees_of_freedom", "variance_weight"}:
+        return None
+    counts = gaps.sum(axis=1)
+    order = np.argsort(counts > np.median(counts), kind="stable")
+    count = min(
+        count_trials(rows.shape[1]) * 2, np.count_nonzero(counts <= np.median(counts))
+    )
+    if count < 6 * K:
+        return None
+    numbers = order[:count]
+    masks = masks_like(gaps[order], count, request.rng(2), request.fields, is_light=False)
+    holdout, hidden = HoldOut.of(rows[order], masks), np.zeros(masks.shape, bool)
+    hidden[holdout.rows] = holdout.hidden
+    first.condition(truth := rows[numbers], n_threads)
+    recall = Recall.of(ranking, truth)
+
+    def misses(model: Table) -> Callable[[float], Floats]:
+        filled = np.where(hidden, np.nan, rows[numbers])
+        near = model.neighbors(filled, n_threads, numbers[:, None])
+        # The errors in a row's own gaps are the truth's too.
+        deviations = model.deviations(filled, n_threads, near) * hidden
+        filled, factor = np.where(hidden, filled, truth), model.variance_factor or 1
+        return lambda weight: recall.misses(filled, deviations, weight * factor)
+
+    return misses
