@@ -59,7 +59,9 @@ def _from_3(state: State) -> State:
 
     frame, limits, table = state["frame"], state["limits"], state["calibration"]
     new["scale"] = np.vstack([frame[:4], limits[:6], np.zeros(d), limits[8:]])
-    new |= {"mean": frame[4], "residuals": np.ones(d), "is_by_rows": "fitted.keys" in state}
+    new |= {"mean": frame[4], "residuals": np.ones(d)}
+    if "fitted.keys" in state:
+        new["spreads"] = np.ones(len(state["loadings"]))
     new |= {"model": "table" if kind == "dense" else "wide"}
     # It had a factor for each of a few shares missing, in the second column.
     new["variance_factor"] = float(np.exp(np.log(table[:, 1].clip(1e-100)).mean()))

@@ -13,14 +13,19 @@ class Prior(NamedTuple):
     strength: float  # nu
 
     @classmethod
-    def fit(cls, scatter: Floats, n: float, noise: Floats | None = None) -> Self:
+    def fit(cls, scatter: Floats, n: float, noise: Floats | None = None, unseen: float = 0) -> Self:
         """The prior for the `scatter` (d, d) of n rows, whose diagonal is positive.
 
         It starts from the `noise` (d,) of an earlier one, or else from the columns' variances.
+        `unseen` is the share of the products in the scatter that are only expected ones.
         """
         if noise is None:
             noise = residual_variances(scatter, n, scatter.diagonal() / n, len(scatter))
         strength = best_strength(scatter, n, noise)
+        # The prior's correlations have the variance 1 / (nu - d + 1). An expected product lacks the
+        # sampling noise of a real one, and the evidence has taken that noise from this variance.
+        least = len(scatter) - 1
+        strength = least + 1 / (1 / (strength - least) + unseen / n)
         return cls(residual_variances(scatter, n, noise, strength), strength)
 
     def covariance(self, scatter: Floats, n: float) -> Floats:

@@ -31,6 +31,7 @@ class FactorSolver(NamedTuple):
     whitened: Array  # G
     squared: Array
     roots: Array  # of D
+    turn: Array  # scores @ turn are those on the factors as they were given
 
     @classmethod
     def of(cls, covariance: Covariance, dtype: DTypeLike) -> Self:
@@ -38,8 +39,9 @@ class FactorSolver(NamedTuple):
         assert isinstance(covariance, Factored)
         factors, roots = covariance.split()[0], np.sqrt(covariance.diagonal()).astype(dtype)
         whitened = np.divide(factors, roots, dtype=dtype)
-        whitened = np.linalg.eigh(whitened @ whitened.T)[1].T @ whitened
-        return cls(whitened, whitened * whitened, roots)
+        turn = np.linalg.eigh(whitened @ whitened.T)[1].T
+        whitened = turn @ whitened
+        return cls(whitened, whitened * whitened, roots, turn)
 
     @staticmethod
     def blocks(n_rows: int) -> Iterator[slice]:
@@ -49,7 +51,8 @@ class FactorSolver(NamedTuple):
     def solve(
         self, rows: Array, is_observed: Mask, start: Array | None = None, n_steps: int = MOST_STEPS
     ) -> Scores:
-        """The scores of rows (m, d) about the mean. A row stops once it is solved, so no other changes it."""
+        """The scores of rows (m, d) about the mean. A row stops once it is solved, so that no
+        other changes it."""
         G, dtype = self.whitened, self.whitened.dtype
         mask = is_observed.astype(dtype)
         precisions = 1 + mask @ self.squared.T

@@ -9,13 +9,13 @@ import numpy as np
 
 from ..._kernels import Floats
 from ..._kernels.lapack import cholesky, gram, invert_lower
-from ..em.loop import affordable_steps, run_em
+from ..em.loop import run_em
+from ..em.steps import WARM_STEPS
 from ..gaussian.covariance import Covariance, DenseCovariance, Weighting, second_moment
 from ..gaussian.distribution import DEGREES_OF_FREEDOM
 from ..holdout.choice import RIDGES, choose, tempered, wins
 from ..holdout.sampling import FIT_ROWS
-from ..table.tuning import is_short
-from .trial import E, Forgetting
+from .trial import Forgetting
 
 if TYPE_CHECKING:
     from .model import ScaleFreeModel, UnitRows
@@ -33,7 +33,7 @@ SHORTLISTS, LOST_GAIN, ROWS_PER_SHORTLISTED = (256, 512, 1024, 2048), 0.05, 64
 def student_moment(model: ScaleFreeModel, rows: UnitRows, degrees: float, seed: int) -> Covariance:
     """The second moment of the rows in which a far one counts for less. EM finds the weights on a
     sample, starting from the Gaussian `model`."""
-    n, d = rows.shape
+    n = rows.shape[0]
     sample = rows.take(np.sort(np.random.default_rng([seed, 2]).permutation(n)[:FIT_ROWS]))
 
     def step(given: ScaleFreeModel) -> tuple[ScaleFreeModel, float]:
@@ -42,12 +42,12 @@ def student_moment(model: ScaleFreeModel, rows: UnitRows, degrees: float, seed: 
         # Keeping the trace at 1 has the same fixed point, up to its scale, and nears it sooner.
         size = len(sample) / np.einsum("ij,ij->", weighted, weighted)
         weighting = weighting._replace(size=size)
-        found = given.with_moment(DenseCovariance(size * gram(weighted), len(sample), weighting=weighting))
+        moment = DenseCovariance(size * gram(weighted), len(sample), weighting=weighting)
+        found = replace(given, moment=moment).with_weights()
         return found, found.distribution.change_from(given.distribution, len(sample))
 
-    start = model.with_weights(ridge=0.0, least_variance=0.0)
-    most = affordable_steps(3.0 * (len(sample) + 4 * d) * d * d)
-    moment = run_em(step, start, max_iter=most).found.moment
+    start = model.with_weights(least_variance=0.0)
+    moment = run_em(step, start, max_iter=WARM_STEPS).found.moment
     return second_moment(rows.kernel, seed, moment.weighting) if n > FIT_ROWS else moment
 
 
@@ -62,12 +62,14 @@ def tuned(
 ) -> ScaleFreeModel:
     """The Gaussian `model` of `every` row, with the weights that are not `given`, and the shortlist
     if that is None. `pool` has the rows that may be neighbours."""
-    weights = {"neighbor_weight": USUAL_NEIGHBOR_WEIGHT} | given
-    degrees, (n, d) = weights.pop("degrees_of_freedom", None), every.shape
+    ridges = [ridge * model.residual_variance for ridge in RIDGES]
+    ridge = 0.0 if model.prior else ridges[len(ridges) // 2]
+    weights = {"ridge": ridge, "neighbor_weight": USUAL_NEIGHBOR_WEIGHT} | given
+    degrees = weights.pop("degrees_of_freedom", None)
     model = replace(model.with_weights(**weights), shortlist=shortlist or 0)
     if degrees and degrees < np.inf:
         model = model.with_moment(student_moment(model, every, degrees, seed))
-    best, moment = Forgetting.of(model, pool, seed, n_threads), model.moment
+    best, moment = Forgetting.of(model, pool, seed, n_threads), model.moment.split()
     if not best.trial.holdout:
         return model
     shrinkages = np.array([given["shrinkage"]]) if "shrinkage" in given else SHRINKAGES
@@ -75,7 +77,7 @@ def tuned(
 
     def all_losses(tried: Forgetting) -> Floats:
         both = zip(tried.squares(moment, shrinkages, n_threads), baseline, strict=True)
-        return np.mean([tempered(squares, usual * E("TB", 1)) for squares, usual in both], axis=0)
+        return np.mean([tempered(squares, usual) for squares, usual in both], axis=0)
 
     def losses(tried: Forgetting) -> Floats:
         """Each query's, at the best shrinkage."""
@@ -87,13 +89,12 @@ def tuned(
         value = choose(values, lambda own: losses(best.with_weights(**{name: own})), usual, 0, 0)
         return best.with_weights(**{name: value})
 
-    if model.prior is None or is_short(n, d) or E("SR", 0):
-        ridges = [ridge * model.residual_variance for ridge in RIDGES]
-        best = chosen("ridge", ridges, ridges[E("R0", 4)])
-    if model.prior and not degrees and not is_short(n, d):
-        student = student_moment(model, every, DEGREES_OF_FREEDOM, seed)
-        if wins(losses(tried := best.with_moment(student)), losses(best), SPARE_ERROR):
-            model, best = model.with_moment(student), tried
+    if not model.prior:
+        best = chosen("ridge", ridges[1:], ridge)
+    elif not degrees:
+        student = model.with_moment(student_moment(model, every, DEGREES_OF_FREEDOM, seed))
+        if wins(losses(tried := best.with_model(student)), losses(best), SPARE_ERROR):
+            model, best = student, tried
     if best.trial.neighbors:
         best = chosen("neighbor_weight", list(NEIGHBOR_WEIGHTS), USUAL_NEIGHBOR_WEIGHT)
     # Where the losses tie, rounding must not decide: take the shrinkage nearest to 1.

@@ -23,8 +23,9 @@ from ..gaussian.covariance import (
     second_moment,
 )
 from ..gaussian.distribution import Distribution
+from ..table.tuning import is_short
 from .fitting import tuned
-from .trial import E, Forgetting, to_unit_length
+from .trial import Forgetting, to_unit_length
 
 # Neighbours count for more if their cosine distance is below this share of the residual variance.
 CLOSE_DISTANCE = 0.02
@@ -56,7 +57,7 @@ class ScaleFreeModel(Model):
     name = "scale-free"
 
     moment: Covariance
-    prior: Prior | None  # a sketch has none
+    prior: Prior | None  # a sketch has none, nor have rows too few to tell their noise
     chosen: Weights
     residual_variance: float  # 0 to give all neighbours the same total weight
     pool: UnitRows | None = None  # with more rows than `most_neighbors`
@@ -82,7 +83,8 @@ class ScaleFreeModel(Model):
                 "too many for that; leave it out"
             )
         unfitted = Distribution(np.zeros(rows.shape[1]), moment)
-        prior = Prior(np.zeros(0), 0) if isinstance(moment, DenseCovariance) else None
+        has_prior = isinstance(moment, DenseCovariance) and not is_short(*rows.shape)
+        prior = Prior(np.zeros(0), 0) if has_prior else None
         model = cls(unfitted, moment, prior, Weights(), 1.0).with_moment(moment)
         return tuned(model, rows, pool, given, shortlist, seed, n_threads)
 
@@ -93,15 +95,17 @@ class ScaleFreeModel(Model):
     def with_weights(self, **weights: float) -> Self:
         """With these fields of `Weights`, and the distribution that they ask for."""
         chosen, mean, moment = self.chosen._replace(**weights), self.distribution.mean, self.moment
-        ridge: Floats | float = chosen.ridge / len(mean)
+        ridge: Floats | float = max(chosen.ridge, LEAST_RIDGE) / len(mean)
         least_variance = chosen.least_variance / len(mean)
         if self.prior and isinstance(moment, DenseCovariance):
             noise, strength = self.prior
             least_variance *= moment.n_rows / (moment.n_rows + strength)
             moment = replace(moment, n_rows=moment.n_rows + strength)
-            # All columns have one unit, so even one that was always 0 gets the typical noise.
-            ridge += strength / moment.n_rows * (noise + E("SN", 1) * noise.mean())
-        distribution = Distribution(mean, moment.with_ridge(ridge).independent_below(least_variance))
+            # All columns have one unit, so even one that was always 0 gets a typical noise.
+            ridge += strength / moment.n_rows * (noise + 2 * noise.mean())
+        distribution = Distribution(
+            mean, moment.with_ridge(ridge).independent_below(least_variance)
+        )
         if weights and weights.keys() <= {"neighbor_weight", "shrinkage"}:
             distribution = self.distribution  # whose factors may be made already
         return replace(self, chosen=chosen, distribution=distribution)

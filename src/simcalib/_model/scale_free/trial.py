@@ -10,7 +10,6 @@ import numpy as np
 from ..._kernels import Floats, Ids
 from ..._kernels.scanning.metric import CosineKernel
 from ..base import N_NEIGHBORS, Trial
-from ..gaussian.covariance import Covariance
 from ..holdout.copies import near_copies
 from ..holdout.split import HOLD_OUT_EVERY, HoldOut, count_trials, query_masks
 
@@ -18,8 +17,6 @@ if TYPE_CHECKING:
     from .model import ScaleFreeModel, UnitRows
 
 to_unit_length = CosineKernel().normalize
-import os
-E = lambda k, v: eval(os.environ.get(k, repr(v)))
 
 
 class Forgetting(NamedTuple):
@@ -34,7 +31,7 @@ class Forgetting(NamedTuple):
         """On some of the `rows`, all of which the model has seen."""
         (n, d), rng = rows.shape, np.random.default_rng([seed, 1])
         # Queries with one mask share its Cholesky factor.
-        masks = query_masks(E("SM", 2) * count_trials(d) // HOLD_OUT_EVERY, d, rng)
+        masks = query_masks(2 * count_trials(d) // HOLD_OUT_EVERY, d, rng)
         numbers = rng.permutation(n)[: -(-(n - 1) // HOLD_OUT_EVERY)]
         sources = np.resize(numbers, HOLD_OUT_EVERY * len(masks) if n > 1 else 0)
         truth, masks = rows.take(sources), masks.repeat(HOLD_OUT_EVERY, axis=0)[: len(sources)]
@@ -43,12 +40,15 @@ class Forgetting(NamedTuple):
         passed = np.c_[holdout.rows, near_copies(holdout.truth, rows.kernel, n_threads)]
         forgotten = rows.take(np.setdiff1d(passed, [-1])[: n - 1])
         blind = replace(model, pool=rows, most_neighbors=min(N_NEIGHBORS, n - 2), dtype=rows.dtype)
-        made = cls(Trial(blind, holdout), forgotten, passed).with_moment(model.moment)
+        made = cls(Trial(blind, holdout), forgotten, passed).with_model(model)
         return made.with_shortlist(0, n_threads)
 
-    def with_moment(self, moment: Covariance) -> Self:
-        """For the model of that `moment`, from which the forgotten rows are taken."""
-        return self._with(self.trial.model.with_moment(moment.without(self.forgotten)))
+    def with_model(self, model: ScaleFreeModel) -> Self:
+        """With the prior of another model of the same rows, and its moment less the forgotten."""
+        moment = model.moment.without(self.forgotten)
+        return self._with(
+            replace(self.trial.model, moment=moment, prior=model.prior).with_weights()
+        )
 
     def with_weights(self, **weights: float) -> Self:
         return self._with(self.trial.model.with_weights(**weights))
@@ -62,11 +62,11 @@ class Forgetting(NamedTuple):
         near = model.neighbors(holdout.queries(), n_threads, self.passed) if holdout else None
         return self._replace(trial=Trial(model, holdout, near))
 
-    def squares(self, moment: Covariance, shrinkages: Floats, n_threads: int) -> Floats:
+    def squares(self, moment: tuple[Floats, Floats], shrinkages: Floats, n_threads: int) -> Floats:
         """Two squared errors of each query's vector x against its row q, as (2, s, m) for the s
         `shrinkages`.
 
-        That of its cosines, (x - q)'C(x - q) with C the `moment`, sees mostly the leading
+        That of its cosines, (x - q)'C(x - q) with C the split `moment`, sees mostly the leading
         directions. |x - q|^2 sees the small ones too, which tell close neighbours apart.
         """
         model, (_, q, _), near = self.trial
@@ -75,11 +75,10 @@ class Forgetting(NamedTuple):
         # Another shrinkage s only rescales x, by a = 1 / sqrt(|x|^2 + s (1 - |x|^2)).
         lengths = np.sum(x * x, axis=1)
         a = 1 / np.sqrt(lengths + shrinkages[:, None] * (1 - lengths))
-        factors, rest = moment.split()
-        errors = x - q
-        times_c = [v @ factors.T @ factors + (v @ rest if rest.ndim == 2 else v * rest) for v in (x, errors)]
-        # With a x - q = (a - 1) x + (x - q):
-        return np.abs([
-            (a - 1) ** 2 * np.sum(x * cx, axis=1) + np.sum(errors * ce, axis=1) + 2 * (a - 1) * np.sum(x * ce, axis=1)
-            for cx, ce in (times_c, (x, errors))
-        ])
+        (factors, rest), errors = moment, x - q
+        both = np.array([x, errors])
+        times_c = both @ factors.T @ factors + (both @ rest if rest.ndim == 2 else both * rest)
+        # a x - q = (a - 1) x + (x - q), so each form is quadratic in (a - 1, 1).
+        forms = np.einsum("kimd,jmd->kijm", np.array([times_c, both]), both)
+        steps = np.array([a - 1, np.ones_like(a)])
+        return np.abs(np.einsum("kijm,ism,jsm->ksm", forms, steps, steps))

@@ -116,7 +116,9 @@ def _tuned_trial(model: Table, standard: Floats, request: Request) -> tuple[Tria
         return Trial(trial.model.changed(pool=None), trial.holdout), 0.0
     trial, usual = with_blind_pool(trial, standard, request), trial.model.neighbor_ridge
     if trial.model.neighbor_weight > 1:
-        trial = chosen("neighbor_ridge", (usual / 1000, usual / 30, usual), usual=usual, deviations=0)
+        trial = chosen(
+            "neighbor_ridge", (usual / 1000, usual / 30, usual), usual=usual, deviations=0
+        )
     left = squares(neighbor_ridge=trial.model.neighbor_ridge)
     gains = tempered(plain, plain) - tempered(left, plain)
     return trial, float(-np.expm1(-gains.sum() / max(1, len(gains))))
@@ -132,9 +134,7 @@ def _recall_loss(
         return None
     counts = gaps.sum(axis=1)
     order = np.argsort(counts > np.median(counts), kind="stable")
-    count = min(
-        count_trials(rows.shape[1]) * 2, np.count_nonzero(counts <= np.median(counts))
-    )
+    count = min(count_trials(rows.shape[1]) * 2, np.count_nonzero(counts <= np.median(counts)))
     if count < 6 * K:
         return None
     numbers = order[:count]

@@ -6,10 +6,10 @@ rows' entries in its column.
 
 import numpy as np
 
-from ..._kernels import Array
+from ..._kernels import Array, Floats
 from ..._kernels.model.prior import LEAST_NOISE
 from ..em.loop import Run, affordable_steps, run_em
-from ..em.steps import Estimate, Statistics, e_step, first_statistics, m_step
+from ..em.steps import Estimate, PriorStep, Statistics, first_statistics, m_step
 from ..gaussian.covariance import Loadings
 from ..gaussian.distribution import Distribution
 from ..gaussian.expectation import GappyRows, expect
@@ -27,26 +27,14 @@ class RowsFit:
 
     def run(self, start: Estimate | None = None, max_iter: int | None = None) -> Run[Estimate]:
         """The distribution of the columns, from `start` or from the pairs of rows."""
-        d = self._columns.shape[0]
-
-        def step(given: Estimate) -> tuple[Estimate, float]:
-            statistics = e_step(self._columns, given.distribution, self._n_threads)
-            found = m_step(_with_free_means(statistics), given.noise, np.inf)
-            return found, found.distribution.change_from(given.distribution, d)
-
         start = start or m_step(_with_free_means(first_statistics(self._first)), None, np.inf)
-        import os
+        step = PriorStep(self._columns, self._n_threads, _with_free_means)
+        return run_em(step, start, max_iter=max_iter or affordable_steps(self._columns.work))
 
-        return run_em(
-            step,
-            start,
-            float(os.environ.get("RTOL", 0.1)),
-            max_iter=max_iter or affordable_steps(self._columns.work),
-        )
-
-    def distribution(self, estimate: Estimate) -> Distribution:
-        """That of the rows, whose factors are the rows as the `estimate` of `run` fills them."""
-        (d, n), gappy, of_columns = self._columns.shape, self._columns, estimate.distribution
+    def distribution(self, estimate: Estimate) -> tuple[Distribution, Floats]:
+        """That of the rows, whose factors are the rows as the `estimate` of `run` fills them. Also
+        returns how much harder than most each of them (n,) is to predict from the others."""
+        n, gappy, of_columns = self._columns.shape[1], self._columns, estimate.distribution
         found = expect(gappy, of_columns.mean, of_columns.inverted, self._n_threads)
         filled = gappy.unsorted(found.filled) + of_columns.mean
         shifts = filled.mean(axis=1)
@@ -54,17 +42,12 @@ class RowsFit:
         shares = gappy.unsorted(gappy.gaps).mean(axis=1)
         # A row's regression on the others is penalised by what the prior and the gaps add to their
         # scatter. With the rows as factors, that is n times a column's noise.
-        added = (d * of_columns.matrix.diagonal() - np.sum(found.filled**2, axis=0) - d).mean()
-        import os
-
         typical = found.covariance.trace() / max(1, gappy.gaps.sum())
-        noise = (
-            shares * typical
-            + float(os.environ.get("RA", 1)) * estimate.noise.mean()
-            + float(os.environ.get("RB", 0)) * found.covariance.trace() / n / n
-            + LEAST_NOISE
-        )
-        return Distribution(self._means + shifts, Loadings(factors, noise))
+        noise = shares * typical + estimate.noise.mean() + LEAST_NOISE
+        spreads = (found.covariance.diagonal() + noise.mean()) / (gappy.gaps.sum(axis=0) + 1)
+        return Distribution(
+            self._means + shifts, Loadings(factors, noise)
+        ), spreads / spreads.mean()
 
 
 def _with_free_means(found: Statistics) -> Statistics:

@@ -39,7 +39,8 @@ class WideModel(TableModel):
     # How far out a row lies says only whether the factors were fitted to it.
     row_degrees = np.inf
 
-    is_by_rows: bool = False  # whether the factors are the rows themselves
+    # If the factors are the rows themselves: what the variances of each are to be multiplied by.
+    spreads: Floats | None = None
 
     @classmethod
     def fit(cls, rows: Floats, request: Request) -> Fit[Self]:
@@ -53,9 +54,7 @@ class WideModel(TableModel):
         if request.ranking:
             given.setdefault("variance_weight", VARIANCE_WEIGHT)
         unfitted = Distribution(np.zeros(0), Loadings(np.eye(0), np.zeros(0)))
-        model = cls(
-            unfitted, *scale_of(rows, request), np.ones(rows.shape[1]), dtype=request.dtype
-        )
+        model = cls(unfitted, *scale_of(rows, request), np.ones(rows.shape[1]), dtype=request.dtype)
         trial, fit = model.changed(**given)._fit_factors(rows, request)
         model = fit.model
         if request.measures_errors:
@@ -79,40 +78,40 @@ class WideModel(TableModel):
             standard[some] = self.standardize(rows[some])
         mask = hide_entries(standard[: count_trials(d)], rng, fields=request.fields)
         holdout = HoldOut.with_copies(standard, mask, n_threads)
-        fits = []
-        if rank == "rows" or (rank is None and n <= MOST_FACTORS):
-            with limited_blas(1):
-                by_rows = RowsFit(holdout.blind(standard), n_threads)
-                blind = by_rows.distribution((run := by_rows.run()).found)
-                by_rows = RowsFit(standard, n_threads)
-                whole = by_rows.distribution(by_rows.run(run.found, 1).found)
-            del by_rows
-            fits.append((True, blind, whole, run[1:]))
-        if not isinstance(rank, str):
-            standard[holdout.rows] = holdout.queries()
-            by_factors = FactorFit(standard, holdout, rng)
-            found, *steps = by_factors.run(rank)
-            whole = by_factors.with_hidden_entries(found.distribution)
-            fits.append((False, found.distribution, whole, steps))
 
-        def model_of(is_by_rows: bool, found: Distribution) -> Self:
+        def model_of(found: Distribution, spreads: Floats | None = None) -> Self:
             factors = found.covariance.split()[0].astype(float, copy=False)
             covariance = Loadings(factors, found.matrix + found.covariance.ridge)
-            return self.changed(
-                distribution=Distribution(found.mean, covariance), is_by_rows=is_by_rows
-            )
+            return self.changed(distribution=Distribution(found.mean, covariance), spreads=spreads)
 
-        def loss(fit: Any) -> float:
-            trial = Trial(model_of(*fit[:2]).for_standard_rows(), holdout)
-            return float(holdout.squares(trial.fill(n_threads)).sum())
+        def by_rows() -> tuple[Self, Fit[Self]]:
+            with limited_blas(1):
+                fit = RowsFit(holdout.blind(standard), n_threads)
+                blind = model_of(*fit.distribution((run := fit.run()).found))
+                fit = RowsFit(standard, n_threads)
+                return blind, Fit(
+                    model_of(*fit.distribution(fit.run(run.found, 1).found)), *run[1:]
+                )
 
-        is_by_rows, blind, whole, steps = min(fits, key=loss) if len(fits) > 1 else fits[0]
-        trial = Trial(model_of(is_by_rows, blind), holdout.of_rows(rows))
-        return trial, Fit(model_of(is_by_rows, whole), *steps)
+        def by_factors(count: int | None) -> tuple[Self, Fit[Self]]:
+            standard[holdout.rows] = holdout.queries()
+            run = (fit := FactorFit(standard, holdout, rng)).run(count)
+            found = run.found.distribution
+            return model_of(found), Fit(model_of(fit.with_hidden_entries(found)), *run[1:])
+
+        def loss(both: tuple[Self, Fit[Self]]) -> float:
+            filled = Trial(both[0].for_standard_rows(), holdout).fill(n_threads)
+            return float(holdout.squares(filled).sum())
+
+        if rank is None and n <= MOST_FACTORS:
+            blind, fit = min(by_rows(), by_factors(None), key=loss)
+        else:
+            blind, fit = by_rows() if isinstance(rank, str) else by_factors(rank)
+        return Trial(blind, holdout.of_rows(rows)), fit
 
     @property
     def rank(self) -> int | str:
-        return "rows" if self.is_by_rows else super().rank
+        return super().rank if self.spreads is None else "rows"
 
     @lazy
     def _solver(self) -> FactorSolver:
@@ -130,6 +129,9 @@ class WideModel(TableModel):
         centred = self.standardize(rows) - self.distribution.mean
         found = self._solver.solve(centred, ~np.isnan(centred))
         deviations[:] = self._solver.variances(found)
+        if self.spreads is not None:  # a row takes those of the rows that it is made of
+            shares = (found.scores @ self._solver.turn) ** 2 + np.finfo(self.dtype).tiny
+            deviations *= (shares @ self.spreads / shares.sum(axis=1))[:, None]
         means = self._solver.means(found).astype(float, copy=False)
         assert isinstance(self._kernel, FillKernel)
         self._kernel.restore(rows, means, deviations)
@@ -166,23 +168,25 @@ class WideModel(TableModel):
         noise += np.sum(~is_observed, axis=0) * covariance.split()[1] / n_earlier
         shift = (1 - share) * filled.mean(axis=0)
         filled = (filled - shift) / np.sqrt(n_earlier + len(rows))
-        count = len(factors) + self.is_by_rows * max(
-            0, min(len(filled), MOST_FACTORS - len(factors))
-        )
+        count, spreads = len(factors), None
+        if self.spreads is not None:
+            spreads = np.ones(count := max(count, min(count + len(filled), MOST_FACTORS)))
         factors = np.vstack([factors, -shift]) * share**0.5
         for some in slices(len(filled), MOST_FACTORS):
             both = np.vstack([factors, filled[some]])
             factors = np.linalg.eigh(both @ both.T)[1][:, : -count - 1 : -1].T @ both
             noise += (np.sum(both**2, axis=0) - np.sum(factors**2, axis=0)).clip(0)
         learned = Loadings(factors, noise, ridge=covariance.ridge)
-        return replace(
-            self, distribution=self.distribution._replace(mean=mean + shift, covariance=learned)
-        )
+        distribution = self.distribution._replace(mean=mean + shift, covariance=learned)
+        return replace(self, distribution=distribution, spreads=spreads)
 
     def state(self) -> dict[str, Any]:
-        return super().state() | {"is_by_rows": self.is_by_rows}
+        return super().state() | ({} if self.spreads is None else {"spreads": self.spreads})
 
     @classmethod
     def restore(cls, state: dict[str, Any], weights: dict[str, float], d: int) -> Self:
         require(state["covariance"] == "loadings", "covariance")
-        return replace(super().restore(state, weights, d), is_by_rows=state["is_by_rows"] is True)
+        if (spreads := state.get("spreads")) is not None:
+            require(spreads.shape == state["loadings"].shape[:1], "spreads")
+            require(np.all((spreads > 0) & (spreads < np.inf)), "spreads")
+        return replace(super().restore(state, weights, d), spreads=spreads)
