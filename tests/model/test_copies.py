@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from simcalib import correlation
-from simcalib._model.holdout.copies import folds, record_numbers
+from simcalib._model.holdout.copies import record_numbers
+from simcalib._model.holdout.split import folds
 
 from ..problems import hide
 

@@ -1,4 +1,4 @@
-"""The trial of a polynomial method by "auto", for a small table that neighbours show to be curved."""
+"""The trial of a polynomial method by "auto", for a small table that neighbours find curved."""
 
 import numpy as np
 
@@ -25,7 +25,7 @@ def challenger_wins(standard: Floats, settings: Settings) -> bool:
     holdout = HoldOut.of(rows, hide_entries(rows, rng))
     blind = holdout.blind(rows)
     mercer = Mercer.of(blind.shape[1], settings.degree, settings.width)
-    spectrum = MercerSpectrum(*blind.shape, *mercer)
+    spectrum = MercerSpectrum(len(blind), blind.shape[1], *mercer)
     curved = warm_start(blind, spectrum, mercer, TRIAL_STEPS, rng, tick)[0]
     usual = Conditional(blind, settings).fill(blind)
     ours, theirs = (holdout.squares(filled[holdout.rows]) for filled in (curved, usual))

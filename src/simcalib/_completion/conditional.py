@@ -39,8 +39,8 @@ class Conditional(Method):
         if len(rows) == 0:
             return
         n_pooled = 0 if method == "gaussian" else pool_size(rows.shape[1])
-        how = n_pooled, {}, settings.seed, default_threads(), settings.needs_spread
-        fit = fit_table(rows, Request(*how, **about_columns))
+        how = settings.seed, default_threads(), settings.needs_spread
+        fit = fit_table(rows, Request(n_pooled, {}, *how, **about_columns))
         self._model, self.transforms = fit.model, fit.model.transforms.names
         self.rank, self.saving = fit.model.rank, fit.saving
         self.scarce = fit.model.scarce()

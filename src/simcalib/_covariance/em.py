@@ -4,9 +4,9 @@ import numpy as np
 
 from .._kernels import Floats
 from .._kernels.lapack import cholesky
-from .._kernels.model.prior import LEAST_NOISE
 from .._model.em.loop import FINE_TOL, STEP_LIMITS, TOL
 from .._model.em.nested import NestedRows, gaussian_of
+from .._model.em.prior import LEAST_NOISE
 from .problem import Estimate, Problem, to_correlations
 from .shrinkage import LEAST_PRIOR, most_share
 
@@ -39,5 +39,5 @@ def estimate_by_em(problem: Problem) -> Estimate:
     tol = options.tol or (FINE_TOL / np.sqrt(n) if share else EXACT_TOL)
     # Where the likelihood has no maximum, the least share keeps every factor defined.
     n_prior = n * max(share, LEAST_NOISE) / (1 - share)
-    found, *steps = every.fit(target, n_prior, latest, tol, options.max_iter, options.count_step)
-    return Estimate(found.matrix, found.mean, share, *steps)
+    run = every.fit(target, n_prior, latest, tol, options.max_iter, options.count_step)
+    return Estimate(run.found.matrix, run.found.mean, share, run.iterations, run.converged)

@@ -75,7 +75,7 @@ def deviations_of(metric: Metric, scores: Floats, reported: Floats, errors: Erro
     mean, variance = metric.truth_given(scores, *errors)
     bias, spread = np.abs(mean - reported), np.sqrt(variance)
     ratio = np.divide(bias, spread, out=np.zeros(bias.shape), where=spread > 0)
-    return np.asarray((bias + spread * (1.2816 + 0.3633 * np.exp(-3.3 * ratio))) / REACH)
+    return np.asarray(spread * (ratio + 1.2816 + 0.3633 * np.exp(-3.3 * ratio)) / REACH)
 
 
 class StoredRows(NamedTuple):

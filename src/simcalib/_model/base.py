@@ -170,11 +170,6 @@ class Trial(NamedTuple, Generic[Kind]):
         self.model.condition(filled, n_threads, self.neighbors, out)
         return filled
 
-    def variance_factor(self, n_threads: int, columns: Mask | bool = True) -> float:
-        """The factor with which the model's intervals cover the hidden entries of those columns."""
-        filled = self.fill(n_threads, deviations := np.zeros(self.holdout.truth.shape))
-        return self.holdout.widening(filled, deviations, columns) ** 2
-
 
 def finite(weights: dict[str, float]) -> dict[str, float | None]:
     """With None for infinity, which JSON cannot hold."""

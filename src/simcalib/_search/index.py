@@ -188,7 +188,8 @@ class Index(Writes, Lookups):
         self._write_locks: dict[int, threading.Lock] = {}
         named = {"solver": solver, "tol": tol, "max_iter": max_iter, "sample": sample}
         named |= {"shortlist": shortlist}
-        weights = {"ridge": ridge, "neighbor_weight": neighbor_weight, "shrinkage": shrinkage}
+        weights: dict[str, Any] = {"ridge": ridge, "shrinkage": shrinkage}
+        weights |= {"neighbor_weight": neighbor_weight}
         weights |= {"neighbor_ridge": neighbor_ridge, "least_variance": least_variance}
         weights |= {"variance_weight": variance_weight, "degrees_of_freedom": degrees_of_freedom}
         rows = Candidates.read(

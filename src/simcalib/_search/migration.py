@@ -46,7 +46,7 @@ def _from_2(state: State) -> State:
 
 def _from_3(state: State) -> State:
     """It had no prior, so its ridge stays. It did not name the kinds of its model."""
-    if "weights" not in state:
+    if not state.get("weights"):
         return state
     n, d = state["shape"]
     kind = "dense" if "gram" in state else "loadings" if "loadings" in state else "sketch"

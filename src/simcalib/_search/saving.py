@@ -80,7 +80,7 @@ def load(path: str | os.PathLike[str], mmap: bool, verify: bool) -> Snapshot:
     try:
         unchecked = () if verify or not mmap else GROWS_WITH_N
         header, arrays, version = container.read(path, mmap, unchecked)
-        return _restore(migrate(header | arrays, version, mmap), arrays).ready()
+        return _restore(migrate(arrays | header, version, mmap), arrays).ready()
     except ValueError as error:
         raise ValueError(f"cannot load {os.fspath(path)}: {error}") from error
     except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
@@ -90,7 +90,7 @@ def load(path: str | os.PathLike[str], mmap: bool, verify: bool) -> Snapshot:
 
 
 def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
-    """`header` is in the present format, and has the arrays too."""
+    """`header` is in the present format, and has the arrays too whose names it leaves free."""
     metric_kind = METRICS[check_choice(header["metric"], "metric", METRICS)]
     store_kind = STORES[check_choice(header["store"], "store", STORES)]
     kind = ESTIMATORS[check_choice(header["estimator"], "estimator", ESTIMATORS)]

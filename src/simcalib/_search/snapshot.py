@@ -169,7 +169,7 @@ class Snapshot:
         return self.estimator
 
     def variance_factor(self, n_threads: int) -> float:
-        """What the variances of the fills are to be multiplied by. The first call may measure it."""
+        """What the fills' variances are to be multiplied by. The first call may measure it."""
         if "fills" not in self._factors:
             measure = self.learned("return_std").variance_factor
             self._factors["fills"] = measure(self.store, self.metric, n_threads)

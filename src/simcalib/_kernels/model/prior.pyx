@@ -21,8 +21,6 @@ from ..vectors cimport dot
 
 cnp.import_array()
 
-# The prior adds at least this share of a column's variance, so that Sigma has a Cholesky factor.
-LEAST_NOISE = 1e-11
 # nu - d + 1 lies from 1 to this.
 cdef double MOST_STRENGTH = 160_001
 
@@ -67,14 +65,15 @@ def best_strength(scatter, double n, noise):
     return d - 1 + exp((low + high) / 2)
 
 
-def residual_variances(scatter, double n, noise, double strength):
+def residual_variances(scatter, double n, noise, double strength, double least):
     """psi (d,), after three passes of psi_j <- 1 / (Sigma^-1)_jj from `noise`.
 
-    `scatter` (d, d) is that of n rows, and has a positive diagonal.
+    `scatter` (d, d) is that of n rows, and has a positive diagonal. The prior is to add at least
+    the share `least` of that.
     """
     cdef int d = len(noise), info = 0, j
     cdef const double *s = <const double *>matrix_data(scatter, cnp.NPY_DOUBLE, d, d)
-    cdef const double[::1] floors = LEAST_NOISE * (1 + n / strength) / n * scatter.diagonal()
+    cdef const double[::1] floors = least * (1 + n / strength) / n * scatter.diagonal()
     cdef double[::1] psi = np.maximum(noise, floors)
     cdef double[:, ::1] a = np.empty((d, d))
     with nogil:

@@ -101,7 +101,7 @@ def _far_cells(scores: Floats, is_judged: Mask, n_threads: int, count_step: Coun
     for turn, degrees in enumerate(TURN_DEGREES):
         model = model._replace(degrees_of_freedom=degrees)
         rows = np.where(is_suspect, np.nan, scores)[is_observed.any(axis=1)]
-        model = fit_beside(rows, prior, n_prior, n_threads, model, count_step).found
+        model = fit_beside(rows, prior, n_prior, n_threads, model, count_step, is_robust=True).found
         for block in row_blocks(n, d * d):
             count_step()
             residuals[block] = _peel(scores[block] - model.mean, model.inverted.precision, widening)

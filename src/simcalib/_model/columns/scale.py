@@ -14,6 +14,8 @@ from .moments import Moments, RobustSummary, most_outliers
 GRID = 2.0**-24
 # A fill is far if it passes this many deviations, and all but this many of its column's entries.
 FAR, RARE_ENTRIES = 4.0, 16
+# A relation is exact if it leaves less than this of a standard column's variance.
+EXACT = 1e-6
 # A column with this many entries, of which none is negative, gets no negative fill.
 LEAST_FOR_FLOOR = 20
 
@@ -69,19 +71,10 @@ class Scale(NamedTuple):
         factors = 1 / np.where(sizes > 0, sizes, usual).clip(np.finfo(float).tiny)
         fences = _shifted(fences, robust.medians, factors)
         fences = np.where(is_fenced, fences, [[-np.inf], [np.inf]])
-        unknown, own = zeros + np.nan, (zeros + floors, 1.0 * robust.is_discrete)
-        scale = cls(
-            robust.medians,
-            factors,
-            unknown,
-            unknown,
-            zeros,
-            *fences,
-            zeros,
-            zeros,
-            *own,
-            *[zeros] * 3,
-        )
+        fields = dict.fromkeys(cls._fields, zeros) | {"centres": robust.medians, "factors": factors}
+        fields |= {"lows": zeros + np.nan, "low_fences": fences[0], "floors": zeros + floors}
+        fields |= {"highs": zeros + np.nan, "high_fences": fences[1]}
+        scale = cls(**fields | {"is_discrete": 1.0 * robust.is_discrete})
         return scale.widened(rows)
 
     def with_categories(self, fields: Ids | None, totals: Floats | None) -> Self:
@@ -136,15 +129,22 @@ class Scale(NamedTuple):
         plain = {"centres": zeros, "factors": zeros + 1, "floors": zeros - np.inf}
         return self._replace(**plain, is_discrete=zeros, spans=zeros)
 
-    def for_kernel(self) -> Floats:
-        """Its fields (14, d), with each count turned into the factor of its column's variances.
-
-        That takes the variance of so many entries to the one whose 90% interval holds one more.
-        The ratio of Student's quantile to the Gaussian's is fitted to within 1%.
-        """
+    @property
+    def widenings(self) -> Floats:
+        """The factors that take the variance of each column's entries to the one whose 90% interval
+        holds one more. The ratio of Student's quantile to the Gaussian's is fitted to within 1%."""
         spare = np.maximum(self.counts - 1, 1)
-        factors = (1 + 0.93 / spare + 1.9 / spare**2.7) ** 2 * (spare + 2) / spare
-        return np.array(self._replace(counts=factors))
+        return np.asarray((1 + 0.93 / spare + 1.9 / spare**2.7) ** 2 * (spare + 2) / spare)
+
+    def for_kernel(self, noise: Floats) -> Floats:
+        """Its fields (14, d), with the `widenings` in place of the counts.
+
+        A column that the others fix, by its residual variance in `noise` (d,), may take any value.
+        """
+        room = FARTHEST * ((noise < EXACT) & (self.is_discrete == 0) & (self.lows < self.highs))
+        lows = {name: getattr(self, name) - room for name in ("lows", "far_lows")}
+        highs = {name: getattr(self, name) + room for name in ("highs", "far_highs")}
+        return np.array(self._replace(counts=self.widenings, **lows, **highs))
 
     def state(self) -> Arrays:
         return {"scale": np.array(self)}

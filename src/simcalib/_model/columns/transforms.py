@@ -86,7 +86,8 @@ class Transforms(NamedTuple):
 def are_skewed(rows: Floats) -> Mask:
     """Whether each column of `rows` (n, d) has a long tail that a root would shorten."""
     is_long = np.count_nonzero(rows == rows, axis=0) >= LEAST_ENTRIES
-    return (np.abs(_skews(rows)) > LEAST_SKEW) & is_long & ~RobustSummary(rows).is_discrete
+    is_skewed = np.abs(_skews(rows)) > LEAST_SKEW
+    return np.asarray(is_skewed & is_long & ~RobustSummary(rows).is_discrete)
 
 
 def _skews(rows: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The loop that every EM fit runs in. A model gives the step, which is its E step and its M step."""
+"""The loop that every EM fit runs in. A model gives the step, an E step and then an M step."""
 
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar

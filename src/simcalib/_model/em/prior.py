@@ -5,6 +5,9 @@ from typing import NamedTuple, Self
 from ..._kernels import Floats
 from ..._kernels.model.prior import best_strength, residual_variances
 
+# The prior adds at least this share of a column's variance, so that EM has a Cholesky factor.
+LEAST_NOISE = 1e-11
+
 
 class Prior(NamedTuple):
     """So many rows of independent noise, in which each column has its own residual variance."""
@@ -13,20 +16,20 @@ class Prior(NamedTuple):
     strength: float  # nu
 
     @classmethod
-    def fit(cls, scatter: Floats, n: float, noise: Floats | None = None, unseen: float = 0) -> Self:
+    def fit(cls, scatter: Floats, n: float, noise: Floats | None = None, unseen: float = 0, least: float = LEAST_NOISE) -> Self:
         """The prior for the `scatter` (d, d) of n rows, whose diagonal is positive.
 
         It starts from the `noise` (d,) of an earlier one, or else from the columns' variances.
         `unseen` is the share of the products in the scatter that are only expected ones.
         """
         if noise is None:
-            noise = residual_variances(scatter, n, scatter.diagonal() / n, len(scatter))
+            noise = residual_variances(scatter, n, scatter.diagonal() / n, len(scatter), least)
         strength = best_strength(scatter, n, noise)
         # The prior's correlations have the variance 1 / (nu - d + 1). An expected product lacks the
         # sampling noise of a real one, and the evidence has taken that noise from this variance.
-        least = len(scatter) - 1
-        strength = least + 1 / (1 / (strength - least) + unseen / n)
-        return cls(residual_variances(scatter, n, noise, strength), strength)
+        weakest = len(scatter) - 1
+        strength = weakest + 1 / (1 / (strength - weakest) + unseen / n)
+        return cls(residual_variances(scatter, n, noise, strength, least), strength)
 
     def covariance(self, scatter: Floats, n: float) -> Floats:
         """The estimate (d, d) from the scatter of n rows, and from the prior's."""

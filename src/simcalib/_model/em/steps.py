@@ -16,7 +16,7 @@ from ..columns.moments import zero_gaps
 from ..gaussian.covariance import DenseCovariance, student_weights
 from ..gaussian.distribution import Distribution
 from ..gaussian.expectation import GappyRows, expect
-from .loop import TOL, Run, affordable_steps, run_em
+from .loop import STEP_LIMITS, TOL, Run, affordable_steps, run_em
 from .prior import Prior
 
 # The variance of a column that is left out of a fit, beside what the others fix of it.
@@ -51,18 +51,18 @@ class Estimate(NamedTuple):
     noise: Floats  # (d,): the prior's residual variances
 
 
-def e_step(rows: GappyRows, given: Distribution, n_threads: int) -> Statistics:
+def e_step(rows: GappyRows, given: Distribution, n_threads: int, is_robust: bool = False) -> Statistics:
     """The expected statistics of the rows.
 
-    A Student-t's weights count in the scatter alone. In the mean they would discount the tail of a
-    skewed column, and so bias its fills; as it is, each column's residuals average 0.
+    A Student-t's weights count in the scatter alone, unless it `is_robust`. In the mean they
+    discount the tail of a skewed column, and so would bias its fills.
     """
     n, d = rows.shape
     filled, squares, _, scatter = expect(rows, given.mean, given.inverted, n_threads)
     filled.clip(-2 * FARTHEST, 2 * FARTHEST, out=filled)
-    shift = np.einsum("ij->j", filled) / n
-    filled -= shift
     weights = student_weights(squares, d - rows.counts, given.degrees_of_freedom)
+    shift = weights @ filled / weights.sum() if is_robust else np.einsum("ij->j", filled) / n
+    filled -= shift
     filled *= np.sqrt(weights)[:, None]
     # Dividing by the weights' sum, not the count, has the same fixed point and nears it sooner.
     scatter = (scatter + gram(filled)) * (n / weights.sum())
@@ -196,14 +196,15 @@ def fit_beside(
     n_threads: int,
     start: Distribution,
     count_step: CountStep = tick,
+    is_robust: bool = False,
 ) -> Run[Distribution]:
     """Fit to `rows` (n, d) and to so many rows of the distribution `earlier`, which are the only
-    prior. The fit has the degrees of freedom of `start`."""
+    prior. The fit has the degrees of freedom of `start`. See `e_step` for `is_robust`."""
     gappy = GappyRows(rows)
 
     def step(given: Distribution) -> tuple[Distribution, float]:
-        statistics = e_step(gappy, given, n_threads).beside(earlier, n_earlier)
+        statistics = e_step(gappy, given, n_threads, is_robust).beside(earlier, n_earlier)
         found = statistics.likeliest(given.degrees_of_freedom)
         return found, found.change_from(given, statistics.n_rows)
 
-    return run_em(step, start, TOL, affordable_steps(gappy.work), count_step)
+    return run_em(step, start, TOL, STEP_LIMITS[0], count_step)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._kernels import Floats
 from ..._kernels.lapack import cholesky, gram, invert_lower, matmul
-from ..._kernels.model.prior import LEAST_NOISE
+from ..em.prior import LEAST_NOISE
 from .covariance import Covariance, DenseCovariance
 from .expectation import GappyRows, Inverted, expect
 

@@ -27,12 +27,20 @@ def near_copies(some: Floats, rows: StoreKernel, n_threads: int) -> Ids:
 def groups_of(standard: Array, tried: Ids, n_threads: int) -> Ids:
     """For each of the rows (n, d), the first of the rows `tried` that it is a near copy of, or its
     own number. Gaps count as zeros, so a near copy has nearly the same ones."""
-    panels = Panels.zeros(*standard.shape, np.float32)
+    panels = Panels.zeros(len(standard), standard.shape[1], np.float32)
     for rows in row_blocks(*standard.shape):
         panels.write(rows.start, np.ascontiguousarray(np.nan_to_num(standard[rows]), float))
     copies, groups = near_copies(panels.take(tried), panels, n_threads), np.arange(len(standard))
     np.minimum.at(groups, copies[copies >= 0], tried[np.nonzero(copies >= 0)[0]])
     return groups
+
+
+def borrowed(standard: Floats, n_threads: int) -> Floats:
+    """The rows (n, d), with each gap taken from the nearest other row. Near copies are then near
+    whatever their gaps."""
+    known = np.ascontiguousarray(np.nan_to_num(standard))
+    found = Panels.of(known).top_k(standard, DISTANCES, min(2, len(known)), n_threads)[1]
+    return np.where(np.isnan(standard), known[found[:, -1]], standard)
 
 
 def record_numbers(rows: Floats) -> Ids:

@@ -15,14 +15,14 @@ FEW = 10
 def widening(ratios: Floats, n_trials: int, usual: float = 1.0) -> float:
     """The factor for standard deviations with which intervals cover as they should.
 
-    `ratios` are the held-out errors' sizes over their deviations. They come from `n_trials`
-    independent rows or runs, beside which the `usual` factor counts as a few more.
+    `ratios` are the held-out errors' sizes over their deviations, beside which the `usual` factor
+    counts as a few more. They come from `n_trials` independent rows or runs.
     """
     if len(ratios) == 0:
         return usual
     level = min(1, COVERAGE * (1 + 1 / n_trials))  # as in conformal prediction
     found = max(float(np.quantile(ratios, level)) / REACH, 1e-3)
-    return float(usual * (found / usual) ** (n_trials / (n_trials + FEW)))
+    return float(usual * (found / usual) ** (len(ratios) / (len(ratios) + FEW)))
 
 
 def warn_of_scarce(columns: Mask, labels: Columns | None) -> None:

@@ -9,13 +9,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..._kernels import Array, Floats, Ids, Mask
-from .copies import groups_of, record_numbers
+from .copies import borrowed, groups_of, record_numbers
 from .error_bars import FEW, widening
 from .sampling import FIT_ROWS, value_order
 
-# At most so many rows lose entries. Each costs about d^2 for each weight that is tried, so with
-# many columns they are fewer, down to half.
-MOST_TRIALS, TRIALS_BUDGET = 256, 1 << 22
+# So many rows lose entries, or more if they would have fewer than so many. Each costs about d^2 for
+# each weight that is tried, so with many columns they are fewer, down to half.
+TRIALS, LEAST_ENTRIES, TRIALS_BUDGET = 256, 2048, 1 << 22
 # A fit of all the rows together hides this share of the entries, but no more than so many.
 HIDDEN_SHARE, HIDDEN_ENTRIES = 0.1, 6000
 # Whole rows are dealt into at most so many folds, of at least so many rows.
@@ -81,12 +81,12 @@ class HoldOut(NamedTuple):
         """What the `deviations` (m, d) of these fills must be multiplied by, in those columns."""
         counts = self.hidden & (deviations > 0) & columns
         ratios = np.abs(self.errors(filled)[counts]) / deviations[counts]
-        return widening(ratios, np.count_nonzero(counts.any(axis=1)))
+        return widening(ratios, int(counts.any(axis=1).sum()))
 
 
 def count_trials(d: int) -> int:
     """How many rows of d columns a fit holds out, if it has enough."""
-    return int(np.clip(TRIALS_BUDGET // d**2, MOST_TRIALS // 2, MOST_TRIALS))
+    return int(np.clip(TRIALS_BUDGET // d**2, TRIALS // 2, max(TRIALS, LEAST_ENTRIES // d)))
 
 
 def folds(standard: Floats, n_threads: int) -> list[tuple[Floats, Floats]]:
@@ -99,9 +99,9 @@ def folds(standard: Floats, n_threads: int) -> list[tuple[Floats, Floats]]:
     (n, d), records = rows.shape, record_numbers(rows)
     firsts = np.unique(records, return_index=True)[1]
     if len(firsts) <= min(FEW * d, FIT_ROWS // 4):
-        records = groups_of(rows[firsts], np.arange(len(firsts)), n_threads)[records]
+        records = groups_of(borrowed(rows[firsts], n_threads), np.arange(len(firsts)), n_threads)[records]
     groups = np.unique(records, return_inverse=True)[1]
-    count = min(N_FOLDS, (groups.max() + 1) // HOLD_OUT_EVERY)
+    count = min(N_FOLDS, len(np.unique(groups)) // HOLD_OUT_EVERY)
     tried = range(min(count, -(-count_trials(d) * count // n)) if count > 1 else 0)
     return [(rows[groups % count != k], rows[groups % count == k]) for k in tried]
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .model import ScaleFreeModel, UnitRows
 
 NEIGHBOR_WEIGHTS, USUAL_NEIGHBOR_WEIGHT = (0, 0.006, 0.025, 0.1, 0.4, 1.6, 6.4), 0.1
+COMMON_NOISES = 1e-4, 1e-2, 1, 3
 SHRINKAGES = 2 ** np.linspace(-2, 2, 33)
 # To be faster, a query may have this share more squared error.
 SPARE_ERROR = 0.01
@@ -62,8 +63,12 @@ def tuned(
 ) -> ScaleFreeModel:
     """The Gaussian `model` of `every` row, with the weights that are not `given`, and the shortlist
     if that is None. `pool` has the rows that may be neighbours."""
-    ridges = [ridge * model.residual_variance for ridge in RIDGES]
-    ridge = 0.0 if model.prior else ridges[len(ridges) // 2]
+    n, ridge = every.shape[0], model.residual_variance
+    ridges = [share * ridge for share in RIDGES[1:]]
+    if model.prior:  # All columns have one unit, so each may have the typical noise too.
+        noise, strength = model.prior
+        ridge = float(noise.sum() * strength / (n + strength))
+        ridges = [share * ridge for share in COMMON_NOISES]
     weights = {"ridge": ridge, "neighbor_weight": USUAL_NEIGHBOR_WEIGHT} | given
     degrees = weights.pop("degrees_of_freedom", None)
     model = replace(model.with_weights(**weights), shortlist=shortlist or 0)
@@ -77,7 +82,7 @@ def tuned(
 
     def all_losses(tried: Forgetting) -> Floats:
         both = zip(tried.squares(moment, shrinkages, n_threads), baseline, strict=True)
-        return np.mean([tempered(squares, usual) for squares, usual in both], axis=0)
+        return np.asarray(np.mean([tempered(*pair) for pair in both], axis=0))
 
     def losses(tried: Forgetting) -> Floats:
         """Each query's, at the best shrinkage."""
@@ -86,12 +91,12 @@ def tuned(
     def chosen(name: str, values: list[float], usual: float) -> Forgetting:
         if name in given:
             return best
-        value = choose(values, lambda own: losses(best.with_weights(**{name: own})), usual, 0, 0)
+        value = choose(values, lambda own: losses(best.with_weights(**{name: own})), usual, 0, 0.5)
         return best.with_weights(**{name: value})
 
-    if not model.prior:
-        best = chosen("ridge", ridges[1:], ridge)
-    elif not degrees:
+    best = chosen("ridge", ridges, ridge)
+    model = model.with_weights(ridge=best.trial.model.chosen.ridge)
+    if model.prior and not degrees:
         student = model.with_moment(student_moment(model, every, DEGREES_OF_FREEDOM, seed))
         if wins(losses(tried := best.with_model(student)), losses(best), SPARE_ERROR):
             model, best = student, tried

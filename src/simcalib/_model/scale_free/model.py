@@ -101,8 +101,7 @@ class ScaleFreeModel(Model):
             noise, strength = self.prior
             least_variance *= moment.n_rows / (moment.n_rows + strength)
             moment = replace(moment, n_rows=moment.n_rows + strength)
-            # All columns have one unit, so even one that was always 0 gets a typical noise.
-            ridge += strength / moment.n_rows * (noise + 2 * noise.mean())
+            ridge += strength / moment.n_rows * noise
         distribution = Distribution(
             mean, moment.with_ridge(ridge).independent_below(least_variance)
         )
@@ -115,7 +114,7 @@ class ScaleFreeModel(Model):
         prior, variance = self.prior, self.residual_variance and residual_variance_of(moment)
         if prior and isinstance(moment, DenseCovariance):
             least = LEAST_RIDGE * max(moment.n_rows, 1) * np.eye(len(moment.gram))
-            prior = Prior.fit(moment.gram + least, max(moment.n_rows, 1))
+            prior = Prior.fit(moment.gram + least, max(moment.n_rows, 1), least=0)
         return replace(self, moment=moment, prior=prior, residual_variance=variance).with_weights()
 
     @property
@@ -183,7 +182,7 @@ class ScaleFreeModel(Model):
 
     def state(self) -> dict[str, Any]:
         own = {"minor_variance": self.residual_variance, "shortlist": self.shortlist}
-        prior = {"prior_strength": self.prior and self.prior.strength}
+        prior: dict[str, Any] = {"prior_strength": self.prior and self.prior.strength}
         prior |= {"residuals": self.prior.noise} if self.prior else {}
         return super().state() | self.moment.state() | own | prior
 

@@ -1,4 +1,4 @@
-"""The hold-out of the scale-free model: some of its rows, which it forgets, with hidden features."""
+"""The hold-out of the scale-free model: rows that it forgets, with some features hidden."""
 
 from __future__ import annotations
 
@@ -81,4 +81,4 @@ class Forgetting(NamedTuple):
         # a x - q = (a - 1) x + (x - q), so each form is quadratic in (a - 1, 1).
         forms = np.einsum("kimd,jmd->kijm", np.array([times_c, both]), both)
         steps = np.array([a - 1, np.ones_like(a)])
-        return np.abs(np.einsum("kijm,ism,jsm->ksm", forms, steps, steps))
+        return np.asarray(np.einsum("kijm,ism,jsm->ksm", forms, steps, steps).clip(0))

@@ -50,7 +50,7 @@ class TableModel(Model):
 
     @classmethod
     def fit(cls, rows: Floats, request: Request) -> Fit[Self]:
-        """Fit it to `rows` (n, d), which are in the order of sampling.py, and none of them empty."""
+        """Fit it to `rows` (n, d), which are in the order of sampling.py, and not empty."""
         scale, warp = scale_of(rows, request)
         unfitted = Distribution(np.zeros(0), DenseCovariance(np.eye(0)))
         model = cls(unfitted, scale, warp, np.zeros(0))
@@ -135,7 +135,7 @@ class TableModel(Model):
             eps = float(np.finfo(rows.dtype).eps)
         mean, covariance, _ = model.distribution
         near = count, self.neighbor_weight, eps or 0.0, rows, gaps
-        columns = np.vstack([self.warp, self.scale.for_kernel()]).T
+        columns = np.vstack([self.warp, self.scale.for_kernel(self.noise)]).T
         arrays = np.ascontiguousarray(np.where(np.isnan(columns), 0, columns)), mean[None]
         numbers = self.row_degrees, self.variance_factor or 1.0, self.variance_weight
         return FillKernel(covariance.parts(self.dtype), *near, *arrays, *numbers)

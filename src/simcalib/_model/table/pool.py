@@ -33,10 +33,11 @@ class Pool(NamedTuple):
     def of(cls, gappy: Floats, filled: Floats) -> Self:
         return cls(Panels.of(filled.clip(-FARTHEST, FARTHEST), np.float32), pack(np.isnan(gappy)))
 
-    def knowing(self, gappy: Floats) -> Self:
-        """With all the observed entries of its rows (n, d), of which it may have filled some."""
-        fills = self.rows.take(np.arange(self.size))
-        return self.of(gappy, np.where(np.isnan(gappy), fills, gappy))
+    def with_rows_at(self, positions: Ids, other: Self) -> Self:
+        """With the rows of another at these positions."""
+        rows, gaps = self.rows.take(np.arange(self.size)), self.gaps.copy()
+        rows[positions], gaps[positions] = other.rows.take(np.arange(other.size)), other.gaps
+        return type(self)(Panels.of(rows, self.rows.dtype), gaps)
 
     @property
     def size(self) -> int:

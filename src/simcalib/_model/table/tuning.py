@@ -11,6 +11,7 @@ import numpy as np
 from ..._kernels import Floats
 from ..base import N_NEIGHBORS, Trial
 from ..columns.moments import Moments
+from ..columns.scale import FAR
 from ..gaussian.distribution import DEGREES_OF_FREEDOM
 from ..holdout.choice import RIDGES, choose, tempered
 from ..holdout.recall import K, Recall
@@ -57,11 +58,12 @@ def tuned(model: Table, rows: Floats, standard: Floats, request: Request) -> tup
         model = model.changed(**{name: getattr(trial.model, name) for name in names})
         if request.measures_errors:
             model = model.changed(variance_factor=variance_factor(trial, request))
-        if trial.model.pool:
-            pooled = standard[: request.n_pooled]
-            model = model.changed(pool=trial.model.pool.knowing(pooled))
+        if pool := trial.model.pool:  # whose held-out rows get their entries back
+            own = trial.holdout.rows[trial.holdout.rows < pool.size]
+            whole = trial.model.with_pool_of(standard[own], n_threads).pool
+            model = model.changed(pool=whole and pool.with_rows_at(own, whole))
             if saving > LARGE_SAVING:
-                model = model.with_pool_of(pooled, n_threads)
+                model = model.with_pool_of(standard[: pool.size], n_threads)
 
     if request.ranking and "variance_weight" not in given:
         weight = USUAL_VARIANCE_WEIGHT
@@ -80,8 +82,22 @@ def with_blind_pool(trial: Trial[Table], rows: Floats, request: Request) -> Tria
 
 
 def variance_factor(trial: Trial[Table], request: Request) -> float:
-    """That of the numbers. A category's codes have no intervals."""
-    return trial.variance_factor(request.n_threads, request.is_number)
+    """What the variances must be multiplied by, from a trial on standard rows. Only the numbers
+    count, as a category's codes have no intervals.
+
+    The real gaps may be unlike any that can be hidden, as when some columns never meet. If their
+    fills explain nearly nothing, their variances must add up to the columns' own.
+    """
+    holdout = trial.holdout
+    filled = trial.fill(request.n_threads, deviations := np.zeros(holdout.truth.shape))
+    factor = holdout.widening(filled, deviations, request.is_number) ** 2
+    if (gaps := np.isnan(holdout.truth) & request.is_number & (deviations > 0)).any():
+        scale = trial.model.scale
+        squares = np.minimum((filled - scale.averages) ** 2, FAR**2)
+        whole = np.mean(squares[~np.isnan(holdout.queries()) & gaps.any(axis=0)].tolist() or 1)
+        left = 1 - min(1, squares[gaps].mean() / whole) if whole else 0
+        factor = max(factor, left**4 * whole / np.mean((deviations**2 / scale.widenings)[gaps]))
+    return float(factor)
 
 
 def _tuned_trial(model: Table, standard: Floats, request: Request) -> tuple[Trial[Table], float]:
@@ -133,8 +149,9 @@ def _recall_loss(
     if ranking is None or request.given.keys() >= {"degrees_of_freedom", "variance_weight"}:
         return None
     counts = gaps.sum(axis=1)
-    order = np.argsort(counts > np.median(counts), kind="stable")
-    count = min(count_trials(rows.shape[1]) * 2, np.count_nonzero(counts <= np.median(counts)))
+    is_gappier = counts > np.median(counts)
+    order = np.argsort(is_gappier, kind="stable")
+    count = min(2 * count_trials(rows.shape[1]), int(np.sum(~is_gappier)))
     if count < 6 * K:
         return None
     numbers = order[:count]

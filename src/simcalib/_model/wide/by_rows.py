@@ -7,8 +7,8 @@ rows' entries in its column.
 import numpy as np
 
 from ..._kernels import Array, Floats
-from ..._kernels.model.prior import LEAST_NOISE
 from ..em.loop import Run, affordable_steps, run_em
+from ..em.prior import LEAST_NOISE
 from ..em.steps import Estimate, PriorStep, Statistics, first_statistics, m_step
 from ..gaussian.covariance import Loadings
 from ..gaussian.distribution import Distribution

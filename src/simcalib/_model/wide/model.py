@@ -43,7 +43,7 @@ class WideModel(TableModel):
     spreads: Floats | None = None
 
     @classmethod
-    def fit(cls, rows: Floats, request: Request) -> Fit[Self]:
+    def fit(cls, rows: Floats, request: Request) -> Fit["WideModel"]:
         """As `TableModel.fit`. It takes no neighbours, unless it is given their weight."""
         given, rows = dict(request.given), rows[:FIT_ROWS]
         if given.pop("degrees_of_freedom", np.inf) < np.inf:
@@ -66,10 +66,12 @@ class WideModel(TableModel):
             model = model.with_pool_of(pooled, request.n_threads)
         return fit._replace(model=model)
 
-    def trial(self, rows: Floats, request: Request) -> Trial[Self]:
+    def trial(self, rows: Floats, request: Request) -> Trial["WideModel"]:
         return self.changed(pool=None)._fit_factors(rows, request._replace(rank=self.rank))[0]
 
-    def _fit_factors(self, rows: Floats, request: Request) -> tuple[Trial[Self], Fit[Self]]:
+    def _fit_factors(
+        self, rows: Floats, request: Request
+    ) -> tuple[Trial["WideModel"], Fit["WideModel"]]:
         """Fit by rows, by factors or both, to `rows` (n, d) without a few hidden entries. The one
         that fills those best gives the trial and, once it has them back, the fit."""
         (n, d), rng, rank, n_threads = rows.shape, request.rng(1), request.rank, request.n_threads
@@ -79,12 +81,12 @@ class WideModel(TableModel):
         mask = hide_entries(standard[: count_trials(d)], rng, fields=request.fields)
         holdout = HoldOut.with_copies(standard, mask, n_threads)
 
-        def model_of(found: Distribution, spreads: Floats | None = None) -> Self:
+        def model_of(found: Distribution, spreads: Floats | None = None) -> "WideModel":
             factors = found.covariance.split()[0].astype(float, copy=False)
             covariance = Loadings(factors, found.matrix + found.covariance.ridge)
             return self.changed(distribution=Distribution(found.mean, covariance), spreads=spreads)
 
-        def by_rows() -> tuple[Self, Fit[Self]]:
+        def by_rows() -> tuple["WideModel", Fit["WideModel"]]:
             with limited_blas(1):
                 fit = RowsFit(holdout.blind(standard), n_threads)
                 blind = model_of(*fit.distribution((run := fit.run()).found))
@@ -93,13 +95,13 @@ class WideModel(TableModel):
                     model_of(*fit.distribution(fit.run(run.found, 1).found)), *run[1:]
                 )
 
-        def by_factors(count: int | None) -> tuple[Self, Fit[Self]]:
+        def by_factors(count: int | None) -> tuple["WideModel", Fit["WideModel"]]:
             standard[holdout.rows] = holdout.queries()
             run = (fit := FactorFit(standard, holdout, rng)).run(count)
             found = run.found.distribution
             return model_of(found), Fit(model_of(fit.with_hidden_entries(found)), *run[1:])
 
-        def loss(both: tuple[Self, Fit[Self]]) -> float:
+        def loss(both: tuple["WideModel", Fit["WideModel"]]) -> float:
             filled = Trial(both[0].for_standard_rows(), holdout).fill(n_threads)
             return float(holdout.squares(filled).sum())
 
@@ -117,6 +119,10 @@ class WideModel(TableModel):
     def _solver(self) -> FactorSolver:
         return FactorSolver.of(self.distribution.covariance, self.dtype)
 
+    @lazy
+    def _without_pool(self) -> FillKernel:
+        return replace(self, pool=None).compiled()
+
     @property
     def batch_work(self) -> float:
         return 0.0 if self.pool else 30.0 * self.distribution.covariance.split()[0].size
@@ -133,8 +139,7 @@ class WideModel(TableModel):
             shares = (found.scores @ self._solver.turn) ** 2 + np.finfo(self.dtype).tiny
             deviations *= (shares @ self.spreads / shares.sum(axis=1))[:, None]
         means = self._solver.means(found).astype(float, copy=False)
-        assert isinstance(self._kernel, FillKernel)
-        self._kernel.restore(rows, means, deviations)
+        self._without_pool.restore(rows, means, deviations)
         return found
 
     def _run(
