@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.optimize import brentq
 from scipy.spatial.distance import cdist
+from scipy.special import multigammaln
 
 
 def unit(rows):
@@ -83,13 +84,22 @@ def learned(
     neighbor_weight=0.0,
     sample=slice(None),
     least_variance=0.0,
+    prior=None,
+    weighting=None,
 ):
     rows = unit(candidates)
-    moment = rows.T @ rows / len(rows)
+    shares = np.ones(len(rows))
+    if weighting:
+        whitener, nu, size = weighting
+        shares *= size * (nu + rows.shape[1]) / (nu + np.sum((rows @ whitener.T) ** 2, axis=1))
+    moment = rows.T * shares @ rows / len(rows)
     residual = np.linalg.eigvalsh(moment)[:-1].sum()
     close = 0.02 * (residual if residual > 1e-14 else 1)
     is_coupled = moment.diagonal() >= least_variance / rows.shape[1]
     moment *= np.outer(is_coupled, is_coupled) | np.eye(len(moment), dtype=bool)
+    if prior:
+        noise, strength = prior
+        moment = (len(rows) * moment + strength * np.diag(noise)) / (len(rows) + strength)
     moment += ridge / rows.shape[1] * np.eye(rows.shape[1])
     embedded = []
     cosines, best = top_k(masked_cosine(queries, rows[sample]), 32)
@@ -146,14 +156,30 @@ def matrix_of(covariance):
     return factors.T @ factors + (rest if rest.ndim == 2 else np.diag(rest))
 
 
-def em_step(rows, mean, covariance):
-    """For a Student-t of 8 degrees of freedom: the mean, and two terms of the scatter."""
+def expected_statistics(rows, mean, covariance, nu=np.inf):
+    """The mean and the scatter of the E step. A Student-t's weights count in the scatter alone."""
     filled, errors, squares = map(
         np.array, zip(*(condition(r, mean, covariance) for r in rows), strict=True)
     )
-    weights = (8 + np.isfinite(rows).sum(axis=1)) / (8 + squares)
-    scatter = np.cov(filled.T, aweights=weights, bias=True)
-    return np.average(filled, 0, weights), scatter, errors.sum(axis=0) / weights.sum()
+    weights = np.ones(len(rows))
+    if nu < np.inf:
+        weights = (nu + np.isfinite(rows).sum(axis=1)) / (nu + squares)
+    centred = filled - filled.mean(axis=0)
+    return filled.mean(axis=0), (centred.T * weights @ centred + errors.sum(0)) / weights.mean()
+
+
+def log_evidence(scatter, n, noise, strength):
+    """Of n Gaussian rows, under an inverse Wishart of scale strength x diag(noise)."""
+    d, scale = len(scatter), strength * np.diag(noise)
+    gammas = multigammaln((strength + n) / 2, d) - multigammaln(strength / 2, d)
+    before, after = np.linalg.slogdet(scale)[1], np.linalg.slogdet(scale + scatter)[1]
+    return gammas + strength / 2 * before - (strength + n) / 2 * after - n * d / 2 * np.log(np.pi)
+
+
+def residual_variances(scatter, n, noise, strength):
+    for _ in range(3):
+        noise = 1 / np.linalg.inv((scatter + strength * np.diag(noise)) / (n + strength)).diagonal()
+    return noise
 
 
 def near_mixture(row, mean, covariance, pool, pool_gaps, weight, eps):

@@ -10,6 +10,8 @@ from simcalib._evaluate.scenarios import read_scenarios
 from simcalib._inputs.table import read_table
 from simcalib._metrics import METRICS as ALL_METRICS
 
+from . import oracles
+
 # Those of numbers. tests/records has the other.
 METRICS = [name for name, kind in ALL_METRICS.items() if not kind.has_records]
 
@@ -80,6 +82,14 @@ def scores_of(index, queries, **options):
     return (index.distance if index.metric == "euclidean" else index.similarity)(queries, **options)
 
 
+def learned_by(index, queries, candidates, sample=slice(None)):
+    """The oracle's embedding, with the weights and the prior that a scale-free index chose."""
+    model, weights = index._snapshot.estimator.model, dict(index.weights)
+    del weights["degrees_of_freedom"], weights["variance_weight"]
+    fitted = {"prior": model.prior, "weighting": model.moment.weighting}
+    return oracles.learned(queries, candidates, sample=sample, **weights, **fitted)
+
+
 def trial_of(data, missing, k):
     """The candidates, the queries and the first masks that `evaluate` draws."""
     rng = np.random.default_rng(0)
@@ -98,9 +108,9 @@ def curve(rng, n=80):
 # The regime, whether it is sparse, and the options: each way in which an index holds its state.
 INDEX_KINDS = {
     "masked": ("tall", False, {"estimator": "masked"}),
-    "projection": ("tall", False, {}),
-    "float32": ("tall", False, {"dtype": "f4"}),
-    "wide": ("wide", False, {}),
+    "projection": ("tall", False, {"estimator": "projection"}),
+    "float32": ("tall", False, {"estimator": "projection", "dtype": "f4"}),
+    "wide": ("wide", False, {"estimator": "projection"}),
     "sampled": ("tall", False, {"sample": 40, "solver": "bisection"}),
     "cg": ("tall", False, {"solver": "cg"}),
     "gaussian": ("tall", False, {"estimator": "gaussian"}),

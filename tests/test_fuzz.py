@@ -33,7 +33,7 @@ from simcalib.sklearn import (
 from tests.problems import METRICS
 
 from . import oracles
-from .problems import INDEX_KINDS, index_of_kind, scores_of, trial_of
+from .problems import INDEX_KINDS, index_of_kind, learned_by, scores_of, trial_of
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:estimator .* ignores"),
@@ -196,9 +196,7 @@ def test_numba(case):
         expected = oracles.projection(query, case.candidates)
     else:
         unit = query / np.sqrt(np.nansum(query**2))
-        expected = (
-            oracles.learned(unit, case.candidates, **weights) @ oracles.unit(case.candidates).T
-        )
+        expected = learned_by(index, unit, case.candidates) @ oracles.unit(case.candidates).T
     kernel, scores, ids = prepare(index, k), np.empty(k), np.empty(k, np.int64)
     search(kernel, query[0], np.empty(kernel.workspace_size), scores, ids)
     assert_allclose(scores, oracles.top_k(expected, k)[0][0], atol=1e-6)

@@ -36,7 +36,10 @@ def test_a_public_call_has_an_example_and_a_short_signature(name):
 @pytest.mark.parametrize(
     ("make", "text"),
     [
-        (lambda: Index(ROWS), "300 x 4 float64, estimator='projection', metric='cosine'"),
+        (
+            lambda: Index(ROWS, "projection"),
+            "300 x 4 float64, estimator='projection', metric='cosine'",
+        ),
         (
             lambda: Index(scipy.sparse.csr_array(np.float32(ROWS)), "masked", ids=range(300)),
             "300 x 4 float32, estimator='masked', metric='cosine', sparse, integer ids",
@@ -52,7 +55,8 @@ def test_a_public_call_has_an_example_and_a_short_signature(name):
         ),
         (
             lambda: Index(pd.DataFrame({"a": [1], "b": 2}), ids=["x"]),
-            "1 x 2 float64, estimator='projection', metric='cosine', text ids, columns 'a', 'b'",
+            "1 x 2 float64, estimator='local', metric='cosine', scale-free model, text ids, "
+            "columns 'a', 'b'",
         ),
     ],
 )
@@ -89,12 +93,13 @@ LONG_CALLS = {
         (Terminal, False, False),
     ],
 )
-def test_a_bar_has_a_total_and_stays_out_of_logs(label, stream, asked, is_shown, monkeypatch):
+def test_a_bar_counts_and_stays_out_of_logs(label, stream, asked, is_shown, monkeypatch):
     monkeypatch.setattr(progress, "LONG_RUN", 0)
     monkeypatch.setattr("sys.stderr", written := stream())
     LONG_CALLS[label](progress=asked)
     assert bool(written.getvalue()) == is_shown
-    assert bool(re.search(rf"{label}:.*0(/| of at most )\d", written.getvalue())) == is_shown
+    count = "step 0" if label == "covariance" else r"0(/| of at most )\d"
+    assert bool(re.search(f"{label}:.*{count}", written.getvalue())) == is_shown
 
 
 @pytest.mark.parametrize("call", [Index, simcalib.knn, partial(simcalib.complete, method="local")])

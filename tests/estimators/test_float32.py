@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from simcalib import Index
 
-from .. import oracles
-from ..problems import hide, with_spectrum
+from ..problems import hide, learned_by, with_spectrum
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
@@ -53,7 +52,7 @@ def test_both_types_match_the_oracle_at_every_number_of_gaps(weight, dtype, rng)
     rows = MODELS["plain"](rng)
     queries = gappy(rows, rng)
     index = Index(rows[20:], "local", dtype=dtype, ridge=0.1, shrinkage=1, neighbor_weight=weight)
-    expected = oracles.learned(queries, rows[20:], 0.1, 1, weight)
+    expected = learned_by(index, queries, rows[20:])
     assert_allclose(index.embed(queries), expected, atol=2e-5 if dtype == np.float32 else 1e-7)
 
 

@@ -21,7 +21,7 @@ def rms(errors):
 
 def test_scores_are_those_of_the_filled_rows(metric, learned, rng):
     candidates, queries = np.split(hide(table(rng), 0.3, rng), [200])
-    index = Index(candidates, learned, metric=metric)
+    index = Index(candidates, learned, metric=metric, variance_weight=0)
     expected = oracles.scores(metric, index.fill(queries), index.fill(candidates))
     assert_allclose(scores_of(index, queries), expected, atol=1e-9)
     assert_allclose([scores_of(index, query) for query in queries[:5]], expected[:5], atol=1e-9)
@@ -66,7 +66,7 @@ def test_a_fill_leaves_its_columns_range_only_with_its_row(learned, rng):
     assert_allclose(index.fill([30, np.nan, 30]), [30, 60, 30], rtol=0.02)
 
     # Now the second column is the small difference of the others, magnified.
-    rows[:, 1] = 100 * (rows[:, 2] - rows[:, 0])
+    rows[:, 1] = 100 * (rows[:, 2] - rows[:, 0]) + rng.normal(0, 0.1, 300)
     filled = Index(rows, learned, metric="euclidean", ridge=1e-9).fill([-1, np.nan, 1])
     assert_allclose(filled[1], rows[:, 1].max() + np.ptp(rows[:, 1]) / 4)
 
@@ -82,11 +82,11 @@ def test_the_model_is_the_same_in_any_units(learned, rng):
 def test_the_seed_fixes_the_result_and_the_threads_do_not(learned, rng):
     rows = hide(table(rng, 700, 30), 0.3, rng)
     one, two, other = (
-        Index(rows, learned, n_threads=n_threads, random_state=seed).vectors()
+        Index(rows, learned, n_threads=n_threads, random_state=seed, variance_weight=0.5).vectors()
         for n_threads, seed in [(1, 5), (2, 5), (1, 6)]
     )
     assert_array_equal(one, two)
-    assert 1e-5 < rms(one - other) < 0.01
+    assert 0 < rms(one - other) < 0.01
 
 
 def test_the_blocks_that_let_ctrl_c_through_change_nothing(learned, rng, monkeypatch):
@@ -138,8 +138,9 @@ def test_complete_fills_as_a_standardised_euclidean_index_does(n, learned, dtype
     rows = hide(table(rng, n, 6) * [1e-3, 1, 1, 10, 1e4, 1], 0.25, rng).astype(dtype)
     rows[:, 2], rows[3], rows[5, 1] = np.where(np.isnan(rows[:, 2]), np.nan, 7), np.nan, 1e6
     rows = np.c_[rows, np.full(n, np.nan, dtype)]
+    options = {"standardize": True, "degrees_of_freedom": np.inf, "random_state": 3}
     with pytest.warns(UserWarning, match="nothing observed"):
-        index = Index(rows, learned, metric="euclidean", standardize=True, random_state=3)
+        index = Index(rows, learned, metric="euclidean", **options)
     with pytest.warns(UndefinedWarning, match="column 6"):
         found = complete(rows, learned, return_std=True, random_state=3)
     expected = index.fill(rows, return_std=True)

@@ -39,7 +39,10 @@ LOPSIDED = {
 def test_float32_is_accurate_where_rounding_errors_add_up(name, rng):
     candidates = LOPSIDED[name](rng).astype(np.float32)
     queries = hide(np.vstack([candidates[:8], rng.random((8, candidates.shape[1]))]), 0.5, rng)
-    index, expected = simcalib.Index(candidates), oracles.projection(queries, candidates)
+    index, expected = (
+        simcalib.Index(candidates, "projection"),
+        oracles.projection(queries, candidates),
+    )
     assert_allclose(index.similarity(queries), expected, atol=1e-4)
     assert_allclose([index.similarity(query) for query in queries], expected, atol=1e-4)
 
@@ -67,7 +70,7 @@ def test_matches_a_convex_solver_on_the_psd_constraint(shape, rng):
     candidates = rng.random(shape) - 0.2
     queries = hide(rng.normal(size=(3, shape[1])), 0.5, rng)
     kernel = oracles.cosine(candidates, candidates)
-    found = simcalib.Index(candidates).similarity(queries)
+    found = simcalib.Index(candidates, "projection").similarity(queries)
     for raw, calibrated in zip(oracles.masked_cosine(queries, candidates), found, strict=True):
         cvxpy = pytest.importorskip("cvxpy")
         whole = cvxpy.Variable((len(kernel) + 1,) * 2, PSD=True)
@@ -83,7 +86,9 @@ def test_matches_a_convex_solver_on_the_psd_constraint(shape, rng):
 def test_no_farther_from_the_truth_than_the_masked_cosine(seed):
     candidates, queries, complete = random_problem(seed)
     truth = oracles.cosine(complete, candidates)
-    after = np.linalg.norm(simcalib.Index(candidates).similarity(queries) - truth, axis=1)
+    after = np.linalg.norm(
+        simcalib.Index(candidates, "projection").similarity(queries) - truth, axis=1
+    )
     before = np.linalg.norm(oracles.masked_cosine(queries, candidates) - truth, axis=1)
     assert np.all(after <= before + 1e-7)
 
@@ -124,7 +129,7 @@ def test_the_iteration_limit_gives_a_valid_result_a_warning_and_a_status(solver)
 def test_the_embedding_stays_in_the_span_of_the_candidates(dtype):
     candidates, queries, _ = regime("rank deficient")
     span = np.linalg.svd(candidates)[2][:4]
-    embedded = simcalib.Index(candidates.astype(dtype)).embed(queries)
+    embedded = simcalib.Index(candidates.astype(dtype), "projection").embed(queries)
     assert_allclose(embedded @ span.T @ span, embedded, atol=1e-5)
 
 
@@ -133,13 +138,13 @@ def test_sample_calibrates_against_those_candidates_and_scores_all():
     sampled = candidates[np.random.default_rng(3).choice(len(candidates), 40, replace=False)]
     raw = oracles.masked_cosine(queries, sampled)
     expected = oracles.trust_region(oracles.unit(sampled), raw)[0] @ oracles.unit(candidates).T
-    found = simcalib.Index(candidates, sample=40, random_state=3).similarity(queries)
+    found = simcalib.Index(candidates, "projection", sample=40, random_state=3).similarity(queries)
     assert_allclose(found, expected, atol=1e-9)
 
 
 def test_a_sample_of_everything_changes_nothing():
     candidates, queries, _ = regime("tall")
     assert_array_equal(
-        simcalib.Index(candidates, sample=10**6).embed(queries),
-        simcalib.Index(candidates).embed(queries),
+        simcalib.Index(candidates, "projection", sample=10**6).embed(queries),
+        simcalib.Index(candidates, "projection").embed(queries),
     )

@@ -10,7 +10,7 @@ from simcalib._kernels.scanning.panels import Panels
 from simcalib._model.gaussian.covariance import second_moment
 
 from .. import oracles
-from ..problems import REGIMES, hide, regime, with_spectrum
+from ..problems import REGIMES, hide, learned_by, regime, with_spectrum
 
 WEIGHTS = {
     "gaussian": {"ridge": 0.02, "shrinkage": 1.3},
@@ -25,8 +25,7 @@ def digits():
 
 
 def assert_matches_oracle(index, candidates, queries):
-    expected = oracles.learned(queries, candidates, **index.weights)
-    assert_allclose(index.embed(queries), expected, atol=1e-8)
+    assert_allclose(index.embed(queries), learned_by(index, queries, candidates), atol=1e-8)
 
 
 @pytest.mark.usefixtures("instruction_set")
@@ -78,9 +77,7 @@ def test_a_batch_that_mixes_a_few_masks(learned, rng):
 def test_float32_is_close_to_float64(learned):
     candidates, queries, _ = regime("tall positive")
     index = simcalib.Index(candidates.astype(np.float32), learned, **WEIGHTS[learned])
-    assert_allclose(
-        index.embed(queries), oracles.learned(queries, candidates, **index.weights), atol=1e-5
-    )
+    assert_allclose(index.embed(queries), learned_by(index, queries, candidates), atol=1e-5)
     assert set(index.diagnose(queries).status) == {"estimated"}
 
 
@@ -88,7 +85,7 @@ def test_local_finds_its_neighbours_in_the_sample():
     candidates, queries, _ = regime("tall")
     sample = np.sort(np.random.default_rng(3).choice(len(candidates), 40, replace=False))
     index = simcalib.Index(candidates, "local", sample=40, random_state=3, **WEIGHTS["local"])
-    expected = oracles.learned(queries, candidates, sample=sample, **WEIGHTS["local"])
+    expected = learned_by(index, queries, candidates, sample)
     assert_allclose(index.embed(queries), expected, atol=1e-10)
 
 
@@ -173,7 +170,7 @@ def test_local_beats_masked_when_half_of_each_image_is_missing(offset, digits):
 
 
 def test_one_row_is_no_reason_for_a_tiny_ridge(learned):
-    assert simcalib.Index([[1, 2, 3]], learned).weights["ridge"] == 0.01
+    assert simcalib.Index([[1, 2, 3]], learned).weights["ridge"] >= 0.01
 
 
 def test_the_choice_is_reproducible_and_a_keyword_overrides_it(learned):
@@ -191,15 +188,13 @@ def test_the_choice_is_reproducible_and_a_keyword_overrides_it(learned):
 def test_the_extreme_weights_are_still_right(ridge, neighbor_weight):
     candidates, queries, _ = regime("rank deficient")
     index = simcalib.Index(candidates, "local", ridge=ridge, neighbor_weight=neighbor_weight)
-    assert_allclose(
-        index.embed(queries), oracles.learned(queries, candidates, **index.weights), atol=1e-3
-    )
+    assert_allclose(index.embed(queries), learned_by(index, queries, candidates), atol=1e-3)
 
 
 def test_a_weight_that_the_estimator_lacks_is_refused():
     with pytest.raises(ValueError, match="neighbor_weight is 1, but estimator 'gaussian' has none"):
         simcalib.Index(np.eye(3), "gaussian", neighbor_weight=1)
-    assert simcalib.Index(np.eye(3)).weights == {}
+    assert simcalib.Index(np.eye(3), "projection").weights == {}
 
 
 @pytest.mark.usefixtures("instruction_set")

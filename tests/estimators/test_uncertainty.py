@@ -49,7 +49,7 @@ def test_only_a_gap_makes_a_score_uncertain(metric, learned, rng):
     rows = table(rng)
     rows[:100] = hide(rows[:100], 0.3, rng)
     _, std = scores_of(Index(rows, learned, metric=metric), rows[[0, 200]], return_std=True)
-    assert (std[0] > 0).all()
+    assert (std[0, 1:] > 0).all()  # the first is the same row, with the same errors
     assert_array_equal(std[1] > 0, np.arange(260) < 100)
 
 

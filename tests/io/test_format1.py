@@ -23,7 +23,10 @@ def test_an_index_gives_its_released_answers(name, mmap):
             answers[f"{name}.{part}"] for part in ("queries", "similarity", "truth", "description")
         )
     index = Index.load(FOLDER / f"{name}.simcalib", mmap)
-    found = repr((index, index.solver, index.weights))
+    weights = dict(index.weights)
+    if weights:  # these two were implied
+        assert (weights.pop("degrees_of_freedom"), weights.pop("variance_weight")) == (np.inf, 0)
+    found = repr((index, index.solver, weights))
     assert re.sub(", metric='cosine'.*>", ">", found) == description  # repr says more now
     found = index.similarity(queries)
     assert found.dtype == released.dtype

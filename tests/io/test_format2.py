@@ -27,6 +27,10 @@ def assert_answers_as_released(index, name):
     for part, expected in released.items():
         if expected.dtype.kind == "U":
             assert_array_equal(found[part], expected, err_msg=part)
+        elif part.endswith("_std"):  # which is now measured in another way
+            assert_array_equal(found[part] > 0, expected > 0, err_msg=part)
+            is_finite = (expected > 0) & (expected < np.inf)
+            assert 0.4 < np.median(found[part][is_finite] / expected[is_finite]) < 2.5, part
         else:
             tolerance = 1e-4 if index.dtype == np.float32 else 1e-8
             assert_allclose(found[part], expected, tolerance, tolerance, err_msg=part)

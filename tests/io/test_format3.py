@@ -25,7 +25,10 @@ def assert_answers_as_released(index, name):
     found = write.answers_of(index, released.pop("whole"), released.pop("gappy"))
     assert found.keys() == released.keys()
     for part, expected in released.items():
-        if expected.dtype.kind == "U":
+        if part == "weights":
+            saved = eval(str(expected), {"np": np})
+            assert saved.items() <= index.weights.items()
+        elif expected.dtype.kind == "U":
             assert_array_equal(found[part], expected, err_msg=part)
         elif part in GAPPY:
             changes = np.abs(found[part] - expected) / np.abs(expected).clip(1e-9)

@@ -175,7 +175,7 @@ def test_a_mapped_candidate_that_is_not_finite_is_an_error(options, feature, dam
     candidates, _, (query, *_) = regime("wide")
     query[0] = np.nan
     Index(candidates, **options).save(path)
-    header, arrays = container.read(path, False, ())
+    header, arrays, _ = container.read(path, False, ())
     arrays["candidates"][0, feature, 3] = damage
     container.write(path, header, arrays)
     index = Index.load(path, mmap=True)
@@ -193,7 +193,7 @@ def test_the_file_holds_the_given_weights_and_the_number_of_neighbours(path):
     index, _, queries = index_of_kind("local", ridge=0.3, neighbor_weight=1)
     index.save(path)
     Index.load(path).save(path)
-    header, arrays = container.read(path, False, ())
+    header, arrays, _ = container.read(path, False, ())
     assert (header["given_weights"], header["most_neighbors"]) == (
         {"ridge": 0.3, "neighbor_weight": 1},
         31,
@@ -205,7 +205,7 @@ def test_the_file_holds_the_given_weights_and_the_number_of_neighbours(path):
 @pytest.mark.parametrize("part", ["estimator", "store", "metric"])
 def test_an_unknown_kind_of_part_is_an_error(part, path):
     Index(np.eye(2)).save(path)
-    header, arrays = container.read(path, False, ())
+    header, arrays, _ = container.read(path, False, ())
     container.write(path, header | {part: "new"}, arrays)
     with pytest.raises(ValueError, match=f"cannot load .*{part} is 'new'; choose"):
         Index.load(path)
@@ -246,13 +246,13 @@ def test_a_kill_in_mid_write_leaves_the_previous_index(path):
         (lambda data: data[:10], "truncated"),
         (lambda data: data[:100], "truncated"),
         (lambda data: data[:-1], "truncated"),
-        (lambda data: data[:8] + b"\4" + data[9:], "format version 4.*upgrade simcalib"),
+        (lambda data: data[:8] + b"\5" + data[9:], "format version 5.*upgrade simcalib"),
         (lambda data: data.replace(b"projection", b"protection"), "header is damaged"),
         (lambda data: data[:-1] + b"\1", "array 'basis' is damaged"),
     ],
 )
 def test_a_damaged_file_gets_a_clear_error(damage, message, mmap, path):
-    Index(regime("tall")[0]).save(path)
+    Index(regime("tall")[0], "projection").save(path)
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(ValueError, match=f"cannot load .*index.simcalib: .*{message}"):
         Index.load(path, mmap)
@@ -261,7 +261,7 @@ def test_a_damaged_file_gets_a_clear_error(damage, message, mmap, path):
 @pytest.mark.parametrize("kind", INDEX_KINDS)
 def test_shapes_that_disagree_never_reach_a_kernel(kind, path):
     index_of_kind(kind)[0].save(path)
-    header, arrays = container.read(path, False, ())
+    header, arrays, _ = container.read(path, False, ())
     n, d = header["shape"]
     more_rows = [] if "sparse" in kind else [[n + 999, d]]  # sparse rows may be empty
     for shape in *more_rows, [n, d - 30], [1, d], [n, "d"]:
@@ -278,11 +278,11 @@ def test_a_gappy_index_whose_parts_disagree_is_refused(path, rng):
     rows = hide(rng.random((50, 9)), 0.3, rng)
     rows[7] = np.nan
     with pytest.warns(UserWarning, match="row 7"):
-        Index(rows, metric="euclidean").save(path)
-    header, arrays = container.read(path, False, ())
+        Index(rows, metric="euclidean", neighbor_weight=1).save(path)
+    header, arrays, _ = container.read(path, False, ())
     broken = [(header | {"most_neighbors": 2.5}, arrays), (header | {"unit": 0}, arrays)]
     broken += [(header, arrays | {name: arrays[name][..., :-1]}) for name in arrays]
-    for name in "gram", "pool", "frame", "placing", "calibration":
+    for name in "gram", "pool", "scale", "placing", "mean", "residuals":
         broken.append((header, arrays | {name: arrays[name] * np.nan}))
     for parts in broken:
         container.write(path, *parts)
@@ -293,7 +293,7 @@ def test_a_gappy_index_whose_parts_disagree_is_refused(path, rng):
 def test_the_file_is_what_the_manual_says(path):
     Index(sp.eye_array(3), "masked").save(path)
     data = path.read_bytes()
-    assert data[:12] == b"\x89SIMCAL\n\3\0\0\0"
+    assert data[:12] == b"\x89SIMCAL\n\4\0\0\0"
     text = data[24 : 24 + int.from_bytes(data[16:24], "little")]
     assert zlib.crc32(text) == int.from_bytes(data[12:16], "little")
     assert json.loads(text)["arrays"][-1]["name"] == "candidates.values"

@@ -121,7 +121,7 @@ def test_a_float32_copy_rounds_the_rows_and_keeps_their_order(n, rng):
 @pytest.mark.parametrize(("n", "d", "m"), SHAPES[1:])
 def test_combining_rows_gives_the_projection(n, d, m, dtype, rng):
     candidates, queries = rng.normal(size=(n, d)), hide(rng.normal(size=(m, d)), 0.5, rng)
-    found = simcalib.Index(candidates, dtype=dtype).similarity(queries)
+    found = simcalib.Index(candidates, "projection", dtype=dtype).similarity(queries)
     assert_allclose(found, oracles.projection(queries, candidates), atol=1e-11 + tolerance(dtype))
 
 

@@ -175,7 +175,8 @@ def test_one_warning_names_a_column_that_dwarfs_the_rest(rng):
 
 def test_the_default_estimator():
     rows, gappy = np.eye(3), [[1, np.nan], [2, 1]]
-    assert Index(rows).estimator == Index(sp.csr_array(rows)).estimator == "projection"
+    assert Index(rows).estimator == "local"
+    assert Index(sp.csr_array(rows)).estimator == Index(rows, solver="cg").estimator == "projection"
     assert Index(gappy).estimator == Index(rows, standardize=True).estimator == "local"
     assert Index(sp.csr_array(rows), metric="correlation").estimator == "masked"
     assert Index(rows, metric="euclidean").estimator == "local"
@@ -187,14 +188,17 @@ def test_the_default_estimator():
         (lambda X: Index(X, metric="l2"), "metric is 'l2'; choose from"),
         (lambda X: Index(X, "projection", metric="euclidean"), 'choose estimator="local"'),
         (lambda X: Index(X, "projection", standardize=True), "standardize=False"),
-        (lambda X: Index(X).add([1, np.nan, 0]), r'rows\[1\] is missing.*estimator="local"'),
+        (
+            lambda X: Index(X, "projection").add([1, np.nan, 0]),
+            r'rows\[1\] is missing.*estimator="local"',
+        ),
         (lambda X: Index(sp.csr_array(X * np.nan), "masked"), "a sparse index needs complete"),
         (lambda X: Index(X, metric="euclidean").similarity(X), "call `distance`"),
         (lambda X: Index(X, metric="inner_product").distance(X), "call `similarity`"),
         (lambda X: Index(X, metric="euclidean").matrix(X), "unit diagonal"),
         (lambda X: Index(X, metric="correlation").matrix(X, True), "joint=True needs"),
         (lambda X: Index(X, metric="euclidean", shrinkage=1), "shrinkage is only for"),
-        (lambda X: Index(X).fill(X), "fill needs a model"),
+        (lambda X: Index(X, "projection").fill(X), "fill needs a model"),
         (lambda X: Index(X, "masked").similarity(X, return_std=True), "return_std needs a model"),
         (lambda X: Index(X * np.nan), "no observed entry"),
         (lambda X: Index(X).vectors([3]), "ids holds 3"),

@@ -36,9 +36,11 @@ def test_copies_share_a_number_and_a_fold(is_binary, rng):
     assert_array_equal(record_numbers(X), np.arange(100))
     twins = np.where(np.isnan(X), -np.nan, np.where(X == 0, -0.0, X))
     assert_array_equal(record_numbers(np.vstack([X, twins])), np.tile(np.arange(100), 2))
-    rows, numbers = folds(np.vstack([X, X]), 5, 8, 1000)
-    assert len(np.unique(np.c_[np.nan_to_num(rows, nan=9), numbers], axis=0)) == 100
-    assert set(numbers) == set(range(5))
+    pairs = folds(np.vstack([X, X]), 1)
+    assert sum(len(held_out) for _, held_out in pairs) == 200
+    for both in pairs:
+        training, held_out = ({row.tobytes() for row in rows} for rows in both)
+        assert not training & held_out
 
 
 def test_rows_that_are_equal_by_coincidence_have_their_own_numbers(rng):

@@ -1,4 +1,4 @@
-"""EM and the likelihood, with a dense covariance and with factors, against NumPy and SciPy."""
+"""The prior, EM and the likelihood, against NumPy and SciPy."""
 
 from functools import partial
 
@@ -6,26 +6,23 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from scipy.optimize import minimize_scalar
 
-from simcalib._kernels.scanning.panels import Panels
-from simcalib._model.em.loop import run_em, student_step
-from simcalib._model.em.nested import CholeskyAccelerator, NestedRows, gaussian_of
-from simcalib._model.gaussian.covariance import DenseCovariance, FactorCovariance
+from simcalib._kernels.model.prior import best_strength, log_evidence, residual_variances
+from simcalib._model.em.loop import run_em
+from simcalib._model.em.nested import NestedRows, gaussian_of
+from simcalib._model.em.steps import e_step, fit_beside, m_step
+from simcalib._model.gaussian.covariance import DenseCovariance
 from simcalib._model.gaussian.distribution import Distribution
+from simcalib._model.gaussian.expectation import GappyRows
 
 from .. import oracles
 
-RIDGE = 0.1
-kinds = pytest.mark.parametrize("kind", [DenseCovariance, FactorCovariance])
 
-
-def distribution_of(kind, d, rng, degrees_of_freedom=8):
+def distribution_of(d, rng, degrees_of_freedom=np.inf):
     rows = rng.normal(size=(2 * d, d)) / np.sqrt(2 * d)
-    covariance = DenseCovariance(rows.T @ rows)
-    if kind is FactorCovariance:
-        few = FactorCovariance.of(Panels.of(rows[: (d + 1) // 2]), rng)
-        covariance = FactorCovariance(few.probes, few.image, few.squares + rng.random(d))
-    return Distribution(rng.normal(size=d), covariance.with_ridge(RIDGE), degrees_of_freedom)
+    covariance = DenseCovariance(rows.T @ rows + 0.1 * np.eye(d))
+    return Distribution(rng.normal(size=d), covariance, degrees_of_freedom)
 
 
 def gappy_rows(d, rng):
@@ -36,67 +33,114 @@ def gappy_rows(d, rng):
     return rows[~np.isnan(rows).all(axis=1)]
 
 
+def scatter_of(n, d, rng):
+    """That of weakly correlated columns in many units, and about their variances."""
+    units = np.logspace(-2, 2, d)
+    rows = (rng.normal(size=(n, d)) + 0.4 * rng.normal(size=(n, 1))) * units
+    return rows.T @ rows, units**2
+
+
+def oracles_strength(scatter, n, noise):
+    def loss(t):
+        return -oracles.log_evidence(scatter, n, noise, len(noise) - 1 + np.exp(t))
+
+    return len(noise) - 1 + np.exp(minimize_scalar(loss, bounds=(0, 12)).x)
+
+
+shapes = pytest.mark.parametrize(("n", "d"), [(300, 3), (200, 12), (30, 40)])
+
+
+@shapes
+def test_the_evidence_is_the_inverse_wisharts_up_to_a_constant(n, d, rng):
+    scatter, noise = scatter_of(n, d, rng)
+    eigenvalues = np.linalg.eigvalsh(scatter / np.sqrt(np.outer(noise, noise)))
+    strengths = d + np.array([0, 3, 50, 4000])
+    found = [log_evidence(eigenvalues, n, strength) for strength in strengths]
+    expected = [oracles.log_evidence(scatter, n, noise, strength) for strength in strengths]
+    assert_allclose(np.diff(found), np.diff(expected), rtol=1e-8)
+
+
+def test_the_oracles_evidence_is_the_likelihood_averaged_over_the_prior(rng):
+    rows, noise = rng.normal(size=(3, 2)), np.array([0.7, 1.5])
+    draws = stats.invwishart(6, 6 * np.diag(noise)).rvs(200_000, rng)
+    squares = np.einsum("kij,ij->k", np.linalg.inv(draws), rows.T @ rows)
+    mean = np.mean(np.exp(-squares / 2) / (2 * np.pi) ** 3 / np.linalg.det(draws) ** 1.5)
+    assert_allclose(np.log(mean), oracles.log_evidence(rows.T @ rows, 3, noise, 6), atol=0.01)
+
+
+@shapes
+def test_the_prior_has_the_likeliest_strength_and_the_residual_variances(n, d, rng):
+    scatter, noise = scatter_of(n, d, rng)
+    strength = best_strength(scatter, n, noise)
+    assert_allclose(strength, oracles_strength(scatter, n, noise), rtol=0.02)
+    expected = oracles.residual_variances(scatter, n, noise, strength)
+    assert_allclose(residual_variances(scatter, n, noise, strength, 0), expected, rtol=1e-9)
+
+
 @pytest.mark.usefixtures("instruction_set")
+@pytest.mark.parametrize("nu", [8, np.inf])
 @pytest.mark.parametrize("d", [2, 17, 50])
-@kinds
-def test_a_step_of_em_matches_the_oracle(kind, d, rng):
-    rows, given = gappy_rows(d, rng), distribution_of(kind, d, rng)
-    one, two = (student_step(rows, np.random.default_rng(0), t)(given)[0] for t in (1, 2))
-    matrix = oracles.matrix_of(given.covariance) + RIDGE * np.eye(d)
-    mean, scatter, conditional = oracles.em_step(rows, given.mean, matrix)
-    if kind is FactorCovariance:  # it keeps only the diagonal of what is not in the filled rows
-        conditional = np.diag(conditional.diagonal())
+def test_a_step_of_em_matches_the_oracle(d, nu, rng):
+    rows, given = gappy_rows(d, rng), distribution_of(d, rng, nu)
+    one, two = (e_step(GappyRows(rows), given, n_threads) for n_threads in (1, 2))
+    mean, scatter = oracles.expected_statistics(rows, given.mean, given.matrix, nu)
     assert_allclose(one.mean, mean, atol=1e-9)
-    assert_allclose(oracles.matrix_of(one.covariance), scatter + conditional, atol=1e-8)
-    assert_array_equal(oracles.matrix_of(one.covariance), oracles.matrix_of(two.covariance))
-    assert (type(one.covariance), one.covariance.ridge) == (kind, RIDGE)
+    assert_allclose(one.scatter, scatter, atol=1e-8)
+    assert_array_equal(one.scatter, two.scatter)
+
+    n, last = len(rows), scatter.diagonal() / len(rows) / 2
+    unseen = 1 - np.isfinite(rows).mean() ** 2
+    strength = d - 1 + 1 / (1 / (oracles_strength(scatter, n, last) - d + 1) + unseen / n)
+    noise = oracles.residual_variances(scatter, n, last, strength)
+    found = m_step(one, last, nu)
+    assert_allclose(found.noise, noise, rtol=0.01)
+    expected = (scatter + strength * np.diag(noise)) / (n + strength)
+    assert_allclose(found.distribution.matrix, expected, rtol=0.01)
 
 
-@pytest.mark.parametrize("degrees_of_freedom", [3, 8, np.inf])
 @pytest.mark.parametrize("d", [1, 6, 40])
-@kinds
-def test_the_likelihood_is_scipys_of_the_observed_entries(kind, d, degrees_of_freedom, rng):
-    rows, given = gappy_rows(d, rng), distribution_of(kind, d, rng, degrees_of_freedom)
-    matrix = oracles.matrix_of(given.covariance) + RIDGE * np.eye(d)
+def test_the_distances_give_scipys_likelihood_of_the_observed_entries(d, rng):
+    rows, given = gappy_rows(d, rng), distribution_of(d, rng)
     expected = [
-        stats.multivariate_t(given.mean[o], matrix[o][:, o], degrees_of_freedom).logpdf(row[o])
+        stats.multivariate_normal(given.mean[o], given.matrix[o][:, o]).logpdf(row[o])
         for row, o in zip(rows, ~np.isnan(rows), strict=True)
     ]
-    assert_allclose(given.log_likelihood(rows, 1), expected, rtol=1e-10)
-    assert_allclose(given.log_likelihood(np.full((1, d), np.nan), 1), 0, atol=1e-10)
+    constants = np.isfinite(rows).sum(axis=1) * np.log(2 * np.pi)
+    assert_allclose(-(sum(given.mahalanobis(rows, 1)) + constants) / 2, expected, rtol=1e-10)
 
 
-@kinds
-def test_the_distance_between_two_is_that_of_their_entries(kind, rng):
-    a, b = distribution_of(kind, 9, rng), distribution_of(kind, 9, rng)
-    squares = (oracles.matrix_of(a.covariance) - oracles.matrix_of(b.covariance)) ** 2
-    assert_allclose(a.distance(b) ** 2, squares.mean() + np.mean((a.mean - b.mean) ** 2))
+def test_an_estimate_is_one_sampling_error_from_the_truth(rng):
+    truth = distribution_of(30, rng)
+    rows = rng.multivariate_normal(truth.mean, truth.matrix, 5000)
+    found = Distribution(rows.mean(axis=0), DenseCovariance(np.cov(rows.T)))
+    assert_allclose(found.change_from(truth, 5000), 1, atol=0.1)
 
 
 def test_prior_rows_count_as_the_rows_that_they_stand_for(rng):
     old, new = rng.normal(size=(40, 3)), rng.normal(2, 3, (25, 3))
-    prior = Distribution(old.mean(axis=0), DenseCovariance(np.cov(old.T, ddof=0)), 1e12)
-    found, _ = student_step(new, rng, 1, prior, 40)(prior)
+    prior = Distribution(old.mean(axis=0), DenseCovariance(np.cov(old.T, ddof=0)))
+    found = fit_beside(new, prior, 40, 1, prior).found
     assert_allclose(found.mean, np.r_[old, new].mean(axis=0))
-    assert_allclose(found.covariance.gram, np.cov(np.r_[old, new].T, ddof=0))
+    assert_allclose(found.matrix, np.cov(np.r_[old, new].T, ddof=0))
 
 
-def test_each_step_raises_the_likelihood_and_the_loop_says_whether_it_settled(rng):
-    rows = gappy_rows(5, rng)
-    start, step = distribution_of(DenseCovariance, 5, rng).with_ridge(0), student_step(rows, rng, 1)
-    runs = [run_em(step, start, 1e-9, limit) for limit in (1, 2, 3, 500)]
-    assert np.all(np.diff([run.distribution.log_likelihood(rows, 1).sum() for run in runs]) > 0)
-    assert [run[1:] for run in runs[:3]] == [(1, False), (2, False), (3, False)]
-    assert runs[3].converged
-    assert step(runs[3].distribution)[0].distance(runs[3].distribution) < 1e-9
+def test_the_loop_says_whether_it_settled():
+    halve = partial(run_em, lambda x: (x / 2, x / 2), 1.0, 0.1)
+    assert (halve(3), halve(9)) == ((0.125, 3, False), (0.0625, 4, True))
 
 
 def test_acceleration_reaches_the_same_gaussian_in_fewer_steps(rng):
     rows = gappy_rows(8, rng)
-    step = partial(NestedRows(rows / np.nanstd(rows, axis=0), 1).step, np.eye(8), 1.0)
-    plain, quick = (
-        run_em(step, gaussian_of(np.zeros(8), np.eye(8)), 1e-10, 2000, accelerator=accelerator)
-        for accelerator in (None, CholeskyAccelerator(8))
+    nested, start = (
+        NestedRows(rows / np.nanstd(rows, axis=0), 1),
+        gaussian_of(np.zeros(8), np.eye(8)),
     )
-    assert quick.distribution.distance(plain.distribution) < 1e-8
+
+    def step(given):
+        found = nested.step(np.eye(8), 1.0, given)[0]
+        return found, found.distance(given)
+
+    plain = run_em(step, start, 1e-10, 2000)
+    quick = nested.fit(np.eye(8), 1.0, start, 1e-10, 2000, lambda: None)
+    assert quick.found.distance(plain.found) < 1e-8
     assert quick.iterations < plain.iterations / 2

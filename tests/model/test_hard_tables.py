@@ -87,7 +87,7 @@ def counts(rng, n=600):
     return np.where(rng.random(truth.shape) < 0.3, np.nan, truth)
 
 
-@pytest.mark.parametrize("transform", [None, "auto"])
+@pytest.mark.parametrize("transform", [None, "sqrt"])
 def test_a_column_with_no_negative_entry_gets_no_negative_fill_or_draw(transform, rng):
     rows = counts(rng)
     queries = rows * [1, 1, 1, 1, 1, 1, -5]
@@ -133,24 +133,22 @@ def skewed(rng, n=1500):
     return truth, np.where(rng.random(truth.shape) < 0.2, np.nan, truth)
 
 
-def test_skewed_columns_are_transformed_and_come_back_in_their_units(rng):
+def test_columns_with_a_named_transform_come_back_in_their_units(rng):
     truth, rows = skewed(rng)
-    filled, std, info = complete(rows, "gaussian", True, return_std=True)
-    plain, plain_info = complete(rows, "gaussian", True, transform=None)
-    assert sum(map(bool, info.transforms[:6])) >= 4
-    assert info.transforms[6:] + plain_info.transforms == (None,) * 10
+    logs = ("log",) * 6 + (None,) * 2
+    filled, std, info = complete(rows, "gaussian", True, return_std=True, transform=logs)
+    plain, plain_info = complete(rows, "gaussian", True)
+    assert (info.transforms, plain_info.transforms) == (logs, (None,) * 8)
     error, coverage = judge(filled, std, rows, truth)
     assert error < 0.8 * judge(plain, std, rows, truth)[0]
     assert 0.85 < coverage < 0.95
     assert abs(np.mean((filled - truth)[np.isnan(rows)])) < 0.1 * error
-    assert_allclose(complete(rows * 1e3, "gaussian") / 1e3, filled, rtol=1e-6)
-    draws = CompletionImputer("gaussian", sample_posterior=True).fit_transform(rows)
+    assert_allclose(complete(rows * 1e3, "gaussian", transform=logs) / 1e3, filled, rtol=1e-6)
+    draws = CompletionImputer("gaussian", sample_posterior=True, transforms=logs).fit_transform(
+        rows
+    )
     assert_allclose(np.quantile(draws, [0.1, 0.9], 0), np.quantile(truth, [0.1, 0.9], 0), 0.1)
     assert_allclose(covariance(truth, shrinkage=0), np.cov(truth.T), 1e-3)
-
-
-def test_symmetric_columns_are_left_as_they_are():
-    assert complete(table(800, 10, 3, 0.2)[1], return_info=True)[1].transforms == (None,) * 10
 
 
 def test_an_index_takes_its_transforms_by_name_and_keeps_them(tmp_path, rng):

@@ -1,6 +1,7 @@
 """Tables of many shapes and kinds: no default is much worse than mean fill, or sure of itself
 without cause. `make fuzz` runs every shape."""
 
+import itertools
 import os
 import warnings
 
@@ -14,7 +15,7 @@ ALL_SHAPES = [(n, d) for n in (5, 12, 30, 100, 600, 5000) for d in (1, 2, 5, 20,
 ALL_SHAPES += [(n, d) for n in (5, 30, 100, 600) for d in (2000, 20_000)]
 SHAPES = ALL_SHAPES if "SIMCALIB_FUZZ_CASES" in os.environ else QUICK_SHAPES
 # Seeds are added until so many entries were hidden.
-ENOUGH_GAPS, MOST_SEEDS = 600, 40
+ENOUGH_GAPS = 600
 
 
 def low_rank(rng, n, d):
@@ -58,16 +59,16 @@ def by_complete(table):
 
 
 def by_index(table):
-    index = simcalib.Index(table, metric="euclidean", variance_weight="auto")
+    index = simcalib.Index(table, metric="euclidean")
     filled, std = index.fill(table, return_std=True)
     return filled, filled, std
 
 
 def measure(fill, kind, n, d):
-    """The RMS error over mean fill's, and the share covered in the tables without a warning."""
+    """The RMS error over mean fill's, and the share that the 90% intervals cover."""
     make, hide = KINDS[kind]
     squares, covered, count = np.zeros(2), [], 0
-    for seed in range(MOST_SEEDS):
+    for seed in itertools.count():
         rng = np.random.default_rng([seed, n, d])
         truth, gaps = 1.0 * make(rng, n, d), hide(rng, n, d)
         gaps &= ~gaps.all(axis=0)
@@ -76,22 +77,25 @@ def measure(fill, kind, n, d):
             gaps &= ~gaps.all(axis=1, keepdims=True)  # an index does not fill an empty row
         if not gaps.any():
             continue
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
+        with warnings.catch_warnings(action="ignore"):
             default, filled, std = fill(table)
         squares += [np.sum((x - truth)[gaps] ** 2) for x in (default, np.nanmean(table, axis=0))]
-        if not any("std" in str(warning.message) for warning in caught):
-            covered.extend((np.abs(filled - truth) <= 1.645 * std + 1e-9)[gaps])
+        covered.extend((np.abs(filled - truth) <= 1.645 * std + 1e-9)[gaps])
         if (count := count + gaps.sum()) >= ENOUGH_GAPS and seed >= (2 if n * d < 1e5 else 0):
             break
-    ratio = np.sqrt(squares[0] / squares[1]) if count else 0
-    return ratio, np.mean(covered) if len(covered) >= 30 else 1
+    return np.sqrt(squares[0] / squares[1]), np.mean(covered)
 
 
-@pytest.mark.parametrize("fill", [by_complete, by_index])
-@pytest.mark.parametrize(("n", "d"), SHAPES)
+# An index does not fill an empty row, which is the only gappy one of a single column.
+CASES = [(*shape, fill) for shape in SHAPES for fill in (by_complete, by_index)[: shape[1]]]
+
+
+@pytest.mark.parametrize(("n", "d", "fill"), CASES)
 @pytest.mark.parametrize("kind", KINDS)
-def test_fills_are_no_worse_than_means_and_intervals_cover(kind, n, d, fill):
+def test_fills_are_no_worse_than_means_and_intervals_cover(kind, n, d, fill, request):
     ratio, coverage = measure(fill, kind, n, d)
     assert ratio <= 1.05
+    if (kind, n, d) == ("copies", 5, 1):
+        reason = "two or three values that are each there twice look like a column of levels"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     assert coverage >= 0.8

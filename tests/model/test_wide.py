@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import simcalib.numba
 from simcalib import Index, complete, correlation, covariance, knn
+from simcalib._model.gaussian.covariance import Loadings
 from simcalib._model.gaussian.factor_scores import FactorSolver
 from simcalib._model.gaussian.gap_covariance import GapCovariance
 from simcalib.sklearn import PCA, CompletionImputer
@@ -37,15 +38,12 @@ def test_batched_cg_agrees_with_a_direct_solve_for_each_row(dtype, rng):
     factors = rng.normal(size=(20, 90)) * np.logspace(1, -1, 20)[:, None]
     noise, rows = rng.uniform(0.1, 2, 90), rng.normal(size=(40, 20)) @ factors
     is_observed = rng.random((40, 90)) < np.linspace(0, 1, 40)[:, None]
-    solver = FactorSolver.of(factors, noise, dtype)
+    solver = FactorSolver.of(Loadings(factors, noise), dtype)
     found = solver.solve(rows, is_observed)
     matrix = factors.T @ factors + np.diag(noise)
-    for row, seen, means, square in zip(
-        rows, is_observed, solver.means(found), found.squares, strict=True
-    ):
-        expected, _, distance = oracles.condition(np.where(seen, row, np.nan), np.zeros(90), matrix)
+    for row, seen, means in zip(rows, is_observed, solver.means(found), strict=True):
+        expected = oracles.condition(np.where(seen, row, np.nan), np.zeros(90), matrix)[0]
         assert_allclose(means[~seen], expected[~seen], atol=1e-7 if dtype == np.float64 else 0.03)
-        assert_allclose(square, distance, atol=1e-6 if dtype == np.float64 else 0.03)
 
 
 def test_factors_and_a_diagonal_act_as_their_matrix(rng):

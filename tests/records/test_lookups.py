@@ -71,8 +71,8 @@ def test_refusals(index, gappy):
         "not in the index": lambda: index.explain({"area": 1}, [300]),
         "nothing observed": lambda: index.explain({}, [0]),
         "squared distance": lambda: Index(np.eye(3)).explain([1, 2, 3], [0]),
-        "needs a model": lambda: Index(np.eye(3)).information([1, np.nan, 3]),
-        "filled=True needs": lambda: Index(np.eye(3)).rows(filled=True),
+        "needs a model": lambda: Index(np.eye(3), "projection").information([1, np.nan, 3]),
+        "filled=True needs": lambda: Index(np.eye(3), "projection").rows(filled=True),
         "numbers its rows itself": lambda: Index(np.eye(3)).upsert([0, 3], np.ones((2, 3))),
     }.items():
         with pytest.raises(ValueError, match=message):

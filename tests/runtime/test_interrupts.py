@@ -42,7 +42,7 @@ LONG_STEPS = [
     ("_repair.dual", "gram", "nearest_correlation(A[:400, :400])"),
     ("_repair.fixed", "eigvalsh", "nearest_correlation(A[:400, :400], np.eye(400, k=1))"),
     ("_covariance.pairs", "add_gram", "covariance(A)"),
-    ("_kernels.lapack", "eigh_in_place", "Index(A)"),
+    ("_kernels.lapack", "eigh_in_place", "Index(A, 'projection')"),
     ("_kernels.lapack", "eigh_in_place", "Calibrator(A @ A, 'newton')"),
     ("_pairwise.precomputed", "cholesky_in_place", "Calibrator(A @ A, 'cg')"),
 ]

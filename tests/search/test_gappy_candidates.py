@@ -52,7 +52,7 @@ HARD_TABLES = {
 @pytest.mark.filterwarnings("ignore:fewer than 10 distinct rows")
 def test_hard_tables(case, standardize, metric, learned, rows):
     X = HARD_TABLES[case](rows)
-    index = Index(X, learned, metric=metric, standardize=standardize)
+    index = Index(X, learned, metric=metric, standardize=standardize, variance_weight=0)
     filled, std = index.fill(X, return_std=True)
     assert_array_equal(filled[~np.isnan(X)], X[~np.isnan(X)])
     is_known = ~np.isnan(X).all(axis=0)
@@ -183,7 +183,7 @@ def test_embeddings_and_vectors_rank_as_a_search_does(standardize, learned, metr
 def test_a_local_embedder_without_a_sample_keeps_no_rows(has_gaps, rng):
     X = table(rng, 2000)
     X, queries = hide(X, 0.2, rng) if has_gaps else X, hide(X[:9], 0.3, rng)
-    index = Index(X, "local", ridge=0.01)
+    index = Index(X, "local", ridge=0.01, variance_weight=0, degrees_of_freedom=np.inf)
     assert len(pickle.dumps(index.embedder())) < X.nbytes / 20
     weights = {name: value for name, value in index.weights.items() if "neighbor" not in name}
     assert_allclose(index.embedder().embed(queries), Index(X, "gaussian", **weights).embed(queries))
@@ -220,7 +220,7 @@ def test_dask_gives_the_same(gappy_estimator, metric, rows):
 
 def test_gappy_rows_join_a_complete_index_which_stays_scale_free(gappy_estimator, rng):
     X = table(rng)
-    index, added = Index(X[:200], gappy_estimator), hide(X[200:], 0.2, rng)
+    index, added = Index(X[:200], gappy_estimator, variance_weight=0), hide(X[200:], 0.2, rng)
     expected = oracles.unit(index.embed(added)) if gappy_estimator != "masked" else None
     index.add(added * 1e6)
     assert_allclose(index.similarity(added * 1e-6), index.similarity(added), atol=1e-9)

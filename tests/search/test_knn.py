@@ -27,13 +27,13 @@ def test_complete_rows_get_scikit_learns_neighbours(metric, convert, rng):
 
 
 @pytest.mark.parametrize("gappy_sides", ["X", "Y", "XY"])
-def test_with_gaps_it_is_a_local_index(gappy_sides, metric, rng):
+def test_with_gaps_it_is_a_default_index(gappy_sides, metric, rng):
     X, Y = np.split(table(rng), [60])
     X = hide(X, 0.3, rng) if "X" in gappy_sides else X
     Y = hide(Y, 0.3, rng) if "Y" in gappy_sides else Y
-    index = Index(Y, "local", metric=metric, variance_weight="auto")
+    index = Index(Y, metric=metric)
     assert_array_equal(knn(X, Y, metric=metric), index.search(X))
-    fills_alone = Index(Y, "local", metric=metric).search(X)
+    fills_alone = Index(Y, metric=metric, variance_weight=0).search(X)
     assert_array_equal(knn(X, Y, metric=metric, variance_weight=0), fills_alone)
     assert_allclose(knn(X[0], Y, 3, metric), index.search(X[0], 3))
     assert_allclose(knn(Y, metric=metric), index.neighbors())

@@ -25,7 +25,7 @@ from simcalib._search import names
 from simcalib._stores import quantized, segments
 
 from .. import oracles
-from ..problems import scores_of
+from ..problems import learned_by, scores_of
 
 D = 12
 EXAMPLES = max(4, int(os.environ.get("SIMCALIB_FUZZ_CASES", 0)) // 1000)
@@ -47,9 +47,9 @@ PAIRINGS = {
         False,
     ),
     "gaussian": ({"estimator": "gaussian", "metric": "inner_product"}, False, True),
-    "local": ({"estimator": "local", "metric": "euclidean"}, False, True),
+    "local": ({"estimator": "local", "metric": "euclidean", "variance_weight": 0}, False, True),
     "local standardized": (
-        {"estimator": "local", "metric": "correlation", "standardize": True},
+        {"estimator": "local", "metric": "correlation", "standardize": True, "variance_weight": 0},
         False,
         True,
     ),
@@ -251,7 +251,7 @@ class LiveIndex(RuleBasedStateMachine):
         elif index.estimator == "projection":
             wanted = oracles.projection(queries, table)
         else:
-            wanted = Index(table, **self.options).similarity(queries)
+            wanted = learned_by(index, queries, table) @ oracles.unit(table).T
         assert_allclose(scores_of(index, queries), wanted, atol=1e-6)
 
 

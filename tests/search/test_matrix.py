@@ -68,7 +68,7 @@ def test_joint_decomposes_nothing_larger_than_the_rank_or_the_queries(
     """An eigenbasis of all the candidates is reused, and one of a sample is not."""
     candidates, queries, _ = regime("tall")
     plain = simcalib.Index(candidates, "gaussian").matrix(queries, joint=True)
-    index = simcalib.Index(candidates, sample=sample)
+    index = simcalib.Index(candidates, "projection", sample=sample)
     orders, eigh = [], simcalib._kernels.lapack.eigh_in_place
     for module in "_solvers.eigenbasis", "_repair.joint":
         monkeypatch.setattr(

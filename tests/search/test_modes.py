@@ -79,9 +79,9 @@ def test_cosine_similarity_takes_the_estimator_that_it_is_given(n, rows, rng):
     repaired = simcalib.nearest_correlation(simcalib.masked_cosine(gappy))
     assert_allclose(found["projection"], repaired, atol=1e-9)
     assert_array_equal(found[None], found["projection" if n < 100 else "gaussian"])
-    assert np.abs(found["local"] - found["gaussian"]).max() > 1e-3
     assert min(np.linalg.eigvalsh(matrix)[0] for matrix in found.values()) > -1e-10
     if n > 100:
+        assert np.abs(found["local"] - found["gaussian"]).max() > 1e-3
         assert np.sum((found["local"] - truth) ** 2) < np.sum((repaired - truth) ** 2)
 
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from simcalib import EmptyQueryWarning, Index
 
 from .. import oracles
-from ..problems import hide, regime, table
+from ..problems import hide, learned_by, regime, table
 
 FIXED = {"ridge": 0.1, "shrinkage": 1.0, "neighbor_weight": 0.5}
 
@@ -28,8 +28,9 @@ def case(rng):
 @pytest.mark.parametrize("r", [2, 15, 32, 33, 40])
 def test_it_is_local_with_those_rows_as_its_sample(case, r):
     embedder, queries, neighbors, candidates, ids = case
+    index = Index(candidates, "local", **FIXED)
     expected = [
-        oracles.learned(query[None], candidates, 0.1, 1, 0.5, own[:r])[0]
+        learned_by(index, query[None], candidates, own[:r])[0]
         for query, own in zip(queries, ids, strict=True)
     ]
     assert_allclose(embedder.refine(queries, neighbors[:, :r]), expected, atol=1e-7)
@@ -128,7 +129,11 @@ def test_bad_neighbours_are_refused(case):
 
 @pytest.mark.parametrize(
     "options",
-    [{"estimator": "gaussian"}, {"estimator": "gaussian", "metric": "euclidean"}, {"sample": 20}],
+    [
+        {"estimator": "gaussian"},
+        {"estimator": "gaussian", "metric": "euclidean"},
+        {"estimator": "projection", "sample": 20},
+    ],
 )
 def test_the_other_estimators_refuse(options, case):
     _, queries, neighbors, candidates, _ = case

@@ -116,7 +116,7 @@ def test_an_embedder_leaves_the_candidates_behind(valid_estimator, rng):
     assert len(saved) < candidates.nbytes / 10
     assert_array_equal(pickle.loads(saved).embed(queries), index.embed(queries))
     with pytest.raises(ValueError, match=r"reads all the candidates.*sample"):
-        Index(candidates[:9]).embedder()
+        Index(candidates[:9], "projection").embedder()
 
 
 def test_an_embedder_is_no_subclass_and_warns_its_caller():

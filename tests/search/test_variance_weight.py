@@ -57,7 +57,7 @@ def test_scores_follow_the_definition(metric, learned, rng):
 
 def test_without_a_weight_the_fills_alone_are_scored(metric, rng):
     rows, queries = np.split(hide(uneven(rng)[0], 0.3, rng), [260])
-    index = Index(rows, metric=metric)
+    index = Index(rows, metric=metric, variance_weight=0)
     expected = oracles.scores(metric, index.fill(queries), index.fill(rows))
     assert_allclose(scores_of(index, queries), expected, atol=1e-6)
     assert index.weights["variance_weight"] == 0
@@ -175,18 +175,16 @@ def test_it_finds_more_true_neighbours_among_uneven_gaps(metric, rng):
     assert auto > alone + 0.02
 
 
-def test_nearly_empty_rows_crowd_out_nothing_or_get_a_warning(rng):
+def test_nearly_empty_rows_crowd_out_nothing(rng):
     truth = uneven(rng, 1200)[0]
     lone = np.where(np.arange(12) == 0, truth[:20], np.nan)
     rows = np.vstack([hide(truth[200:], 0.1, rng), lone])
     queries = np.where(np.arange(12) < 2, truth[:200], np.nan)
     assert np.mean(knn(queries, rows, 1, "euclidean")[1] >= 1000) <= 0.02
-    with pytest.warns(UserWarning, match='row 1000 of .* 19 more: nearly empty.*weight="auto"'):
-        Index(rows, metric="euclidean")
-    index = Index(rows[:1000], metric="euclidean")
-    with pytest.warns(UserWarning, match="nearly empty"):
-        index.add(lone)
-    assert len(Index(rows, metric="euclidean", variance_weight=0)) == 1020
+    grown = Index(rows[:1000], metric="euclidean")
+    grown.add(lone)
+    for index in grown, Index(rows, metric="euclidean"):
+        assert np.mean(index.search(queries, 1)[1] >= 1000) <= 0.02
 
 
 @pytest.mark.parametrize("weight", [-1, np.nan, "half", np.inf])

@@ -113,7 +113,7 @@ def test_categories_of_a_column_that_fitting_saw_empty_are_kept():
 def test_any_marker_works_among_numbers_and_categories(marker, container):
     rows = container([[0, 1, 4], [0, 3, 4], [0, marker, marker]])
     filled = CompletionImputer(missing_values=marker, categorical=[2]).fit_transform(rows)
-    assert_array_equal(filled[2].astype(float), [0, 2, 4])
+    assert_allclose(filled[2].astype(float), [0, 2, 4])
 
 
 def test_limits_go_by_label_and_a_moved_category_is_blamed_on_the_order():

@@ -36,8 +36,9 @@ def test_the_transformer_completes_sparse_training_rows_too(rng):
 def test_the_transformer_calibrates_gappy_queries():
     candidates, queries, _ = regime("tall")
     queries[0] = np.nan
+    transformer = CalibratedNeighborsTransformer(n_neighbors=3, estimator="projection")
     with pytest.warns(simcalib.EmptyQueryWarning):
-        graph = CalibratedNeighborsTransformer(n_neighbors=3).fit(candidates).transform(queries)
+        graph = transformer.fit(candidates).transform(queries)
     scores, ids = oracles.top_k(oracles.projection(queries, candidates), 4)
     assert_array_equal(graph.indices, ids.ravel())
     assert_allclose(graph.data, 1 - scores.ravel(), atol=1e-9)

@@ -144,13 +144,17 @@ def test_auto_decomposes_dense_data_while_it_can(n, d, chosen):
 )
 def test_auto_weighs_time_and_memory_on_sparse_data(n, d, per_row, chosen, rng):
     rows = scipy.sparse.random_array((n, d), density=per_row / d, random_state=rng)
-    assert simcalib.Index(rows).solver == chosen
+    assert simcalib.Index(rows, "projection").solver == chosen
 
 
 def test_the_fitted_object_says_what_auto_chose():
-    assert simcalib.Index(np.eye(5)).solver == simcalib.Calibrator(np.eye(5)).solver == "newton"
+    assert (
+        simcalib.Index(np.eye(5), "projection").solver
+        == simcalib.Calibrator(np.eye(5)).solver
+        == "newton"
+    )
     huge = scipy.sparse.eye_array(40_000)
-    index = simcalib.Index(huge)
+    index = simcalib.Index(huge, "projection")
     assert index.solver == "cg"
     query = scipy.sparse.coo_array(([3.0, 4.0], ([5, 9],)), shape=(40_000,))
     scores, ids = index.search(query, 2, missing=[0])

@@ -57,7 +57,7 @@ def test_ids_filters_and_thresholds_equal_those_in_memory(estimator, rng):
 def test_fitting_gathers_no_rows(monkeypatch):
     monkeypatch.delattr("simcalib._stores.dask.DaskStore.take")
     monkeypatch.delattr(da.Array, "__array__")
-    index = Index(da.ones((900, 4), chunks=100, dtype="f4"))
+    index = Index(da.ones((900, 4), chunks=100, dtype="f4"), "projection")
     assert (index.dtype, index.search([1, np.nan, 1, 1], 2)[1].tolist()) == (np.float32, [0, 1])
 
 

@@ -112,9 +112,9 @@ def test_saving_a_map_mends_its_copy(rows, tmp_path):
 
 
 def test_a_format_1_file_gets_a_copy_unless_it_is_mapped(rows, queries, tmp_path, monkeypatch):
-    full = Index(rows, narrow=False)
+    full = Index(rows, "projection", narrow=False)
     full.save(tmp_path / "index")
-    header, arrays = container.read(tmp_path / "index", False, ())
+    header, arrays, _ = container.read(tmp_path / "index", False, ())
     del header["store"]
     monkeypatch.setattr(container, "VERSION", 1)
     container.write(tmp_path / "index", header, arrays)

@@ -18,7 +18,7 @@ from .._model.columns.coding import Coding
 from .._model.columns.moments import Moments, snapped
 from .._model.columns.scale import floors_of
 from .._model.columns.transforms import Names, check_transform
-from .._model.holdout.error_bars import warn_of_scarce
+from .._model.holdout.error_bars import unbound, warn_of_scarce
 from .._model.holdout.sampling import FIT_ROWS, Source
 from .._runtime.blocks import row_blocks
 from .._runtime.diagnostics import ConvergenceWarning, UndefinedWarning, warn_caller
@@ -150,6 +150,8 @@ class Completer:
             self._put(filled, rows, out)
         is_scarce = self._coding.numbers(self._method.scarce[None].astype(float))[0] == 1
         warn_of_scarce(is_scarce & has_gaps & warns, table.columns)
+        if warns and is_scarce.any():
+            unbound(deviations, np.isnan(table.block(slice(None))) & is_scarce)
         return out, deviations
 
     def draw(self, table: Table) -> Array:

@@ -125,9 +125,7 @@ class ScaleFree(Learned):
         return self.model.trial(self.sample or store.settled, self.options.seed, n_threads)
 
     def variance_factor(self, store: Store, metric: Metric, n_threads: int) -> float:
-        trial = self.trial(store, metric, n_threads)
-        filled = trial.fill(n_threads, deviations := np.zeros(trial.holdout.truth.shape))
-        return trial.holdout.widening(filled, deviations) ** 2
+        return self.trial(store, metric, n_threads).widening(n_threads) ** 2
 
     def floors(self, store: Store) -> Floats:
         """By a sample of the rows."""

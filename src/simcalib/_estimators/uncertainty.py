@@ -112,10 +112,10 @@ class ScoreFactors(NamedTuple):
     dependence: float = 1.0
 
     @classmethod
-    def of(cls, trial: Trial[Any], metric: Metric, factor: float, references: Floats) -> Self:
-        """From the trial's scores for the stored rows `references` (r, d). `factor` is that of the
-        variances of fills."""
+    def of(cls, trial: Trial[Any], metric: Metric, references: Floats, n_threads: int) -> Self:
+        """From the trial's scores for the stored rows `references` (r, d)."""
         holdout, typical = trial.holdout, references.var(axis=0)
+        factor = trial.widening(n_threads) ** 2
         ratios, dependences = [np.zeros(0)], []
         for i, query in enumerate(holdout.queries()):
             posterior = trial.model.posterior(query, some_of(trial.neighbors, slice(i, i + 1)))

@@ -162,6 +162,8 @@ def _listed(categorical: Any, labels: Columns | None, d: int) -> list[int]:
 def _items(data: Any, j: int, marker: Any) -> list[Any]:
     """With None for a gap."""
     items = data.series[j].to_list() if isinstance(data, Frame) else data[:, j].tolist()
+    if isinstance(data, Frame) and data.series[j].dtype == narwhals().String:  # each text once
+        return list(map({own: own for own in set(items) if not is_blank(own, marker)}.get, items))
     return [None if is_blank(item, marker) else item for item in items]
 
 

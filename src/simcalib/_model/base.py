@@ -170,6 +170,11 @@ class Trial(NamedTuple, Generic[Kind]):
         self.model.condition(filled, n_threads, self.neighbors, out)
         return filled
 
+    def widening(self, n_threads: int) -> float:
+        """The factor for the model's deviations with which they cover the hidden entries."""
+        filled = self.fill(n_threads, deviations := np.zeros(self.holdout.truth.shape))
+        return self.holdout.widening(filled, deviations)
+
 
 def finite(weights: dict[str, float]) -> dict[str, float | None]:
     """With None for infinity, which JSON cannot hold."""

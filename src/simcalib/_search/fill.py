@@ -5,7 +5,7 @@ import numpy as np
 from .._inputs.table import Table
 from .._kernels import Floats
 from .._model.columns.moments import snapped
-from .._model.holdout.error_bars import warn_of_scarce
+from .._model.holdout.error_bars import unbound, warn_of_scarce
 from .._runtime.blocks import row_blocks
 from .snapshot import Snapshot
 
@@ -32,6 +32,7 @@ def fill(
             spreads = deviations[rows] * snapshot.variance_factor(n_threads) ** 0.5
             spreads = metric.restore_units(spreads, are_differences=True)
             deviations[rows] = np.where(model.unknown(gaps) & gaps, np.inf, spreads * gaps)
+            unbound(deviations[rows], gaps & model.scarce())
     if deviations is not None:
         warn_of_scarce(
             snapshot.coding.numbers((model.scarce() & has_gaps)[None])[0] == 1, table.columns

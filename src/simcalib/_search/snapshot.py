@@ -179,7 +179,7 @@ class Snapshot:
         """The corrections of the errors of scores, which the first call measures."""
         if "scores" not in self._factors and self.store.n_live:
             trial = self.learned("return_std").trial(self.store, self.metric, n_threads)
-            how = self.metric, self.variance_factor(n_threads), self.references()
+            how = self.metric, self.references(), n_threads
             self._factors["scores"] = ScoreFactors.of(trial, *how)
         return ScoreFactors(*self._factors.get("scores", ()))
 

@@ -16,7 +16,14 @@ class Prior(NamedTuple):
     strength: float  # nu
 
     @classmethod
-    def fit(cls, scatter: Floats, n: float, noise: Floats | None = None, unseen: float = 0, least: float = LEAST_NOISE) -> Self:
+    def fit(
+        cls,
+        scatter: Floats,
+        n: float,
+        noise: Floats | None = None,
+        unseen: float = 0,
+        least: float = LEAST_NOISE,
+    ) -> Self:
         """The prior for the `scatter` (d, d) of n rows, whose diagonal is positive.
 
         It starts from the `noise` (d,) of an earlier one, or else from the columns' variances.

@@ -51,7 +51,9 @@ class Estimate(NamedTuple):
     noise: Floats  # (d,): the prior's residual variances
 
 
-def e_step(rows: GappyRows, given: Distribution, n_threads: int, is_robust: bool = False) -> Statistics:
+def e_step(
+    rows: GappyRows, given: Distribution, n_threads: int, is_robust: bool = False
+) -> Statistics:
     """The expected statistics of the rows.
 
     A Student-t's weights count in the scatter alone, unless it `is_robust`. In the mean they

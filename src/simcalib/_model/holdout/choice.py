@@ -43,13 +43,15 @@ def choose(
 ) -> float:
     """The best of the rising `values` if it `wins` over the `usual` one, and otherwise that.
 
-    It walks from the usual value, by default the first, for as long as the mean loss falls.
+    It walks each way from the usual value, by default the first, for as long as the mean loss falls.
     """
     start = best = 0 if usual is None else values.index(usual)
     loss_at = cache(lambda i: loss(values[i]))
     for step in 1, -1:
-        while 0 <= best + step < len(values) and loss_at(best + step).sum() < loss_at(best).sum():
-            best += step
+        end = start
+        while 0 <= end + step < len(values) and loss_at(end + step).sum() < loss_at(end).sum():
+            end += step
+        best = min(best, end, key=lambda i: loss_at(i).sum())
     return float(
         values[best if wins(loss_at(best), loss_at(start), least_gain, deviations) else start]
     )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._inputs.columns import Columns, name_columns
-from ..._kernels import Floats, Mask
+from ..._kernels import Array, Floats, Mask
 from ..._runtime.diagnostics import UndefinedWarning, warn_caller
 
 # An interval of this many standard deviations each way should cover this share of the truths.
@@ -23,6 +23,12 @@ def widening(ratios: Floats, n_trials: int, usual: float = 1.0) -> float:
     level = min(1, COVERAGE * (1 + 1 / n_trials))  # as in conformal prediction
     found = max(float(np.quantile(ratios, level)) / REACH, 1e-3)
     return float(usual * (found / usual) ** (len(ratios) / (len(ratios) + FEW)))
+
+
+def unbound(deviations: Array, is_scarce: Mask) -> None:
+    """A few entries that are all equal say nothing of their column's spread. So a deviation of 0
+    becomes infinite at these gaps."""
+    deviations[is_scarce & (deviations == 0)] = np.inf
 
 
 def warn_of_scarce(columns: Mask, labels: Columns | None) -> None:

@@ -99,7 +99,9 @@ def folds(standard: Floats, n_threads: int) -> list[tuple[Floats, Floats]]:
     (n, d), records = rows.shape, record_numbers(rows)
     firsts = np.unique(records, return_index=True)[1]
     if len(firsts) <= min(FEW * d, FIT_ROWS // 4):
-        records = groups_of(borrowed(rows[firsts], n_threads), np.arange(len(firsts)), n_threads)[records]
+        records = groups_of(borrowed(rows[firsts], n_threads), np.arange(len(firsts)), n_threads)[
+            records
+        ]
     groups = np.unique(records, return_inverse=True)[1]
     count = min(N_FOLDS, len(np.unique(groups)) // HOLD_OUT_EVERY)
     tried = range(min(count, -(-count_trials(d) * count // n)) if count > 1 else 0)

@@ -63,12 +63,12 @@ def tuned(
 ) -> ScaleFreeModel:
     """The Gaussian `model` of `every` row, with the weights that are not `given`, and the shortlist
     if that is None. `pool` has the rows that may be neighbours."""
-    n, ridge = every.shape[0], model.residual_variance
-    ridges = [share * ridge for share in RIDGES[1:]]
+    unit, shares = model.residual_variance, RIDGES[1:]
     if model.prior:  # All columns have one unit, so each may have the typical noise too.
         noise, strength = model.prior
-        ridge = float(noise.sum() * strength / (n + strength))
-        ridges = [share * ridge for share in COMMON_NOISES]
+        unit, shares = noise.sum() * strength / (every.shape[0] + strength), COMMON_NOISES
+    # Rounded, so that the order in which the rows were added up does not show.
+    ridge, *ridges = (float(f"{share * unit:.2g}") for share in (1, *shares))
     weights = {"ridge": ridge, "neighbor_weight": USUAL_NEIGHBOR_WEIGHT} | given
     degrees = weights.pop("degrees_of_freedom", None)
     model = replace(model.with_weights(**weights), shortlist=shortlist or 0)
