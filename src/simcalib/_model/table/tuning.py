@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -106,38 +105,53 @@ def _tuned_trial(model: Table, standard: Floats, request: Request) -> tuple[Tria
     If they get a weight, its pool is filled twice: without neighbours, and then with them.
     """
     trial, given = model.trial(standard, request), request.given
-    spreads = Moments.of(standard).deviations
+    holdout, spreads = trial.holdout, Moments.of(standard).deviations
     units = np.where(request.is_number & (spreads > 0), spreads, 1) ** -2
 
-    @cache
-    def squares(**weights: float) -> Floats:
-        tried = trial._replace(model=trial.model.changed(**weights))
-        return trial.holdout.squares(tried.fill(request.n_threads), units)
+    known: dict[tuple[float, ...], Floats] = {}  # for the present pool
+
+    def fill(tried: Trial[Table]) -> Floats:
+        if (key := tuple(tried.model.weights.values())) not in known:
+            known[key] = tried.fill(request.n_threads)
+        return known[key]
 
     def chosen(name: str, values: Sequence[float], **how: float) -> Trial[Table]:
-        if name in given:
-            return trial
-        best = choose(values, lambda own: tempered(squares(**{name: own}), plain), **how)
-        return trial._replace(model=trial.model.changed(**{name: best}))
+        def tried(value: float) -> Trial[Table]:
+            return trial._replace(model=trial.model.changed(**{name: value}))
 
-    plain = squares()
+        def loss(value: float) -> Floats:
+            return tempered(holdout.squares(fill(tried(value)), units), plain)
+
+        return trial if name in given else tried(choose(values, loss, **how))
+
+    plain = holdout.squares(fill(trial), units)
     if is_short(*standard.shape):
         trial = chosen("ridge", RIDGES, deviations=0)
     if not (request.n_pooled and given.get("neighbor_weight", 1)):
         return trial, 0.0
-    plain = squares(ridge=trial.model.ridge)
-    trial = with_blind_pool(trial, standard, request)
+    alone, unaided = trial, fill(trial)
+    plain, trial = holdout.squares(unaided, units), with_blind_pool(trial, standard, request)
+    if trial.model.neighbor_weight:
+        known.clear()
     trial = chosen("neighbor_weight", NEIGHBOR_WEIGHTS, least_gain=LEAST_SAVING)
-    if trial.model.neighbor_weight == 0:
-        return Trial(trial.model.changed(pool=None), trial.holdout), 0.0
-    trial, usual = with_blind_pool(trial, standard, request), trial.model.neighbor_ridge
-    if trial.model.neighbor_weight > 1:
-        trial = chosen(
-            "neighbor_ridge", (usual / 1000, usual / 30, usual), usual=usual, deviations=0
-        )
-    left = squares(neighbor_ridge=trial.model.neighbor_ridge)
-    gains = tempered(plain, plain) - tempered(left, plain)
-    return trial, float(-np.expm1(-gains.sum() / max(1, len(gains))))
+    weight, ridge = trial.model.neighbor_weight, trial.model.neighbor_ridge
+    if weight == 0:
+        return alone, 0.0
+    trial = with_blind_pool(trial, standard, request)
+    known.clear()
+    if weight > 1:
+        ridges = ridge / 1000, ridge / 30, ridge
+        trial = chosen("neighbor_ridge", ridges, usual=ridge, deviations=0)
+    if trial.model.neighbor_ridge < ridge:  # which makes them worth more
+        trial = chosen("neighbor_weight", NEIGHBOR_WEIGHTS[1:], usual=weight, deviations=0)
+    gains = tempered(plain, plain) - tempered(holdout.squares(fill(trial), units), plain)
+    saving = float(-np.expm1(-gains.sum() / max(1, len(gains))))
+    if "neighbor_weight" in given or saving > LARGE_SAVING or np.all(request.is_number):
+        return trial, saving
+    # What they save in the categories must not cost the numbers.
+    numbers = units * request.is_number
+    lost = holdout.squares(fill(trial), numbers) - holdout.squares(unaided, numbers)
+    return (alone, 0.0) if lost.sum() > 0 else (trial, saving)
 
 
 def _recall_loss(
