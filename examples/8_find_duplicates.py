@@ -13,7 +13,7 @@ table[rng.random(table.shape) < 0.15] = np.nan
 ids = [f"record {i}" for i in range(len(records))] + [f"record {i} again" for i in repeated]
 
 # The fields are in different units, so they are standardised.
-index = simcalib.Index(table, "local", metric="euclidean", standardize=True, ids=ids)
+index = simcalib.Index(table, metric="euclidean", standardize=True, ids=ids, variance_weight=0)
 
 # Most records have no duplicate. One is far nearer than such a record's nearest neighbour.
 threshold = 0.45 * np.median(index.neighbors(1)[0])

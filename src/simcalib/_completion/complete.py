@@ -60,7 +60,7 @@ def complete(
         on its neighbours. The others are the *polynomial* methods, which make a kernel matrix
         of the rows nearly low-rank: best on curved surfaces with little noise, and slow.
         ``"auto"`` hides some entries, and takes whichever restores them best of the first two
-        and, up to 1,500 rows, ``"pmc-w"``.
+        and, for a curved table of up to 1,500 rows, ``"pmc-w"``.
     return_info : bool
         Whether to return `info` too.
     bounds : "observed", (low, high), or a dict of those by column, optional
@@ -72,7 +72,7 @@ def complete(
         text columns do. Blank text is a gap. False reads every column as numbers.
     transform : "auto", None, or a dict of "sqrt" and "log" by column
         ``"gaussian"`` and ``"local"`` can model a skewed column by its root or its logarithm.
-        ``"auto"`` does that where it restores hidden entries better. The fills and `std` are in
+        ``"auto"`` takes none, except with `time` or `detection_limit`. The fills and `std` are in
         the table's units either way. ``info.transforms`` names each column's, and can be passed.
     rank : int, "rows" or "full", optional
         As for `Index`. ``info.rank`` reports it.
@@ -103,6 +103,8 @@ def complete(
         Of the Gaussian kernel, in units of the typical distance between two rows: 2.5 by default.
     max_iter : int, optional
         The number of steps: by default 140, or 200 for ``"kfmc"``, or up to 1000 for ``"lrmc"``.
+    n_threads : int, optional
+        The most threads that the call uses, in BLAS too. The default is as for `Index`.
     random_state : int, numpy.random.Generator or None
         Seeds which rows are learned from, and which entries are hidden.
     progress : bool, optional

@@ -52,9 +52,10 @@ class Index(Writes, Lookups):
         ``"local"`` also draws on a row's neighbours, and usually has the best recall.
         ``"masked"`` compares the features that both rows have; its scores need not be valid.
         ``"projection"`` is the valid result nearest to that, never farther from the truth. It
-        needs complete candidates and the *raw cosine*, that is, without `standardize`, and is
-        the default for those. Otherwise the default is ``"local"``, or for sparse rows
-        ``"masked"``. A warning names any option below that was given, and that it ignores.
+        needs complete candidates and the *raw cosine*, that is, without `standardize`. The default
+        is ``"local"``. It is ``"projection"`` with a `solver`, `tol` or `max_iter`, and for sparse
+        rows under the raw cosine. Other sparse rows get ``"masked"``.
+        A warning names any option below that was given, and that it ignores.
     solver : {"auto", "newton", "quasi-newton", "bisection", "cg", "taylor"}
         How ``"projection"`` is solved. The first three share an eigendecomposition and are
         exact. ``"cg"`` needs none, and ``"auto"`` chooses between it and ``"newton"``.
@@ -74,7 +75,7 @@ class Index(Writes, Lookups):
         ``"projection"`` calibrates against this many random candidates, and ``"local"`` finds
         its neighbours among them, so that `embed` does not depend on n. All candidates are
         still searched, and results stay valid. With gappy candidates, or any metric but the raw
-        cosine, ``"local"`` takes 8,192 to 32,768 unless told.
+        cosine, ``"local"`` takes 4,096 to 26,000 unless told.
     random_state : int, numpy.random.Generator or None
         Seeds the choice of the sample, and of the candidates held out to choose the weights.
     metric : {"cosine", "correlation", "inner_product", "euclidean", "mixed"}
@@ -109,29 +110,29 @@ class Index(Writes, Lookups):
         Which model ``"gaussian"`` and ``"local"`` learn. The scale-free one is of the rows'
         directions, so a query may have any scale; it needs the raw cosine and complete candidates,
         and is the default for those. The other is of the table, in its own units.
-    variance_weight : float or "auto", optional
+    variance_weight : "auto" or float
         How much the uncertainty of a row's fills counts against it, under ``"gaussian"`` and
         ``"local"``. Fills lie near the mean, so without it a nearly empty row is near everything.
         ``"auto"`` chooses the weight on held-out rows, and is best for finding neighbours. 0 scores
-        the fills alone, which is best for finding duplicates. The default is 0, with a warning if
-        some rows are nearly empty; under ``"mixed"`` it is ``"auto"``. The inner product needs no
-        such term.
+        the fills alone, which is best for finding duplicates. The inner product needs no such term.
     transform : "auto", None, or a dict of "sqrt" and "log" by column
-        A model in the table's units can take a skewed column by its root or its logarithm.
-        ``"auto"`` does that where it restores hidden entries better. Rows are compared in the
-        table's units either way.
+        A model in the table's units takes these columns by their roots or their logarithms.
+        ``"auto"`` takes none. Rows are compared in the table's units either way.
     rank : int, "rows" or "full", optional
         The form of a model in the table's units: a count of factors; the rows themselves as the
         factors; or a full covariance of the columns. By default that is "full", unless there are
-        over 2,048 columns, or over 100 and more than rows. Hidden entries then choose among the
-        others, which take no neighbours and no transforms unless those are given.
+        over 100 columns and over 20 times the root of the rows. Hidden entries then choose among
+        the others, which take no neighbours unless their weight is given.
     ridge, neighbor_weight, neighbor_ridge, shrinkage : float, optional
         Weights of ``"gaussian"`` and ``"local"``, which fitting chooses unless they are given:
-        what is added to the diagonal of the model's second moment, as a share of its mean; the
-        weight of the neighbours beside that moment (``"local"`` only); what is added to the
-        diagonal of the neighbours' own (``"local"`` in a table's units); and how much the
-        uncertainty of the gaps shortens the embedding, where 1 is what the model implies (only
-        in the scale-free model).
+        what is added to the diagonal of the model's second moment beyond its prior, as a share of
+        its mean; the weight of the neighbours beside that moment (``"local"`` only); the share of
+        each column's residual variance that is added to the neighbours' own (``"local"`` in a
+        table's units); and how much the uncertainty of the gaps shortens the embedding, where 1 is
+        what the model implies (only in the scale-free model).
+    degrees_of_freedom : float, optional
+        Far rows count for less in the model's covariance, as under a Student-t with so many.
+        ``np.inf`` counts all alike. By default, fitting chooses between that and 8.
     least_variance : float, optional
         The scale-free model takes a column to be independent of the others if its mean square is
         below this share of the average column's. That makes queries of many columns faster. By
@@ -736,7 +737,7 @@ class Index(Writes, Lookups):
 
         Examples
         --------
-        >>> index = Index([[1, 0, 0], [1, 1, 0], [0, 1, 1], [0, 0, 1]])
+        >>> index = Index([[1, 0, 0], [1, 1, 0], [0, 1, 1], [0, 0, 1]], "projection")
         >>> index.diagnose([[1, 2, 3], [2, np.nan, 0]]).status.tolist()
         ['complete', 'boundary']
         """

@@ -66,12 +66,11 @@ def knn(
         Give each column a mean of 0 and a standard deviation of 1 first. Pass it whenever the
         columns are in different units.
     estimator : {"local", "gaussian", "projection", "masked"}, optional
-        As for `Index`. By default ``"local"`` for dense rows. Sparse ones get ``"projection"``
-        under the raw cosine, and otherwise ``"masked"``.
+        As for `Index`.
     compare, probes
         As for `Index.search`. ``"given"`` needs `Y`.
     column_weights, partitions, variance_weight, transform, rank, n_threads, random_state, progress
-        As for `Index`. Here the uncertainty of the fills counts by default.
+        As for `Index`.
 
     Returns
     -------

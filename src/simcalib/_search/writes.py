@@ -26,8 +26,9 @@ class Writes(Embeds):
         """Append candidates, in a time that does not depend on how many there are.
 
         The result for ``"projection"`` is that of a fresh fit. A learned estimator updates its
-        model and keeps its `weights`. Other threads may go on searching, and see all the rows or
-        none. A call that is refused changes nothing.
+        model and keeps its `weights`. Under 8,192 rows, it does a whole `refit` each time that they
+        have doubled. Other threads may go on searching, and see all the rows or none. A call that
+        is refused changes nothing.
 
         Parameters
         ----------
