@@ -105,10 +105,6 @@ class Store(ABC):
     def variances(self, ids: Ids) -> Floats | None:
         return notes.variances_at_gaps(self.notes_of(ids), self.shape[1])
 
-    def count_filled(self, ids: Ids) -> Ids:
-        gaps = self.notes_of(ids, "gaps").get("gaps", np.zeros((len(ids), 0), np.uint8))
-        return np.asarray(np.bitwise_count(gaps).sum(axis=1, dtype=np.int64))
-
     def vectors(self, ids: Ids, metric: Metric) -> Any:
         n_lifted = metric.kernel.n_lifted
         result = np.empty((len(ids), self.shape[1] + n_lifted), self.dtype)

@@ -57,8 +57,6 @@ class GappyCovariance(GappyEstimator):
     array([ 0. , 75.7])
     """
 
-    assume_centered = False  # for one that an earlier release pickled
-
     def __init__(
         self,
         estimator: str = "em",

@@ -68,17 +68,19 @@ cdef class Conditioner(EstimatorKernel):
         self.work_per_query = count_work(&self.model) + (pool.scan_work if pool else 0)
 
     cdef take_dense(self, Panels moment, Panels precision, Panels rounded, diagonal, features):
-        cdef Py_ssize_t d = len(features)
+        cdef Py_ssize_t d = len(features), i
         self.model.n_dense = d
-        if np.any(np.diff(features, prepend=-1, append=self.n_features) <= 0):
-            raise ValueError("the dense features are out of order or range")
-        self.model.dense = <const Py_ssize_t *>vector_data(features, cnp.NPY_INTP, d)
+        cdef const Py_ssize_t *dense = <Py_ssize_t *>vector_data(features, cnp.NPY_INTP, d)
+        for i in range(d):
+            if not (dense[i - 1] if i else -1) < dense[i] < self.n_features:
+                raise ValueError("the dense features are out of order or range")
+        self.model.dense = dense
         self.model.moment = sc_matrix(<double *>symmetric(moment, d, 8).data, d, d)
         self.model.precision = symmetric(precision, d, 8)
         if rounded is not None:
             self.model.rounded = symmetric(rounded, d, 4)
         self.model.precision_diagonal = <double *>matrix_data(diagonal, cnp.NPY_DOUBLE, 1, d)
-        self.model.inflation = np.sum(self.owned[0][0, features] * diagonal)
+        self.model.inflation = diagonal[0] @ self.owned[0][0, features]
 
     def scored_by(self, sc_source source):
         """Itself, with what is to score its vectors. Call it before a pipeline takes it."""

@@ -71,7 +71,7 @@ cdef class FillKernel(Conditioner):
         self, parts, n_neighbors, neighbor_weight, eps, pool, pool_gaps not None, columns, mean,
         double row_degrees, double variance_factor, double variance_weight,
     ):
-        cdef Py_ssize_t d = self.n_features
+        cdef Py_ssize_t d = self.n_features, j
         if pool_gaps.shape[1:] != ((d + 7) // 8,):
             raise ValueError("the neighbours' gaps do not match the model")
         self.pool_gaps = pool_gaps
@@ -79,12 +79,14 @@ cdef class FillKernel(Conditioner):
         self.columns = <Column *>matrix_data(
             columns, cnp.NPY_DOUBLE, d, sizeof(Column) // sizeof(double)
         )
-        if not np.all((columns[:, -1] >= 0) & (columns[:, -1] <= np.arange(1, d + 1))):
-            raise ValueError("a category reaches past the columns")
+        self.needs_variances = variance_weight > 0
+        for j in range(d):
+            if not 0 <= self.columns[j].span <= j + 1:
+                raise ValueError("a category reaches past the columns")
+            self.needs_variances |= self.columns[j].kind != NO_TRANSFORM
         self.mean = <double *>matrix_data(mean, cnp.NPY_DOUBLE, 1, d)
         self.row_degrees, self.variance_factor = row_degrees, variance_factor
         self.variance_weight = variance_weight
-        self.needs_variances = variance_weight > 0 or columns[:, 0].any()
         self.pool_source = SC_DISTANCES
         self.fills = True
         self.scratch_items += d if n_neighbors else 0

@@ -142,9 +142,9 @@ class Scale(NamedTuple):
         A column that the others fix, by its residual variance in `noise` (d,), may take any value.
         """
         room = FARTHEST * ((noise < EXACT) & (self.is_discrete == 0) & (self.lows < self.highs))
-        lows = {name: getattr(self, name) - room for name in ("lows", "far_lows")}
-        highs = {name: getattr(self, name) + room for name in ("highs", "far_highs")}
-        return np.array(self._replace(counts=self.widenings, **lows, **highs))
+        lows, highs = (self.lows - room, self.highs + room)
+        far = {"far_lows": self.far_lows - room, "far_highs": self.far_highs + room}
+        return np.array(self._replace(counts=self.widenings, lows=lows, highs=highs, **far))
 
     def state(self) -> Arrays:
         return {"scale": np.array(self)}

@@ -22,7 +22,7 @@ from .prior import Prior
 # The variance of a column that is left out of a fit, beside what the others fix of it.
 LEFT_OUT_NOISE = 0.01
 # From a fit of nearly the same rows, EM takes at most so many steps.
-WARM_STEPS = 3
+WARM_STEPS = 2
 
 
 class Statistics(NamedTuple):

@@ -113,7 +113,12 @@ class TableModel(Model):
         ridge: Floats | float = self.ridge
         if has_neighbors and self.neighbor_weight:
             ridge += self.neighbor_weight * self.neighbor_ridge * self.noise
-        return replace(self, distribution=self.distribution.with_ridge(ridge))
+        found = self.distribution.with_ridge(ridge)
+        return (
+            self
+            if found.covariance is self.distribution.covariance
+            else replace(self, distribution=found)
+        )
 
     def for_standard_rows(self) -> Self:
         """The same model, of rows that are already in its own units."""

@@ -23,9 +23,10 @@ if TYPE_CHECKING:
 Table = TypeVar("Table", bound="TableModel")
 
 NEIGHBOR_WEIGHTS = 0, 1, 4, 32, 1024
-# Shares of the squared error. The neighbours must save the first, and if they save the second,
-# they are themselves filled once more.
+# Shares of the squared error: what the neighbours must save, and what is beyond doubt.
 LEAST_SAVING, LARGE_SAVING = 0.01, 0.2
+# Each time that the pool is filled again, that share times the share of its gaps must be this.
+REFILL_GAIN = 0.06
 # 1 gives the expected squared distance. The usual one has the best recall on most tables.
 VARIANCE_WEIGHTS, USUAL_VARIANCE_WEIGHT = (0, 0.1, 0.25, 0.5, 0.7, 1), 0.5
 
@@ -61,7 +62,7 @@ def tuned(model: Table, rows: Floats, standard: Floats, request: Request) -> tup
             own = trial.holdout.rows[trial.holdout.rows < pool.size]
             whole = trial.model.with_pool_of(standard[own], n_threads).pool
             model = model.changed(pool=whole and pool.with_rows_at(own, whole))
-            if saving > LARGE_SAVING:
+            if _repays_refill(saving, standard):
                 model = model.with_pool_of(standard[: pool.size], n_threads)
 
     if request.ranking and "variance_weight" not in given:
@@ -70,6 +71,11 @@ def tuned(model: Table, rows: Floats, standard: Floats, request: Request) -> tup
             weight = choose(VARIANCE_WEIGHTS, misses(model), usual=0.25)
         model = model.changed(variance_weight=weight)
     return model, saving
+
+
+def _repays_refill(saving: float, rows: Floats) -> bool:
+    """Whether a pool of these rows (n, d) is worth filling again, by neighbours that save that."""
+    return bool(saving * np.isnan(rows).mean() > REFILL_GAIN)
 
 
 def with_blind_pool(trial: Trial[Table], rows: Floats, request: Request) -> Trial[Table]:
@@ -102,7 +108,7 @@ def variance_factor(trial: Trial[Table], request: Request) -> float:
 def _tuned_trial(model: Table, standard: Floats, request: Request) -> tuple[Trial[Table], float]:
     """A trial whose model has the best ridges and neighbours' weight, and what the neighbours save.
 
-    If they get a weight, its pool is filled twice: without neighbours, and then with them.
+    If they get a weight, it has a pool, which is filled without them, and if that pays with them.
     """
     trial, given = model.trial(standard, request), request.given
     holdout, spreads = trial.holdout, Moments.of(standard).deviations
@@ -131,21 +137,26 @@ def _tuned_trial(model: Table, standard: Floats, request: Request) -> tuple[Tria
         return trial, 0.0
     alone, unaided = trial, fill(trial)
     plain, trial = holdout.squares(unaided, units), with_blind_pool(trial, standard, request)
-    if trial.model.neighbor_weight:
+    if trial.model.neighbor_weight:  # it was given
         known.clear()
     trial = chosen("neighbor_weight", NEIGHBOR_WEIGHTS, least_gain=LEAST_SAVING)
     weight, ridge = trial.model.neighbor_weight, trial.model.neighbor_ridge
     if weight == 0:
         return alone, 0.0
-    trial = with_blind_pool(trial, standard, request)
-    known.clear()
+
+    def saved() -> float:
+        gains = tempered(plain, plain) - tempered(holdout.squares(fill(trial), units), plain)
+        return float(-np.expm1(-gains.sum() / max(1, len(gains))))
+
+    if "neighbor_weight" in given or _repays_refill(saved(), standard):
+        trial = with_blind_pool(trial, standard, request)
+        known.clear()
     if weight > 1:
         ridges = ridge / 1000, ridge / 30, ridge
         trial = chosen("neighbor_ridge", ridges, usual=ridge, deviations=0)
     if trial.model.neighbor_ridge < ridge:  # which makes them worth more
         trial = chosen("neighbor_weight", NEIGHBOR_WEIGHTS[1:], usual=weight, deviations=0)
-    gains = tempered(plain, plain) - tempered(holdout.squares(fill(trial), units), plain)
-    saving = float(-np.expm1(-gains.sum() / max(1, len(gains))))
+    saving = saved()
     if "neighbor_weight" in given or saving > LARGE_SAVING or np.all(request.is_number):
         return trial, saving
     # What they save in the categories must not cost the numbers.
