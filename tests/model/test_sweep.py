@@ -92,10 +92,7 @@ CASES = [(*shape, fill) for shape in SHAPES for fill in (by_complete, by_index)[
 
 @pytest.mark.parametrize(("n", "d", "fill"), CASES)
 @pytest.mark.parametrize("kind", KINDS)
-def test_fills_are_no_worse_than_means_and_intervals_cover(kind, n, d, fill, request):
+def test_fills_are_no_worse_than_means_and_intervals_cover(kind, n, d, fill):
     ratio, coverage = measure(fill, kind, n, d)
     assert ratio <= 1.05
-    if (kind, n, d) == ("copies", 5, 1):
-        reason = "two or three values that are each there twice look like a column of levels"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     assert coverage >= 0.8

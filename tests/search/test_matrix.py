@@ -87,7 +87,7 @@ def test_joint_at_its_step_limit_is_valid_and_warns(monkeypatch):
 
 @pytest.mark.parametrize("joint", [False, True])
 def test_a_matrix_too_large_for_memory_is_refused_before_the_work(joint, monkeypatch):
-    index = simcalib.Index(np.ones((5_000_000, 2), np.float32))
+    index = simcalib.Index(np.ones((5_000_000, 2), np.float32), "projection")
     for way in "jointly", "each_alone":
         monkeypatch.setattr(f"simcalib._search.matrix._estimate_{way}", None)
     with pytest.raises(MemoryError, match="5000001, 5000001"):

@@ -40,8 +40,8 @@ cdef struct Batch:
 cdef class Conditioner(EstimatorKernel):
     """The second moment A + F'F, and the weight with which each query's neighbours add to it.
 
-    `parts` is as in _model/gaussian/covariance.py. The neighbours were rounded to within `eps`. `embed`
-    seeks them in `pool`; `run` is given them.
+    `parts` is as in _model/gaussian/covariance.py. The neighbours were rounded to within `eps`.
+    `embed` seeks them in `pool`; `run` is given them.
     """
 
     def __cinit__(

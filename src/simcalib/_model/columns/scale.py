@@ -1,6 +1,6 @@
 """From a table's units to the model's, in which no column's unit or origin matters."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -71,11 +71,12 @@ class Scale(NamedTuple):
         factors = 1 / np.where(sizes > 0, sizes, usual).clip(np.finfo(float).tiny)
         fences = _shifted(fences, robust.medians, factors)
         fences = np.where(is_fenced, fences, [[-np.inf], [np.inf]])
-        fields = dict.fromkeys(cls._fields, zeros) | {"centres": robust.medians, "factors": factors}
+        fields: dict[str, Any] = dict.fromkeys(cls._fields, zeros)
+        fields |= {"centres": robust.medians, "factors": factors}
         fields |= {"lows": zeros + np.nan, "low_fences": fences[0], "floors": zeros + floors}
         fields |= {"highs": zeros + np.nan, "high_fences": fences[1]}
-        scale = cls(**fields | {"is_discrete": 1.0 * robust.is_discrete})
-        return scale.widened(rows)
+        fields["is_discrete"] = 1.0 * robust.is_discrete
+        return cls(**fields).widened(rows)
 
     def with_categories(self, fields: Ids | None, totals: Floats | None) -> Self:
         """With the sums of the indicators of each field. An unseen level has indicators far below

@@ -43,7 +43,7 @@ def choose(
 ) -> float:
     """The best of the rising `values` if it `wins` over the `usual` one, and otherwise that.
 
-    It walks each way from the usual value, by default the first, for as long as the mean loss falls.
+    It walks each way from the usual value, by default the first, while the mean loss falls.
     """
     start = best = 0 if usual is None else values.index(usual)
     loss_at = cache(lambda i: loss(values[i]))

@@ -116,7 +116,7 @@ def hide_entries(
     By default it hides a few. `fields` (d,) numbers the columns, and one number's go together.
     """
     is_observed = ~np.isnan(rows)
-    share = share or min(HIDDEN_SHARE, HIDDEN_ENTRIES / max(1, np.count_nonzero(is_observed)))
+    share = share or min(HIDDEN_SHARE, HIDDEN_ENTRIES / max(1, int(is_observed.sum())))
     mask = rng.random(rows.shape) < share
     return np.asarray((mask if fields is None else mask[:, fields]) & is_observed)
 

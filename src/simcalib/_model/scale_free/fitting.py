@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from .model import ScaleFreeModel, UnitRows
 
 NEIGHBOR_WEIGHTS, USUAL_NEIGHBOR_WEIGHT = (0, 0.006, 0.025, 0.1, 0.4, 1.6, 6.4), 0.1
-COMMON_NOISES = 1e-4, 1e-2, 1, 3
+COMMON_NOISES = [1e-4, 1e-2, 1, 3]
 SHRINKAGES = 2 ** np.linspace(-2, 2, 33)
 # To be faster, a query may have this share more squared error.
 SPARE_ERROR = 0.01
@@ -63,7 +63,7 @@ def tuned(
 ) -> ScaleFreeModel:
     """The Gaussian `model` of `every` row, with the weights that are not `given`, and the shortlist
     if that is None. `pool` has the rows that may be neighbours."""
-    unit, shares = model.residual_variance, RIDGES[1:]
+    unit, shares = model.residual_variance, list(RIDGES[1:])
     if model.prior:  # All columns have one unit, so each may have the typical noise too.
         noise, strength = model.prior
         unit, shares = noise.sum() * strength / (every.shape[0] + strength), COMMON_NOISES

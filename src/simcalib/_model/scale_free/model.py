@@ -10,6 +10,7 @@ from ..._io.container import require
 from ..._kernels import DType, Floats, Ids, Mask
 from ..._kernels.model.conditioner import Conditioner
 from ..._kernels.model.direction import DirectionKernel
+from ..._kernels.model.prior import residual_variances
 from ..._kernels.scanning.panels import Panels
 from ..._kernels.scanning.store import MASKED_COSINES, StoreKernel
 from ..._runtime.lazy import lazy
@@ -113,8 +114,12 @@ class ScaleFreeModel(Model):
         """For other rows, with the same weights."""
         prior, variance = self.prior, self.residual_variance and residual_variance_of(moment)
         if prior and isinstance(moment, DenseCovariance):
-            least = LEAST_RIDGE * max(moment.n_rows, 1) * np.eye(len(moment.gram))
-            prior = Prior.fit(moment.gram + least, max(moment.n_rows, 1), least=0)
+            n, d = max(moment.n_rows, 1), len(moment.gram)
+            scatter = moment.gram + LEAST_RIDGE * n * np.eye(d)
+            # From no noise upwards: from the variances, crowded rows would take many passes.
+            prior = Prior.fit(
+                scatter, n, residual_variances(scatter, n, np.zeros(d), d, 0), least=0
+            )
         return replace(self, moment=moment, prior=prior, residual_variance=variance).with_weights()
 
     @property

@@ -11,10 +11,13 @@ from ..._kernels import Floats, Ids
 from ..._kernels.scanning.metric import CosineKernel
 from ..base import N_NEIGHBORS, Trial
 from ..holdout.copies import near_copies
-from ..holdout.split import HOLD_OUT_EVERY, HoldOut, count_trials, query_masks
+from ..holdout.split import HOLD_OUT_EVERY, TRIALS, HoldOut, count_trials, query_masks
 
 if TYPE_CHECKING:
     from .model import ScaleFreeModel, UnitRows
+
+# Past so many columns, the queries are fewer in proportion.
+LONG_ROW = 512
 
 to_unit_length = CosineKernel().normalize
 
@@ -31,7 +34,8 @@ class Forgetting(NamedTuple):
         """On some of the `rows`, all of which the model has seen."""
         (n, d), rng = rows.shape, np.random.default_rng([seed, 1])
         # Queries with one mask share its Cholesky factor.
-        masks = query_masks(2 * count_trials(d) // HOLD_OUT_EVERY, d, rng)
+        count = 2 * min(count_trials(d), TRIALS) * min(1, LONG_ROW / d)
+        masks = query_masks(max(HOLD_OUT_EVERY, int(count) // HOLD_OUT_EVERY), d, rng)
         numbers = rng.permutation(n)[: -(-(n - 1) // HOLD_OUT_EVERY)]
         sources = np.resize(numbers, HOLD_OUT_EVERY * len(masks) if n > 1 else 0)
         truth, masks = rows.take(sources), masks.repeat(HOLD_OUT_EVERY, axis=0)[: len(sources)]
