@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._kernels import Floats
 from ..._kernels.lapack import cholesky, gram, invert_lower
+from ..columns.scale import EXACT
 from ..em.loop import run_em
 from ..em.steps import WARM_STEPS
 from ..gaussian.covariance import Covariance, DenseCovariance, Weighting, second_moment
@@ -67,8 +68,9 @@ def tuned(
     if model.prior:  # All columns have one unit, so each may have the typical noise too.
         noise, strength = model.prior
         unit, shares = noise.sum() * strength / (every.shape[0] + strength), COMMON_NOISES
-    # Rounded, so that the order in which the rows were added up does not show.
-    ridge, *ridges = (float(f"{share * unit:.2g}") for share in (1, *shares))
+    # Queries may break an exact relation. The rounding hides the order in which rows were added up.
+    least = 10 * EXACT * model.residual_variance
+    ridge, *ridges = (float(f"{max(share * unit, least):.2g}") for share in (1, *shares))
     weights = {"ridge": ridge, "neighbor_weight": USUAL_NEIGHBOR_WEIGHT} | given
     degrees = weights.pop("degrees_of_freedom", None)
     model = replace(model.with_weights(**weights), shortlist=shortlist or 0)
@@ -94,7 +96,7 @@ def tuned(
         value = choose(values, lambda own: losses(best.with_weights(**{name: own})), usual, 0, 0.5)
         return best.with_weights(**{name: value})
 
-    best = chosen("ridge", ridges, ridge)
+    best = chosen("ridge", sorted(set(ridges)), ridge)
     model = model.with_weights(ridge=best.trial.model.chosen.ridge)
     if model.prior and not degrees:
         student = model.with_moment(student_moment(model, every, DEGREES_OF_FREEDOM, seed))
