@@ -102,8 +102,8 @@ def folds(standard: Floats, n_threads: int) -> list[tuple[Floats, Floats]]:
         records = groups_of(borrowed(rows[firsts], n_threads), np.arange(len(firsts)), n_threads)[
             records
         ]
-    groups = np.unique(records, return_inverse=True)[1]
-    count = min(N_FOLDS, len(np.unique(groups)) // HOLD_OUT_EVERY)
+    distinct, groups = np.unique(records, return_inverse=True)
+    count = min(N_FOLDS, len(distinct) // HOLD_OUT_EVERY)
     tried = range(min(count, -(-count_trials(d) * count // n)) if count > 1 else 0)
     return [(rows[groups % count != k], rows[groups % count == k]) for k in tried]
 

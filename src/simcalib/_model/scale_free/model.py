@@ -77,7 +77,7 @@ class ScaleFreeModel(Model):
     ) -> "ScaleFreeModel":
         """Fit it to `rows`, and choose the weights that are not `given`, and the shortlist if that
         is None. `pool` has those of the rows that are to be neighbours."""
-        moment = second_moment(rows.kernel, np.random.default_rng(seed))
+        moment = second_moment(rows.kernel, seed)
         if given.get("degrees_of_freedom", np.inf) < np.inf and not len(moment.coupled()):
             raise ValueError(
                 f"degrees_of_freedom needs a full covariance, and {rows.shape[1]:,} columns are "

@@ -23,7 +23,7 @@ def check_rank(rank: Any) -> Rank:
 class Request(NamedTuple):
     """Each array has an entry for each column."""
 
-    n_pooled: int  # the first rows become the pool of neighbours
+    n_pooled: int  # the first rows become the pool of neighbours; 0 if those are given no weight
     given: dict[str, float]  # the weights that are not to be chosen
     seed: int
     n_threads: int

@@ -12,7 +12,7 @@ from ..base import N_NEIGHBORS, Trial
 from ..columns.moments import Moments
 from ..columns.scale import FAR
 from ..gaussian.distribution import DEGREES_OF_FREEDOM
-from ..holdout.choice import RIDGES, choose, tempered
+from ..holdout.choice import RIDGES, choose, tempered, wins
 from ..holdout.recall import K, Recall
 from ..holdout.split import HoldOut, count_trials, masks_like
 from .request import Request
@@ -48,11 +48,11 @@ def tuned(model: Table, rows: Floats, standard: Floats, request: Request) -> tup
     if misses and "degrees_of_freedom" not in given:
         student = model.refitted(standard, request, DEGREES_OF_FREEDOM, is_cold=False).found
         weight = given.get("variance_weight", USUAL_VARIANCE_WEIGHT)
-        models = model, student
-        model = models[int(choose((0, 1), lambda i: misses(models[int(i)])(weight), deviations=2))]
+        if wins(misses(student)(weight), misses(model)(weight), deviations=2):
+            model = student
 
-    saving, has_pool = 0.0, request.n_pooled and given.get("neighbor_weight", 1)
-    if has_pool or request.measures_errors or (is_short(*rows.shape) and "ridge" not in given):
+    saving, needs_ridge = 0.0, is_short(*rows.shape) and "ridge" not in given
+    if request.n_pooled or request.measures_errors or needs_ridge:
         trial, saving = _tuned_trial(model.for_standard_rows(), standard, request)
         names = "ridge", "neighbor_weight", "neighbor_ridge"
         model = model.changed(**{name: getattr(trial.model, name) for name in names})
@@ -99,7 +99,8 @@ def variance_factor(trial: Trial[Table], request: Request) -> float:
     if (gaps := np.isnan(holdout.truth) & request.is_number & (deviations > 0)).any():
         scale = trial.model.scale
         squares = np.minimum((filled - scale.averages) ** 2, FAR**2)
-        whole = np.mean(squares[~np.isnan(holdout.queries()) & gaps.any(axis=0)].tolist() or 1)
+        seen = squares[~np.isnan(holdout.queries()) & gaps.any(axis=0)]
+        whole = seen.mean() if seen.size else 1
         left = 1 - min(1, squares[gaps].mean() / whole) if whole else 0
         factor = max(factor, left**4 * whole / np.mean((deviations**2 / scale.widenings)[gaps]))
     return float(factor)
@@ -133,7 +134,7 @@ def _tuned_trial(model: Table, standard: Floats, request: Request) -> tuple[Tria
     plain = holdout.squares(fill(trial), units)
     if is_short(*standard.shape):
         trial = chosen("ridge", RIDGES, deviations=0)
-    if not (request.n_pooled and given.get("neighbor_weight", 1)):
+    if not request.n_pooled:
         return trial, 0.0
     alone, unaided = trial, fill(trial)
     plain, trial = holdout.squares(unaided, units), with_blind_pool(trial, standard, request)
