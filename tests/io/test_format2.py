@@ -10,18 +10,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from simcalib import Index
 
 from ..data.format2 import write
+from .released import released_answers
 
 FOLDER = Path(write.__file__).parent
 
 
-def released_answers(name):
-    with np.load(FOLDER / "answers.npz") as answers:
-        parts = (key.split(".") for key in answers)
-        return {part: answers[f"{name}.{part}"] for owner, part in parts if owner == name}
-
-
 def assert_answers_as_released(index, name):
-    released = released_answers(name)
+    released = released_answers(FOLDER, name)
     found = write.answers_of(index, released.pop("queries"))
     assert found.keys() == released.keys()
     for part, expected in released.items():

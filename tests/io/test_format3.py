@@ -9,19 +9,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from simcalib import Index
 
 from ..data.format3 import write
+from .released import released_answers
 
 FOLDER = Path(write.__file__).parent
 GAPPY = "gappy_scores", "fills"
 
 
-def released_answers(name):
-    with np.load(FOLDER / "answers.npz") as answers:
-        parts = (key.split(".") for key in answers)
-        return {part: answers[f"{name}.{part}"] for owner, part in parts if owner == name}
-
-
 def assert_answers_as_released(index, name):
-    released = released_answers(name)
+    released = released_answers(FOLDER, name)
     found = write.answers_of(index, released.pop("whole"), released.pop("gappy"))
     assert found.keys() == released.keys()
     for part, expected in released.items():
@@ -53,7 +48,10 @@ def test_saving_it_again_loses_nothing(name, tmp_path):
 
 @pytest.mark.parametrize("name", write.INDEXES)
 def test_an_index_takes_every_write(name, tmp_path):
-    index, released = Index.load(FOLDER / f"{name}.simcalib", mmap=True), released_answers(name)
+    index, released = (
+        Index.load(FOLDER / f"{name}.simcalib", mmap=True),
+        released_answers(FOLDER, name),
+    )
     whole, gappy = released["whole"], released["whole" if "projection" in name else "gappy"]
     if index.metric == "mixed":
         whole, gappy = write.as_records(whole), write.as_records(gappy)
