@@ -1,13 +1,13 @@
-from typing import Any
+from .. import Floats, Ids
 
-from .. import Floats, Mask
-from ..scanning.panels import Panels
-
-def solve_blocks(
-    matrix: Panels,
-    chosen: Mask,
-    vectors: Floats,
-    with_sum: bool,
+def fill_by_blocks(
+    matrix: Floats,
+    is_precision: bool,
+    rows: Floats,
+    mean: Floats,
+    numbers: Ids,
+    sizes: Ids,
+    filled: Floats,
     n_threads: int,
     diagonals: Floats | None = None,
-) -> tuple[Floats, Any]: ...
+) -> tuple[Floats, Floats]: ...

@@ -1,19 +1,20 @@
-"""Inverts a block of one positive definite matrix M for each row: the core of an EM step."""
+"""The core of an E step: fills each row by inverting one block of a positive definite matrix."""
 
 import numpy as np
 
 cimport numpy as cnp
-from libc.math cimport log
-from libc.stdint cimport uint8_t
-from libc.string cimport memcmp, memset
+from libc.math cimport isnan, log
+from libc.stdint cimport int64_t
+from libc.string cimport memset
 
-from ..arrays cimport matrix_data, output_data
+from ..arrays cimport matrix_data, output_data, vector_data
 from ..native cimport (
     SC_COLUMNS, SC_LINE_BYTES, add_cross_product, factor_gaps, sc_gaps, sc_item, sc_matrix,
     sc_matrix_items, sc_panels,
 )
 from ..scanning.panels cimport Panels
 from ..parallel cimport allocate, release, run_tasks, threads_worth_using
+from ..vectors cimport dot
 
 cnp.import_array()
 
@@ -25,97 +26,121 @@ cdef enum:
 
 
 cdef struct Job:
-    sc_panels matrix
-    const uint8_t *chosen
-    double *vectors
+    sc_panels panels  # the matrix
+    const double *matrix  # the same, row by row
+    bint is_precision
+    const double *rows
+    const double *mean
+    const int64_t *numbers
+    double *filled
     double *diagonals  # or NULL
     double *log_determinants
-    double *sums  # d x d for each part, or NULL
+    double *sums  # d x d for each part
     Py_ssize_t n_rows, n_parts, largest
     char *workspaces
     size_t workspace_bytes
 
 
-def solve_blocks(
-    Panels matrix not None, cnp.ndarray chosen, cnp.ndarray vectors, bint with_sum, int n_threads,
-    cnp.ndarray diagonals=None,
+def fill_by_blocks(
+    matrix, bint is_precision, rows, mean, numbers, sizes, filled, int n_threads, diagonals=None
 ):
-    """With c a row of the mask `chosen`, overwrite that row v of `vectors` with M_cc^-1 v_c, and
-    zeros elsewhere. Adjacent rows with one mask share a factor. But if `diagonals` are given, each
-    row of them is first added to M's diagonal, and then gets the inverse's at c.
+    """Write these `numbers` (m,) of the `rows` (n, d) to `filled` (n, d), less the `mean` (d,) and
+    with their gaps' means. gaussian/expectation.py has the formulas.
 
-    Returns each log det M_cc, and if asked the lower triangle of the sum of M_cc^-1, each in place.
+    The block of a precision `matrix` (d, d) is at a row's gaps, and that of a covariance at its
+    observed entries; `sizes` (m,) must count them. Adjacent rows with one mask share a factor.
+    With `diagonals` (n, d), each gap also has a term exp(filled x - diagonal x^2 / 2), and gets its
+    variance there.
+
+    Returns each block's log determinant (m,), and the lower triangle of the sum of their inverses.
     """
-    cdef Py_ssize_t d = matrix.rows.n_features
-    if matrix.rows.n_rows != d or matrix.rows.itemsize != sizeof(double):
-        raise ValueError("the matrix must be square and float64")
+    cdef Py_ssize_t d = len(mean), n = len(rows), m = len(numbers)
+    cdef Panels panels = Panels.of(matrix)
+    cdef double work = np.sum((sizes + 8.0) ** 3 / 2 + sizes * d)
+    cdef Py_ssize_t n_parts = 1
+    while n_parts < MOST_PARTS and 2 * n_parts * WORK_PER_ITEM * (d * d + 500) <= work:
+        n_parts *= 2
+    cdef cnp.ndarray log_determinants = np.empty(m), sums = np.zeros((n_parts, d, d))
     cdef Job job
-    job.matrix = matrix.rows
-    job.chosen = <uint8_t *>matrix_data(chosen, cnp.NPY_BOOL, -1, d)
-    job.n_rows = chosen.shape[0]
-    job.vectors = <double *>output_data(vectors, cnp.NPY_DOUBLE, job.n_rows, d)
-    job.diagonals = NULL
+    job.panels, job.is_precision = panels.rows, is_precision
+    job.n_rows, job.n_parts, job.largest = m, n_parts, sizes.max(initial=0)
+    job.matrix = <double *>matrix_data(matrix, cnp.NPY_DOUBLE, d, d)
+    job.rows = <double *>matrix_data(rows, cnp.NPY_DOUBLE, n, d)
+    job.mean = <const double *>vector_data(mean, cnp.NPY_DOUBLE, d)
+    job.numbers = <const int64_t *>vector_data(numbers, cnp.NPY_INT64, m)
+    job.filled, job.diagonals = <double *>output_data(filled, cnp.NPY_DOUBLE, n, d), NULL
     if diagonals is not None:
-        job.diagonals = <double *>output_data(diagonals, cnp.NPY_DOUBLE, job.n_rows, d)
-    sizes = np.count_nonzero(chosen, axis=1)
-    job.largest = sizes.max(initial=0)
-    cdef double work = np.sum((sizes + 8.0) ** 3) / 2
-    job.n_parts = 1
-    while job.n_parts < MOST_PARTS and 2 * job.n_parts * WORK_PER_ITEM * (d * d + 500) <= work:
-        job.n_parts *= 2
-    cdef cnp.ndarray log_determinants = np.empty(job.n_rows)
-    cdef cnp.ndarray sums = np.zeros((job.n_parts if with_sum else 0, d, d))
-    job.log_determinants = <double *>log_determinants.data
-    job.sums = <double *>sums.data if with_sum else NULL
-    n_threads = threads_worth_using(min(n_threads, job.n_parts), work)
+        job.diagonals = <double *>output_data(diagonals, cnp.NPY_DOUBLE, n, d)
+    job.log_determinants, job.sums = <double *>log_determinants.data, <double *>sums.data
+    n_threads = threads_worth_using(min(n_threads, n_parts), work)
     job.workspace_bytes = SC_LINE_BYTES + sizeof(double) * (
-        2 * sc_matrix_items(job.largest + 1, job.largest) + d + 1
+        2 * sc_matrix_items(job.largest + 1, job.largest) + 2 * d + 1
     )
     job.workspaces = <char *>allocate(n_threads * job.workspace_bytes)
     with nogil:
-        run_tasks(solve_part, &job, job.n_parts, n_threads)
+        run_tasks(fill_part, &job, n_parts, n_threads)
     release(job.workspaces)
-    if not with_sum:
-        return log_determinants, None
-    return log_determinants, sums[0] if job.n_parts == 1 else sums.sum(axis=0)
+    return log_determinants, sums[0] if n_parts == 1 else sums.sum(axis=0)
 
 
-cdef void solve_part(void *context, Py_ssize_t part, int thread) noexcept nogil:
+cdef void fill_part(void *context, Py_ssize_t part, int thread) noexcept nogil:
     cdef const Job *job = <const Job *>context
-    cdef Py_ssize_t d = job.matrix.n_features, n_alike = 0, m = 0, row, j
+    cdef Py_ssize_t d = job.panels.n_features, n_alike = 0, m = 0, at, i, j
     cdef Py_ssize_t end = job.n_rows * (part + 1) // job.n_parts
     cdef Py_ssize_t items = sc_matrix_items(job.largest, job.largest)
     cdef Py_ssize_t line = sc_matrix_items(1, job.largest)
     cdef char *workspace = job.workspaces + thread * job.workspace_bytes
     cdef double *u = <double *>(workspace + (-<size_t>workspace) % SC_LINE_BYTES)
-    cdef double *scratch = u + 2 * items
-    cdef Py_ssize_t *positions = <Py_ssize_t *>(scratch + 2 * line)
-    cdef const uint8_t *chosen
+    cdef double *v = u + 2 * items
+    cdef double *solved = v + 2 * line
+    cdef Py_ssize_t *positions = <Py_ssize_t *>(solved + d)
+    cdef const double *row
+    cdef double *x
     cdef double *diagonal
     cdef sc_gaps block
     cdef sc_matrix z
     cdef double log_determinant = 0
-    for row in range(job.n_rows * part // job.n_parts, end):
-        chosen = job.chosen + row * d
+    for at in range(job.n_rows * part // job.n_parts, end):
+        row, x = job.rows + job.numbers[at] * d, job.filled + job.numbers[at] * d
+        diagonal = NULL if job.diagonals == NULL else job.diagonals + job.numbers[at] * d
         if n_alike == 0:
             m = 0
             for j in range(d):
                 positions[m] = j
-                m += chosen[j] != 0
+                m += (isnan(row[j]) != 0) == job.is_precision
             z = sc_matrix(u + items, m, m)
-            diagonal = NULL if job.diagonals == NULL else job.diagonals + row * d
-            block = sc_gaps(job.matrix, NULL, positions, 0, m, u, z.data, diagonal)
+            block = sc_gaps(job.panels, NULL, positions, 0, m, u, z.data, diagonal)
             factor_gaps(&block)
             if diagonal != NULL:
                 write_diagonal(z, positions, diagonal)
             log_determinant = log_determinant_of(sc_matrix(u, m, m))
-        job.log_determinants[row] = log_determinant
-        apply_inverse(z, positions, job.vectors + row * d, d, scratch, scratch + line)
+        job.log_determinants[at] = log_determinant
+        for i in range(m):
+            v[i] = 0 if diagonal == NULL else x[positions[i]]
+        for j in range(d):
+            x[j] = row[j] - job.mean[j]
+            x[j] = 0 if isnan(x[j]) else x[j]
+        for i in range(m):
+            j = positions[i]
+            v[i] += -dot(job.matrix + j * d, x, d) if job.is_precision else x[j]
+        memset(solved, 0, d * sizeof(double))
+        apply_inverse(z, positions, v, v + line, x if job.is_precision else solved)
+        for j in range(0 if job.is_precision else d):
+            if isnan(row[j]):
+                x[j] = dot(job.matrix + j * d, solved, d)
         n_alike += 1
-        if row + 1 == end or job.diagonals != NULL or memcmp(chosen, chosen + d, d):
-            if job.sums != NULL:
-                add_inverse(z, positions, n_alike, job.sums + part * d * d, d)
+        if at + 1 == end or diagonal != NULL or differ(row, job.rows + job.numbers[at + 1] * d, d):
+            add_inverse(z, positions, n_alike, job.sums + part * d * d, d)
             n_alike = 0
+
+
+cdef inline bint differ(const double *a, const double *b, Py_ssize_t d) noexcept nogil:
+    """Whether two rows have different gaps."""
+    cdef Py_ssize_t j
+    for j in range(d):
+        if isnan(a[j] + b[j]) and not (isnan(a[j]) and isnan(b[j])):
+            return True
+    return False
 
 
 cdef double log_determinant_of(sc_matrix u) noexcept nogil:
@@ -147,15 +172,15 @@ cdef void write_diagonal(sc_matrix z, const Py_ssize_t *positions, double *out) 
 
 
 cdef void apply_inverse(
-    sc_matrix z, const Py_ssize_t *positions, double *vector, Py_ssize_t d, double *v, double *y
+    sc_matrix z, const Py_ssize_t *positions, double *v, double *y, double *out
 ) noexcept nogil:
-    """Z'Z v, for a lower triangular Z. Its diagonal blocks have zeros above the diagonal."""
+    """Write Z'Z v to the positions. Z is lower triangular, with zeros above its diagonal."""
     cdef Py_ssize_t m = z.n_rows, n_panels = (m + SC_COLUMNS - 1) // SC_COLUMNS, panel, i, lane
     cdef Py_ssize_t first
     cdef double[SC_COLUMNS] sums
     cdef const double *line
     for i in range(n_panels * SC_COLUMNS):
-        v[i] = vector[positions[i]] if i < m else 0
+        v[i] = v[i] if i < m else 0
         y[i] = 0
     for panel in range(n_panels):
         first = panel * SC_COLUMNS
@@ -166,7 +191,6 @@ cdef void apply_inverse(
             for lane in range(SC_COLUMNS):
                 sums[lane % 4] += line[lane] * v[first + lane]
             y[i] += (sums[0] + sums[2]) + (sums[1] + sums[3])
-    memset(vector, 0, d * sizeof(double))
     for panel in range(n_panels):
         first = panel * SC_COLUMNS
         memset(sums, 0, sizeof(sums))
@@ -175,7 +199,7 @@ cdef void apply_inverse(
             for lane in range(SC_COLUMNS):
                 sums[lane] += line[lane] * y[i]
         for i in range(first, min(m, first + SC_COLUMNS)):
-            vector[positions[i]] = sums[i - first]
+            out[positions[i]] = sums[i - first]
 
 
 cdef void add_inverse(

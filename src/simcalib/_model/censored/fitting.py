@@ -66,12 +66,11 @@ class Propagation:
         self._limits = np.broadcast_to(limits, rows.shape)[self.gaps]
         self.sites = Sites(*np.zeros((2, *rows.shape)))
 
-    def step(self, given: Distribution, with_total: bool = False) -> tuple[Truncated, Marginals]:
+    def step(self, given: Distribution) -> tuple[Truncated, Marginals]:
         """One pass. Returns each gap as all else leaves it, and the Gaussians before the pass."""
         (precisions, shifts), gaps = self.sites, self.gaps
-        centred = np.subtract(self._rows, given.mean, where=~gaps, out=np.zeros(gaps.shape))
         about = Sites(precisions, shifts - precisions * given.mean)
-        found = marginals(given.covariance, centred, gaps, about, with_total, self._n_threads)
+        found = marginals(given.covariance, self._rows - given.mean, about, self._n_threads)
         inverses, old = 1 / found.variances[gaps], Sites(precisions[gaps], shifts[gaps])
         rests = np.maximum(inverses - old.precisions, 1e-10 * inverses)
         pulls = (found.means + given.mean)[gaps] * inverses - old.shifts
@@ -120,7 +119,7 @@ def fit_censored(
     has_limit = np.any(np.atleast_2d(limits) < np.inf, axis=0)
 
     def improved(given: Distribution) -> Distribution:
-        cavities, found = propagation.step(given, with_total=True)
+        cavities, found = propagation.step(given)
         means, variances = cavities.moments()
         filled, spreads = propagation.filled(means), np.zeros(rows.shape)
         spreads[propagation.gaps] = variances

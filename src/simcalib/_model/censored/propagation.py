@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels import Floats, Mask
-from ..._kernels.lapack import matmul, mirror_lower
-from ..._kernels.model.block_inverses import solve_blocks
-from ..._kernels.scanning.panels import Panels
+from ..._kernels.lapack import mirror_lower
+from ..._kernels.model.block_inverses import fill_by_blocks
 from ..._runtime.blocks import row_blocks
 from ..gaussian.covariance import Covariance, DenseCovariance
 from ..gaussian.expectation import Inverted
@@ -27,19 +26,16 @@ class Sites(NamedTuple):
 class Marginals(NamedTuple):
     means: Floats
     variances: Floats
-    total: Floats | None  # for a dense covariance, if asked for: the sum of the rows' own
+    total: Floats | None  # for a dense covariance: the sum of the rows' own
 
 
-def marginals(
-    covariance: Covariance, rows: Floats, gaps: Mask, sites: Sites, with_total: bool, n_threads: int
-) -> Marginals:
-    """The rows have zeros in their gaps."""
+def marginals(covariance: Covariance, rows: Floats, sites: Sites, n_threads: int) -> Marginals:
+    """Of each gap of the rows (n, d)."""
+    gaps, (n, d) = np.isnan(rows), rows.shape
     if isinstance(covariance, DenseCovariance):
-        precision, variances = covariance.inverted.precision, sites.precisions.copy()
-        means = sites.shifts - matmul(rows, precision)
-        total = solve_blocks(Panels.of(precision), gaps, means, with_total, n_threads, variances)[1]
-        if with_total:
-            mirror_lower(total)
+        means, variances = sites.shifts.copy(), sites.precisions.copy()
+        block = rows, np.zeros(d), np.arange(n), gaps.sum(axis=1), means, n_threads, variances
+        mirror_lower(total := fill_by_blocks(covariance.inverted.precision, True, *block)[1])
         return Marginals(means, variances, total)
     (factors, noise), means, variances = covariance.split(), *np.empty((2, *rows.shape))
     r = len(factors)

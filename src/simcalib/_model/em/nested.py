@@ -123,7 +123,7 @@ class NestedRows:
             found = expect(level, mean[: level.shape[1]], marginal, self._n_threads)
             add_gram(found.filled, found.covariance)
             levels.append((len(found.filled), np.einsum("ij->j", found.filled), found.covariance))
-            deviance += found.deviance()
+            deviance += found.squares(marginal).sum() + found.log_determinants.sum()
         result = []
         n_rows, sums, scatter = 0, np.zeros(len(mean)), np.zeros_like(model.factor)
         for count, more_sums, more_scatter in reversed(levels):

@@ -60,14 +60,19 @@ def e_step(
     discount the tail of a skewed column, and so would bias its fills.
     """
     n, d = rows.shape
-    filled, squares, _, scatter = expect(rows, given.mean, given.inverted, n_threads)
-    filled.clip(-2 * FARTHEST, 2 * FARTHEST, out=filled)
-    weights = student_weights(squares, d - rows.counts, given.degrees_of_freedom)
-    shift = weights @ filled / weights.sum() if is_robust else np.einsum("ij->j", filled) / n
-    filled -= shift
-    filled *= np.sqrt(weights)[:, None]
+    filled, _, scatter = found = expect(rows, given.mean, given.inverted, n_threads)
+    shift = weighted_shift = np.einsum("ij->j", filled) / n
+    total = n
+    if given.degrees_of_freedom < np.inf:
+        squares = found.squares(given.inverted)
+        weights = student_weights(squares, d - rows.counts, given.degrees_of_freedom)
+        total, weighted_shift = weights.sum(), weights @ filled / weights.sum()
+        shift = weighted_shift if is_robust else shift
+        filled *= np.sqrt(weights)[:, None]
+    scatter += gram(filled) - total * np.outer(weighted_shift, weighted_shift)
     # Dividing by the weights' sum, not the count, has the same fixed point and nears it sooner.
-    scatter = (scatter + gram(filled)) * (n / weights.sum())
+    scatter *= n / total
+    scatter += n * np.outer(weighted_shift - shift, weighted_shift - shift)
     return Statistics(n, given.mean + shift, scatter, rows.counts.mean() / d)
 
 

@@ -64,6 +64,5 @@ class Distribution(NamedTuple):
     def mahalanobis(self, rows: Floats, n_threads: int) -> tuple[Floats, Floats]:
         """For the observed entries of each of the rows (n, d): their squared distance from the
         mean, and the log determinant of their covariance."""
-        gappy = GappyRows(rows)
-        found = expect(gappy, self.mean, self.inverted, n_threads, with_covariance=False)
-        return gappy.unsorted(found.squares), gappy.unsorted(found.log_determinants)
+        found = expect(GappyRows(rows), self.mean, self.inverted, n_threads)
+        return found.squares(self.inverted), found.log_determinants

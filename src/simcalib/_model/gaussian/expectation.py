@@ -5,28 +5,22 @@ With a covariance S = P^-1, the smaller block is inverted:
     block   the gaps' mean        their covariance             log det S_oo
     P_mm    -P_mm^-1 P_mo x_o     P_mm^-1                      log det S + log det P_mm
     S_oo    S_mo S_oo^-1 x_o      S - S_.o S_oo^-1 S_o.        log det S_oo
-
-All else is a matrix product over many rows.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..._kernels import Floats, Ids, Mask
+from ..._kernels import Floats, Ids
 from ..._kernels.lapack import cholesky, gram, invert_lower, matmul, mirror_lower
-from ..._kernels.model.block_inverses import solve_blocks
-from ..._kernels.scanning.panels import Panels
-from ..._runtime.blocks import BLOCK_ITEMS, BLOCK_WORK, FULL_BLOCK, WORK_OVERDRAFT
+from ..._kernels.model.block_inverses import fill_by_blocks
+from ..._runtime.blocks import BLOCK_ITEMS, fitting_blocks
 from ..._runtime.interrupts import raise_if_abandoned
 from ..._runtime.progress import tick
 
 # S_oo gives the gaps' covariance as a difference, whose error beside S's least eigenvalue is up to
 # eps times the square of the condition number. Past this, only P_mm is used.
 MOST_CONDITION = 1e6
-# A block's sum is a d x d matrix, which fewer rows than this do not repay.
-LEAST_BLOCK = 1024
 
 
 class Inverted(NamedTuple):
@@ -45,28 +39,24 @@ class Inverted(NamedTuple):
 
 
 class Expectation(NamedTuple):
-    filled: Floats  # about the mean
-    squares: Floats  # x_o' S_oo^-1 x_o
-    log_determinants: Floats  # of S_oo
-    covariance: Floats  # the sum of the conditional ones, or its diagonal; if it was asked for
+    filled: Floats  # (n, d), about the mean
+    log_determinants: Floats  # (n,): of S_oo
+    covariance: Floats  # (d, d): the sum of the conditional ones
 
-    def deviance(self) -> float:
-        """Twice the negative log-likelihood, less log(2 pi) for each observed entry."""
-        return float(self.squares.sum() + self.log_determinants.sum())
+    def squares(self, model: Inverted) -> Floats:
+        """Each row's x_o' S_oo^-1 x_o, which is x' P x once it is filled."""
+        products = matmul(self.filled, model.precision)
+        return np.asarray(np.einsum("ij,ij->i", products, self.filled).clip(0))
 
 
 class GappyRows:
-    """Rows by their number of gaps, with those of one mask adjacent. `order` lists them so."""
+    """Rows (n, d), with an `order` by their `counts` of gaps, in which equal masks are adjacent."""
 
     def __init__(self, rows: Floats) -> None:
-        gaps = np.isnan(rows)
-        self.shape = rows.shape
-        counts = np.count_nonzero(gaps, axis=1)
-        keys = np.einsum("ij,j->i", gaps, np.random.default_rng(0).random(rows.shape[1]))
-        self.order: Ids = np.lexsort([keys, counts])
-        self.counts, self.gaps = counts[self.order], gaps[self.order]
-        self.values = rows[self.order]
-        self.values[self.gaps] = 0
+        self.values, self.shape, gaps = np.ascontiguousarray(rows), rows.shape, np.isnan(rows)
+        self.counts: Ids = np.count_nonzero(gaps, axis=1)
+        keys = np.einsum("ij,j->i", gaps, np.sqrt(np.arange(rows.shape[1]) + np.pi))
+        self.order: Ids = np.lexsort([keys, self.counts])
 
     @property
     def work(self) -> float:
@@ -74,83 +64,33 @@ class GappyRows:
         n, d = self.shape
         return float(np.sum(np.minimum(self.counts, d - self.counts) ** 3.0) + (n + 4 * d) * d * d)
 
-    def unsorted(self, values: Floats) -> Floats:
-        """From one value or row for each row as they lie, to the order that they were given in."""
-        result = np.empty_like(values)
-        result[self.order] = values
-        return result
 
+def expect(rows: GappyRows, mean: Floats, model: Inverted, n_threads: int) -> Expectation:
+    """Condition the rows (n, d) on their observed entries."""
+    (n, d), counts = rows.shape, rows.counts[rows.order]
+    filled, log_determinants = np.empty((n, d)), np.empty(n)
 
-def expect(
-    rows: GappyRows, mean: Floats, model: Inverted, n_threads: int, with_covariance: bool = True
-) -> Expectation:
-    """Condition the rows (n, d) on their observed entries. The results are in the rows' `order`."""
-    n, d = rows.shape
-    found = Expectation(np.empty((n, d)), np.empty(n), np.empty(n), np.empty((0, 0)))
-    split = int(np.searchsorted(rows.counts, d / 2, side="right"))
-    saving = np.sum(rows.counts[split:] ** 3.0 - (d - rows.counts[split:]) ** 3.0)
+    def sum_of_inverses(matrix: Floats, numbers: Ids, sizes: Ids) -> Floats:
+        total = np.zeros((d, d))
+        for some in fitting_blocks(len(numbers), d * d + float(sizes.max(initial=0)) ** 3):
+            raise_if_abandoned()
+            tick()
+            block = rows.values, mean, numbers[some], sizes[some], filled, n_threads
+            logs, more = fill_by_blocks(matrix, matrix is model.precision, *block)
+            log_determinants[numbers[some]] = logs
+            total += more
+        mirror_lower(total)
+        return total
+
+    split = int(np.searchsorted(counts, d / 2, side="right"))
     # The sum on the observed side costs two products of order d, and a second round of calls.
-    if saving <= 2 * d**3 * with_covariance + BLOCK_ITEMS or not model.is_well_conditioned():
-        split = n
-
-    inverses = BlockInverses(model.precision, with_covariance, n_threads)
-    for block, centred in _centred_blocks(rows, slice(0, split), mean, found.filled):
-        products = matmul(centred, model.precision)
-        solved = products.copy()
-        logs = inverses.solve(rows.gaps[block], solved)
-        centred -= solved
-        found.squares[block] = np.einsum("ij,ij->i", centred, products).clip(0)
-        found.log_determinants[block] = model.log_determinant + logs
-    conditional = inverses.total()
-    if split == n:
-        return found._replace(covariance=conditional)
-
-    S = np.ascontiguousarray(model.covariance)
-    inverses = BlockInverses(S, with_covariance, n_threads)
-    for block, centred in _centred_blocks(rows, slice(split, n), mean, found.filled):
-        solved = centred.copy()
-        found.log_determinants[block] = inverses.solve(~rows.gaps[block], solved)
-        found.squares[block] = np.einsum("ij,ij->i", centred, solved).clip(0)
-        centred += matmul(solved, S) * rows.gaps[block]
-    if with_covariance:
-        conditional += (n - split) * S - matmul(matmul(S, inverses.total()), S)
-        mirror_lower(conditional)
-    return found._replace(covariance=conditional)
-
-
-def _centred_blocks(
-    rows: GappyRows, part: slice, mean: Floats, out: Floats
-) -> Iterator[tuple[slice, Floats]]:
-    """Blocks of `out`, set to the rows less the mean, with zeros in the gaps."""
-    d = len(mean)
-    by_work = (
-        2 * WORK_OVERDRAFT * BLOCK_WORK // (d * d + int(rows.counts[part].max(initial=0)) ** 3)
-    )
-    size = max(FULL_BLOCK, min(by_work, max(LEAST_BLOCK, BLOCK_ITEMS // (4 * d))))
-    for first in range(part.start, part.stop, size):
-        raise_if_abandoned()
-        tick()
-        block = slice(first, min(first + size, part.stop))
-        np.subtract(rows.values[block], mean, out=out[block])
-        out[block] *= ~rows.gaps[block]
-        yield block, out[block]
-
-
-class BlockInverses:
-    """Solves with blocks of one matrix, and if asked adds up their inverses."""
-
-    def __init__(self, matrix: Floats, with_sum: bool, n_threads: int) -> None:
-        self._panels, self._with_sum, self._n_threads = Panels.of(matrix), with_sum, n_threads
-        self._sum: Floats | None = None
-
-    def solve(self, chosen: Mask, vectors: Floats) -> Floats:
-        """As `solve_blocks`. Returns the blocks' log determinants."""
-        logs, more = solve_blocks(self._panels, chosen, vectors, self._with_sum, self._n_threads)
-        self._sum = more if self._sum is None else self._sum + more
-        return logs
-
-    def total(self) -> Floats:
-        if self._sum is None:
-            return np.zeros(self._panels.shape if self._with_sum else (0, 0))
-        mirror_lower(self._sum)
-        return self._sum
+    saving = np.sum(counts[split:] ** 3.0 - (d - counts[split:]) ** 3.0) - 2 * d**3 - BLOCK_ITEMS
+    split = split if saving > 0 and model.is_well_conditioned() else n
+    covariance = sum_of_inverses(model.precision, rows.order[:split], counts[:split])
+    log_determinants[rows.order[:split]] += model.log_determinant
+    if split < n:
+        S = np.ascontiguousarray(model.covariance)
+        inverses = sum_of_inverses(S, rows.order[split:], d - counts[split:])
+        covariance += (n - split) * S - matmul(matmul(S, inverses), S)
+        mirror_lower(covariance)
+    return Expectation(filled, log_determinants, covariance)

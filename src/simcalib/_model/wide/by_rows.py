@@ -23,11 +23,11 @@ class RowsFit:
         self._means = np.nansum(columns, axis=1) / np.sum(columns == columns, axis=1).clip(1)
         columns -= self._means[:, None]
         self._columns, self._n_threads = GappyRows(columns), n_threads
-        self._first = columns
 
     def run(self, start: Estimate | None = None, max_iter: int | None = None) -> Run[Estimate]:
         """The distribution of the columns, from `start` or from the pairs of rows."""
-        start = start or m_step(_with_free_means(first_statistics(self._first)), None, np.inf)
+        if start is None:
+            start = m_step(_with_free_means(first_statistics(self._columns.values)), None, np.inf)
         step = PriorStep(self._columns, self._n_threads, _with_free_means)
         return run_em(step, start, max_iter=max_iter or affordable_steps(self._columns.work))
 
@@ -36,15 +36,15 @@ class RowsFit:
         returns how much harder than most each of them (n,) is to predict from the others."""
         n, gappy, of_columns = self._columns.shape[1], self._columns, estimate.distribution
         found = expect(gappy, of_columns.mean, of_columns.inverted, self._n_threads)
-        filled = gappy.unsorted(found.filled) + of_columns.mean
+        filled = found.filled + of_columns.mean
         shifts = filled.mean(axis=1)
         factors = np.subtract(filled.T, shifts, order="C") / np.sqrt(n)
-        shares = gappy.unsorted(gappy.gaps).mean(axis=1)
         # A row's regression on the others is penalised by what the prior and the gaps add to their
         # scatter. With the rows as factors, that is n times a column's noise.
-        typical = found.covariance.trace() / max(1, gappy.gaps.sum())
-        noise = shares * typical + estimate.noise.mean() + LEAST_NOISE
-        spreads = (found.covariance.diagonal() + noise.mean()) / (gappy.gaps.sum(axis=0) + 1)
+        typical = found.covariance.trace() / max(1, gappy.counts.sum())
+        noise = gappy.counts / n * typical + estimate.noise.mean() + LEAST_NOISE
+        n_gaps = np.isnan(gappy.values).sum(axis=0)
+        spreads = (found.covariance.diagonal() + noise.mean()) / (n_gaps + 1)
         return Distribution(
             self._means + shifts, Loadings(factors, noise)
         ), spreads / spreads.mean()
