@@ -58,7 +58,7 @@ class Conditional(Method):
         filled = self.fill(table, deviations := np.zeros(table.shape))
         if self._model:
             with np.errstate(over="ignore"):
-                deviations *= (self._model.variance_factor or 1) ** 0.5
+                deviations *= self._model.variance_factor ** 0.5
         deviations[:, self._is_empty] = np.nan
         return filled, deviations
 
@@ -69,7 +69,7 @@ class Conditional(Method):
         kinds, origins, rates = model.transforms
         ends = np.where((kinds > 0) & (rates < 0), origins, model.scale.floors)
         ends = np.where((kinds > 0) & (rates > 0), np.maximum(origins, ends), ends)
-        widening = (model.variance_factor or 1) ** 0.5
+        widening = model.variance_factor ** 0.5
         for i in range(len(table)):
             own = some_of(near, slice(i, i + 1))
             drawn[i], _, gaps, covariance, units = model.posterior(table[i], own)

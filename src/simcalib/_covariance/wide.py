@@ -15,4 +15,4 @@ def expected_rows(standard: Floats, options: CovarianceOptions) -> tuple[Floats,
     rows = standard[value_order(standard, 0)]
     fit = WideModel.fit(rows, Request(0, {}, 0, options.n_threads, measures_errors=True))
     variances = np.mean(fit.model.deviations(rows, options.n_threads) ** 2, axis=0)
-    return rows, variances * (fit.model.variance_factor or 1), fit.iterations
+    return rows, variances * fit.model.variance_factor, fit.iterations

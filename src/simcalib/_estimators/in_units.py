@@ -164,7 +164,7 @@ class InUnits(Learned):
         """A model that fills in batches fills a query exactly as it did the candidates."""
         if not (model := self.model).batch_work:
             return super().pipeline(store, metric)
-        weight = np.sqrt(model.variance_weight * (model.variance_factor or 1))
+        weight = np.sqrt(model.variance_weight * model.variance_factor)
 
         def fill(queries: Floats, reports: Reports, n_threads: int) -> None:
             reports["term"] = weight * np.linalg.norm(model.deviations(queries, n_threads), axis=1)
@@ -178,7 +178,7 @@ class InUnits(Learned):
 
     def variance_factor(self, store: Store, metric: Metric, n_threads: int) -> float:
         """Measured now, unless the fit needed it."""
-        if self.model.variance_factor is not None:
+        if self.model.is_calibrated:
             return self.model.variance_factor
         rows, request = self._sample(store, metric, n_threads)
         standard = on_grid(self.model.standardize(rows))

@@ -102,7 +102,7 @@ class FillingEncoder:
         axes = None
         if self.variance_weight is not None:
             axes = {"keys": table.keys(rows, self.metric.kernel.keys) * ~is_void}
-            weight = self.variance_weight * (self.model.variance_factor or 1)
+            weight = self.variance_weight * self.model.variance_factor
             if self.metric.is_distance:
                 axes["terms"] = weight * variances
             else:

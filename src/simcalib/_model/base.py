@@ -45,8 +45,9 @@ class Model(Caching, ABC):
     name: ClassVar[str]  # in a saved state
 
     distribution: Distribution
-    # What held-out errors say the variances must be multiplied by; None until that is measured.
-    variance_factor: float | None = field(default=None, kw_only=True)
+    # What the variances are to be multiplied by, and whether held-out errors have measured that.
+    variance_factor: float = field(default=1.0, kw_only=True)
+    is_calibrated: bool = field(default=False, kw_only=True)
     most_neighbors: int = field(default=N_NEIGHBORS, kw_only=True)
     dtype: DType = field(default=np.dtype(float), kw_only=True)  # to whose precision it fills
 

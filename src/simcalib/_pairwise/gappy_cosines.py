@@ -6,7 +6,6 @@ import numpy as np
 import scipy.sparse
 
 from .._estimators.batches import answer
-from .._estimators.candidates import Candidates
 from .._estimators.options import Options
 from .._estimators.scale_free import Gaussian, Local, ScaleFree
 from .._inputs.table import SparseTable, Table, read_table
@@ -15,6 +14,10 @@ from .._kernels.lapack import add_gram, mirror_lower
 from .._kernels.reports import STATUS_CODES
 from .._metrics.cosine import COSINE
 from .._model.gaussian.covariance import is_too_wide_for_dense
+from .._model.holdout.sampling import value_order
+from .._model.kinds import fit_table
+from .._model.table.pool import pool_size
+from .._model.table.request import Request
 from .._repair.nearest_correlation import nearest_correlation
 from .._runtime.blocks import row_blocks
 from .._runtime.threads import default_threads
@@ -99,12 +102,18 @@ def _by_complete_rows(
 
 
 def _by_all_rows(kind: type[ScaleFree], rows: Floats) -> Floats:
-    """The rows' observed entries have a mean square of 1, so that no row's scale matters. Each
-    filled row is shortened by its variance, which gives the expected direction."""
-    candidates = Candidates.read(rows, "X", None, "cosine", False, narrow=False)
-    options = Options(weights={"variance_weight": 1.0})
-    store = kind.twin.build(candidates, options, default_threads())[1]
-    return store.take(np.arange(len(rows)))
+    """The expected directions of rows (n, d) whose observed entries have a mean square of 1.
+
+    Each is filled, and shortened by its variance. Whole rows have a mean square of 1 too, so the
+    variances must at least make up what the fills lack of that.
+    """
+    n_pooled = pool_size(rows.shape[1]) if kind is Local else 0
+    request = Request(n_pooled, {}, 0, default_threads(), measures_errors=True)
+    model = fit_table(rows[value_order(rows, 0)], request).model
+    variances = np.sum(model.deviations(rows, request.n_threads) ** 2, axis=1)
+    squares = np.einsum("ij,ij->i", rows, rows)
+    factor = max(model.variance_factor, (rows.size - squares.sum()) / (variances.sum() or np.inf))
+    return np.asarray(rows / np.sqrt(squares + factor * variances)[:, None])
 
 
 def _by_no_model(rows: Any, shares: Floats, first_of_y: int, out: Array) -> None:

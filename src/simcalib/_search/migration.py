@@ -58,7 +58,7 @@ def _from_3(state: State) -> State:
         return state | new | {"weights": weights}
 
     frame, limits, table = state["frame"], state["limits"], state["calibration"]
-    new["scale"] = np.vstack([frame[:4], limits[:6], np.zeros(d), limits[8:]])
+    new["scale"] = np.vstack([frame[:4], limits[[0, 1, 2, 5]], np.zeros(d), limits[8:]])
     new |= {"mean": frame[4], "residuals": np.ones(d)}
     if "fitted.keys" in state:
         new["spreads"] = np.ones(len(state["loadings"]))

@@ -32,9 +32,9 @@ cnp.import_array()
 FARTHEST = 1e6
 
 cdef double LIMIT = FARTHEST
-# A fill may leave its column's range by this share of it, and by this many times the largest share
-# by which an observed entry of its row does. A regression on a rare value can be far off.
-cdef double MARGIN = 0.25, EXTRAPOLATION = 2
+# A fill may leave its column's range by this many times the largest share by which an observed
+# entry of its row does.
+cdef double EXTRAPOLATION = 2
 
 
 # As in _model/columns/transforms.py.
@@ -47,8 +47,8 @@ cdef enum:
 # The fields of a `Transforms`, and then the rows of `Scale.for_kernel`.
 cdef struct Column:
     double kind, origin, rate
-    double centre, factor, low, high, average, low_fence, high_fence, far_low, far_high
-    double floor, is_discrete, widening, total, span
+    double centre, factor, low, high, average, low_fence, high_fence
+    double floor, is_discrete, widening, total, span, reach
 
 
 @cython.final
@@ -56,7 +56,7 @@ cdef class FillKernel(Conditioner):
     """The compiled form of a `TableModel`.
 
     `pool_gaps` has a bit for each entry of the neighbours, which is set if that was filled.
-    Neighbours past its end count as complete. `columns` (d, 17) has a `Column` in each row, and
+    Neighbours past its end count as complete. `columns` (d, 16) has a `Column` in each row, and
     `mean` the shape (1, d). A row's variances are scaled as by a Student-t of `row_degrees`
     degrees of freedom. The rest is as in `TableModel`.
     """
@@ -219,8 +219,7 @@ cdef class FillKernel(Conditioner):
         for i in range(mask.n_missing):
             j = mask.missing[i]
             column = self.columns + j
-            room = MARGIN * (column.kind == NO_TRANSFORM) + EXTRAPOLATION * excess
-            room *= 0 if column.is_discrete else column.high - column.low
+            room = 0 if column.is_discrete else EXTRAPOLATION * excess * (column.high - column.low)
             z[j] = z[j] if mask.n_observed else column.average
             z[j] = min(max(z[j], column.low - room), column.high + room)
 
@@ -233,7 +232,7 @@ cdef class FillKernel(Conditioner):
         cdef const Column *column
         for i in range(mask.n_missing if self.model.n_neighbors else 0):
             j = mask.missing[i]
-            n_far += (z[j] < self.columns[j].far_low) | (z[j] > self.columns[j].far_high)
+            n_far += fabs(z[j] - self.mean[j]) > self.columns[j].reach
         if n_far:
             self.limit_far_fills(z, mask)
         for i in range(mask.n_missing):
@@ -279,7 +278,7 @@ cdef class FillKernel(Conditioner):
         cdef Model alone = self.model
         cdef double *cursor = mask.scratch
         cdef Py_ssize_t i, j
-        cdef double plain
+        cdef double plain, reach
         alone.n_neighbors = 0
         cdef sc_matrix vectors = take_vectors(&alone, &cursor)
         for i in range(mask.n_observed):
@@ -288,9 +287,9 @@ cdef class FillKernel(Conditioner):
         cdef Posterior posterior = condition(&alone, mask, vectors, cursor, mask.itemsize == 8)
         for i in range(mask.n_missing):
             j = mask.missing[i]
-            plain = self.mean[j] + gap_mean(posterior, i)
-            z[j] = max(z[j], min(plain, self.columns[j].far_low))
-            z[j] = min(z[j], max(plain, self.columns[j].far_high))
+            plain, reach = gap_mean(posterior, i), self.columns[j].reach
+            z[j] = max(z[j], self.mean[j] + min(plain, -reach))
+            z[j] = min(z[j], self.mean[j] + max(plain, reach))
 
 
 cdef double transformed(const Column *column, double x) noexcept nogil:

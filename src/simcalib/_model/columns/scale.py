@@ -12,8 +12,9 @@ from .moments import Moments, RobustSummary, most_outliers
 # Fitting rounds standard values to this. A column in other units then gives the same numbers, not
 # numbers that differ in the last bit, which many steps would magnify.
 GRID = 2.0**-24
-# A fill is far if it passes this many deviations, and all but this many of its column's entries.
-FAR, RARE_ENTRIES = 4.0, 16
+# In deviations: how far a fill may pass its column's entries, and how far from the mean neighbours
+# may carry it.
+MARGIN, FAR = 1.5, 8
 # A relation is exact if it leaves less than this of a standard column's variance.
 EXACT = 1e-6
 # A column with this many entries, of which none is negative, gets no negative fill.
@@ -26,7 +27,10 @@ def floors_of(found: Moments) -> Floats:
 
 
 def on_grid(standard: Floats) -> Floats:
-    return np.asarray(np.round(standard / GRID) * GRID)
+    """Round standard values in place, by adding and taking away a number whose last bit is GRID."""
+    standard += 1.5 * 2**52 * GRID
+    standard -= 1.5 * 2**52 * GRID
+    return standard
 
 
 class Scale(NamedTuple):
@@ -42,8 +46,6 @@ class Scale(NamedTuple):
     averages: Floats  # what a row with nothing observed gets
     low_fences: Floats  # past these, an entry is an outlier, and counts as a gap
     high_fences: Floats
-    far_lows: Floats  # past these, neighbours may not carry a fill
-    far_highs: Floats
     floors: Floats  # no fill is lower
     is_discrete: Floats  # 1 for a column of a few values, whose fills keep to their range
     counts: Floats  # of the entries that the model learned from
@@ -93,24 +95,15 @@ class Scale(NamedTuple):
     def widened(self, rows: Floats) -> Self:
         """For these transformed rows (n, d) too. A fence goes if too many of them pass it."""
         counts = np.count_nonzero(~np.isnan(rows), axis=0)
-        scale, found = self, Moments.of(standard := self.standardize(rows))
+        scale, found = self, Moments.of(self.standardize(rows))
         if (is_open := counts - found.counts > most_outliers(counts)).any():
             low, high = np.where(is_open, [[-np.inf], [np.inf]], self._fences)
             scale = self._replace(low_fences=low, high_fences=high)
-            found = Moments.of(standard := scale.standardize(rows))
+            found = Moments.of(scale.standardize(rows))
         total = self.counts + found.counts
         averages = self.averages + (found.means - self.averages) * found.counts / total.clip(1)
-        kth = min(RARE_ENTRIES, (len(rows) - 1) // 2)
-        rare = np.sort(np.nan_to_num(standard - averages), axis=0)[[kth, -1 - kth]]
-        reach = FAR * found.deviations
-        return scale._replace(
-            lows=np.fmin(self.lows, found.lows),
-            highs=np.fmax(self.highs, found.highs),
-            averages=averages,
-            far_lows=np.minimum(self.far_lows, averages + np.minimum(rare[0], -reach)),
-            far_highs=np.maximum(self.far_highs, averages + np.maximum(rare[1], reach)),
-            counts=total,
-        )
+        lows, highs = np.fmin(self.lows, found.lows), np.fmax(self.highs, found.highs)
+        return scale._replace(lows=lows, highs=highs, averages=averages, counts=total)
 
     @property
     def _fences(self) -> tuple[Floats, Floats]:
@@ -137,15 +130,16 @@ class Scale(NamedTuple):
         spare = np.maximum(self.counts - 1, 1)
         return np.asarray((1 + 0.93 / spare + 1.9 / spare**2.7) ** 2 * (spare + 2) / spare)
 
-    def for_kernel(self, noise: Floats) -> Floats:
-        """Its fields (14, d), with the `widenings` in place of the counts.
+    def for_kernel(self, deviations: Floats, noise: Floats) -> Floats:
+        """Its fields, with the `widenings` in place of the counts and the ranges that fills may
+        take; and in one more row, the reach of neighbours. They go by the `deviations` (d,).
 
         A column that the others fix, by its residual variance in `noise` (d,), may take any value.
         """
-        room = FARTHEST * ((noise < EXACT) & (self.is_discrete == 0) & (self.lows < self.highs))
-        lows, highs = (self.lows - room, self.highs + room)
-        far = {"far_lows": self.far_lows - room, "far_highs": self.far_highs + room}
-        return np.array(self._replace(counts=self.widenings, lows=lows, highs=highs, **far))
+        is_free = (self.is_discrete == 0) & (self.lows < self.highs)
+        room = np.where(noise < EXACT, FARTHEST, MARGIN * deviations) * is_free
+        fields = self._replace(counts=self.widenings, lows=self.lows - room, highs=self.highs + room)
+        return np.array([*fields, np.where(is_free, FAR * deviations + room, FARTHEST)])
 
     def state(self) -> Arrays:
         return {"scale": np.array(self)}
@@ -161,4 +155,6 @@ class Scale(NamedTuple):
 def _shifted(rows: Floats, centres: Floats, factors: Floats) -> Floats:
     """(rows - centres) factors, by halves, whose difference cannot overflow."""
     with np.errstate(over="ignore"):
-        return np.asarray((rows / 2 - centres / 2) * (2 * factors))
+        halves = rows * 0.5
+        halves -= centres / 2
+        return np.asarray(np.multiply(halves, 2 * factors, out=halves))

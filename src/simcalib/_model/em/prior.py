@@ -21,21 +21,22 @@ class Prior(NamedTuple):
         scatter: Floats,
         n: float,
         noise: Floats | None = None,
-        unseen: float = 0,
+        observed_share: float = 1,
         least: float = LEAST_NOISE,
     ) -> Self:
         """The prior for the `scatter` (d, d) of n rows, whose diagonal is positive.
 
         It starts from the `noise` (d,) of an earlier one, or else from the columns' variances.
-        `unseen` is the share of the products in the scatter that are only expected ones.
+        Only that share of the rows' entries was observed, and the rest are expected ones.
         """
         if noise is None:
             noise = residual_variances(scatter, n, scatter.diagonal() / n, len(scatter), least)
         strength = best_strength(scatter, n, noise)
-        # The prior's correlations have the variance 1 / (nu - d + 1). An expected product lacks the
-        # sampling noise of a real one, and the evidence has taken that noise from this variance.
-        weakest = len(scatter) - 1
-        strength = weakest + 1 / (1 / (strength - weakest) + unseen / n)
+        # The prior's correlations have the variance 1 / (nu - d + 1). With the share q observed,
+        # the evidence takes (1 - q^2) / n of that for sampling noise which expected products lack,
+        # and each E step shrinks them again, by about q.
+        weakest, q = len(scatter) - 1, observed_share
+        strength = weakest + 1 / (1 / (strength - weakest) + (1 / q - q) / n)
         return cls(residual_variances(scatter, n, noise, strength, least), strength)
 
     def covariance(self, scatter: Floats, n: float) -> Floats:

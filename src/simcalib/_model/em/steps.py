@@ -31,7 +31,7 @@ class Statistics(NamedTuple):
     n_rows: float
     mean: Floats  # (d,)
     scatter: Floats  # (d, d), about that mean
-    gap_share: float = 0.0
+    observed_share: float = 1.0
 
     def beside(self, other: Distribution, n_other: float) -> Self:
         """With so many more rows, which have the mean and the covariance of `other`."""
@@ -73,12 +73,12 @@ def e_step(
     # Dividing by the weights' sum, not the count, has the same fixed point and nears it sooner.
     scatter *= n / total
     scatter += n * np.outer(weighted_shift - shift, weighted_shift - shift)
-    return Statistics(n, given.mean + shift, scatter, rows.counts.mean() / d)
+    return Statistics(n, given.mean + shift, scatter, 1 - rows.counts.mean() / d)
 
 
 def m_step(found: Statistics, noise: Floats | None, degrees_of_freedom: float) -> Estimate:
     """The estimate under the prior, which is updated from the `noise` (d,) of the last step."""
-    prior = Prior.fit(found.scatter, found.n_rows, noise, 1 - (1 - found.gap_share) ** 2)
+    prior = Prior.fit(found.scatter, found.n_rows, noise, found.observed_share)
     covariance = DenseCovariance(prior.covariance(found.scatter, found.n_rows))
     return Estimate(Distribution(found.mean, covariance, degrees_of_freedom), prior.noise)
 

@@ -105,6 +105,12 @@ class Covariance(Caching, ABC):
     @abstractmethod
     def state(self) -> dict[str, Any]: ...
 
+    def variances(self) -> Floats:
+        """The diagonal (d,) of C."""
+        factors, rest = self.split()
+        own = rest.diagonal() if rest.ndim == 2 else rest
+        return np.asarray(np.einsum("ij,ij->j", factors, factors) + own)
+
     def with_ridge(self, ridge: Floats | float) -> Self:
         return self if np.array_equal(ridge, self.ridge) else replace(self, ridge=ridge)
 
@@ -189,9 +195,8 @@ class Factored(Covariance):
     """F'F and a diagonal."""
 
     def diagonal(self) -> Floats:
-        factors, rest = self.split()
-        trace = np.einsum("ij,ij->", factors, factors) + rest.sum()
-        return np.asarray(rest + np.maximum(self.ridge, LEAST_RIDGE * trace))
+        least = LEAST_RIDGE * self.variances().sum()
+        return np.asarray(self.split()[1] + np.maximum(self.ridge, least))
 
     def parts(self, dtype: DType) -> Parts:
         return Parts(self.diagonal()[None], self.split()[0])

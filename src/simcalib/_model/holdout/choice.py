@@ -9,6 +9,8 @@ from ..._kernels import Floats
 
 # What may be added to a covariance's diagonal, as shares of a typical variance.
 RIDGES = 0, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100
+# Shares of the held-out squared error: the least that is worth any work, and what is beyond doubt.
+LEAST_GAIN, CLEAR_GAIN = 0.01, 0.1
 # The share of the typical squared error below which a row's error no longer counts as smaller.
 TEMPERING = 0.2
 
@@ -39,19 +41,14 @@ def choose(
     loss: Callable[[float], Floats],
     usual: float | None = None,
     least_gain: float = 0,
-    deviations: float = 1,
 ) -> float:
-    """The best of the rising `values` if it `wins` over the `usual` one, and otherwise that.
-
-    It walks each way from the usual value, by default the first, while the mean loss falls.
-    """
-    start = best = 0 if usual is None else values.index(usual)
+    """Walk along the rising `values` from the `usual` one, by default the first, for as long as the
+    next `wins` by half a standard error. The first step must also gain `least_gain`."""
+    start = at = 0 if usual is None else values.index(usual)
     loss_at = cache(lambda i: loss(values[i]))
     for step in 1, -1:
-        end = start
-        while 0 <= end + step < len(values) and loss_at(end + step).sum() < loss_at(end).sum():
-            end += step
-        best = min(best, end, key=lambda i: loss_at(i).sum())
-    return float(
-        values[best if wins(loss_at(best), loss_at(start), least_gain, deviations) else start]
-    )
+        while 0 <= at + step < len(values) and wins(
+            loss_at(at + step), loss_at(at), least_gain * (at == start), deviations=0.5
+        ):
+            at += step
+    return float(values[at])

@@ -14,7 +14,7 @@ from ..em.loop import run_em
 from ..em.steps import WARM_STEPS
 from ..gaussian.covariance import Covariance, DenseCovariance, Weighting, second_moment
 from ..gaussian.distribution import DEGREES_OF_FREEDOM
-from ..holdout.choice import RIDGES, choose, tempered, wins
+from ..holdout.choice import CLEAR_GAIN, LEAST_GAIN, RIDGES, choose, tempered, wins
 from ..holdout.sampling import FIT_ROWS
 from .trial import Forgetting
 
@@ -23,9 +23,7 @@ if TYPE_CHECKING:
 
 NEIGHBOR_WEIGHTS, USUAL_NEIGHBOR_WEIGHT = (0, 0.006, 0.025, 0.1, 0.4, 1.6, 6.4), 0.1
 COMMON_NOISES = [1e-4, 1e-2, 1, 3]
-SHRINKAGES = 2 ** np.linspace(-2, 2, 33)
-# To be faster, a query may have this share more squared error.
-SPARE_ERROR = 0.01
+SHRINKAGES = (2 ** np.linspace(-4, 2, 49)).tolist()
 # Each is tried if it saves a query this many multiply-adds, a fifth of those of 256 columns.
 LEAST_VARIANCES, WORTH_SAVING = (0.1, 0.03, 0.01, 1e-3, 1e-6), 3e6
 # A shortlist may lose this share of what the neighbours gain. It pays only among so many rows.
@@ -79,11 +77,19 @@ def tuned(
     best, moment = Forgetting.of(model, pool, seed, n_threads), model.moment.split()
     if not best.trial.holdout:
         return model
-    shrinkages = np.array([given["shrinkage"]]) if "shrinkage" in given else SHRINKAGES
-    baseline = best.squares(moment, np.ones(1), n_threads)[:, 0]
+    shrinkages = [given["shrinkage"]] if "shrinkage" in given else SHRINKAGES
+    known: dict[tuple[float, ...], Floats] = {}
+
+    def squares(tried: Forgetting) -> Floats:
+        own = tried.trial.model
+        if (key := (*own.weights.values(), own.shortlist)) not in known:
+            known[key] = tried.squares(moment, np.array([*shrinkages, 1]), n_threads)
+        return known[key]
+
+    baseline = squares(best)[:, -1]
 
     def all_losses(tried: Forgetting) -> Floats:
-        both = zip(tried.squares(moment, shrinkages, n_threads), baseline, strict=True)
+        both = zip(squares(tried)[:, :-1], baseline, strict=True)
         return np.asarray(np.mean([tempered(*pair) for pair in both], axis=0))
 
     def losses(tried: Forgetting) -> Floats:
@@ -93,33 +99,31 @@ def tuned(
     def chosen(name: str, values: list[float], usual: float) -> Forgetting:
         if name in given:
             return best
-        value = choose(values, lambda own: losses(best.with_weights(**{name: own})), usual, 0, 0.5)
+        value = choose(values, lambda own: losses(best.with_weights(**{name: own})), usual)
         return best.with_weights(**{name: value})
 
     best = chosen("ridge", sorted(set(ridges)), ridge)
     model = model.with_weights(ridge=best.trial.model.chosen.ridge)
     if model.prior and not degrees:
         student = model.with_moment(student_moment(model, every, DEGREES_OF_FREEDOM, seed))
-        if wins(losses(tried := best.with_model(student)), losses(best), SPARE_ERROR):
+        if wins(losses(tried := best.with_model(student)), losses(best), CLEAR_GAIN):
             model, best = student, tried
     if best.trial.neighbors:
         best = chosen("neighbor_weight", list(NEIGHBOR_WEIGHTS), USUAL_NEIGHBOR_WEIGHT)
-    # Where the losses tie, rounding must not decide: take the shrinkage nearest to 1.
-    means = all_losses(best).mean(axis=1)
-    at = np.argmin(means + SPARE_ERROR**2 * np.abs(shrinkages - 1))
-    best, exact = best.with_weights(shrinkage=float(shrinkages[at])), means[at]
     for variance in () if "least_variance" in given else _least_variances(model):
-        tried = best.with_weights(least_variance=variance)
-        if (loss := losses(tried).mean()) - exact <= SPARE_ERROR:
-            best, exact = tried, loss
+        if np.mean(losses(tried := best.with_weights(least_variance=variance)) - losses(best)) <= LEAST_GAIN:
+            best = tried
             break
-    model = model.with_weights(**best.trial.model.chosen._asdict())
+    model, exact = model.with_weights(**best.trial.model.chosen._asdict()), losses(best).mean()
+    if "shrinkage" not in given:
+        by_value = dict(zip(shrinkages, all_losses(best), strict=True))
+        model = model.with_weights(shrinkage=choose(shrinkages, by_value.__getitem__, 1))
     if shortlist is not None or not _may_shortlist(model, pool):
         return model
     gain = losses(best.with_weights(neighbor_weight=0.0)).mean() - exact
     for size in (own for own in SHORTLISTS if own * ROWS_PER_SHORTLISTED <= pool.shape[0]):
         lost = losses(best.with_shortlist(size, n_threads)).mean() - exact
-        if lost <= max(LOST_GAIN * gain, SPARE_ERROR):
+        if lost <= max(LOST_GAIN * gain, LEAST_GAIN):
             return replace(model, shortlist=size)
     return model
 

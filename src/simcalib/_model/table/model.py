@@ -85,7 +85,7 @@ class TableModel(Model):
         count = min(count_trials(d), -(-n // 2))
         masks = masks_like(np.isnan(standard), count, request.rng(1), request.fields, is_light=True)
         holdout = HoldOut.with_copies(standard, masks, request.n_threads)
-        how = request, self.distribution.degrees_of_freedom, is_short(n, d)
+        how = request, self.distribution.degrees_of_freedom, is_short(np.sum(rows == rows), d)
         blind = self.changed(pool=None).refitted(holdout.blind(standard), *how).found
         return Trial(blind, holdout.of_rows(rows))
 
@@ -140,9 +140,10 @@ class TableModel(Model):
             eps = float(np.finfo(rows.dtype).eps)
         mean, covariance, _ = model.distribution
         near = count, self.neighbor_weight, eps or 0.0, rows, gaps
-        columns = np.vstack([self.warp, self.scale.for_kernel(self.noise)]).T
+        limits = self.scale.for_kernel(np.sqrt(covariance.variances()), self.noise)
+        columns = np.vstack([self.warp, limits]).T
         arrays = np.ascontiguousarray(np.where(np.isnan(columns), 0, columns)), mean[None]
-        numbers = self.row_degrees, self.variance_factor or 1.0, self.variance_weight
+        numbers = self.row_degrees, self.variance_factor, self.variance_weight
         return FillKernel(covariance.parts(self.dtype), *near, *arrays, *numbers)
 
     def neighbors(self, rows: Floats, n_threads: int, without: Ids | None = None) -> Neighbors:
@@ -189,7 +190,8 @@ class TableModel(Model):
 
     def state(self) -> dict[str, Any]:
         mean, covariance, _ = self.distribution
-        own = {"mean": mean, "residuals": self.noise, "variance_factor": self.variance_factor}
+        factor = self.variance_factor if self.is_calibrated else None
+        own = {"mean": mean, "residuals": self.noise, "variance_factor": factor}
         parts = covariance.state() | self.scale.state() | self.warp.state()
         return super().state() | own | parts | (self.pool.state() if self.pool else {})
 
@@ -205,7 +207,8 @@ class TableModel(Model):
             Transforms.restore(state, d),
             noise,
             pool=Pool.restore(state, d) if "pool" in state else None,
-            variance_factor=factor and check_real(factor, "variance_factor", 0, np.inf),
+            variance_factor=check_real(factor or 1, "variance_factor", 0, np.inf),
+            is_calibrated=factor is not None,
             most_neighbors=saved_neighbors(state),
         ).changed(**{name: weights[name] for name in WEIGHTS})
 

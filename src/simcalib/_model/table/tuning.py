@@ -10,9 +10,8 @@ import numpy as np
 from ..._kernels import Floats
 from ..base import N_NEIGHBORS, Trial
 from ..columns.moments import Moments
-from ..columns.scale import FAR
 from ..gaussian.distribution import DEGREES_OF_FREEDOM
-from ..holdout.choice import RIDGES, choose, tempered, wins
+from ..holdout.choice import CLEAR_GAIN, LEAST_GAIN, RIDGES, choose, tempered, wins
 from ..holdout.recall import K, Recall
 from ..holdout.split import HoldOut, count_trials, masks_like
 from .request import Request
@@ -23,17 +22,16 @@ if TYPE_CHECKING:
 Table = TypeVar("Table", bound="TableModel")
 
 NEIGHBOR_WEIGHTS = 0, 1, 4, 32, 1024
-# Shares of the squared error: what the neighbours must save, and what is beyond doubt.
-LEAST_SAVING, LARGE_SAVING = 0.01, 0.2
+NEIGHBOR_RIDGES = 1e-3, 0.03, 1
 # Each time that the pool is filled again, that share times the share of its gaps must be this.
 REFILL_GAIN = 0.06
 # 1 gives the expected squared distance. The usual one has the best recall on most tables.
-VARIANCE_WEIGHTS, USUAL_VARIANCE_WEIGHT = (0, 0.1, 0.25, 0.5, 0.7, 1), 0.5
+VARIANCE_WEIGHTS, USUAL_VARIANCE_WEIGHT = (0.1, 0.25, 0.6), 0.6
 
 
-def is_short(n: int, d: int) -> bool:
-    """Whether so few rows leave the prior alone too sure of itself."""
-    return n < 2 * d
+def is_short(n_entries: int, d: int) -> bool:
+    """Whether so few observed entries, in d columns, leave the prior alone too sure of itself."""
+    return n_entries < 2 * d**2
 
 
 def tuned(model: Table, rows: Floats, standard: Floats, request: Request) -> tuple[Table, float]:
@@ -51,13 +49,14 @@ def tuned(model: Table, rows: Floats, standard: Floats, request: Request) -> tup
         if wins(misses(student)(weight), misses(model)(weight), deviations=2):
             model = student
 
-    saving, needs_ridge = 0.0, is_short(*rows.shape) and "ridge" not in given
+    saving = 0.0
+    needs_ridge = is_short(np.count_nonzero(rows == rows), rows.shape[1]) and "ridge" not in given
     if request.n_pooled or request.measures_errors or needs_ridge:
-        trial, saving = _tuned_trial(model.for_standard_rows(), standard, request)
+        trial, saving = _tuned_trial(model.for_standard_rows(), standard, request, needs_ridge)
         names = "ridge", "neighbor_weight", "neighbor_ridge"
         model = model.changed(**{name: getattr(trial.model, name) for name in names})
         if request.measures_errors:
-            model = model.changed(variance_factor=variance_factor(trial, request))
+            model = model.changed(variance_factor=variance_factor(trial, request), is_calibrated=True)
         if pool := trial.model.pool:  # whose held-out rows get their entries back
             own = trial.holdout.rows[trial.holdout.rows < pool.size]
             whole = trial.model.with_pool_of(standard[own], n_threads).pool
@@ -68,7 +67,7 @@ def tuned(model: Table, rows: Floats, standard: Floats, request: Request) -> tup
     if request.ranking and "variance_weight" not in given:
         weight = USUAL_VARIANCE_WEIGHT
         if misses:
-            weight = choose(VARIANCE_WEIGHTS, misses(model), usual=0.25)
+            weight = choose(VARIANCE_WEIGHTS, misses(model), usual=VARIANCE_WEIGHTS[1])
         model = model.changed(variance_weight=weight)
     return model, saving
 
@@ -98,7 +97,7 @@ def variance_factor(trial: Trial[Table], request: Request) -> float:
     factor = holdout.widening(filled, deviations, request.is_number) ** 2
     if (gaps := np.isnan(holdout.truth) & request.is_number & (deviations > 0)).any():
         scale = trial.model.scale
-        squares = np.minimum((filled - scale.averages) ** 2, FAR**2)
+        squares = np.minimum((filled - scale.averages) ** 2, 16)
         seen = squares[~np.isnan(holdout.queries()) & gaps.any(axis=0)]
         whole = seen.mean() if seen.size else 1
         left = 1 - min(1, squares[gaps].mean() / whole) if whole else 0
@@ -106,7 +105,7 @@ def variance_factor(trial: Trial[Table], request: Request) -> float:
     return float(factor)
 
 
-def _tuned_trial(model: Table, standard: Floats, request: Request) -> tuple[Trial[Table], float]:
+def _tuned_trial(model: Table, standard: Floats, request: Request, needs_ridge: bool) -> tuple[Trial[Table], float]:
     """A trial whose model has the best ridges and neighbours' weight, and what the neighbours save.
 
     If they get a weight, it has a pool, which is filled without them, and if that pays with them.
@@ -132,15 +131,15 @@ def _tuned_trial(model: Table, standard: Floats, request: Request) -> tuple[Tria
         return trial if name in given else tried(choose(values, loss, **how))
 
     plain = holdout.squares(fill(trial), units)
-    if is_short(*standard.shape):
-        trial = chosen("ridge", RIDGES, deviations=0)
+    if needs_ridge:
+        trial = chosen("ridge", RIDGES)
     if not request.n_pooled:
         return trial, 0.0
     alone, unaided = trial, fill(trial)
     plain, trial = holdout.squares(unaided, units), with_blind_pool(trial, standard, request)
     if trial.model.neighbor_weight:  # it was given
         known.clear()
-    trial = chosen("neighbor_weight", NEIGHBOR_WEIGHTS, least_gain=LEAST_SAVING)
+    trial = chosen("neighbor_weight", NEIGHBOR_WEIGHTS, least_gain=LEAST_GAIN)
     weight, ridge = trial.model.neighbor_weight, trial.model.neighbor_ridge
     if weight == 0:
         return alone, 0.0
@@ -153,12 +152,12 @@ def _tuned_trial(model: Table, standard: Floats, request: Request) -> tuple[Tria
         trial = with_blind_pool(trial, standard, request)
         known.clear()
     if weight > 1:
-        ridges = ridge / 1000, ridge / 30, ridge
-        trial = chosen("neighbor_ridge", ridges, usual=ridge, deviations=0)
+        ridges = [ridge * own for own in NEIGHBOR_RIDGES]
+        trial = chosen("neighbor_ridge", ridges, usual=ridge)
     if trial.model.neighbor_ridge < ridge:  # which makes them worth more
-        trial = chosen("neighbor_weight", NEIGHBOR_WEIGHTS[1:], usual=weight, deviations=0)
+        trial = chosen("neighbor_weight", NEIGHBOR_WEIGHTS[1:], usual=weight)
     saving = saved()
-    if "neighbor_weight" in given or saving > LARGE_SAVING or np.all(request.is_number):
+    if "neighbor_weight" in given or saving > 2 * CLEAR_GAIN or np.all(request.is_number):
         return trial, saving
     # What they save in the categories must not cost the numbers.
     numbers = units * request.is_number
@@ -192,7 +191,7 @@ def _recall_loss(
         near = model.neighbors(filled, n_threads, numbers[:, None])
         # The errors in a row's own gaps are the truth's too.
         deviations = model.deviations(filled, n_threads, near) * hidden
-        filled, factor = np.where(hidden, filled, truth), model.variance_factor or 1
+        filled, factor = np.where(hidden, filled, truth), model.variance_factor
         return lambda weight: recall.misses(filled, deviations, weight * factor)
 
     return misses

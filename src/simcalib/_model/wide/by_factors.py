@@ -13,25 +13,20 @@ from ..em.loop import Run, run_em
 from ..gaussian.covariance import Loadings
 from ..gaussian.distribution import Distribution
 from ..gaussian.factor_scores import FactorSolver
-from ..holdout.choice import RIDGES, choose
+from ..holdout.choice import CLEAR_GAIN, LEAST_GAIN, RIDGES, choose
 from ..holdout.split import HoldOut
 
 # Unless more are asked for. A query costs their square times d.
 MOST_FACTORS = 512
-# Shares of the held-out squared error. The rank doubles for as long as that saves the first, and
-# otherwise once the steps have slowed down. A step that does not save the second is the last.
-CLEAR_GAIN, SETTLED = 0.1, 0.015
 # Within the fit, CG starts from the last scores, and takes only so many steps.
 CG_STEPS = 4
-# The factors have seen the rows' own fills, so their noise is always too small.
-FACTOR_RIDGES = RIDGES[3:]
 
 
 class Factors(NamedTuple):
     """The state of the fit."""
 
     distribution: Distribution
-    ridge: float  # as a multiple of the mean noise
+    ridge: float  # as a multiple of each column's noise
     loss: float  # the logarithm of the held-out squared error
     most: int  # factors
     grows: bool  # whether the next step is to double them
@@ -49,7 +44,10 @@ class FactorFit:
         self._basis = np.empty((len(standard), 0), standard.dtype)
 
     def run(self, rank: int | None) -> Run[Factors]:
-        """With that many factors, or with as many as fill the hidden entries best."""
+        """With that many factors, or with as many as fill the hidden entries best.
+
+        The rank doubles for as long as that gains clearly, and otherwise once the steps are slow.
+        """
         most = min(min(self._table.shape) // 2, MOST_FACTORS) if rank is None else rank
         most = max(1, min(most, *self._table.shape))
 
@@ -58,14 +56,14 @@ class FactorFit:
             grows = best.grows and count < best.most
             found = self._step(min(2 * count, best.most) if grows else count, best.ridge, best.most)
             gain = best.loss - found.loss
-            if not (gain > SETTLED / 5 or (grows and rank is not None)):
+            if not (gain > LEAST_GAIN / 5 or (grows and rank is not None)):
                 found = best._replace(most=count if grows else best.most)
                 self._fill(best.distribution)
             is_last = not grows and count == found.most
             grows = rank is not None or (gain > CLEAR_GAIN if grows else gain < CLEAR_GAIN / 3)
             return found._replace(grows=grows), gain if is_last else np.inf
 
-        return run_em(step, self._step(min(4, most), 1, most), SETTLED)
+        return run_em(step, self._step(min(4, most), 1, most), LEAST_GAIN)
 
     def with_hidden_entries(self, blind: Distribution) -> Distribution:
         """The result of `run`, after one more M step that has them back."""
@@ -90,8 +88,8 @@ class FactorFit:
         self._basis, factors = basis @ turn, turn.T @ factors
         left = _squares(table) - _squares(factors)
         noise = left.clip(0) / self._is_observed.sum(axis=0).clip(1) / max(1 - (rank + 1) / n, 0.25)
-        # A column's own noise is uncertain, so it goes halfway to the mean of all.
-        noise = (noise + noise.mean()) / 2 + np.finfo(np.float32).resolution
+        # A column's own noise is uncertain, so it goes halfway to the median of all.
+        noise = (noise + np.median(noise)) / 2 + np.finfo(np.float32).resolution
         return Distribution(self._mean, Loadings(factors / n**0.5, noise))
 
     def _solver(self, given: Distribution) -> FactorSolver:
@@ -99,14 +97,14 @@ class FactorFit:
 
     def _step(self, rank: int, ridge: float, most: int) -> Factors:
         found, holdout = self._m_step(rank), self._holdout
-        unit, rows = found.matrix.mean(), self._table[holdout.rows]
+        unit, rows = found.matrix, self._table[holdout.rows]
 
         def loss_at(ridge: float) -> Floats:
             solver = self._solver(found.with_ridge(ridge * unit))
             scores = solver.solve(rows, self._is_observed[holdout.rows], None, 3 * CG_STEPS)
             return holdout.squares(solver.means(scores) + self._mean)
 
-        ridge = choose(FACTOR_RIDGES, loss_at, ridge, deviations=0)
+        ridge = choose(RIDGES, loss_at, ridge)
         self._fill(found := found.with_ridge(ridge * unit))
         squares = holdout.squares(self._table[holdout.rows] + self._mean)
         return Factors(found, ridge, float(np.log(squares.sum() + 1e-12)), most, True)

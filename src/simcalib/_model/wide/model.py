@@ -21,13 +21,9 @@ from ..holdout.sampling import FIT_ROWS
 from ..holdout.split import HoldOut, count_trials, hide_entries
 from ..table.model import TableModel, scale_of
 from ..table.request import Fit, Request
-from ..table.tuning import variance_factor
+from ..table.tuning import VARIANCE_WEIGHTS, variance_factor
 from .by_factors import MOST_FACTORS, FactorFit
 from .by_rows import RowsFit
-
-# A wide model knows its own rows by heart, so their recall cannot choose this. A squared error over
-# so many entries is close to its expectation, which argues for more than the usual weight.
-VARIANCE_WEIGHT = 0.7
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,8 +47,8 @@ class WideModel(TableModel):
                 "degrees_of_freedom needs a full covariance, and this table is modelled by "
                 'factors; leave it out, or pass rank="full"'
             )
-        if request.ranking:
-            given.setdefault("variance_weight", VARIANCE_WEIGHT)
+        if request.ranking:  # it knows its own rows by heart, so their recall cannot choose this
+            given.setdefault("variance_weight", VARIANCE_WEIGHTS[-1])
         unfitted = Distribution(np.zeros(0), Loadings(np.eye(0), np.zeros(0)))
         model = cls(unfitted, *scale_of(rows, request), np.ones(rows.shape[1]), dtype=request.dtype)
         trial, fit = model.changed(**given)._fit_factors(rows, request)
@@ -60,7 +56,7 @@ class WideModel(TableModel):
         if request.measures_errors:
             holdout = trial.holdout._replace(truth=trial.model.standardize(trial.holdout.truth))
             standard = Trial(trial.model.for_standard_rows(), holdout)
-            model = model.changed(variance_factor=variance_factor(standard, request))
+            model = model.changed(variance_factor=variance_factor(standard, request), is_calibrated=True)
         if request.n_pooled and model.neighbor_weight:
             pooled = model.standardize(rows[: request.n_pooled])
             model = model.with_pool_of(pooled, request.n_threads)
