@@ -185,10 +185,12 @@ class Completer:
                 count_rows(len(given))
 
     def _put(self, filled: Floats, rows: Ids, out: Array) -> None:
-        given, fills = out[rows], self._coding.decode(snapped(filled))
-        out[rows] = np.where(
-            np.isnan(given), fills.clip(*self._bounds.within(out.dtype)[:2]), given
-        )
+        given, (lows, highs, _) = out[rows], self._bounds.within(out.dtype)
+        gaps = np.flatnonzero(np.isnan(given))
+        fills = self._coding.decode(filled) if self._coding.categories else filled
+        columns = gaps % len(lows)
+        given.put(gaps, snapped(fills.take(gaps)).clip(lows[columns], highs[columns]))
+        out[rows] = given
 
 
 def _fit(table: Table, about: Columns, settings: Settings) -> tuple[Coding, Method]:

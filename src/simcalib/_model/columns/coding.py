@@ -115,8 +115,7 @@ class Coding(Caching):
         return sums
 
     def encode(self, table: Floats) -> Floats:
-        coded = np.empty((len(table), self.width))
-        coded[:, : len(self.numeric)] = table[:, self.numeric]
+        coded = table.take(self.sources, axis=1).astype(float, copy=False)
         for own, span in zip(self.categories, self.spans, strict=True):
             own.encode(table[:, own.column], coded[:, span])
         return coded

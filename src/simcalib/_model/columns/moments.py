@@ -75,7 +75,8 @@ class Moments(NamedTuple):
         return np.ldexp(rows, -self.exponents) if self.exponents.any() else rows
 
     def standardize(self, rows: Floats) -> Floats:
-        return (self.in_range(rows) - self.centres) / np.where(self.spreads > 0, self.spreads, 1)
+        centred = self.in_range(rows) - self.centres
+        return np.divide(centred, np.where(self.spreads > 0, self.spreads, 1), out=centred)
 
     def restore(self, standard: Floats) -> Floats:
         return np.ldexp(standard * self.spreads + self.centres, self.exponents)
@@ -182,7 +183,7 @@ def snapped(fills: Floats) -> Floats:
     """With those that are within rounding of a whole number made that number, so that a fill at the
     end of a column's range does not pass it on the way back from a model's units."""
     whole = np.rint(fills)
-    return np.where(np.isclose(fills, whole, rtol=1e-13, atol=0), whole, fills)
+    return np.where(np.abs(fills - whole) <= 1e-13 * np.abs(whole), whole, fills)
 
 
 def most_outliers(counts: Ids) -> Floats:

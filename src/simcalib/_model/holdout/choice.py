@@ -11,14 +11,14 @@ from ..._kernels import Floats
 RIDGES = 0, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100
 # Shares of the held-out squared error: the least that is worth any work, and what is beyond doubt.
 LEAST_GAIN, CLEAR_GAIN = 0.01, 0.1
-# The share of the typical squared error below which a row's error no longer counts as smaller.
-TEMPERING = 0.2
+# So many typical squared errors are added to each row's. With fewer, the loss would favour the
+# usual row over a long tail, and so a fill that is biased.
+TEMPERING = 2
 
 
 def tempered(squares: Floats, baseline: Floats) -> Floats:
     """A loss from each held-out row's squared error (m,): its logarithm, after a typical error of
-    the `baseline` is added. Neither a wild row nor a lucky one then decides, and a difference of
-    the means is a share of the squared error."""
+    the `baseline` is added. Neither a wild row nor a lucky one then decides."""
     typical = TEMPERING * (np.median(baseline) if len(baseline) else 0)
     return np.log(squares + typical + np.finfo(np.float32).eps ** 2)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._kernels import Floats, Ids, Mask
 from ..._runtime.blocks import BLOCK_ITEMS, row_blocks
-from ..columns.moments import Moments
+from ..columns.moments import Moments, zero_gaps
 from .copies import record_numbers
 from .error_bars import FEW
 
@@ -30,7 +30,7 @@ class Source(NamedTuple):
         rng, keys = np.random.default_rng(seed), np.empty(self.shape[0])
         slopes = rng.uniform(1, 2, self.shape[1])
         for rows in row_blocks(*self.shape):
-            scores = np.nan_to_num(columns.standardize(self.read(rows)), False, np.pi)
+            zero_gaps(scores := columns.standardize(self.read(rows)) - np.pi)
             keys[rows] = np.einsum("ij,j->i", scores, slopes)
         return rng.permutation(np.argsort(keys))
 

@@ -27,6 +27,7 @@ from .pool import Pool
 from .request import Fit, Request
 from .tuning import is_short, tuned
 
+SH=19
 WEIGHTS = "ridge", "neighbor_weight", "neighbor_ridge", "variance_weight"
 
 
@@ -218,7 +219,7 @@ def scale_of(rows: Array, request: Request) -> tuple[Scale, Transforms]:
     warp, floors = Transforms.of(rows, request.transforms), request.floors
     transformed, floors = warp.apply(rows), np.broadcast_to(floors, rows.shape[1])
     # A block of columns at a time, as it takes many copies.
-    blocks = np.array_split(np.arange(rows.shape[1]), min(rows.size >> 19, rows.shape[1]) or 1)
+    blocks = np.array_split(np.arange(rows.shape[1]), min(rows.size >> SH, rows.shape[1]) or 1)
     parts = [Scale.of(transformed[:, own[0] : own[-1] + 1], floors[own]) for own in blocks]
     scale = Scale(*np.hstack(parts)).with_categories(request.fields, request.totals)
     if warp:  # an empty row is to get the means of the columns, not of their transforms

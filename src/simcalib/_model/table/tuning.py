@@ -11,7 +11,7 @@ from ..._kernels import Floats
 from ..base import N_NEIGHBORS, Trial
 from ..columns.moments import Moments
 from ..gaussian.distribution import DEGREES_OF_FREEDOM
-from ..holdout.choice import CLEAR_GAIN, LEAST_GAIN, RIDGES, choose, tempered, wins
+from ..holdout.choice import LEAST_GAIN, RIDGES, choose, tempered, wins
 from ..holdout.recall import K, Recall
 from ..holdout.split import HoldOut, count_trials, masks_like
 from .request import Request
@@ -24,7 +24,7 @@ Table = TypeVar("Table", bound="TableModel")
 NEIGHBOR_WEIGHTS = 0, 1, 4, 32, 1024
 NEIGHBOR_RIDGES = 1e-3, 0.03, 1
 # Each time that the pool is filled again, that share times the share of its gaps must be this.
-REFILL_GAIN = 0.06
+REFILL_GAIN = 0.03
 # 1 gives the expected squared distance. The usual one has the best recall on most tables.
 VARIANCE_WEIGHTS, USUAL_VARIANCE_WEIGHT = (0.1, 0.25, 0.6), 0.6
 
@@ -157,7 +157,7 @@ def _tuned_trial(model: Table, standard: Floats, request: Request, needs_ridge: 
     if trial.model.neighbor_ridge < ridge:  # which makes them worth more
         trial = chosen("neighbor_weight", NEIGHBOR_WEIGHTS[1:], usual=weight)
     saving = saved()
-    if "neighbor_weight" in given or saving > 2 * CLEAR_GAIN or np.all(request.is_number):
+    if "neighbor_weight" in given or np.all(request.is_number):
         return trial, saving
     # What they save in the categories must not cost the numbers.
     numbers = units * request.is_number
