@@ -145,10 +145,10 @@ def complete(
     cause = "time" if is_in_time else None if detection_limit is None else "detection_limit"
     settings = check_settings(*how, spread_for, rank, cause)
     frame = Frame.of(X)
-    X = frame.native if frame else X  # a lazy one may give its rows in another order each time
+    source = frame or X  # a lazy frame may give its rows in another order each time
     labels = [by] if frame and by is not None and np.ndim(by) == 0 else []
-    categories = Categories.of(X, categorical, also=labels)
-    table = read_table(categories.encode(X), "X", vector_ok=False)
+    categories = Categories.of(source, categorical, also=labels)
+    table = read_table(categories.encode(source), "X", vector_ok=False)
     moments = Moments.of(table)
     counts, limits = moments.counts, read_bounds(bounds, table, moments)
     timeline = Timeline.of(table, frame, time, by) if is_in_time and table.n_rows else None
@@ -181,11 +181,11 @@ def complete(
     durations = None if std is None else categories.decode_deviations(std)
     if as_frame or (frame.is_pandas if frame else table.row_labels is not None):
         library, labels = frame.library if frame else "pandas", table.labels()
-        typed = categories.decode_columns(X, filled), durations
+        typed = categories.decode_columns(source, filled), durations
         results = [
             new_frame(library, values, labels, table.row_labels, own)
             for values, own in zip(results, typed, strict=False)
         ]
     else:
-        results[0] = categories.decode(X, filled)
+        results[0] = categories.decode(source, filled)
     return (*results, info) if return_info else results[0] if std is None else tuple(results)

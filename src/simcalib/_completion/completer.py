@@ -204,7 +204,7 @@ def _fit(table: Table, about: Columns, settings: Settings) -> tuple[Coding, Meth
         return coding, ScaledPolynomial(coding.encode(rows), order, coding.is_indicator, settings)
     _, rows = source.draw(order, moments.counts > 0, most_fitted(len(is_categorical)))
     coding = Coding.of(rows, is_categorical)
-    rows = coding.encode(rows) if coding.categories else rows
+    rows = coding.encode(rows)
     method = Conditional(rows, settings, **about.coded(coding, table, settings))
     is_open = settings.method == "auto" and not (settings.needs_spread or any(transforms or ()))
     is_curved = method.saving >= choice.CURVED_SAVING and table.n_rows <= MAX_BLOCK_ROWS

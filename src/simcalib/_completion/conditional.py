@@ -32,8 +32,9 @@ class Conditional(Method):
 
     def __init__(self, table: Floats, settings: Settings, **about_columns: Any) -> None:
         """The keywords are those of a `Request`."""
-        rows, method = table[~np.isnan(table).all(axis=1)], settings.method
-        self._is_empty, self._model = np.isnan(rows).all(axis=0), None
+        gaps, method = np.isnan(table), settings.method
+        rows = table[~is_void] if (is_void := gaps.all(axis=1)).any() else table
+        self._is_empty, self._model = gaps.all(axis=0), None
         self.scarce = np.zeros(table.shape[1], bool)
         self.info = CompletionInfo.of("local" if method == "local" else "gaussian")
         if len(rows) == 0:
@@ -58,7 +59,7 @@ class Conditional(Method):
         filled = self.fill(table, deviations := np.zeros(table.shape))
         if self._model:
             with np.errstate(over="ignore"):
-                deviations *= self._model.variance_factor ** 0.5
+                deviations *= self._model.variance_factor**0.5
         deviations[:, self._is_empty] = np.nan
         return filled, deviations
 
@@ -69,7 +70,7 @@ class Conditional(Method):
         kinds, origins, rates = model.transforms
         ends = np.where((kinds > 0) & (rates < 0), origins, model.scale.floors)
         ends = np.where((kinds > 0) & (rates > 0), np.maximum(origins, ends), ends)
-        widening = model.variance_factor ** 0.5
+        widening = model.variance_factor**0.5
         for i in range(len(table)):
             own = some_of(near, slice(i, i + 1))
             drawn[i], _, gaps, covariance, units = model.posterior(table[i], own)

@@ -174,28 +174,32 @@ class InUnits(Learned):
         return Pipeline(metric.kernel, with_axes, store.kernel)
 
     def trial(self, store: Store, metric: Metric, n_threads: int) -> Trial[TableModel]:
-        return _trial_of(self.model, *self._sample(store, metric, n_threads))
+        (model, holdout, near), rows, _ = self._standard_trial(store, metric, n_threads)
+        model = model.changed(scale=self.model.scale, warp=self.model.warp)
+        return Trial(model, holdout._replace(truth=rows[holdout.rows]), near)
 
     def variance_factor(self, store: Store, metric: Metric, n_threads: int) -> float:
         """Measured now, unless the fit needed it."""
         if self.model.is_calibrated:
             return self.model.variance_factor
-        rows, request = self._sample(store, metric, n_threads)
-        standard = on_grid(self.model.standardize(rows))
-        return variance_factor(
-            _trial_of(self.model.for_standard_rows(), standard, request), request
-        )
+        trial, _, request = self._standard_trial(store, metric, n_threads)
+        return variance_factor(trial, request)
 
-    def _sample(self, store: Store, metric: Metric, n_threads: int) -> tuple[Floats, Request]:
-        """Stored rows as a fit would draw them, and what it would be asked."""
+    def _standard_trial(
+        self, store: Store, metric: Metric, n_threads: int
+    ) -> tuple[Trial[TableModel], Floats, Request]:
+        """A trial on stored rows as a fit would draw them; those rows; and the fit's request."""
         live, size = store.live(), self.model.pool.size if self.model.pool else 0
-        most = max(size, FIT_ROWS)
+        most, seed = max(size, FIT_ROWS), self.options.seed
         rows = observed_rows(store, live[:: max(1, len(live) // most)])
-        rows = Source(rows.shape, rows.__getitem__).first(
-            value_order(rows, self.options.seed), most
-        )[1]
-        fields = metric.coding(store.shape[1]).fields()
-        return rows, Request(size, {}, self.options.seed, n_threads, fields=fields)
+        rows = Source(rows.shape, rows.__getitem__).first(value_order(rows, seed), most)[1]
+        request = Request(size, {}, seed, n_threads, fields=metric.coding(store.shape[1]).fields())
+        if len(rows) == 0:
+            return Trial(self.model, HoldOut.of(rows, rows > 0)), rows, request
+        trial = self.model.trial(standard := on_grid(self.model.standardize(rows)), request)
+        for _ in range(2 if size else 0):
+            trial = with_blind_pool(trial, standard, request)
+        return trial, rows, request
 
     def floors(self, store: Store) -> Floats:
         return np.where(np.isfinite(self.model.scale.floors), 0, -np.inf)
@@ -234,15 +238,6 @@ class GaussianInUnits(InUnits):
 class LocalInUnits(InUnits):
     name = "local"
     takes = (*GaussianInUnits.takes, "neighbor_weight", "neighbor_ridge", "sample")
-
-
-def _trial_of(model: TableModel, rows: Floats, request: Request) -> Trial[TableModel]:
-    if len(rows) == 0:
-        return Trial(model, HoldOut.of(rows, rows > 0))
-    trial = model.trial(rows, request)
-    for _ in range(2 if request.n_pooled else 0):
-        trial = with_blind_pool(trial, rows, request)
-    return trial
 
 
 def _source(table: Table, metric: Metric) -> Source:

@@ -68,7 +68,7 @@ class Categories:
     def encode(self, data: Any) -> Any:
         """The same kind of table, with codes, and without a marker that is text."""
         if not (self.fields or isinstance(self.marker, str)):
-            return data
+            return data.native if isinstance(data, Frame) else data
         source = _source(data)
         shape = (len(source.columns),) if isinstance(source, Frame) else source.shape[1:]
         if len(shape) != 1 or (self.fields and shape != (self.width,)):

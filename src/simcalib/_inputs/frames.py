@@ -62,8 +62,8 @@ class Frame:
 
     @classmethod
     def of(cls, data: Any) -> Self | None:
-        if isinstance(data, NO_FRAMES):
-            return None
+        if isinstance(data, (cls, *NO_FRAMES)):
+            return data if isinstance(data, cls) else None
         if type(data).__module__.startswith("dask.dataframe"):
             data = data.compute()
         if is_pandas(data):

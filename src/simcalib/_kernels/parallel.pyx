@@ -72,6 +72,27 @@ cdef void run_tasks(Task task, void *context, Py_ssize_t n_tasks, int n_threads)
             task(context, index, threadid())
 
 
+def in_parallel(function, list items, int n_threads):
+    """[function(item) for item in items], for long calls that NumPy or BLAS does without the GIL.
+    They run on OpenMP's threads, with which a pool of Python's own would fight."""
+    results, errors = [None] * len(items), []
+    cdef tuple job = (function, items, results, errors)
+    cdef Py_ssize_t n_tasks = len(items)
+    with nogil:
+        run_tasks(call_task, <void *>job, n_tasks, 1 if stay_serial else n_threads)
+    if errors:
+        raise errors[0]
+    return results
+
+
+cdef void call_task(void *job, Py_ssize_t index, int thread) noexcept with gil:
+    function, items, results, errors = <tuple>job
+    try:
+        results[index] = None if errors else function(items[index])
+    except BaseException as error:
+        errors.append(error)
+
+
 cdef void *allocate(size_t n_bytes) except NULL nogil:
     """Scratch for a parallel region, which tracemalloc can see."""
     cdef void *memory = PyMem_RawMalloc(n_bytes)

@@ -120,7 +120,8 @@ class Model(Caching, ABC):
         for some in self._blocks(len(all_gappy)):
             tick()
             gappy = all_gappy[some]
-            block = rows[gappy]
+            is_all = len(gappy) == len(rows) and rows.flags.c_contiguous
+            block = rows if is_all else rows[gappy]
             near = some_of(neighbors, gappy) or self.neighbors(block, n_threads)
             if out is None:
                 self._run(block, near, n_threads)
@@ -128,7 +129,7 @@ class Model(Caching, ABC):
                 deviations = np.zeros(block.shape)
                 units, _ = self._run(block, near, n_threads, deviations=deviations)
                 out[gappy] = deviations * units
-            rows[gappy] = block
+            rows[slice(None) if is_all else gappy] = block
 
     def _blocks(self, n_rows: int) -> Iterator[slice]:
         return fitting_blocks(n_rows, self._kernel.work_per_query)

@@ -115,6 +115,9 @@ class Coding(Caching):
         return sums
 
     def encode(self, table: Floats) -> Floats:
+        """The coded rows (n, width). Without categories, they may be the table itself."""
+        if np.array_equal(self.sources, np.arange(table.shape[1])) and not self.categories:
+            return table
         coded = table.take(self.sources, axis=1).astype(float, copy=False)
         for own, span in zip(self.categories, self.spans, strict=True):
             own.encode(table[:, own.column], coded[:, span])

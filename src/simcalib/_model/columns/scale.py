@@ -138,7 +138,9 @@ class Scale(NamedTuple):
         """
         is_free = (self.is_discrete == 0) & (self.lows < self.highs)
         room = np.where(noise < EXACT, FARTHEST, MARGIN * deviations) * is_free
-        fields = self._replace(counts=self.widenings, lows=self.lows - room, highs=self.highs + room)
+        fields = self._replace(
+            counts=self.widenings, lows=self.lows - room, highs=self.highs + room
+        )
         return np.array([*fields, np.where(is_free, FAR * deviations + room, FARTHEST)])
 
     def state(self) -> Arrays:

@@ -8,9 +8,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..._kernels import Floats, Ids, Mask
+from ..._kernels import Array, Floats, Ids, Mask
 from ..._kernels.lapack import eigh_in_place, gram
 from ..._kernels.model.filling import FARTHEST
+from ..._kernels.parallel import in_parallel
+from ..._runtime.blocks import BLOCK_ITEMS, slices
 from ..._runtime.progress import CountStep, tick
 from ..columns.moments import zero_gaps
 from ..gaussian.covariance import DenseCovariance, student_weights
@@ -69,11 +71,18 @@ def e_step(
         total, weighted_shift = weights.sum(), weights @ filled / weights.sum()
         shift = weighted_shift if is_robust else shift
         filled *= np.sqrt(weights)[:, None]
-    scatter += gram(filled) - total * np.outer(weighted_shift, weighted_shift)
+    scatter += _gram(filled, n_threads) - total * np.outer(weighted_shift, weighted_shift)
     # Dividing by the weights' sum, not the count, has the same fixed point and nears it sooner.
     scatter *= n / total
     scatter += n * np.outer(weighted_shift - shift, weighted_shift - shift)
     return Statistics(n, given.mean + shift, scatter, 1 - rows.counts.mean() / d)
+
+
+def _gram(rows: Array, n_threads: int) -> Floats:
+    """Its parts depend on the shape (n, d) alone, so the threads change no sum."""
+    n, d = rows.shape
+    parts = [rows[own] for own in slices(n, max(d, BLOCK_ITEMS // (4 * d)))]
+    return np.asarray(sum(in_parallel(gram, parts, n_threads)))
 
 
 def m_step(found: Statistics, noise: Floats | None, degrees_of_freedom: float) -> Estimate:
@@ -83,17 +92,18 @@ def m_step(found: Statistics, noise: Floats | None, degrees_of_freedom: float) -
     return Estimate(Distribution(found.mean, covariance, degrees_of_freedom), prior.noise)
 
 
-def first_statistics(rows: Floats) -> Statistics:
+def first_statistics(rows: Floats, n_threads: int) -> Statistics:
     """A start for EM, from the rows that each pair of the columns (n, d) shares.
 
     That estimate is indefinite by its noise, so its eigenvalues are raised to the size of the most
     negative.
     """
-    centred = rows.copy()
-    is_observed = zero_gaps(centred)
-    mean = centred.sum(axis=0) / np.maximum(is_observed.sum(axis=0), 1)
-    centred -= mean * is_observed
-    vectors = gram(centred) / np.maximum(gram(is_observed.astype(np.float32)), 1)
+    mask = zero_gaps(centred := rows.copy()).astype(np.float32)
+    counts = _gram(mask, n_threads).clip(1)
+    mean = np.einsum("ij->j", centred) / counts.diagonal()
+    centred -= mean
+    centred *= mask
+    vectors = _gram(centred, n_threads) / counts
     spreads = np.sqrt(vectors.diagonal().clip(FARTHEST**-2))
     vectors /= np.outer(spreads, spreads)
     np.fill_diagonal(vectors, 1)
@@ -164,7 +174,7 @@ def _fit_varying(
 
     if start:
         return run_em(PriorStep(gappy, n_threads), start, max_iter=WARM_STEPS)
-    start = m_step(first_statistics(rows), None, degrees_of_freedom)
+    start = m_step(first_statistics(rows, n_threads), None, degrees_of_freedom)
     return run_em(PriorStep(gappy, n_threads), start, max_iter=affordable_steps(gappy.work))
 
 

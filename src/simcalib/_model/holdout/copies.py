@@ -7,6 +7,7 @@ from ..._kernels import Array, Floats, Ids, Mask
 from ..._kernels.scanning.panels import Panels
 from ..._kernels.scanning.store import DISTANCES, StoreKernel
 from ..._runtime.blocks import row_blocks
+from ..columns.moments import zero_gaps
 
 Hashes = NDArray[np.uint64]
 
@@ -28,8 +29,9 @@ def groups_of(standard: Array, tried: Ids, n_threads: int) -> Ids:
     """For each of the rows (n, d), the first of the rows `tried` that it is a near copy of, or its
     own number. Gaps count as zeros, so a near copy has nearly the same ones."""
     panels = Panels.zeros(len(standard), standard.shape[1], np.float32)
-    for rows in row_blocks(*standard.shape):
-        panels.write(rows.start, np.ascontiguousarray(np.nan_to_num(standard[rows]), float))
+    for rows in row_blocks(len(standard), 8 * standard.shape[1]):
+        zero_gaps(block := np.array(standard[rows], float, order="C"))
+        panels.write(rows.start, block)
     copies, groups = near_copies(panels.take(tried), panels, n_threads), np.arange(len(standard))
     np.minimum.at(groups, copies[copies >= 0], tried[np.nonzero(copies >= 0)[0]])
     return groups
@@ -47,7 +49,7 @@ def record_numbers(rows: Floats) -> Ids:
     """A number from 0 up for each of the rows (n, d). Equal rows share one, unless they are equal
     by coincidence, as is usual among binary columns and counts. NaN equals NaN."""
     n, totals = len(rows), np.zeros(len(rows), np.uint64)
-    for block in row_blocks(*rows.shape):
+    for block in row_blocks(n, 8 * rows.shape[1]):
         totals[block] = _hashes(rows[block], np.arange(rows.shape[1])).sum(axis=1)
     totals, firsts, groups, counts = np.unique(totals, True, True, True)
     if len(totals) == n:

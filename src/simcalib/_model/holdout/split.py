@@ -52,10 +52,6 @@ class HoldOut(NamedTuple):
         """The same for standardised rows, whose near copies lose the same entries."""
         return cls.of(standard, mask, groups_of(standard, np.arange(len(mask)), n_threads))
 
-    def of_rows(self, table: Array) -> Self:
-        """The same entries of the same table (n, d) in other units."""
-        return self._replace(truth=table[self.rows])
-
     def __bool__(self) -> bool:
         return len(self.rows) > 0
 

@@ -111,7 +111,10 @@ def tuned(
     if best.trial.neighbors:
         best = chosen("neighbor_weight", list(NEIGHBOR_WEIGHTS), USUAL_NEIGHBOR_WEIGHT)
     for variance in () if "least_variance" in given else _least_variances(model):
-        if np.mean(losses(tried := best.with_weights(least_variance=variance)) - losses(best)) <= LEAST_GAIN:
+        if (
+            np.mean(losses(tried := best.with_weights(least_variance=variance)) - losses(best))
+            <= LEAST_GAIN
+        ):
             best = tried
             break
     model, exact = model.with_weights(**best.trial.model.chosen._asdict()), losses(best).mean()

@@ -84,7 +84,9 @@ class ScaleFreeModel(Model):
                 "too many for that; leave it out"
             )
         unfitted = Distribution(np.zeros(rows.shape[1]), moment)
-        has_prior = isinstance(moment, DenseCovariance) and not is_short(rows.kernel.n_items, rows.shape[1])
+        has_prior = isinstance(moment, DenseCovariance) and not is_short(
+            rows.kernel.n_items, rows.shape[1]
+        )
         prior = Prior(np.zeros(0), 0) if has_prior else None
         model = cls(unfitted, moment, prior, Weights(), 1.0).with_moment(moment)
         return tuned(model, rows, pool, given, shortlist, seed, n_threads)

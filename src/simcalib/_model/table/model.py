@@ -9,7 +9,9 @@ from ..._inputs.scalars import check_real
 from ..._io.container import require
 from ..._kernels import Array, Floats, Ids, Mask
 from ..._kernels.model.filling import FillKernel
+from ..._kernels.parallel import in_parallel
 from ..._kernels.scanning.store import DISTANCES
+from ..._runtime.blocks import row_blocks
 from ..._runtime.lazy import lazy
 from ..._runtime.threads import limited_blas
 from ..base import Model, Neighbors, Trial, nearest, saved_neighbors
@@ -27,7 +29,6 @@ from .pool import Pool
 from .request import Fit, Request
 from .tuning import is_short, tuned
 
-SH=19
 WEIGHTS = "ridge", "neighbor_weight", "neighbor_ridge", "variance_weight"
 
 
@@ -76,19 +77,19 @@ class TableModel(Model):
         model = self.changed(distribution=run.found.distribution, noise=run.found.noise)
         return Run(model, run.iterations, run.converged)
 
-    def trial(self, rows: Floats, request: Request) -> Trial[Self]:
-        """Hide entries of `rows` (n, d), which are as for `fit`, and fit it again without them.
+    def trial(self, standard: Floats, request: Request) -> Trial[Self]:
+        """Hide entries of its `standard` rows (n, d), and fit it again without them.
 
-        The trial's model has no pool. A short table is fitted from the start, as EM would be slow
-        to forget what it has seen.
+        The trial's model takes standard rows, and has no pool. A short table is fitted from the
+        start, as EM would be slow to forget what it has seen.
         """
-        standard, (n, d) = on_grid(self.standardize(rows)), rows.shape
+        (n, d), gaps = standard.shape, np.isnan(standard)
         count = min(count_trials(d), -(-n // 2))
-        masks = masks_like(np.isnan(standard), count, request.rng(1), request.fields, is_light=True)
+        masks = masks_like(gaps, count, request.rng(1), request.fields, is_light=True)
         holdout = HoldOut.with_copies(standard, masks, request.n_threads)
-        how = request, self.distribution.degrees_of_freedom, is_short(np.sum(rows == rows), d)
+        how = request, self.distribution.degrees_of_freedom, is_short(np.sum(~gaps), d)
         blind = self.changed(pool=None).refitted(holdout.blind(standard), *how).found
-        return Trial(blind, holdout.of_rows(rows))
+        return Trial(blind.for_standard_rows(), holdout)
 
     def learning(self, rows: Floats, n_earlier: float, n_threads: int) -> Self:
         """After more standard rows (n, d), beside which it stands for `n_earlier` of them."""
@@ -216,11 +217,10 @@ class TableModel(Model):
 
 def scale_of(rows: Array, request: Request) -> tuple[Scale, Transforms]:
     """The way from the units of `rows` (n, d) to a model's."""
-    warp, floors = Transforms.of(rows, request.transforms), request.floors
-    transformed, floors = warp.apply(rows), np.broadcast_to(floors, rows.shape[1])
-    # A block of columns at a time, as it takes many copies.
-    blocks = np.array_split(np.arange(rows.shape[1]), min(rows.size >> SH, rows.shape[1]) or 1)
-    parts = [Scale.of(transformed[:, own[0] : own[-1] + 1], floors[own]) for own in blocks]
+    (n, d), warp = rows.shape, Transforms.of(rows, request.transforms)
+    transformed, floors = warp.apply(rows), np.broadcast_to(request.floors, d)
+    blocks = [(transformed[:, own], floors[own]) for own in row_blocks(d, 4 * n)]
+    parts = in_parallel(lambda block: Scale.of(*block), blocks, request.n_threads)
     scale = Scale(*np.hstack(parts)).with_categories(request.fields, request.totals)
     if warp:  # an empty row is to get the means of the columns, not of their transforms
         means = scale.standardize(warp.apply(Moments.of(rows).means[None]))[0]

@@ -52,11 +52,13 @@ def tuned(model: Table, rows: Floats, standard: Floats, request: Request) -> tup
     saving = 0.0
     needs_ridge = is_short(np.count_nonzero(rows == rows), rows.shape[1]) and "ridge" not in given
     if request.n_pooled or request.measures_errors or needs_ridge:
-        trial, saving = _tuned_trial(model.for_standard_rows(), standard, request, needs_ridge)
+        trial, saving = _tuned_trial(model, standard, request, needs_ridge)
         names = "ridge", "neighbor_weight", "neighbor_ridge"
         model = model.changed(**{name: getattr(trial.model, name) for name in names})
         if request.measures_errors:
-            model = model.changed(variance_factor=variance_factor(trial, request), is_calibrated=True)
+            model = model.changed(
+                variance_factor=variance_factor(trial, request), is_calibrated=True
+            )
         if pool := trial.model.pool:  # whose held-out rows get their entries back
             own = trial.holdout.rows[trial.holdout.rows < pool.size]
             whole = trial.model.with_pool_of(standard[own], n_threads).pool
@@ -77,9 +79,9 @@ def _repays_refill(saving: float, rows: Floats) -> bool:
     return bool(saving * np.isnan(rows).mean() > REFILL_GAIN)
 
 
-def with_blind_pool(trial: Trial[Table], rows: Floats, request: Request) -> Trial[Table]:
-    """With neighbours among the first of `rows` (n, d), from which its entries are hidden too."""
-    pooled = trial.model.standardize(trial.holdout.blind(rows)[: request.n_pooled])
+def with_blind_pool(trial: Trial[Table], standard: Floats, request: Request) -> Trial[Table]:
+    """With neighbours among the first standard rows (n, d), which lack its hidden entries too."""
+    pooled = trial.holdout.blind(standard)[: request.n_pooled]
     model = trial.model.with_pool_of(pooled, request.n_threads)
     near = model.changed(neighbor_weight=1).neighbors(trial.holdout.queries(), request.n_threads)
     return Trial(model, trial.holdout, near)
@@ -105,7 +107,9 @@ def variance_factor(trial: Trial[Table], request: Request) -> float:
     return float(factor)
 
 
-def _tuned_trial(model: Table, standard: Floats, request: Request, needs_ridge: bool) -> tuple[Trial[Table], float]:
+def _tuned_trial(
+    model: Table, standard: Floats, request: Request, needs_ridge: bool
+) -> tuple[Trial[Table], float]:
     """A trial whose model has the best ridges and neighbours' weight, and what the neighbours save.
 
     If they get a weight, it has a pool, which is filled without them, and if that pays with them.

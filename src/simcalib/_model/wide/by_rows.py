@@ -27,7 +27,8 @@ class RowsFit:
     def run(self, start: Estimate | None = None, max_iter: int | None = None) -> Run[Estimate]:
         """The distribution of the columns, from `start` or from the pairs of rows."""
         if start is None:
-            start = m_step(_with_free_means(first_statistics(self._columns.values)), None, np.inf)
+            first = first_statistics(self._columns.values, self._n_threads)
+            start = m_step(_with_free_means(first), None, np.inf)
         step = PriorStep(self._columns, self._n_threads, _with_free_means)
         return run_em(step, start, max_iter=max_iter or affordable_steps(self._columns.work))
 

@@ -54,16 +54,16 @@ class WideModel(TableModel):
         trial, fit = model.changed(**given)._fit_factors(rows, request)
         model = fit.model
         if request.measures_errors:
-            holdout = trial.holdout._replace(truth=trial.model.standardize(trial.holdout.truth))
-            standard = Trial(trial.model.for_standard_rows(), holdout)
-            model = model.changed(variance_factor=variance_factor(standard, request), is_calibrated=True)
+            factor = variance_factor(trial, request)
+            model = model.changed(variance_factor=factor, is_calibrated=True)
         if request.n_pooled and model.neighbor_weight:
             pooled = model.standardize(rows[: request.n_pooled])
             model = model.with_pool_of(pooled, request.n_threads)
         return fit._replace(model=model)
 
-    def trial(self, rows: Floats, request: Request) -> Trial["WideModel"]:
-        return self.changed(pool=None)._fit_factors(rows, request._replace(rank=self.rank))[0]
+    def trial(self, standard: Floats, request: Request) -> Trial["WideModel"]:
+        plain = self.for_standard_rows().changed(pool=None)
+        return plain._fit_factors(standard, request._replace(rank=self.rank))[0]
 
     def _fit_factors(
         self, rows: Floats, request: Request
@@ -105,7 +105,7 @@ class WideModel(TableModel):
             blind, fit = min(by_rows(), by_factors(None), key=loss)
         else:
             blind, fit = by_rows() if isinstance(rank, str) else by_factors(rank)
-        return Trial(blind, holdout.of_rows(rows)), fit
+        return Trial(blind.for_standard_rows(), holdout), fit
 
     @property
     def rank(self) -> int | str:
