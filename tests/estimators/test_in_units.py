@@ -73,7 +73,7 @@ def test_a_fill_leaves_its_columns_range_only_with_its_row(learned, rng):
 
 def test_the_model_is_the_same_in_any_units(learned, rng):
     rows, units = hide(table(rng), 0.3, rng), np.logspace(0, 6, 10)
-    weights = {"ridge": 0.01} | ({"neighbor_weight": 2.0} if learned == "local" else {})
+    weights = {"degrees_of_freedom": np.inf}  # which the recall of each index would choose
     with pytest.warns(UserWarning, match="standardize"):
         scaled = Index(rows * units, learned, metric="euclidean", **weights)
     assert_allclose(scaled.fill(rows * units) / units, Index(rows, learned, **weights).fill(rows))

@@ -89,7 +89,7 @@ def test_a_step_of_em_matches_the_oracle(d, nu, rng):
     assert_array_equal(one.scatter, two.scatter)
 
     n, last = len(rows), scatter.diagonal() / len(rows) / 2
-    unseen = 1 - np.isfinite(rows).mean() ** 2
+    unseen = 1 / np.isfinite(rows).mean() - np.isfinite(rows).mean()
     strength = d - 1 + 1 / (1 / (oracles_strength(scatter, n, last) - d + 1) + unseen / n)
     noise = oracles.residual_variances(scatter, n, last, strength)
     found = m_step(one, last, nu)

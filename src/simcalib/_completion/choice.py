@@ -4,6 +4,7 @@ import numpy as np
 
 from .._kernels import Floats
 from .._kernels.model.spectral import MercerSpectrum
+from .._model.holdout.choice import tempered, wins
 from .._model.holdout.split import HoldOut, hide_entries
 from .._runtime.progress import tick
 from .conditional import Conditional
@@ -13,7 +14,7 @@ from .spectral import DEFAULT_STEPS, warm_start
 
 CHALLENGER = "pmc-w"
 # It is tried if the neighbours save this share of the hold-out's loss.
-CURVED_SAVING = 0.125
+CURVED_SAVING = 1 / 3
 TRIAL_ROWS = 160
 
 
@@ -27,4 +28,4 @@ def challenger_wins(standard: Floats, settings: Settings) -> bool:
     curved = warm_start(blind, spectrum, mercer, DEFAULT_STEPS // 2, rng, tick)[0]
     usual = Conditional(blind, settings).fill(blind)
     ours, theirs = (holdout.squares(filled[holdout.rows]) for filled in (curved, usual))
-    return bool(holdout) and bool(np.median(ours) < np.median(theirs) / 2)
+    return wins(tempered(ours, theirs), tempered(theirs, theirs), np.log(2), deviations=0)

@@ -32,9 +32,9 @@ cnp.import_array()
 FARTHEST = 1e6
 
 cdef double LIMIT = FARTHEST
-# A fill may leave its column's range by this many times the largest share by which an observed
-# entry of its row does.
-cdef double EXTRAPOLATION = 2
+# A fill may leave its column's range by this share of it, and by this many times the largest share
+# by which an observed entry of its row does. A regression on a rare value can be far off.
+cdef double MARGIN = 0.25, EXTRAPOLATION = 2
 
 
 # As in _model/columns/transforms.py.
@@ -219,7 +219,8 @@ cdef class FillKernel(Conditioner):
         for i in range(mask.n_missing):
             j = mask.missing[i]
             column = self.columns + j
-            room = 0 if column.is_discrete else EXTRAPOLATION * excess * (column.high - column.low)
+            room = MARGIN * (column.kind == NO_TRANSFORM) + EXTRAPOLATION * excess
+            room *= 0 if column.is_discrete else column.high - column.low
             z[j] = z[j] if mask.n_observed else column.average
             z[j] = min(max(z[j], column.low - room), column.high + room)
 

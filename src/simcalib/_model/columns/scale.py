@@ -12,9 +12,8 @@ from .moments import Moments, RobustSummary, most_outliers
 # Fitting rounds standard values to this. A column in other units then gives the same numbers, not
 # numbers that differ in the last bit, which many steps would magnify.
 GRID = 2.0**-24
-# In deviations: how far a fill may pass its column's entries, and how far from the mean neighbours
-# may carry it.
-MARGIN, FAR = 1.5, 8
+# Neighbours may carry a fill only so many deviations from its column's mean.
+FAR = 8
 # A relation is exact if it leaves less than this of a standard column's variance.
 EXACT = 1e-6
 # A column with this many entries, of which none is negative, gets no negative fill.
@@ -131,13 +130,13 @@ class Scale(NamedTuple):
         return np.asarray((1 + 0.93 / spare + 1.9 / spare**2.7) ** 2 * (spare + 2) / spare)
 
     def for_kernel(self, deviations: Floats, noise: Floats) -> Floats:
-        """Its fields, with the `widenings` in place of the counts and the ranges that fills may
-        take; and in one more row, the reach of neighbours. They go by the `deviations` (d,).
+        """Its fields, with the `widenings` in place of the counts, and in one more row the reach
+        of neighbours, by the columns' `deviations` (d,).
 
         A column that the others fix, by its residual variance in `noise` (d,), may take any value.
         """
         is_free = (self.is_discrete == 0) & (self.lows < self.highs)
-        room = np.where(noise < EXACT, FARTHEST, MARGIN * deviations) * is_free
+        room = FARTHEST * (is_free & (noise < EXACT))
         fields = self._replace(
             counts=self.widenings, lows=self.lows - room, highs=self.highs + room
         )

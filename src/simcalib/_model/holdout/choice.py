@@ -18,9 +18,10 @@ TEMPERING = 2
 
 def tempered(squares: Floats, baseline: Floats) -> Floats:
     """A loss from each held-out row's squared error (m,): its logarithm, after a typical error of
-    the `baseline` is added. Neither a wild row nor a lucky one then decides."""
+    the `baseline` is added. Neither a wild row nor a lucky one then decides. In a typical row,
+    a difference of the losses is a share of the squared error."""
     typical = TEMPERING * (np.median(baseline) if len(baseline) else 0)
-    return np.log(squares + typical + np.finfo(np.float32).eps ** 2)
+    return (1 + TEMPERING) * np.log(squares + typical + np.finfo(np.float32).eps ** 2)
 
 
 def noise_of(difference: Floats) -> float:
@@ -42,13 +43,15 @@ def choose(
     usual: float | None = None,
     least_gain: float = 0,
 ) -> float:
-    """Walk along the rising `values` from the `usual` one, by default the first, for as long as the
-    next `wins` by half a standard error. The first step must also gain `least_gain`."""
-    start = at = 0 if usual is None else values.index(usual)
+    """Walk each way along the rising `values` from the `usual` one, by default the first, while the
+    loss falls. A value is taken if it `wins` over the last that was, by half a standard error.
+    Over the usual one, it must also gain `least_gain`."""
+    start = best = 0 if usual is None else values.index(usual)
     loss_at = cache(lambda i: loss(values[i]))
     for step in 1, -1:
-        while 0 <= at + step < len(values) and wins(
-            loss_at(at + step), loss_at(at), least_gain * (at == start), deviations=0.5
-        ):
+        at = start
+        while 0 <= at + step < len(values) and loss_at(at + step).sum() < loss_at(at).sum():
             at += step
-    return float(values[at])
+            if wins(loss_at(at), loss_at(best), least_gain * (best == start), deviations=0.5):
+                best = at
+    return float(values[best])

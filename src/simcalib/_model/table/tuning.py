@@ -11,7 +11,7 @@ from ..._kernels import Floats
 from ..base import N_NEIGHBORS, Trial
 from ..columns.moments import Moments
 from ..gaussian.distribution import DEGREES_OF_FREEDOM
-from ..holdout.choice import LEAST_GAIN, RIDGES, choose, tempered, wins
+from ..holdout.choice import CLEAR_GAIN, LEAST_GAIN, RIDGES, choose, tempered, wins
 from ..holdout.recall import K, Recall
 from ..holdout.split import HoldOut, count_trials, masks_like
 from .request import Request
@@ -24,9 +24,9 @@ Table = TypeVar("Table", bound="TableModel")
 NEIGHBOR_WEIGHTS = 0, 1, 4, 32, 1024
 NEIGHBOR_RIDGES = 1e-3, 0.03, 1
 # Each time that the pool is filled again, that share times the share of its gaps must be this.
-REFILL_GAIN = 0.03
+REFILL_GAIN = 0.08
 # 1 gives the expected squared distance. The usual one has the best recall on most tables.
-VARIANCE_WEIGHTS, USUAL_VARIANCE_WEIGHT = (0.1, 0.25, 0.6), 0.6
+VARIANCE_WEIGHTS, USUAL_VARIANCE_WEIGHT = (0.1, 0.25, 0.6), 0.5
 
 
 def is_short(n_entries: int, d: int) -> bool:
@@ -46,7 +46,8 @@ def tuned(model: Table, rows: Floats, standard: Floats, request: Request) -> tup
     if misses and "degrees_of_freedom" not in given:
         student = model.refitted(standard, request, DEGREES_OF_FREEDOM, is_cold=False).found
         weight = given.get("variance_weight", USUAL_VARIANCE_WEIGHT)
-        if wins(misses(student)(weight), misses(model)(weight), deviations=2):
+        usual = misses(model)(weight)
+        if wins(misses(student)(weight), usual, LEAST_GAIN * usual.mean(), deviations=2):
             model = student
 
     saving = 0.0
@@ -161,7 +162,7 @@ def _tuned_trial(
     if trial.model.neighbor_ridge < ridge:  # which makes them worth more
         trial = chosen("neighbor_weight", NEIGHBOR_WEIGHTS[1:], usual=weight)
     saving = saved()
-    if "neighbor_weight" in given or np.all(request.is_number):
+    if "neighbor_weight" in given or saving > CLEAR_GAIN or np.all(request.is_number):
         return trial, saving
     # What they save in the categories must not cost the numbers.
     numbers = units * request.is_number

@@ -17,6 +17,7 @@ from ..gaussian.covariance import Loadings
 from ..gaussian.distribution import Distribution
 from ..gaussian.factor_scores import FactorSolver, Scores
 from ..gaussian.gap_covariance import GapCovariance
+from ..holdout.choice import wins
 from ..holdout.sampling import FIT_ROWS
 from ..holdout.split import HoldOut, count_trials, hide_entries
 from ..table.model import TableModel, scale_of
@@ -68,8 +69,8 @@ class WideModel(TableModel):
     def _fit_factors(
         self, rows: Floats, request: Request
     ) -> tuple[Trial["WideModel"], Fit["WideModel"]]:
-        """Fit by rows, by factors or both, to `rows` (n, d) without a few hidden entries. The one
-        that fills those best gives the trial and, once it has them back, the fit."""
+        """Fit by rows, by factors or both, to `rows` (n, d) without a few hidden entries. The first,
+        unless the second fills those better, gives the trial and, once it has them back, the fit."""
         (n, d), rng, rank, n_threads = rows.shape, request.rng(1), request.rank, request.n_threads
         standard: Array = np.empty((n, d), self.dtype)
         for some in row_blocks(n, d):
@@ -97,12 +98,12 @@ class WideModel(TableModel):
             found = run.found.distribution
             return model_of(found), Fit(model_of(fit.with_hidden_entries(found)), *run[1:])
 
-        def loss(both: tuple["WideModel", Fit["WideModel"]]) -> float:
-            filled = Trial(both[0].for_standard_rows(), holdout).fill(n_threads)
-            return float(holdout.squares(filled).sum())
+        def loss(model: "WideModel") -> Floats:
+            return holdout.squares(Trial(model.for_standard_rows(), holdout).fill(n_threads))
 
         if rank is None and n <= MOST_FACTORS:
-            blind, fit = min(by_rows(), by_factors(None), key=loss)
+            (blind, fit), other = by_rows(), by_factors(None)
+            blind, fit = other if wins(loss(other[0]), loss(blind)) else (blind, fit)
         else:
             blind, fit = by_rows() if isinstance(rank, str) else by_factors(rank)
         return Trial(blind.for_standard_rows(), holdout), fit
