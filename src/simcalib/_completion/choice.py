@@ -4,7 +4,6 @@ import numpy as np
 
 from .._kernels import Floats
 from .._kernels.model.spectral import MercerSpectrum
-from .._model.holdout.choice import tempered, wins
 from .._model.holdout.split import HoldOut, hide_entries
 from .._runtime.progress import tick
 from .conditional import Conditional
@@ -19,7 +18,7 @@ TRIAL_ROWS = 160
 
 
 def challenger_wins(standard: Floats, settings: Settings) -> bool:
-    """Whether it halves the typical squared error of "local" on the first standard rows (n, d)."""
+    """Whether it halves the squared error of "local" on the first standard rows (n, d)."""
     rows, rng = standard[:TRIAL_ROWS], np.random.default_rng([settings.seed, 2])
     holdout = HoldOut.of(rows, hide_entries(rows, rng))
     blind = holdout.blind(rows)
@@ -28,4 +27,5 @@ def challenger_wins(standard: Floats, settings: Settings) -> bool:
     curved = warm_start(blind, spectrum, mercer, DEFAULT_STEPS // 2, rng, tick)[0]
     usual = Conditional(blind, settings).fill(blind)
     ours, theirs = (holdout.squares(filled[holdout.rows]) for filled in (curved, usual))
-    return wins(tempered(ours, theirs), tempered(theirs, theirs), np.log(2), deviations=0)
+    # One row that is stuck after so few steps must not decide.
+    return bool(2 * np.minimum(ours, theirs.max(initial=0)).sum() < theirs.sum())

@@ -9,20 +9,17 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..._kernels import Floats, Ids, Mask
-from ..._kernels.lapack import cholesky, gram, invert_lower, matmul
+from ..._kernels.lapack import gram, matmul, whitening_rows
 from ..._kernels.model.envelope import solve_envelope
 from ..._runtime.blocks import row_blocks
 from ..em.loop import run_em
+from ..em.prior import Prior
 from ..gaussian.covariance import student_weights
 from ..gaussian.distribution import DEGREES_OF_FREEDOM
 
 N_LAGS = 3
 # Of stochastic EM. Each step fits one draw of the gaps.
 N_STEPS = 8
-# The ridges that are tried, as counts of prior rows.
-RIDGES = 4.0 ** np.arange(-1, 9)
-# Added to the variance of each innovation, in standard units.
-LEAST_VARIANCE = 1e-8
 # The factor of the gaps' precision has at most so many entries, and a row so many columns.
 MOST_ENTRIES, MOST_COLUMNS = 1 << 28, 512
 
@@ -36,8 +33,8 @@ class Autoregression(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(cls, filled: Floats, orders: Ids, weights: Floats, persistence: Floats) -> Self:
-        """The ridge is towards each column's `persistence` times its last value."""
+    def of(cls, filled: Floats, orders: Ids, weights: Floats) -> Self:
+        """The M step, for the filled table (n, d), and each row's order and weight (n,)."""
         d = filled.shape[1]
         width = (N_LAGS + 1) * d + 1
         sums = np.zeros((N_LAGS + 1, width, width))
@@ -50,7 +47,7 @@ class Autoregression(NamedTuple):
         for order in range(N_LAGS + 1):
             used = slice((N_LAGS - order) * d, width)
             count = int(np.sum(orders >= order))
-            whiteners[order, :, used] = _whitener(sums[order, used, used], count, persistence)
+            whiteners[order, :, used] = _whitener(sums[order, used, used], count, d)
         return cls(whiteners, orders, weights)
 
     def _by_order(self, vectors: Floats, rows: slice, transposes: bool) -> Floats:
@@ -100,13 +97,7 @@ def count_entries(gaps: Mask) -> int:
 def fit_autoregression(table: Floats, orders: Ids, rng: np.random.Generator) -> Autoregression:
     """The columns are standard, and each has an entry."""
     n, d = table.shape
-    is_observed, filled = ~np.isnan(table), np.nan_to_num(table)
-    pairs = is_observed[1:] & is_observed[:-1] & (orders[1:, None] > 0)
-    products, squares = (
-        np.sum(own, axis=0, where=pairs)
-        for own in (filled[1:] * filled[:-1], filled[1:] ** 2 + filled[:-1] ** 2)
-    )
-    persistence = (2 * products / (squares + 2)).clip(-0.9, 0.9)
+    is_observed = ~np.isnan(table)
     counts = is_observed.sum(axis=1)
 
     def step(model: Autoregression) -> tuple[Autoregression, float]:
@@ -116,21 +107,11 @@ def fit_autoregression(table: Floats, orders: Ids, rng: np.random.Generator) -> 
         squares = np.sum(model.innovations(drawn) ** 2, axis=1)
         squares = np.maximum(squares - (d - counts) / model.weights, squares * counts / d / 4)
         weights = student_weights(squares, counts, DEGREES_OF_FREEDOM)
-        return Autoregression.of(drawn, orders, weights, persistence), np.inf
+        return Autoregression.of(drawn, orders, weights), np.inf
 
-    filled = _first_fills(filled, is_observed, persistence)
-    start = Autoregression.of(filled, orders, np.ones(n), persistence)
-    return run_em(step, start, max_iter=N_STEPS).found
-
-
-def _first_fills(zeroed: Floats, is_observed: Mask, persistence: Floats) -> Floats:
-    """A straight line between a column's entries, as far as the column persists."""
-    times = np.arange(len(zeroed))
-    lines = [
-        np.interp(times, times[seen], own[seen])
-        for own, seen in zip(zeroed.T, is_observed.T, strict=True)
-    ]
-    return np.where(is_observed, zeroed, np.transpose(lines) * persistence.clip(0) / 0.9)
+    times, columns = np.arange(n), zip(table.T, is_observed.T, strict=True)
+    lines = np.transpose([np.interp(times, times[seen], own[seen]) for own, seen in columns])
+    return run_em(step, Autoregression.of(lines, orders, np.ones(n)), max_iter=N_STEPS).found
 
 
 def _windows(filled: Floats, rows: slice) -> Floats:
@@ -139,28 +120,12 @@ def _windows(filled: Floats, rows: slice) -> Floats:
     return np.column_stack([lagged, np.ones(len(earlier))])
 
 
-def _whitener(sums: Floats, count: int, persistence: Floats) -> Floats:
-    """From the sums of products of the lags, the row and a 1. The ridge is chosen by generalised
-    cross-validation of the innovations' volume."""
-    d = len(persistence)
-    n_lagged = len(sums) - d - 1
+def _whitener(sums: Floats, count: int, d: int) -> Floats:
+    """The matrix (d, w) that takes a window to its innovation, under the prior. `sums` (w, w) has
+    the products of `count` windows, and one more row of noise is added to them."""
     total = sums[-1, -1] + 1
     means = sums[-1, :-1] / total
-    scatter = sums[:-1, :-1] - total * np.outer(means, means)
-    prior = np.c_[np.zeros((d, n_lagged)), np.eye(d)]
-    prior[:, n_lagged - d : n_lagged] -= np.diag(persistence)[:, : n_lagged and d]
-    values, vectors = np.linalg.eigh(scatter[:n_lagged, :n_lagged])
-    values, cross = values.clip(0), prior @ scatter[:, :n_lagged] @ vectors
-    left = prior @ scatter @ prior.T
-
-    def innovation(ridge: float) -> Floats:
-        explained = cross * (values + 2 * ridge) / (values + ridge) ** 2 @ cross.T
-        spare = max(1 - np.sum(values / (values + ridge)) / (count + 1), 1e-3)
-        found = (left - explained) / spare**2
-        # As if d / 4 more rows had the same variances, and no correlations; and one had variance 1.
-        found += np.diag(found.diagonal().clip(0) / (count + 1) * d / 4 + 1 / (count + 1))
-        return np.asarray(found / (count + 1 / (count + 1) + d / 4) + LEAST_VARIANCE * np.eye(d))
-
-    ridge = min(RIDGES, key=lambda ridge: np.linalg.slogdet(innovation(ridge))[1])
-    prior[:, :n_lagged] -= cross / (values + ridge) @ vectors.T
-    return np.asarray(invert_lower(cholesky(innovation(ridge))) @ np.c_[prior, -prior @ means])
+    scatter = sums[:-1, :-1] - total * np.outer(means, means) + np.eye(len(means)) / (count + 1)
+    covariance = Prior.fit(scatter, count + 1).covariance(scatter, count + 1)
+    slopes = whitening_rows(covariance, len(means) - d)
+    return np.asarray(np.c_[slopes, -slopes @ means])
