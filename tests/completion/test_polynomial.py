@@ -107,7 +107,9 @@ def test_learning_the_dictionary_matches_its_twin(rng):
     atoms = twin_rng.permutation(table)[:3] + 0.01 * twin_rng.standard_normal((3, 3))
     losses = [lambda a, r=r: kfmc_loss(table, a, KERNELS[0], r) for r in kfmc.RIDGES]
     found, _ = kfmc.learn_atoms(table, KERNELS[0], 2, np.random.default_rng(1), lambda: None)
-    assert_allclose(found, adam(atoms, np.ones((3, 3), bool), losses, kfmc.STEP_SIZES), atol=1e-5)
+    assert_allclose(
+        found, adam(atoms, np.ones((3, 3), bool), losses, kfmc.STEP_SIZES[[0, -1]]), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("shape", [(40, 25), (25, 40)])

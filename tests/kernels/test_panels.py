@@ -88,6 +88,20 @@ def test_the_sources_of_the_other_metrics(n, d, m, metric, dtype, rng):
     )
 
 
+@pytest.mark.parametrize("k", [4, 8, 10, 16, 32])
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_the_bar_from_the_first_panels_loses_no_neighbour(k, is_sorted, dtype, rng):
+    """Among few columns. Many rows tie at the bar, and sorted rows have the best ones first."""
+    rows, vectors = (
+        rng.integers(-4, 5, (3000, 3)) / 4,
+        hide(rng.integers(-4, 5, (9, 3)) / 4, 0.2, rng),
+    )
+    vectors[0] = 0
+    panels = Panels.of(rows[np.argsort(np.sum(rows**2, axis=1))] if is_sorted else rows, dtype)
+    expected = oracles.top_k(scores_of(panels, vectors, DISTANCES), k)
+    assert_array_equal(panels.top_k(vectors, DISTANCES, k, 1), expected)
+
+
 @pytest.mark.parametrize("n_threads", [1, 2])
 def test_a_hidden_row_is_never_among_the_best(n_threads, dtype, rng):
     rows, vectors, hidden = (

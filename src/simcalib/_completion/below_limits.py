@@ -4,16 +4,14 @@ import numpy as np
 
 from .._inputs.columns import Columns, name_columns
 from .._kernels import Array, Floats, Mask
-from .._model.censored.fitting import Margins, Propagation, fit_censored, usual_shrinkage, widened
+from .._model.censored.fitting import Margins, Propagation, fit_censored, usual_shrinkage
 from .._model.censored.truncated import Truncated
-from .._model.columns.moments import Moments
+from .._model.columns.moments import FEW, Moments
 from .._model.columns.transforms import Names
 from .._model.em.loop import STEP_LIMITS, TOL
-from .._model.holdout.error_bars import FEW, REACH, widening
-from .._model.holdout.split import hide_entries
 from .._runtime.diagnostics import warn_caller
 from .._runtime.threads import default_threads
-from .method import CompletionInfo, Method, Settings, Steps
+from .method import CompletionInfo, Method, Steps
 
 # A column of positive entries is taken by its logarithm if that gains this in log-likelihood.
 LOG_GAIN = 3
@@ -23,12 +21,10 @@ class BelowLimits(Method):
     """A column with under two distinct entries is left out of the model. It gets its constant, or
     its limit if that is lower."""
 
-    def __init__(
-        self, table: Floats, limits: Floats, settings: Settings, names: Names | None
-    ) -> None:
+    def __init__(self, table: Floats, limits: Floats, names: Names | None) -> None:
         if "sqrt" in (names or ()):
             raise ValueError("with detection_limit, a transform is 'log' or None; choose one")
-        moments, rng = Moments.of(table), np.random.default_rng([settings.seed, 7])
+        moments = Moments.of(table)
         self._used = used = np.flatnonzero(moments.spreads > 0)
         self._constants = np.minimum(moments.lows, limits)
         self.scarce = moments.counts < FEW
@@ -43,25 +39,14 @@ class BelowLimits(Method):
             "log" if j in used[self._is_log] else None for j in range(len(table.T))
         )
 
-        (n, d), n_threads = rows.shape, default_threads()
-        hidden = hide_entries(rows, rng)
         self.info, self._model = CompletionInfo.of("gaussian"), None
-        if d == 0:
+        if len(used) == 0:
             return
-        # A hidden entry is an ordinary gap.
-        trial, own = np.where(hidden, np.nan, rows), np.where(hidden, np.inf, self._limits)
+        stop = TOL / 2 / len(rows) ** 0.5, STEP_LIMITS[1] // 2
         run = fit_censored(
-            trial, own, usual_shrinkage(n, d), TOL / 2 / n**0.5, STEP_LIMITS[1] // 2, n_threads
+            rows, self._limits, usual_shrinkage(*rows.shape), *stop, default_threads()
         )
-        some = hidden.any(axis=1)
-        found = Propagation(trial[some], own[some], n_threads).settled(run.found)
-        counts = hidden[some][np.isnan(trial[some])]
-        found = Truncated(
-            found.means[counts],
-            found.deviations[counts],
-            np.broadcast_to(self._limits, rows.shape)[hidden],
-        )
-        self._model = widened(run.found, _widening(found, rows[hidden]) ** 2)
+        self._model = run.found
         factors, rest = self._model.covariance.split()
         self.rank = "full" if rest.ndim == 2 else len(factors)
         self.info = CompletionInfo.of("gaussian", Steps(np.empty(0), *run[1:]))
@@ -125,14 +110,6 @@ def _chosen_logs(rows: Floats, limits: Floats, moments: Moments, given: Mask | N
         gains = Margins.of(logs, own).log_likelihoods - np.nansum(logs, axis=0) - plain
     is_positive[is_positive] = gains > LOG_GAIN
     return np.asarray(is_positive)
-
-
-def _widening(found: Truncated, truth: Floats) -> float:
-    """The factor for the model's deviations, by hidden entries. One counts if it is expected well
-    above its limit, where having been seen tells nothing of it."""
-    counts = (found.limits == np.inf) | (found.reaches() < -REACH)
-    ratios = (np.abs(truth - found.means) / found.deviations)[counts]
-    return max(1.0, widening(ratios, len(ratios)))
 
 
 def warn_of_negative_fills(filled: Array, limits: Floats, columns: Columns | None) -> None:

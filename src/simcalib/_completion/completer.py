@@ -238,7 +238,7 @@ def _fit_below(
     coding = Coding.of(rows, about.is_categorical)
     names = about.coded(coding, table, settings)["transforms"]
     limits = coding.spread_out(limits, np.inf)
-    return coding, BelowLimits(coding.encode(rows), limits, settings, names)
+    return coding, BelowLimits(coding.encode(rows), limits, names)
 
 
 def read_detection_limits(

@@ -4,15 +4,16 @@ import numpy as np
 
 from .._kernels import Floats
 from .._kernels.model.dictionary import fill_rows
-from .._runtime.blocks import slices
+from .._runtime.blocks import BLOCK_WORK, slices
 from .._runtime.threads import default_threads
 from .adam import DECAYS
 from .mercer import Mercer
 
 RIDGE = 1e-5
-STEP_SIZES = np.geomspace(0.1, 0.003, 60)
-# Multiply-adds in one call of the kernel, between which Ctrl-C gets through.
-BLOCK_WORK = 1 << 30
+# The atoms of one that is learned, and the most rows that serve as atoms themselves.
+N_ATOMS, MOST_ATOMS = 128, 1000
+# Adam's, as it fills a row. Learning the atoms spreads the same range over its own steps.
+STEP_SIZES = np.geomspace(0.15, 0.003, 60)
 
 
 class Dictionary:

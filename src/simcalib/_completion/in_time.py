@@ -7,7 +7,7 @@ import numpy as np
 from .._inputs.table import Table
 from .._inputs.timeline import Timeline, has_time_index
 from .._kernels import Floats, Ids, Mask
-from .._model.columns.moments import Moments
+from .._model.columns.moments import ENOUGH, Moments
 from .._model.columns.transforms import Names, Transforms, are_skewed
 from .._model.holdout.choice import wins
 from .._model.holdout.error_bars import widening
@@ -28,7 +28,7 @@ from .scaling import Scaling
 # So many of the observed entries are hidden, in runs like the table's own outages.
 HIDDEN_SHARE, LONGEST_SHARE = 0.05, 0.01
 # Neighbouring rows are far more alike if their squared difference is this share of any two's.
-ALIKE, LEAST_PAIRS = 0.25, 30
+ALIKE = 0.25
 
 
 class InTime(Method):
@@ -154,7 +154,7 @@ def warn_of_time(table: Table) -> None:
         return
     rows = table.block(np.argsort(table.row_labels, kind="stable")[:FIT_ROWS])
     squares = np.diff(Moments.of(rows).standardize(rows), axis=0) ** 2 / 2
-    is_known = np.sum(~np.isnan(squares), axis=0) >= LEAST_PAIRS
+    is_known = np.sum(~np.isnan(squares), axis=0) >= ENOUGH
     is_known &= np.isnan(rows).any(axis=0) & (np.nansum(squares, axis=0) > 0)
     if is_known.any() and np.median(np.nanmean(squares[:, is_known], axis=0)) < ALIKE:
         warn_caller(

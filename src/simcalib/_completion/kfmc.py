@@ -9,17 +9,14 @@ from math import comb
 import numpy as np
 
 from .._kernels import Floats
+from .._runtime.blocks import SAMPLE_ROWS
 from .._runtime.progress import CountStep
 from .adam import Adam
-from .dictionary import RIDGE
+from .dictionary import N_ATOMS, RIDGE, STEP_SIZES
 from .mercer import Mercer
 
 DEFAULT_STEPS = 200
-N_ATOMS = 128
-# The dictionary is learned from this many rows.
-SAMPLE_ROWS = 2048
 RIDGES = 1e-2, RIDGE
-STEP_SIZES = 0.15, 0.003
 # beta has reached its last value after this share of the steps.
 FALLING_SHARE = 0.7
 
@@ -54,7 +51,7 @@ def learn_atoms(
     ridges = np.geomspace(*RIDGES, int(FALLING_SHARE * n_steps) + 1)
     for_atoms, for_gaps = Adam(), Adam()
     history = []
-    for step, size in enumerate(np.geomspace(*STEP_SIZES, n_steps)):
+    for step, size in enumerate(np.geomspace(*STEP_SIZES[[0, -1]], n_steps)):
         ridge = ridges[min(step, len(ridges) - 1)] + mercer.rounding(atoms)
         loss, in_x, in_atoms = loss_and_gradients(x, atoms, mercer, ridge)
         history.append(loss)

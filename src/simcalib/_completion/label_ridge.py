@@ -9,13 +9,13 @@ import numpy as np
 from .._kernels import Floats, Mask
 from .._runtime.blocks import row_blocks
 from .conditional import Conditional
+from .dictionary import MOST_ATOMS
 from .mercer import Mercer
 from .method import Settings
 
 # Widest and noisiest first, which is what a tie gets.
 WIDTHS = 2.0 ** np.arange(2, -4, -1)
 NOISES = 10.0 ** np.arange(1, -7, -1)
-MOST_ROWS = 1000
 
 
 class LabelRidge:
@@ -25,7 +25,7 @@ class LabelRidge:
         self, table: Floats, labels: Floats, is_labelled: Mask, settings: Settings
     ) -> None:
         self._filler = Conditional(settings.rng.permutation(table), settings)
-        kept = settings.rng.permutation(len(labels))[:MOST_ROWS]
+        kept = settings.rng.permutation(len(labels))[:MOST_ATOMS]
         self._rows, labels = self._filler.fill(table[is_labelled][kept]), labels[kept]
         least = np.inf
         for width in WIDTHS:

@@ -14,13 +14,11 @@ from .._runtime.lazy import lazy
 from .._runtime.progress import CountStep, progress_bar
 from . import kfmc, lrmc, spectral
 from .adam import has_settled
-from .dictionary import Dictionary
+from .dictionary import MOST_ATOMS, Dictionary
 from .mercer import Mercer
 from .method import CompletionInfo, Method, Settings, Steps
 from .reliability import column_weights
 
-# Completed rows that are kept, to fill new rows with.
-MOST_KEPT_ROWS = 1000
 # KFMC fills so many rows in about the time of one of its steps.
 ROWS_PER_STEP = 256
 
@@ -67,7 +65,7 @@ class Polynomial(Method):
     def _learn(self, table: Floats, count_step: CountStep) -> tuple[Floats, Floats, Steps | None]:
         """The filled table, the atoms that fill new rows, and the steps if it took any."""
         filled, steps = self._run(table, count_step) if np.isnan(table).any() else (table, None)
-        return filled, filled[self._settings.rng.permutation(len(filled))[:MOST_KEPT_ROWS]], steps
+        return filled, filled[self._settings.rng.permutation(len(filled))[:MOST_ATOMS]], steps
 
     def _run(self, table: Floats, count_step: CountStep) -> tuple[Floats, Steps]:
         raise NotImplementedError

@@ -3,14 +3,12 @@
 import numpy as np
 
 from .._kernels import Floats, Ids, Mask
+from .._kernels.model.filling import FARTHEST
 from .._model.columns.coding import INDICATOR_SPREAD
 from .._model.columns.moments import FLOAT_MAX, Moments, RobustSummary
 from .._model.columns.scale import on_grid
 from .method import Method, Settings
 from .settings import POLYNOMIAL
-
-# A new row's entry counts as at most this many standard deviations.
-LARGEST = 1e4
 
 
 class Scaling:
@@ -38,7 +36,7 @@ class Scaling:
     def standardize(self, table: Floats) -> Floats:
         with np.errstate(over="ignore"):
             standard = self._moments.standardize(self._inliers(table))
-        return np.ascontiguousarray(on_grid(standard.clip(-LARGEST, LARGEST)))
+        return np.ascontiguousarray(on_grid(standard.clip(-FARTHEST, FARTHEST)))
 
     def restore(self, standard: Floats) -> Floats:
         table: Floats = np.tile(self._constants, (len(standard), 1))

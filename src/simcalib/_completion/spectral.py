@@ -24,7 +24,6 @@ LEAST_HELD_OUT = 100
 WATCHED_SHARE = 0.6  # of the warm steps
 AS_GOOD = 1.03  # as the least error
 STILL_FALLING = 0.75  # if it first gets there after this share of the watched steps
-LARGEST_ERROR = 4.0  # so that one outlier does not decide
 # A step costs the cube of the rows, so a longer table is done in blocks of similar rows.
 MAX_BLOCK_ROWS = 1500
 
@@ -98,7 +97,7 @@ def warm_start(
         x[free] += size * adam.direction(gradient[free])
         count_step()
         if step < n_watched:
-            errors.append(np.mean(np.minimum((x - table)[held_out] ** 2, LARGEST_ERROR)))
+            errors.append(np.mean((x - table)[held_out] ** 2))
         if step + 1 == n_watched:
             first_good = int(np.argmax(np.array(errors) <= AS_GOOD * min(errors)))
             if first_good < STILL_FALLING * n_watched:

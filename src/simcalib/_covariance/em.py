@@ -4,16 +4,15 @@ import numpy as np
 
 from .._kernels import Floats
 from .._kernels.lapack import cholesky
+from .._model.columns.moments import ENOUGH
 from .._model.em.loop import FINE_TOL, STEP_LIMITS, TOL
 from .._model.em.nested import NestedRows, gaussian_of
 from .._model.em.prior import LEAST_NOISE
-from .problem import Estimate, Problem, to_correlations
+from .problem import EXACT_TOL, Estimate, Problem, to_correlations
 from .shrinkage import LEAST_PRIOR, most_share
 
-# Without shrinkage the result is the maximum likelihood, which users compare digit by digit.
-EXACT_TOL = 1e-9
-# A larger share is checked against the likeliest covariance, given so many rows for each column.
-HARMLESS_SHARE, LONG = 0.05, 20
+# A larger share is checked against the likeliest covariance, given enough rows for each column.
+HARMLESS_SHARE = 0.05
 
 
 def estimate_by_em(problem: Problem) -> Estimate:
@@ -31,7 +30,7 @@ def estimate_by_em(problem: Problem) -> Estimate:
         return to_correlations(roughly(NestedRows(training, options.n_threads), n_prior))
 
     share = problem.shrinkage(learner, problem.overlaps.mean() / n)
-    if options.shrinkage is None and share > HARMLESS_SHARE and n >= LONG * d:
+    if options.shrinkage is None and share > HARMLESS_SHARE and n >= ENOUGH * d:
         most = most_share(roughly(every, LEAST_PRIOR), target, problem.overlaps)
         share = min(share, max(most, 1 / (n + 1)))
     if share == 1:

@@ -29,8 +29,6 @@ from .wide import expected_rows
 
 # "raw" stops at the pairs' own entries.
 ESTIMATORS = {"em": estimate_by_em, "pairwise": estimate_pairwise, "raw": None}
-# Up to this much of rows times d^2, and d^3, no compiled call holds back Ctrl-C for long.
-QUICK_WORK = 1e9
 
 
 class Summary(NamedTuple):
@@ -82,19 +80,19 @@ def estimate(table: Table, request: Request) -> tuple[Floats, CovarianceInfo]:
     check_order(d, f"{table.name}, with {d:,} columns,", "pass one sample a row, or fewer columns")
     values = table.block(slice(None))
     columns = Moments.of(Table(table.name, values, False, columns=table.columns))
-    is_long, outliers = d * d * (n + d) > QUICK_WORK, None
+    work, outliers = 2 * d * d * (n + d), None
     bar = progress_bar(request.progress, request.name, None)
     with bar as count_step, limited_blas(request.options.n_threads):
         request = request._replace(options=request.options._replace(count_step=count_step))
         if request.robust:
             n_threads = request.options.n_threads
-            outliers = interruptibly(is_long, find_outliers, values, n_threads, count_step)
+            outliers = interruptibly(work, find_outliers, values, n_threads, count_step)
             columns = Moments.of(values := np.where(outliers, np.nan, values))
         if request.detection_limit is None:
-            found = interruptibly(is_long, _estimate, values, columns, request)
+            found = interruptibly(work, _estimate, values, columns, request)
         else:
             limits = read_limits(request.detection_limit, table, columns.lows)
-            found = interruptibly(is_long, _estimate_censored, values, columns, limits, request)
+            found = interruptibly(work, _estimate_censored, values, columns, limits, request)
     variances = found.matrix.diagonal()
     is_lost = found.is_varying & (np.isinf(variances) | (variances < np.finfo(float).tiny))
     if is_lost.any():

@@ -13,14 +13,12 @@ from .._kernels import Floats, Ids, Mask
 from .._kernels.lapack import add_gram, gram, mirror_lower
 from .._kernels.scanning.listed import ListedSums
 from .._kernels.scanning.overlaps import moments_of_pairs
-from .._model.columns.moments import Moments, zero_gaps
+from .._model.columns.moments import SAFE_EXPONENT, Moments, zero_gaps
 from .._runtime.blocks import BLOCK_ITEMS, BLOCK_WORK, slices
 from .._runtime.interrupts import raise_if_abandoned
 
 # A pair is summed again, about its own means, if those leave under this share of a term's size.
 LEAST_SHARE = 1e-3
-# Or if its squares are so small, beside an outlier elsewhere, that they may have underflowed.
-LEAST_SQUARE = 1e-140
 # Fewer rows than this do not repay adding up their d x d products.
 LEAST_BLOCK = 1024
 
@@ -38,7 +36,8 @@ def pearson_pairs(values: Floats, columns: Moments, n_threads: int) -> Pairs:
     mirror_lower(scatter)
     variations = squares - means * sums
     largest_terms = np.where(_by_gaps(values, columns), columns.counts[:, None], squares)
-    is_sound = (variations > LEAST_SHARE * largest_terms) & (squares > LEAST_SQUARE)
+    # Beside an outlier elsewhere, a pair's squares may also have underflowed.
+    is_sound = (variations > LEAST_SHARE * largest_terms) & (squares > 4.0**-SAFE_EXPONENT)
     is_sound &= is_sound.T
     lengths = np.sqrt(variations.clip(0))
     correlations = np.full_like(scatter, np.nan)

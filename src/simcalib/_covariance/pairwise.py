@@ -7,20 +7,17 @@ from .._model.columns.moments import Moments
 from .._repair.newton import Budget
 from .._repair.repair import Repair
 from .pairs import pearson_pairs
-from .problem import Estimate, Problem, shrunk
+from .problem import EXACT_TOL, Estimate, Problem, shrunk
 
-# For the repair, for each column. Shrinkage moves the entries by far more than the first two.
-TOL, TRIAL_TOL, EXACT_TOL = 1e-6, 1e-4, 1e-10
-TRIAL_STEPS = 10
+# For the repair, for each column. Shrinkage moves the entries by far more.
+TOL = 1e-6
 
 
 def estimate_pairwise(problem: Problem) -> Estimate:
     target, options = problem.target, problem.options
-    d = len(target)
+    d, steps = len(target), options.max_iter
 
-    def repaired(
-        entries: Floats, overlaps: Ids, tol: float, steps: int
-    ) -> tuple[Floats, int, bool]:
+    def repaired(entries: Floats, overlaps: Ids, tol: float) -> tuple[Floats, int, bool]:
         """An unknown entry starts at the target's, and moves only as validity asks."""
         is_known = ~np.isnan(entries) & (overlaps >= options.min_overlap)
         repair = Repair("pairwise", 0, min(tol, 0.5), steps, False)
@@ -31,10 +28,10 @@ def estimate_pairwise(problem: Problem) -> Estimate:
 
     def learner(training: Floats, n_prior: float) -> Floats:
         pairs = pearson_pairs(training, Moments.of(training), options.n_threads)
-        valid = repaired(pairs.correlations, pairs.overlaps, TRIAL_TOL * d, TRIAL_STEPS)[0]
+        valid = repaired(pairs.correlations, pairs.overlaps, TOL * d)[0]
         return shrunk(valid, target, n_prior / (len(training) + n_prior))
 
     share = problem.shrinkage(learner)
     tol = (options.tol or (TOL if share else EXACT_TOL)) * d
-    valid, n_steps, converged = repaired(problem.entries, problem.overlaps, tol, options.max_iter)
+    valid, n_steps, converged = repaired(problem.entries, problem.overlaps, tol)
     return Estimate(shrunk(valid, target, share), np.zeros(d), share, n_steps, converged)

@@ -8,6 +8,9 @@ from .._kernels import Floats, Ids
 from .._runtime.progress import CountStep
 from .shrinkage import Learner, choose_prior, first_guess
 
+# Without shrinkage, the result is one that users compare digit by digit.
+EXACT_TOL = 1e-9
+
 
 class CovarianceOptions(NamedTuple):
     min_overlap: int

@@ -17,7 +17,6 @@ from .pairs import pearson_pairs
 # The target's least eigenvalue is at least this.
 TARGET_ROOM = 0.01
 LEAST_PRIOR = 1.0
-CLEAR_DISTANCE = 4
 
 # Takes standard rows and a strength, and gives their correlations.
 Learner = Callable[[Floats, float], Floats]
@@ -87,4 +86,4 @@ def most_share(likeliest: Floats, target: Floats, overlaps: Ids) -> float:
     too much of it. Sampling then explains only this share of the distance from the target."""
     noise = 2 * np.count_nonzero(overlaps)  # counts times the variances, at most
     distance = np.sum(overlaps * (likeliest - target) ** 2)
-    return float(noise / distance) if distance > CLEAR_DISTANCE * noise else 1.0
+    return float(noise / distance) if distance > noise else 1.0

@@ -15,7 +15,6 @@ from .._kernels.scanning.store import GIVEN, MASKED_COSINES, StoreKernel
 from .._kernels.solvers.eigen_solver import EigenSolver
 from .._kernels.solvers.projection import FusedProjection
 from .._metrics.base import Metric
-from .._runtime.blocks import BLOCK_WORK
 from .._runtime.interrupts import interruptibly
 from .._solvers.of_stores import eigenbasis_of, gram_of_store, resolve
 from .._solvers.settings import SolverSettings, check_solver, solve_by_krylov
@@ -139,6 +138,6 @@ def _solve_among_rows(
     solver: EigenSolver, rows: StoreKernel, raw: Floats, reports: Reports, n_threads: int
 ) -> Floats:
     """With an eigenbasis of P P', which gives the weights y of x = P'y."""
-    is_long = len(raw) * solver.basis.scan_work > BLOCK_WORK
-    interruptibly(is_long, partial(solver.solve, as_weights=True), raw, reports, n_threads)
+    work = len(raw) * solver.basis.scan_work
+    interruptibly(work, partial(solver.solve, as_weights=True), raw, reports, n_threads)
     return rows.combine(raw, GIVEN, n_threads)

@@ -16,11 +16,12 @@ from .._kernels.scanning.estimator import CallsPython, EstimatorKernel
 from .._metrics.base import Metric
 from .._metrics.cosine import COSINE
 from .._model.base import Trial
-from .._model.columns.moments import SAMPLE_ROWS, Moments
+from .._model.columns.moments import Moments
 from .._model.columns.scale import floors_of
 from .._model.gaussian.covariance import second_moment
 from .._model.scale_free.model import ScaleFreeModel
 from .._model.table.tuning import USUAL_VARIANCE_WEIGHT
+from .._runtime.blocks import SAMPLE_ROWS
 from .._stores.base import MemoryStore, Store
 from .._stores.dense import DenseStore
 from .._stores.originals import observed_rows

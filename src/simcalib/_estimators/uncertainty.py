@@ -10,8 +10,6 @@ from .._model.base import Posterior, Trial, some_of
 from .._model.gaussian.gap_covariance import GapCovariance
 from .._model.holdout.error_bars import REACH, widening
 
-# The coefficient of variation of a row's squared error that the model does not account for.
-SCALE_VARIATION = 0.5
 # Trials are scored against this many rows, which also show how the columns vary.
 N_REFERENCES = 64
 
@@ -47,9 +45,7 @@ def query_errors(metric: Metric, guess: Guess, rows: Floats, scores: Floats) -> 
     slopes = metric.slopes(guess.vector[guess.gaps], rows[:, guess.gaps], scores[:, None])
     along = guess.covariance.quadratic_form(slopes)
     square = np.full(len(rows), guess.covariance.trace())
-    return Errors(
-        along, square, 2 * guess.covariance.squared_norm() + (SCALE_VARIATION * square) ** 2
-    )
+    return Errors(along, square, np.full(len(rows), 2 * guess.covariance.squared_norm()))
 
 
 def candidate_errors(
@@ -58,7 +54,7 @@ def candidate_errors(
     """A stored row keeps no covariance, so its errors count as independent."""
     slopes = metric.slopes(rows, vectors, scores[:, None])
     square = np.broadcast_to(variances.sum(axis=-1), scores.shape)
-    square_variance = 2 * np.sum(variances**2, axis=-1) + (SCALE_VARIATION * square) ** 2
+    square_variance = np.broadcast_to(2 * np.sum(variances**2, axis=-1), scores.shape)
     return Errors(np.sum(slopes * slopes * variances, axis=1), square, square_variance)
 
 

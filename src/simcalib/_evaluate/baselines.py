@@ -11,6 +11,7 @@ from .._estimators.options import Options
 from .._inputs.table import read_table
 from .._kernels import Floats
 from .._model.columns.moments import Moments
+from .._model.holdout.sampling import FIT_ROWS
 from .._runtime.blocks import row_blocks
 from .._search.snapshot import Snapshot
 
@@ -20,8 +21,6 @@ Fill = Callable[[Floats], None]
 N_DONORS = 10
 # Where candidates have gaps, each column's donors are the nearest of this many that have it.
 N_NOMINEES = 64
-# Each gappy candidate is compared with every donor, so those are bounded.
-MOST_GAPPY_DONORS = 8192
 
 
 def zero_fill(candidates: Any, standardize: bool, n_threads: int) -> Fill:
@@ -39,7 +38,7 @@ def knn_fill(candidates: Any, standardize: bool, n_threads: int) -> Fill:
     donors = Candidates.read(candidates, "data", np.float64, "euclidean", standardize)
     found = donors.survey
     if found.has_gaps:
-        some = candidates[:MOST_GAPPY_DONORS]
+        some = candidates[:FIT_ROWS]  # as each gappy row is compared with every donor
         donors = Candidates.read(some, "data", np.float64, "euclidean", standardize)
     search = Snapshot.build(donors, Masked, Options(), n_threads)
     k = min(donors.table.n_rows, N_NOMINEES if found.has_gaps else N_DONORS)

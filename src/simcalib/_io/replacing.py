@@ -10,9 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-# Windows' errors for a file that is open or mapped.
-ACCESS_DENIED, SHARING_VIOLATION, USER_MAPPED_FILE = 5, 32, 1224
-
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
@@ -33,7 +30,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         temporary.replace(target)
     except OSError as error:
         cause = error.strerror
-        if getattr(error, "winerror", None) in (ACCESS_DENIED, SHARING_VIOLATION, USER_MAPPED_FILE):
+        if getattr(error, "winerror", None):  # which the rename has, and writing has not
             cause = f"{cause}. Windows cannot replace a file that an index maps; use another name"
         raise OSError(error.errno, cause, os.fspath(path)) from None
     finally:

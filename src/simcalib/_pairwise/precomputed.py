@@ -14,7 +14,7 @@ from .._kernels.lapack import cholesky_in_place
 from .._kernels.scanning.panels import Panels
 from .._kernels.scanning.store import PRODUCTS
 from .._runtime.interrupts import interruptibly
-from .._solvers.eigenbasis import QUICK_ORDER, arithmetic_noise, decompose_dense_rows, eigh_in_place
+from .._solvers.eigenbasis import arithmetic_noise, decompose_dense_rows, eigh_in_place
 from .._solvers.settings import SolverSettings, solve_by_krylov
 
 REPAIR = "repair it with simcalib.nearest_correlation"
@@ -95,7 +95,7 @@ class KrylovProjector:
         # The allowance of EigenProjector, with the trace for the largest eigenvalue.
         noise = np.sqrt(n) * arithmetic_noise(np.array([max(1, diagonal.sum())]))
         matrix.flat[:: n + 1] += _slack(n, dtype) * diagonal + noise
-        if order := interruptibly(n > QUICK_ORDER, cholesky_in_place, matrix):
+        if order := interruptibly(2 * n**3, cholesky_in_place, matrix):
             raise ValueError(
                 f"S is not positive semi-definite, nor is S[:{order}, :{order}]; {REPAIR}"
             )

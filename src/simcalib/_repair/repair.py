@@ -13,11 +13,9 @@ from .._runtime.interrupts import interruptibly
 from .._runtime.progress import progress_bar
 from .dual import is_psd, nearest_with_fixed, nearest_with_unit_diagonal
 from .fixed import FixedEntries
-from .newton import EPS, Budget
+from .newton import EPS, MAX_CG_STEPS, Budget
 from .weighted import nearest_weighted
 
-# Up to this order, even the longest CG run of one step ends within about half a second.
-QUICK_ORDER = 300
 # Times the order: a least eigenvalue that no Cholesky factorisation loses in rounding.
 DEFINITE_MARGIN = 8 * EPS
 # To get it, a result moves at most this share of the way to a matrix well inside the cone.
@@ -59,8 +57,8 @@ class Repair:
         np.fill_diagonal(target, 1)
         with progress_bar(self.progress, self.caller, self.max_iter, is_limit=True) as count_step:
             budget = Budget(self.max_iter, count_step)
-            is_long = len(target) > QUICK_ORDER
-            result, converged = interruptibly(is_long, self._repair, target, kept, weights, budget)
+            work = MAX_CG_STEPS * len(target) ** 3
+            result, converged = interruptibly(work, self._repair, target, kept, weights, budget)
         return result, budget.used, converged
 
     def run_and_warn(

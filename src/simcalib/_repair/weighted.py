@@ -12,25 +12,16 @@ import numpy as np
 import scipy.linalg
 
 from .._kernels import Floats, Mask
-from .._kernels.lapack import add_gram, eigh_in_place, matmul, mirror_lower, negative_eigenpairs
+from .._kernels.lapack import eigh_in_place, gram, matmul, mirror_lower
 from .._model.em.anderson import Anderson
 from .._runtime.interrupts import raise_if_abandoned
 from .fixed import FixedEntries
 from .newton import EPS, Budget, norm
 
-# Beside weights of about 1.
-FIRST_PENALTY = 0.5
-PENALTY_RANGE = 1e-4, 1e4
+# The penalty starts at 1, beside weights of about 1, and is set again after so many rounds.
 ROUNDS_PER_PENALTY = 20
-# Any value below 2 converges.
-RELAXATION = 1.8
-MEMORY = 15
-# An extrapolation is undone if the residual grows by more than this factor.
-MOST_GROWTH = 2
 # A round is one eigendecomposition, and far cheaper than a step of Newton's method.
 ROUNDS_PER_STEP = 5
-# From this order on, and below this share of negative eigenvalues, finding only those is faster.
-LEAST_PARTIAL_ORDER, MOST_PARTIAL_SHARE = 64, 1 / 6
 BALANCING_PASSES = 20
 # In the fit of the scales, a weight counts as at most this many e-folds from its fitted value.
 MOST_RESIDUAL = 3
@@ -61,9 +52,8 @@ def _row_scales(weights: Floats, counts: Mask) -> tuple[Floats, float]:
     row_counts = np.maximum(counts.sum(axis=1), 1)
     shares = np.zeros(len(weights))
     for _ in range(BALANCING_PASSES):
-        residuals = (logs - (typical + shares[:, None]) - shares).clip(
-            -MOST_RESIDUAL, MOST_RESIDUAL
-        )
+        residuals = logs - (typical + shares[:, None]) - shares
+        residuals = residuals.clip(-MOST_RESIDUAL, MOST_RESIDUAL)
         shares += np.sum(residuals * counts, axis=1) / (2 * row_counts)
     return np.exp(shares / 2).clip(1 / MOST_SCALE, MOST_SCALE), float(np.exp(typical))
 
@@ -73,7 +63,7 @@ def _balanced(penalty: float, valid_move: float, multiplier_move: float) -> floa
     if min(valid_move, multiplier_move) == 0:
         return penalty
     factor = np.clip(multiplier_move / valid_move, 0.1, 10)
-    return penalty if 0.5 < factor < 2 else float(np.clip(penalty * factor, *PENALTY_RANGE))
+    return penalty if 0.5 < factor < 2 else float(penalty * factor)
 
 
 class Splitting:
@@ -87,7 +77,6 @@ class Splitting:
         self._units = np.outer(scales, scales)[lower]
         self._target = self.valid = start[lower] * self._roots * self._units
         self._weights = np.where(fixed.mask, np.inf, weights / typical)[lower] / self._units**2
-        self._negative_share = 1.0  # in the last round
         self._face = None
         if fixed.face is not None:
             basis = scipy.linalg.qr((fixed.face * scales).T, mode="economic")[0]
@@ -95,8 +84,8 @@ class Splitting:
 
     def solve(self, tol: float, budget: Budget) -> bool:
         point = plain = self._target
-        penalty, last_size, n_rounds = FIRST_PENALTY, np.inf, 0
-        mixer = Anderson(len(point), MEMORY)
+        penalty, last_size, n_rounds = 1.0, np.inf, 0
+        mixer = Anderson(len(point))
         previous = point, point
         while n_rounds % ROUNDS_PER_STEP or budget.spend():
             n_rounds += 1
@@ -107,7 +96,7 @@ class Splitting:
             is_near = norm(residual / self._units) * max(1, penalty) <= tol
             if is_near or size <= 20 * EPS * norm(point):
                 return True
-            if point is not plain and size > MOST_GROWTH * last_size:
+            if point is not plain and size > last_size:  # the extrapolation is undone
                 point = plain
                 mixer.forget()
                 continue
@@ -119,7 +108,7 @@ class Splitting:
                     penalty = better
                     mixer.forget()
                     continue
-            previous, last_size, plain = (valid, point), size, point + RELAXATION * residual
+            previous, last_size, plain = (valid, point), size, point + residual
             point = mixer.next_point(plain, residual)
         return False
 
@@ -132,27 +121,14 @@ class Splitting:
     def _project(self, point: Floats) -> Floats:
         """V_+, from the smaller of its two eigenspaces."""
         raise_if_abandoned()
-        values, vectors, is_negative = self._smaller_side(point)
-        if self._face is None and len(self._lower) >= LEAST_PARTIAL_ORDER:
-            self._negative_share = len(values) / len(self._lower) if is_negative else 1
-        part = np.zeros(self._lower.shape)
-        add_gram(vectors * np.sqrt(np.abs(values))[:, None], part)
-        return np.asarray(part[self._lower] * self._roots + (point if is_negative else 0))
-
-    def _smaller_side(self, point: Floats) -> tuple[Floats, Floats, bool]:
-        """Its eigenvalues and eigenvectors, and whether it is the negative one."""
-        if self._negative_share < MOST_PARTIAL_SHARE and (
-            found := negative_eigenpairs(self.matrix_of(point))
-        ):
-            return *found, True
         vectors, face = self.matrix_of(point), self._face
         if face is not None:
             mirror_lower(vectors)
             vectors = matmul(matmul(face, vectors), face, transpose_b=True)
         values = eigh_in_place(vectors)
         first = np.searchsorted(values, 0)
-        if face is not None:
-            return values[first:], matmul(vectors[first:], face), False
-        is_negative = bool(2 * first < len(values))
+        is_negative = face is None and 2 * first < len(values)
         side = slice(first) if is_negative else slice(first, None)
-        return values[side], vectors[side], is_negative
+        factor = vectors[side] * np.sqrt(np.abs(values[side]))[:, None]
+        part = gram(factor if face is None else matmul(factor, face))
+        return np.asarray(part[self._lower] * self._roots + (point if is_negative else 0))

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 # The items in a block of rows.
 BLOCK_ITEMS = 1 << 19
+# So many random rows show what is typical of a table.
+SAMPLE_ROWS = 2048
 # Multiply-adds that a thread does between two chances to notice Ctrl-C.
 BLOCK_WORK = 1 << 31
 # Fewer queries than this leave lanes of the batch kernels idle.

@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
+from .blocks import BLOCK_WORK
+
 T = TypeVar("T")
 
 # Its one byte is set once nobody waits for the current call, which should then end soon.
@@ -17,10 +19,11 @@ def raise_if_abandoned() -> None:
         raise KeyboardInterrupt
 
 
-def interruptibly(is_long: bool, function: Callable[..., T], *arguments: Any) -> T:
-    """Run a long call on another thread, and wait. It may be left behind, with its arguments."""
+def interruptibly(work: float, function: Callable[..., T], *arguments: Any) -> T:
+    """Call the function, in which one compiled step may take that many multiply-adds. If that is
+    long, it runs on another thread, where it may be left behind, with its arguments."""
     main = threading.main_thread()  # no other thread is sent signals
-    if not (is_long and threading.current_thread() is main and main.is_alive()):
+    if not (work > BLOCK_WORK and threading.current_thread() is main and main.is_alive()):
         return function(*arguments)
     abandoned = bytearray(1)
     context = copy_context()

@@ -15,11 +15,9 @@ def distances_moved(snapshot: Snapshot, table: Table, n_threads: int) -> tuple[R
     """From each query's masked scores to its estimated ones."""
     metric, store = snapshot.metric, snapshot.store
     masked_source = Masked(snapshot.estimator.options).kernel(store, metric).source
-    moved, reports, pipeline = (
-        np.zeros(table.n_rows),
-        blank_reports(table.n_rows),
-        snapshot.pipeline,
-    )
+    moved = np.zeros(table.n_rows)
+    reports = blank_reports(table.n_rows)
+    pipeline = snapshot.pipeline
     for rows, vectors, reports[rows] in answered_blocks(
         pipeline, table, n_threads, items=store.shape[0]
     ):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._estimators.candidates import Candidates
+from .._estimators.in_units import MOST_WAITING
 from .._estimators.learned import Learned
 from .._inputs.table import Table
 from .._kernels import Array, Ids
@@ -19,8 +20,6 @@ from .snapshot import Backlog, Snapshot
 # A store is compacted once more than one slot in this many is removed. So a search wastes at most
 # that share of its reading, and a removal pays for copying fewer than this many rows.
 SLOTS_PER_REMOVED = 16
-# A writer clears a backlog of this many rows, and of one in this many. A query clears any.
-LONG_BACKLOG, ROWS_PER_BACKLOGGED = 256, 16
 
 NO_SLOTS = np.arange(0)
 
@@ -88,5 +87,6 @@ def _tidied(new: Snapshot, n_threads: int, was_vacant: bool = False) -> Snapshot
     if was_vacant or (n_slots - n_live) * SLOTS_PER_REMOVED > n_slots:
         return new.compacted("a write", n_threads).ready()
     assert new.backlog is not None
+    # A writer clears a backlog of that share too, unless it is short. A query clears any.
     n_pending = n_slots - new.backlog.n_slots + len(new.backlog.removed.items)
-    return new.ready() if n_pending >= max(LONG_BACKLOG, n_live // ROWS_PER_BACKLOGGED) else new
+    return new.ready() if n_pending >= max(MOST_WAITING, n_live // SLOTS_PER_REMOVED) else new

@@ -77,10 +77,8 @@ class Lookups(Embeds):
         """
         snapshot = self._snapshot
         is_given = given.is_asked(compare, snapshot.metric)
-        table, slots = (
-            snapshot.read_queries(query, missing),
-            snapshot.slots_of(_without_padding(ids))[0],
-        )
+        table = snapshot.read_queries(query, missing)
+        slots = snapshot.slots_of(_without_padding(ids))[0]
         return reasons.explain(snapshot, table, slots, is_given, self._threads())
 
     def information(self, query: Any, *, missing: Any = None) -> Any:

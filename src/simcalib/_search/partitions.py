@@ -13,7 +13,8 @@ from .._kernels import Floats, Ids
 from .._kernels.scanning.filter import RowFilter
 from .._kernels.scanning.screened import MOST_FEATURES
 from .._model.holdout.choice import noise_of
-from .._model.holdout.split import hide_features
+from .._model.holdout.recall import K
+from .._model.holdout.split import HOLD_OUT_EVERY, TRIALS, hide_features
 from .._stores.originals import given_rows
 from .._stores.partitioned import PartitionedStore
 from .._stores.quantized import QuantizedStore
@@ -22,8 +23,7 @@ from .snapshot import Snapshot
 
 # The default keeps this share of the exact search's recall, on rows that are held out and lose
 # these shares of their columns.
-KEPT_RECALL, K, MOST_TRIALS, HOLD_OUT_EVERY, SHARES = 0.98, 10, 512, 16, (0.2, 0.5)
-MOST_ROWS = 2**32 - 1
+KEPT_RECALL, SHARES = 0.98, (0.2, 0.5)
 
 
 def check_partitions(partitions: Any, kind: type[Estimator], candidates: Candidates) -> int | None:
@@ -34,7 +34,11 @@ def check_partitions(partitions: Any, kind: type[Estimator], candidates: Candida
         check_choice(partitions, "partitions", ["auto"])
     asked = 0 if isinstance(partitions, str) else check_count(partitions, "partitions")
     n, d = candidates.table.values.shape
-    if candidates.store_kind is not QuantizedStore or d > MOST_FEATURES or n > MOST_ROWS:
+    if (
+        candidates.store_kind is not QuantizedStore
+        or d > MOST_FEATURES
+        or n > np.iinfo(np.uint32).max
+    ):
         raise ValueError(
             "partitions arrange the 8-bit copy, so they need dense candidates in memory, "
             f"narrow=True, at most {MOST_FEATURES:,} columns and under 2^32 rows; leave them out"
@@ -79,7 +83,7 @@ def _chosen_probes(snapshot: Snapshot, n_threads: int) -> int:
     store, coding = snapshot.store, snapshot.coding
     n, count = store.shape[0], int(store.partitions.centroids.shape[0])
     rng = np.random.default_rng([snapshot.learner.options.seed, 5])
-    slots = rng.choice(n, min(MOST_TRIALS, n // HOLD_OUT_EVERY), replace=False)
+    slots = rng.choice(n, min(2 * TRIALS, n // HOLD_OUT_EVERY), replace=False)
     rows = given_rows(store, snapshot.metric, slots) if len(slots) >= K else None
     if rows is None:
         return count

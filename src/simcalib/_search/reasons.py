@@ -13,15 +13,13 @@ from .._inputs.labelled import DICTS
 from .._inputs.records import BY_COLUMN
 from .._inputs.table import Table
 from .._kernels import Array, Floats, Ids
+from .._model.em.prior import EXACT
 from .._runtime.extras import import_extra
 from .._stores.originals import scaled_rows
 from .fill import fill
 from .given import check_fills, term_shares
 from .rows import schema_of, stored_codes
 from .snapshot import Snapshot
-
-# A category's indicators have a constant sum, so one direction of theirs holds only noise.
-LEAST_EIGENVALUE = 1e-8
 
 
 def explain(snapshot: Snapshot, table: Table, slots: Ids, is_given: bool, n_threads: int) -> Any:
@@ -94,16 +92,15 @@ def information(snapshot: Snapshot, table: Table, n_threads: int) -> Any:
     _lone(table, "information")
     scaled = snapshot.metric.scale(table, slice(None))
     posterior = model.posterior(scaled[0], model.neighbors(scaled, n_threads))
-    covariance, sources = (
-        Guess.of(posterior, snapshot.metric).covariance,
-        coding.sources[posterior.gaps],
-    )
+    covariance = Guess.of(posterior, snapshot.metric).covariance
+    sources = coding.sources[posterior.gaps]
     deviations, columns = np.sqrt(covariance.diagonal()), np.unique(sources)
     shares = np.zeros(len(columns))
     for i, j in enumerate(columns):
         own = (sources == j) & (deviations > 0)
         slopes = covariance.columns(own) / deviations[own]
-        inverse = np.linalg.pinv(slopes[own] / deviations[own, None], LEAST_EIGENVALUE, True)
+        # A category's indicators have a constant sum, so one direction of theirs holds only noise.
+        inverse = np.linalg.pinv(slopes[own] / deviations[own, None], EXACT, True)
         shares[i] = np.sum(slopes @ inverse * slopes)
     shares /= covariance.trace() or 1
     order = np.argsort(-shares, kind="stable")

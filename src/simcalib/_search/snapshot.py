@@ -22,7 +22,7 @@ from .._metrics.base import Metric
 from .._model.columns.coding import Coding
 from .._model.columns.moments import Moments
 from .._runtime.appending import Growing
-from .._runtime.blocks import row_blocks
+from .._runtime.blocks import SAMPLE_ROWS, row_blocks
 from .._runtime.extras import import_extra
 from .._runtime.lazy import lazy
 from .._runtime.threads import limited_blas
@@ -31,8 +31,6 @@ from .._stores.originals import observed_rows
 from .._stores.segments import without
 from .id_map import IdMap
 from .labels import RowLabels
-
-TYPICAL_ROWS = 1024
 
 
 class Backlog(NamedTuple):
@@ -200,7 +198,7 @@ class Snapshot:
         """Each coordinate's, by a sample of the rows. They are in proportion, and whole, so that
         their sums are exact in any order."""
         live = self.store.live()
-        rows = observed_rows(self.store, live[:: 1 + len(live) // TYPICAL_ROWS])
+        rows = observed_rows(self.store, live[:: 1 + len(live) // SAMPLE_ROWS])
         variances = Moments.of(rows).deviations ** 2
         return np.maximum(np.rint(variances / (variances.sum() or 1) * 2.0**50), 1)
 

@@ -8,6 +8,7 @@ import numpy as np
 from .._inputs.sparse import Csr
 from .._kernels.lapack import MAX_EIGH_ORDER
 from .._kernels.scanning.metric import CosineKernel
+from .._kernels.scanning.sparse import QUERIES_PER_PASS
 from .._kernels.scanning.store import MASKED_COSINES, StoreKernel
 from .._runtime.blocks import BLOCK_ITEMS, row_blocks
 from .settings import CG_MAX_ITER, SolverSettings, solve_by_krylov
@@ -23,7 +24,6 @@ COST_PER_SPARSE_ITEM = 2.5  # for one step
 DECOMPOSITION_BYTES = 768 << 20
 # One query in fifteen can take most of the steps, and fewer than this would often miss those.
 PILOT_QUERIES = 64
-PILOT_BLOCK = 8
 
 
 def resolve_dense(settings: SolverSettings, order: int, n_items: int) -> SolverSettings:
@@ -68,7 +68,7 @@ def count_steps(
     """With half of the queries' features hidden."""
     solver = cg.krylov_solver(rows)
     steps = 0
-    width = max(sum(rows.shape) // 16, BLOCK_ITEMS // PILOT_BLOCK)
+    width = max(sum(rows.shape) // 16, BLOCK_ITEMS // QUERIES_PER_PASS)
     for block in row_blocks(queries.shape[0], width):
         vectors = queries[block].toarray().astype(np.float64, copy=False)
         vectors[rng.random(vectors.shape, np.float32) < 0.5] = np.nan

@@ -14,8 +14,6 @@ from .._runtime.interrupts import interruptibly
 # eigenvalue's square root. The rows' width tells which. Either way they suit an `EigenSolver`.
 Eigenbasis = tuple[Floats, Floats]
 
-# Up to this order, dsyevd ends within about half a second.
-QUICK_ORDER = 1000
 # As a share of the largest.
 SMALL_EIGENVALUE = 1e-5
 
@@ -29,7 +27,7 @@ def check_order(order: int, subject: str, remedy: str) -> None:
 
 
 def eigh_in_place(matrix: Floats) -> Floats:
-    return interruptibly(len(matrix) > QUICK_ORDER, lapack.eigh_in_place, matrix)
+    return interruptibly(2 * len(matrix) ** 3, lapack.eigh_in_place, matrix)
 
 
 def arithmetic_noise(eigenvalues: Floats) -> float:
@@ -58,11 +56,11 @@ def decompose_dense_rows(rows: Floats, data_noise: float) -> Eigenbasis:
     n, d = rows.shape
     if n >= d:
         return decompose(lapack.gram(rows), data_noise)
-    is_long = n * n * d > QUICK_ORDER**3
+    work = 2 * n * n * d
     qr = partial(scipy.linalg.qr, overwrite_a=True, mode="economic", check_finite=False)
-    q, r = interruptibly(is_long, qr, rows.T)
+    q, r = interruptibly(work, qr, rows.T)
     eigenvalues, eigenvectors = decompose(lapack.gram(r.T), data_noise)
-    return eigenvalues, interruptibly(is_long, np.matmul, eigenvectors, q.T)
+    return eigenvalues, interruptibly(work, np.matmul, eigenvectors, q.T)
 
 
 def decompose_sparse_rows(matrix: Any, data_noise: float) -> Eigenbasis:

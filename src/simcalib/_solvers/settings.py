@@ -10,7 +10,7 @@ from .._kernels import Floats, Reports
 from .._kernels.scanning.panels import Panels
 from .._kernels.scanning.store import StoreKernel
 from .._kernels.solvers.eigen_solver import SECULAR_METHODS, EigenSolver
-from .._kernels.solvers.krylov import KrylovSolver
+from .._kernels.solvers.krylov import TYPICAL_STEPS, KrylovSolver
 from .._runtime.interrupts import ABANDONED, interruptibly
 from .eigenbasis import check_order
 
@@ -26,8 +26,6 @@ CG_MAX_ITER = 5000
 MOST_ITERATIONS = 10**6
 # Within these bounds, a query may store half as many items of its Krylov basis as the data has.
 LEAST_KEPT_ITEMS, MOST_KEPT_ITEMS = 1 << 20, 1 << 24
-# Even at the step limit, this much of "cg"'s typical work ends within a second.
-QUICK_WORK = 1 << 25
 
 
 @dataclass(frozen=True)
@@ -68,10 +66,8 @@ class SolverSettings:
 def solve_by_krylov(
     solver: KrylovSolver, targets: Floats, reports: Reports, n_threads: int
 ) -> Floats:
-    is_long = len(targets) * solver.work_per_query > QUICK_WORK
-    return interruptibly(
-        is_long, lambda: solver.solve(targets, reports, n_threads, ABANDONED.get())
-    )
+    work = len(targets) * solver.work_per_query * CG_MAX_ITER / TYPICAL_STEPS
+    return interruptibly(work, lambda: solver.solve(targets, reports, n_threads, ABANDONED.get()))
 
 
 def check_solver(solver: Any, tol: Any, max_iter: Any) -> SolverSettings:

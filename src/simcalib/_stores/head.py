@@ -15,14 +15,15 @@ from .._kernels.scanning.screened import (
     head_block_bytes,
 )
 from .._kernels.scanning.store import DISTANCES
-from .._runtime.blocks import row_blocks
+from .._model.holdout.recall import K
+from .._runtime.blocks import SAMPLE_ROWS, row_blocks
 
 # With fewer rows, the tenth nearest is so far off that most strips reach its bar.
 LEAST_ROWS = 16384
 # Of the rows' size.
 LARGEST_SHARE = 0.11
-# The axes are fitted to so many rows, and tried on as many others with these queries.
-SAMPLE_ROWS, N_QUERIES, K = 2048, 24, 10
+# The axes are fitted to a sample of the rows, and tried on another with so many queries.
+N_QUERIES = 24
 PASSES = 2
 # A strip that one query fetches takes this many times as long as in a sweep.
 STRIP_COST = 4

@@ -121,11 +121,9 @@ class PartitionedStore(QuantizedStore):
     @classmethod
     def _restore_partitions(cls, arrays: Arrays, name: str, full: DenseStore) -> Partitions:
         name += ".partitions"
-        order, starts, keys = (
-            arrays[f"{name}.order"],
-            arrays[f"{name}.starts"],
-            arrays.get(f"{name}.keys"),
-        )
+        order = arrays[f"{name}.order"]
+        starts = arrays[f"{name}.starts"]
+        keys = arrays.get(f"{name}.keys")
         centroids = saved_panels(arrays, f"{name}.centroids", (len(starts) - 1, full.shape[1]))
         flag, asked, probes = (
             int(arrays[f"{name}.{own}"].item()) for own in Partitions._fields[1:4]

@@ -17,10 +17,8 @@ from .._inputs.frames import Frame
 from .._inputs.table import Table
 from .._kernels import Array, Floats
 from .._model.columns.moments import Moments
+from .._model.em.prior import LEAST_NOISE
 from ._base import GappyEstimator, validate
-
-# A row says nothing along a direction of the scores that its entries see by less than this share.
-LEAST_SEEN = 1e-12
 
 
 class PCA(GappyEstimator, sklearn.decomposition.PCA):
@@ -107,7 +105,7 @@ class PCA(GappyEstimator, sklearn.decomposition.PCA):
         for i in np.flatnonzero(gaps.any(axis=1)):
             seen = loadings[:, ~gaps[i]]
             right = seen @ centred[i, ~gaps[i]]
-            scores[i] = spreads * np.linalg.lstsq(seen @ seen.T, right, LEAST_SEEN)[0]
+            scores[i] = spreads * np.linalg.lstsq(seen @ seen.T, right, LEAST_NOISE)[0]
         if self.whiten:
             scores /= spreads.clip(np.finfo(scores.dtype).eps)
         return scores

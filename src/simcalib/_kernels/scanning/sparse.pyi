@@ -2,6 +2,7 @@ from .. import Array
 from .store import StoreKernel
 
 MAX_SPARSE_ROWS: int
+QUERIES_PER_PASS: int
 
 class SparseRows(StoreKernel):
     features: Array

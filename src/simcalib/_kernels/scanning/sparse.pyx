@@ -21,6 +21,7 @@ from .sweeps cimport some_vectors
 cnp.import_array()
 
 MAX_SPARSE_ROWS = INT32_MAX
+QUERIES_PER_PASS = SC_SPARSE_LANES
 
 
 cdef struct Batch:

@@ -1,6 +1,8 @@
 from .. import Floats, Reports
 from ..scanning.store import StoreKernel
 
+TYPICAL_STEPS: int
+
 class KrylovSolver:
     work_per_query: float
     def __init__(

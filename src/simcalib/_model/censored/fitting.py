@@ -1,7 +1,6 @@
 """A Gaussian of rows whose gaps lie below known limits. A column of ordinary gaps has an infinite
 limit. EM fits it, with expectation propagation for each row's gaps."""
 
-from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,7 +8,9 @@ import numpy as np
 from ..._kernels import Floats, Mask
 from ..._kernels.lapack import gram
 from ..._runtime.progress import CountStep, tick
-from ..em.loop import Run, run_em
+from ..columns.moments import FEW
+from ..em.loop import FINE_TOL, Run, run_em
+from ..em.prior import LEAST_NOISE
 from ..gaussian.covariance import DenseCovariance, Loadings
 from ..gaussian.distribution import Distribution
 from ..kinds import is_wide
@@ -18,13 +19,12 @@ from .truncated import Truncated
 
 # A site moves this share of the way in each pass. New rows get so many passes.
 DAMPING, N_PASSES = 0.7, 6
-# For each column alone.
+# For each column alone, where EM is slow if most entries are below the limit.
 COLUMN_STEPS = 100
 # A long table has a full covariance, shrunk as by so many prior rows for each column.
 PRIOR_ROWS_PER_COLUMN = 0.2
-# A wide one has at most so many factors, and one for so many rows.
-MOST_FACTORS, ROWS_PER_FACTOR = 16, 5
-LEAST_VARIANCE = 1e-8
+# A wide one has at most so many factors, and one for every few rows.
+MOST_FACTORS = 16
 # Below 1, so that the mean of a column with few gaps settles.
 KEPT_SHIFT = 0.9
 
@@ -42,16 +42,19 @@ class Margins(NamedTuple):
         from scipy.special import log_ndtr  # which would slow the import of the package
 
         counts, origins = np.sum(~np.isnan(rows), axis=0), np.nanmean(rows, axis=0)
-        squares, below = (
-            np.nansum((rows - origins) ** 2, axis=0),
-            (len(rows) - counts) * (limits < np.inf),
-        )
-        found = Truncated(0 * origins, np.sqrt(squares / counts), limits - origins)
-        for _ in range(COLUMN_STEPS):
-            means, variances = found.moments()
+        squares = np.nansum((rows - origins) ** 2, axis=0)
+        below = (len(rows) - counts) * (limits < np.inf)
+
+        def step(given: Truncated) -> tuple[Truncated, float]:
+            means, variances = given.moments()
             mean = below * means / (counts + below)
             variance = (squares + below * (means**2 + variances)) / (counts + below) - mean**2
-            found = found._replace(means=mean, deviations=np.sqrt(variance))
+            change = np.max(np.abs(mean - given.means) * np.sqrt(counts / variance), initial=0)
+            return given._replace(means=mean, deviations=np.sqrt(variance)), float(change)
+
+        start = Truncated(0 * origins, np.sqrt(squares / counts), limits - origins)
+        found = run_em(step, start, FINE_TOL, COLUMN_STEPS).found
+        mean, variance = found.means, found.deviations**2
         seen = (squares + counts * mean**2) / variance + counts * np.log(variance)
         return cls(origins + mean, found.deviations, below * log_ndtr(found.reaches()) - seen / 2)
 
@@ -123,7 +126,7 @@ def fit_censored(
         means, variances = cavities.moments()
         filled, spreads = propagation.filled(means), np.zeros(rows.shape)
         spreads[propagation.gaps] = variances
-        mean, left = filled.mean(axis=0), spreads.mean(axis=0) + LEAST_VARIANCE
+        mean, left = filled.mean(axis=0), spreads.mean(axis=0) + LEAST_NOISE
         filled -= mean
         if found.total is None:
             # Factors that were fitted to a column's own fills push those too low. So its mean
@@ -131,9 +134,9 @@ def fit_censored(
             moved = KEPT_SHIFT * given.mean - has_limit * mean
             return Distribution(moved, _factors_of(filled, left))
         # The gaps' covariance keeps its correlations, and takes the variances of the pass.
-        sizes = np.sqrt(left / (found.total.diagonal() + LEAST_VARIANCE))
+        sizes = np.sqrt(left / (found.total.diagonal() + LEAST_NOISE))
         matrix = gram(filled) / n + found.total * np.outer(sizes, sizes)
-        matrix.flat[:: d + 1] += LEAST_VARIANCE
+        matrix.flat[:: d + 1] += LEAST_NOISE
         return Distribution(mean, DenseCovariance(shrunk_to_equal(matrix, shrinkage)))
 
     def step(given: Distribution) -> tuple[Distribution, float]:
@@ -161,7 +164,7 @@ def _factors_of(centred: Floats, left: Floats) -> Loadings:
     n, d = centred.shape
     variances = np.einsum("ij,ij->j", centred, centred) / n + left
     values, vectors = np.linalg.eigh(gram((centred / np.sqrt(variances * n)).T))
-    most = min(MOST_FACTORS, n // ROWS_PER_FACTOR)
+    most = min(MOST_FACTORS, n // FEW)
     values, vectors = values[::-1], vectors[:, ::-1]
     bulk = max(values[most:].sum() / max(1, n - 1 - most), 1e-12)
     is_kept = values[:most] > bulk * (1 + (n / d) ** 0.5) ** 2
@@ -171,13 +174,4 @@ def _factors_of(centred: Floats, left: Floats) -> Loadings:
     # The noise is raised by what the fit took of it.
     raised = noise * n / max(1, n - 1 - len(factors))
     factors /= np.sqrt(variances * (1 - noise + raised))
-    return Loadings(factors, raised / (1 - noise + raised) + LEAST_VARIANCE)
-
-
-def widened(distribution: Distribution, factor: float) -> Distribution:
-    """With that many times the covariance."""
-    covariance = distribution.covariance
-    if isinstance(covariance, DenseCovariance):
-        return distribution._replace(covariance=replace(covariance, gram=factor * covariance.gram))
-    factors, noise = covariance.split()
-    return distribution._replace(covariance=Loadings(factors, factor * noise))
+    return Loadings(factors, raised / (1 - noise + raised) + LEAST_NOISE)

@@ -8,19 +8,18 @@ import numpy as np
 
 from ..._inputs.table import SparseTable, Table
 from ..._kernels import Array, Floats, Ids, Mask
+from ..._runtime.blocks import BLOCK_ITEMS, SAMPLE_ROWS
 
 FLOAT_MAX = float(np.finfo(float).max)
 # Entries within this many powers of two of 1 have squares, and sums of those, in range.
 SAFE_EXPONENT = 200
-# The robust figures of a table come from a sample of about this many rows, or fewer if it is wide.
-SAMPLE_ROWS, SAMPLE_ITEMS = 4096, 1 << 22
+# So few values tell little of a spread, and so many show the shape of a distribution.
+FEW, ENOUGH = 10, 20
 # The farthest entry of a column, and one in this many, are winsorised to the next farthest.
 WINSORIZED_EVERY = 200
 # Outliers are this many times as far from the median as all the other entries. A long tail has no
 # such jump. More of them than these few and this share are a cluster, not errors.
 JUMP, MOST_OUTLIERS, OUTLIER_SHARE = 3, 3, 0.025
-# Of the other entries, this many must differ from the median, to show what is usual.
-LEAST_INLIERS = 8
 # A discrete column has at most so many values.
 FEW_VALUES = 16
 
@@ -160,7 +159,7 @@ class RobustSummary:
     def fences(self) -> tuple[Floats, Floats]:
         """The limits past which an entry is an outlier; infinite if none of these entries is."""
         least_inliers = np.maximum(
-            np.count_nonzero(self._distances == 0, axis=0) + LEAST_INLIERS,
+            np.count_nonzero(self._distances == 0, axis=0) + FEW,  # which show what is usual
             self._counts - most_outliers(self._counts),
         )
         is_last_inlier = self._distances[1:] / JUMP > self._distances[:-1]
@@ -214,7 +213,7 @@ class Survey:
         (n, d), moments = self.table.values.shape, self.moments
         if isinstance(self.table, SparseTable):
             return np.zeros(d), moments.deviations
-        size = min(n, SAMPLE_ROWS, max(WINSORIZED_EVERY, SAMPLE_ITEMS // d))
+        size = min(n, SAMPLE_ROWS, max(WINSORIZED_EVERY, 8 * BLOCK_ITEMS // d))
         sample = self.table.block(np.sort(np.random.default_rng(0).choice(n, size, replace=False)))
         robust = RobustSummary(sample)
         medians = np.where(np.isnan(sample).all(axis=0), moments.means, robust.medians)

@@ -9,32 +9,24 @@ from statistics import NormalDist
 import numpy as np
 
 from ..._kernels import Floats, Mask
+from ..._kernels.model.filling import FARTHEST
 from ..._runtime.blocks import BLOCK_ITEMS, row_blocks, slices
 from ..._runtime.interrupts import raise_if_abandoned
 from ..._runtime.progress import CountStep
+from ..em.loop import FINE_TOL, STEP_LIMITS, run_em
 from ..em.steps import fit_beside
 from ..gaussian.covariance import DenseCovariance
 from ..gaussian.distribution import DEGREES_OF_FREEDOM, Distribution
-from .moments import FLOAT_MAX
+from .moments import ENOUGH, FLOAT_MAX
 
-# In deviations. A suspect cell neither fits the model nor predicts another cell, and a gross one
-# is suspect whatever its row says. One Gaussian cell in 16,000 is an outlier.
+# In deviations. A suspect cell neither fits the model nor predicts another cell. One Gaussian cell
+# in 16,000 is outlying. No tail is so heavy as to excuse a gross one.
 SUSPECT, OUTLYING, GROSS = 3.0, 4.0, 10.0
-# For a column of c entries the limits widen by the share FEW_ENTRIES / c, as its fit is noisy.
-FEW_ENTRIES = 15
-# A column with fewer entries, or with this share on one value, has no bell to judge a cell by.
-LEAST_ENTRIES, TIED_SHARE = 20, 0.2
+# A column with this share on one value, or without enough entries, has no bell to judge a cell by.
+TIED_SHARE = 0.2
 # In such a column, an outlier is this many times as far from the median as nine in ten of the
-# entries that differ from it. In any column, it is enough to be ABSURD times as far as half.
-DISTANT, ABSURD = 30.0, 1e6
-# The h of a tail that puts the limit at GROSS.
-HEAVIEST_TAIL = 2 * np.log(GROSS / OUTLYING) / OUTLYING**2
-TAIL_TURNS = 3
-# Each turn's degrees of freedom. The first discounts far rows, or it would learn an error that
-# recurs in the same columns. The others are Gaussian, so as not to discount a row for a rare 1.
-TURN_DEGREES = 4.0, *[np.inf] * 9
-# The turns end once fewer than this share of the cells change sides.
-SETTLED = 3e-4
+# entries that differ from it. In any column, it is enough to be FARTHEST times as far as half.
+DISTANT = 30.0
 QUARTILE, DECILE = NormalDist().inv_cdf(0.75), NormalDist().inv_cdf(0.9)
 
 
@@ -63,14 +55,14 @@ def _screen(column: Floats) -> tuple[Floats, Mask, bool]:
     if len(entries) == 0 or entries[0] == entries[-1]:
         return np.full_like(column, np.nan), np.zeros(len(column), bool), False
     most_tied = np.unique(entries, return_counts=True)[1].max()
-    is_judged = len(entries) >= LEAST_ENTRIES and most_tied < TIED_SHARE * len(entries)
+    is_judged = len(entries) >= ENOUGH and most_tied < TIED_SHARE * len(entries)
     low, high = entries[(len(entries) - 1) // 2], entries[len(entries) // 2]
     with np.errstate(over="ignore"):
         median = low if low == high else low / 2 + high / 2
         offsets = (column - median).clip(-FLOAT_MAX, FLOAT_MAX)
         distances = np.abs(offsets)
         typical, large = np.quantile(distances[distances > 0], [0.5, 0.9], method="lower")
-        is_outlier = distances > min(ABSURD * typical, np.inf if is_judged else DISTANT * large)
+        is_outlier = distances > min(FARTHEST * typical, np.inf if is_judged else DISTANT * large)
     scores = np.where(is_outlier, np.nan, offsets) / typical
     if is_judged:
         return scores * QUARTILE, is_outlier, True
@@ -90,54 +82,62 @@ def _unskewed(scores: Floats) -> Floats:
 
 
 def _far_cells(scores: Floats, is_judged: Mask, n_threads: int, count_step: CountStep) -> Mask:
-    n, d = scores.shape
-    is_observed = ~np.isnan(scores)
-    widening = np.where(is_judged, 1 + FEW_ENTRIES / is_observed.sum(axis=0).clip(1), np.inf)
-    n_used = np.count_nonzero(is_observed.any(axis=1))
-    model = prior = Distribution(np.zeros(d), DenseCovariance(np.eye(d)))
+    (n, d), is_observed = scores.shape, ~np.isnan(scores)
+    # The fit of a column with few entries is noisy.
+    widening = np.where(is_judged, 1 + ENOUGH / is_observed.sum(axis=0).clip(1), np.inf)
+    is_used, prior = is_observed.any(axis=1), Distribution(np.zeros(d), DenseCovariance(np.eye(d)))
     # A wide table fits its own rows too well, unless uncorrelated prior rows outweigh them.
-    n_prior = max(1.0, d * d / n_used)
+    n_prior = max(1.0, d * d / is_used.sum())
     is_suspect, residuals = np.abs(scores) > SUSPECT * widening, np.empty((n, d))
-    for turn, degrees in enumerate(TURN_DEGREES):
-        model = model._replace(degrees_of_freedom=degrees)
-        rows = np.where(is_suspect, np.nan, scores)[is_observed.any(axis=1)]
+
+    def turn(model: Distribution) -> tuple[Distribution, float]:
+        """The change is in the share of the suspect cells."""
+        rows = np.where(is_suspect, np.nan, scores)[is_used]
         model = fit_beside(rows, prior, n_prior, n_threads, model, count_step, is_robust=True).found
         for block in row_blocks(n, d * d):
             count_step()
             residuals[block] = _peel(scores[block] - model.mean, model.inverted.precision, widening)
-        was_suspect, is_suspect = is_suspect, np.abs(residuals) > SUSPECT * widening
-        if turn and np.sum(was_suspect != is_suspect) < SETTLED * is_observed.sum():
-            break
+        was_suspect, is_suspect[:] = is_suspect.copy(), np.abs(residuals) > SUSPECT * widening
+        change = np.sum(was_suspect != is_suspect) / max(1, is_suspect.sum())
+        return model._replace(degrees_of_freedom=np.inf), change
+
+    # The first turn discounts far rows, or it would learn an error that recurs in the same columns.
+    # The others are Gaussian, so as not to discount a row for a rare 1.
+    start = turn(prior._replace(degrees_of_freedom=DEGREES_OF_FREEDOM))[0]
+    run_em(turn, start, FINE_TOL, STEP_LIMITS[0], count_step)
     # As in a Student-t, a row whose other cells are all a little off has wider deviations.
     is_usual = is_observed & is_judged & ~is_suspect
     squares = np.sum(residuals**2, axis=1, where=is_usual)
     variances = (DEGREES_OF_FREEDOM + squares) / (DEGREES_OF_FREEDOM + is_usual.sum(axis=1))
     residuals = np.abs(residuals) / np.sqrt(variances.clip(1))[:, None]
     residuals /= widening
-    limits = np.full(d, SUSPECT)
-    # A tail is measured on the cells within the limit so far, which outliers cannot stretch.
-    for _ in range(TAIL_TURNS):
-        limits = np.array(
-            [_limit(r[r <= most]) for r, most in zip(residuals.T, limits, strict=True)]
-        )
-    return np.asarray(residuals > limits)
+    return np.asarray(residuals > [_limit(own) for own in residuals.T])
 
 
 def _limit(sizes: Floats) -> float:
+    """That of a column's residuals. Its tail is measured within the limit so far, so that outliers
+    cannot stretch it."""
+    limit = OUTLYING
+    while (wider := _rare_size(sizes[sizes <= limit])) > limit:
+        limit = wider
+    return limit
+
+
+def _rare_size(sizes: Floats) -> float:
     """OUTLYING, or as rare a size in a heavier tail. That is Tukey's z exp(h z^2 / 2), with the h
     that gives these residuals their median and top decile, less its standard error."""
-    if len(sizes) < LEAST_ENTRIES or not (median := np.median(sizes)):
+    if len(sizes) < ENOUGH or not (median := np.median(sizes)):
         return OUTLYING
     z = NormalDist().inv_cdf(0.95)
     h = 2 * np.log(np.quantile(sizes, 0.9) / median * QUARTILE / z) / (z**2 - QUARTILE**2)
-    h = np.clip(h - len(sizes) ** -0.5, 0, HEAVIEST_TAIL)
-    return float(OUTLYING * np.exp(h * OUTLYING**2 / 2))
+    h -= len(sizes) ** -0.5
+    return min(GROSS, float(OUTLYING * np.exp(h * OUTLYING**2 / 2)))
 
 
 def _peel(rows: Floats, precision: Floats, widening: Floats) -> Floats:
     """The residuals once each row has set aside its suspect cells. That goes one at a time, worst
     first, since a bad cell makes its neighbours look bad too."""
-    is_kept = ~np.isnan(rows) & ~(np.abs(rows) > GROSS * widening)
+    is_kept = ~np.isnan(rows)
     residuals, active = np.empty_like(rows), np.arange(len(rows))
     while len(active):
         residuals[active] = _residuals(rows[active], is_kept[active], precision)

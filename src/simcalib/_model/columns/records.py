@@ -65,10 +65,8 @@ class RecordTable(Table):
 
     def like(self, values: Floats) -> Any:
         """The entries that were observed stay as they were given."""
-        gaps, fills = (
-            self.coding.sums(np.isnan(self.block(slice(None)))),
-            self.coding.decode(values),
-        )
+        gaps = self.coding.sums(np.isnan(self.block(slice(None))))
+        fills = self.coding.decode(values)
         columns = []
         for j, at in enumerate(self.schema.positions(self.records)):
             field = self.schema.fields[j]
@@ -81,10 +79,8 @@ class RecordTable(Table):
 
     def like_deviations(self, values: Floats) -> Any:
         """A time's is a duration, and a filled level has none."""
-        gaps, deviations = (
-            self.coding.sums(np.isnan(self.block(slice(None)))),
-            self.coding.numbers(values),
-        )
+        gaps = self.coding.sums(np.isnan(self.block(slice(None))))
+        deviations = self.coding.numbers(values)
         has_levels = [bool(field.levels) for field in self.schema.fields]
         deviations = np.where(gaps == 0, 0, np.where(has_levels, np.nan, deviations))
         kinds = {f.label: DURATION if f.kind in TIME_TYPES else NUMBER for f in self.schema.fields}

@@ -7,22 +7,19 @@ import numpy as np
 from ..._io.container import Arrays, require
 from ..._kernels import Floats, Ids
 from ..._kernels.model.filling import FARTHEST
-from .moments import Moments, RobustSummary, most_outliers
+from ..em.prior import EXACT
+from .moments import ENOUGH, Moments, RobustSummary, most_outliers
 
 # Fitting rounds standard values to this. A column in other units then gives the same numbers, not
 # numbers that differ in the last bit, which many steps would magnify.
 GRID = 2.0**-24
 # Neighbours may carry a fill only so many deviations from its column's mean.
 FAR = 8
-# A relation is exact if it leaves less than this of a standard column's variance.
-EXACT = 1e-6
-# A column with this many entries, of which none is negative, gets no negative fill.
-LEAST_FOR_FLOOR = 20
 
 
 def floors_of(found: Moments) -> Floats:
-    """The least fill of each column: 0 or -inf."""
-    return np.where((found.counts >= LEAST_FOR_FLOOR) & (found.lows >= 0), 0, -np.inf)
+    """The least fill of each column: 0 if it has enough entries and none is negative, or -inf."""
+    return np.where((found.counts >= ENOUGH) & (found.lows >= 0), 0, -np.inf)
 
 
 def on_grid(standard: Floats) -> Floats:

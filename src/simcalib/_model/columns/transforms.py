@@ -8,12 +8,12 @@ from ..._inputs.columns import Columns, positions_of
 from ..._inputs.scalars import check_choice
 from ..._io.container import Arrays, require
 from ..._kernels import Floats, Mask
-from .moments import Moments, RobustSummary
+from .moments import ENOUGH, Moments, RobustSummary
 
 # In the order of the kernel's kinds.
 NAMES = None, "sqrt", "log"
-# A column is skewed from this third standard moment on, if it has so many entries.
-LEAST_SKEW, LEAST_ENTRIES = 1.0, 40
+# A column is skewed from this third standard moment on, if it has enough entries.
+LEAST_SKEW = 1.0
 
 Names = tuple[str | None, ...]
 
@@ -85,7 +85,7 @@ class Transforms(NamedTuple):
 
 def are_skewed(rows: Floats) -> Mask:
     """Whether each column of `rows` (n, d) has a long tail that a root would shorten."""
-    is_long = np.count_nonzero(rows == rows, axis=0) >= LEAST_ENTRIES
+    is_long = np.count_nonzero(rows == rows, axis=0) >= ENOUGH
     is_skewed = np.abs(_skews(rows)) > LEAST_SKEW
     return np.asarray(is_skewed & is_long & ~RobustSummary(rows).is_discrete)
 

@@ -8,6 +8,8 @@ from ..._kernels import Floats
 
 # Beside unit vectors. It is above the rounding error of their float32 products.
 RIDGE = 1e-6
+# The steps that are combined.
+MEMORY = 8
 
 
 class Anderson:
@@ -16,8 +18,8 @@ class Anderson:
     Only differences are kept, which float32 holds well enough: they correct a float64 g(x).
     """
 
-    def __init__(self, size: int, memory: int) -> None:
-        memory = min(memory, size)
+    def __init__(self, size: int) -> None:
+        memory = min(MEMORY, size)
         self._residuals, self._images = np.empty((2, memory, size), np.float32)
         self._products = np.zeros((memory, memory))
         self.forget()

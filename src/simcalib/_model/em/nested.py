@@ -23,7 +23,6 @@ from .loop import Run, run_em
 
 # Widths are rounded up to at most this many levels, as each level takes a factor of its own.
 MOST_LEVELS = 24
-MEMORY = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -155,7 +154,7 @@ class CholeskyAccelerator(Anderson):
     """It extrapolates the mean and the Cholesky factor, which keeps the covariance valid."""
 
     def __init__(self, d: int) -> None:
-        super().__init__(d + d * (d + 1) // 2, MEMORY)
+        super().__init__(d + d * (d + 1) // 2)
         self._lower = np.tri(d, dtype=bool)
 
     def extrapolate(self, given: Distribution, found: Distribution) -> Distribution:

@@ -7,6 +7,8 @@ from ..._kernels.model.prior import best_strength, residual_variances
 
 # The prior adds at least this share of a column's variance, so that EM has a Cholesky factor.
 LEAST_NOISE = 1e-11
+# A relation is exact if it leaves less than this share of a column's variance.
+EXACT = 1e-6
 
 
 class Prior(NamedTuple):

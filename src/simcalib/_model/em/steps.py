@@ -25,6 +25,8 @@ from .prior import Prior
 LEFT_OUT_NOISE = 0.01
 # From a fit of nearly the same rows, EM takes at most so many steps.
 WARM_STEPS = 2
+# Two steps are about as long if their ratio is within these.
+SLOW = 0.7, 1.1
 
 
 class Statistics(NamedTuple):
@@ -200,7 +202,7 @@ class PriorStep:
         statistics = self._adjusted(e_step(self._rows, start, self._n_threads))
         found = m_step(statistics, given.noise, start.degrees_of_freedom)
         change = found.distribution.change_from(start, self._rows.shape[0])
-        if not ahead and 0.7 < change / self._last_change < 1.1:
+        if not ahead and SLOW[0] < change / self._last_change < SLOW[1]:
             self._ahead = found.distribution.beyond(start)
         self._last_change = change or np.inf
         return found, change

@@ -17,10 +17,7 @@ from ..._kernels.model.block_inverses import fill_by_blocks
 from ..._runtime.blocks import BLOCK_ITEMS, fitting_blocks
 from ..._runtime.interrupts import raise_if_abandoned
 from ..._runtime.progress import tick
-
-# S_oo gives the gaps' covariance as a difference, whose error beside S's least eigenvalue is up to
-# eps times the square of the condition number. Past this, only P_mm is used.
-MOST_CONDITION = 1e6
+from ..em.prior import EXACT
 
 
 class Inverted(NamedTuple):
@@ -34,8 +31,10 @@ class Inverted(NamedTuple):
         return cls(covariance, gram(invert_lower(factor)), 2 * np.log(factor.diagonal()).sum())
 
     def is_well_conditioned(self) -> bool:
+        """Whether S_oo may be used. It gives the gaps' covariance as a difference, whose error
+        beside S's least eigenvalue is up to eps times the square of the condition number."""
         largest = np.abs(self.covariance).sum(axis=1).max()
-        return bool(largest * self.precision.diagonal().max() < MOST_CONDITION)
+        return bool(largest * self.precision.diagonal().max() < 1 / EXACT)
 
 
 class Expectation(NamedTuple):

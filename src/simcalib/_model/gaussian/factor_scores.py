@@ -17,7 +17,6 @@ from ..._runtime.blocks import FULL_LONG_BLOCK, slices
 from ..._runtime.interrupts import raise_if_abandoned
 from .covariance import Covariance, Factored
 
-MOST_STEPS = 500
 # Of the residual, as a share of the right side, by the item size.
 TOLS = {4: 2e-6, 8: 1e-11}
 
@@ -49,7 +48,7 @@ class FactorSolver(NamedTuple):
         return slices(n_rows, FULL_LONG_BLOCK)
 
     def solve(
-        self, rows: Array, is_observed: Mask, start: Array | None = None, n_steps: int = MOST_STEPS
+        self, rows: Array, is_observed: Mask, start: Array | None = None, n_steps: int = 0
     ) -> Scores:
         """The scores of rows (m, d) about the mean. A row stops once it is solved, so that no
         other changes it."""
@@ -69,7 +68,7 @@ class FactorSolver(NamedTuple):
         directions = residuals / precisions
         sizes = _dots(residuals, directions)
         enough = TOLS[dtype.itemsize] ** 2 * _dots(right, right / precisions)
-        for _ in range(n_steps):
+        for _ in range(n_steps or 2 * len(G)):  # in exact arithmetic, r steps would do
             if not (is_open := sizes > enough).any():
                 break
             raise_if_abandoned()

@@ -16,12 +16,12 @@ LEAST_GAIN, CLEAR_GAIN = 0.01, 0.1
 TEMPERING = 2
 
 
-def tempered(squares: Floats, baseline: Floats) -> Floats:
+def tempering(baseline: Floats) -> Callable[[Floats], Floats]:
     """A loss from each held-out row's squared error (m,): its logarithm, after a typical error of
     the `baseline` is added. Neither a wild row nor a lucky one then decides. In a typical row,
     a difference of the losses is a share of the squared error."""
-    typical = TEMPERING * (np.median(baseline) if len(baseline) else 0)
-    return (1 + TEMPERING) * np.log(squares + typical + np.finfo(np.float32).eps ** 2)
+    added = TEMPERING * (np.median(baseline) if len(baseline) else 0) + np.finfo("f4").eps ** 2
+    return lambda squares: (1 + TEMPERING) * np.log(squares + added)
 
 
 def noise_of(difference: Floats) -> float:

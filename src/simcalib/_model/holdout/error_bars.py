@@ -5,11 +5,10 @@ import numpy as np
 from ..._inputs.columns import Columns, name_columns
 from ..._kernels import Array, Floats, Mask
 from ..._runtime.diagnostics import UndefinedWarning, warn_caller
+from ..columns.moments import FEW
 
 # An interval of this many standard deviations each way should cover this share of the truths.
 COVERAGE, REACH = 0.9, 1.6449
-# So few values tell little of a spread: the entries of a column, or the trials of a factor.
-FEW = 10
 
 
 def widening(ratios: Floats, n_trials: int, usual: float = 1.0) -> float:

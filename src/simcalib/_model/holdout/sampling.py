@@ -7,9 +7,8 @@ import numpy as np
 
 from ..._kernels import Floats, Ids, Mask
 from ..._runtime.blocks import BLOCK_ITEMS, row_blocks
-from ..columns.moments import Moments, zero_gaps
+from ..columns.moments import FEW, Moments, zero_gaps
 from .copies import record_numbers
-from .error_bars import FEW
 
 # A fit sees at most this many rows.
 FIT_ROWS = 8192

@@ -9,8 +9,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..._kernels import Array, Floats, Ids, Mask
+from ..columns.moments import FEW
 from .copies import borrowed, groups_of, record_numbers
-from .error_bars import FEW, widening
+from .error_bars import widening
 from .sampling import FIT_ROWS, value_order
 
 # So many rows lose entries, or more if they would have fewer than so many. Each costs about d^2 for
@@ -95,9 +96,8 @@ def folds(standard: Floats, n_threads: int) -> list[tuple[Floats, Floats]]:
     (n, d), records = rows.shape, record_numbers(rows)
     firsts = np.unique(records, return_index=True)[1]
     if len(firsts) <= min(FEW * d, FIT_ROWS // 4):
-        records = groups_of(borrowed(rows[firsts], n_threads), np.arange(len(firsts)), n_threads)[
-            records
-        ]
+        whole = borrowed(rows[firsts], n_threads)
+        records = groups_of(whole, np.arange(len(firsts)), n_threads)[records]
     distinct, groups = np.unique(records, return_inverse=True)
     count = min(N_FOLDS, len(distinct) // HOLD_OUT_EVERY)
     tried = range(min(count, -(-count_trials(d) * count // n)) if count > 1 else 0)

@@ -9,12 +9,12 @@ import numpy as np
 
 from ..._kernels import Floats
 from ..._kernels.lapack import cholesky, gram, invert_lower
-from ..columns.scale import EXACT
 from ..em.loop import run_em
+from ..em.prior import EXACT
 from ..em.steps import WARM_STEPS
 from ..gaussian.covariance import Covariance, DenseCovariance, Weighting, second_moment
 from ..gaussian.distribution import DEGREES_OF_FREEDOM
-from ..holdout.choice import CLEAR_GAIN, LEAST_GAIN, RIDGES, choose, tempered, wins
+from ..holdout.choice import CLEAR_GAIN, LEAST_GAIN, RIDGES, choose, tempering, wins
 from ..holdout.sampling import FIT_ROWS
 from .trial import Forgetting
 
@@ -86,11 +86,11 @@ def tuned(
             known[key] = tried.squares(moment, np.array([*shrinkages, 1]), n_threads)
         return known[key]
 
-    baseline = squares(best)[:, -1]
+    tempered = [tempering(own) for own in squares(best)[:, -1]]
 
     def all_losses(tried: Forgetting) -> Floats:
-        both = zip(squares(tried)[:, :-1], baseline, strict=True)
-        return np.asarray(np.mean([tempered(*pair) for pair in both], axis=0))
+        both = zip(tempered, squares(tried)[:, :-1], strict=True)
+        return np.asarray(np.mean([loss(own) for loss, own in both], axis=0))
 
     def losses(tried: Forgetting) -> Floats:
         """Each query's, at the best shrinkage."""
@@ -111,10 +111,8 @@ def tuned(
     if best.trial.neighbors:
         best = chosen("neighbor_weight", list(NEIGHBOR_WEIGHTS), USUAL_NEIGHBOR_WEIGHT)
     for variance in () if "least_variance" in given else _least_variances(model):
-        if (
-            np.mean(losses(tried := best.with_weights(least_variance=variance)) - losses(best))
-            <= LEAST_GAIN
-        ):
+        tried = best.with_weights(least_variance=variance)
+        if np.mean(losses(tried) - losses(best)) <= LEAST_GAIN:
             best = tried
             break
     model, exact = model.with_weights(**best.trial.model.chosen._asdict()), losses(best).mean()

@@ -15,14 +15,13 @@ from ..._runtime.blocks import row_blocks
 from ..._runtime.lazy import lazy
 from ..._runtime.threads import limited_blas
 from ..base import Model, Neighbors, Trial, nearest, saved_neighbors
-from ..columns.moments import Moments
+from ..columns.moments import FEW, Moments
 from ..columns.scale import Scale, on_grid
 from ..columns.transforms import Transforms
 from ..em.loop import Run
 from ..em.steps import Estimate, fit_beside, fit_gaussian
 from ..gaussian.covariance import DenseCovariance, restore_covariance
 from ..gaussian.distribution import DEGREES_OF_FREEDOM, Distribution
-from ..holdout.error_bars import FEW
 from ..holdout.sampling import FIT_ROWS
 from ..holdout.split import HoldOut, count_trials, masks_like
 from .pool import Pool

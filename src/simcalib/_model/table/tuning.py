@@ -10,8 +10,9 @@ import numpy as np
 from ..._kernels import Floats
 from ..base import N_NEIGHBORS, Trial
 from ..columns.moments import Moments
+from ..columns.scale import FAR
 from ..gaussian.distribution import DEGREES_OF_FREEDOM
-from ..holdout.choice import CLEAR_GAIN, LEAST_GAIN, RIDGES, choose, tempered, wins
+from ..holdout.choice import CLEAR_GAIN, LEAST_GAIN, RIDGES, choose, tempering, wins
 from ..holdout.recall import K, Recall
 from ..holdout.split import HoldOut, count_trials, masks_like
 from .request import Request
@@ -26,7 +27,7 @@ NEIGHBOR_RIDGES = 1e-3, 0.03, 1
 # Each time that the pool is filled again, that share times the share of its gaps must be this.
 REFILL_GAIN = 0.08
 # 1 gives the expected squared distance. The usual one has the best recall on most tables.
-VARIANCE_WEIGHTS, USUAL_VARIANCE_WEIGHT = (0.1, 0.25, 0.6), 0.5
+VARIANCE_WEIGHTS, USUAL_VARIANCE_WEIGHT = (0.1, 0.3, 0.6), 0.5
 
 
 def is_short(n_entries: int, d: int) -> bool:
@@ -100,7 +101,7 @@ def variance_factor(trial: Trial[Table], request: Request) -> float:
     factor = holdout.widening(filled, deviations, request.is_number) ** 2
     if (gaps := np.isnan(holdout.truth) & request.is_number & (deviations > 0)).any():
         scale = trial.model.scale
-        squares = np.minimum((filled - scale.averages) ** 2, 16)
+        squares = np.minimum((filled - scale.averages) ** 2, FAR**2)
         seen = squares[~np.isnan(holdout.queries()) & gaps.any(axis=0)]
         whole = seen.mean() if seen.size else 1
         left = 1 - min(1, squares[gaps].mean() / whole) if whole else 0
@@ -131,17 +132,18 @@ def _tuned_trial(
             return trial._replace(model=trial.model.changed(**{name: value}))
 
         def loss(value: float) -> Floats:
-            return tempered(holdout.squares(fill(tried(value)), units), plain)
+            return tempered(holdout.squares(fill(tried(value)), units))
 
         return trial if name in given else tried(choose(values, loss, **how))
 
-    plain = holdout.squares(fill(trial), units)
     if needs_ridge:
+        tempered = tempering(holdout.squares(fill(trial), units))
         trial = chosen("ridge", RIDGES)
     if not request.n_pooled:
         return trial, 0.0
     alone, unaided = trial, fill(trial)
     plain, trial = holdout.squares(unaided, units), with_blind_pool(trial, standard, request)
+    tempered = tempering(plain)
     if trial.model.neighbor_weight:  # it was given
         known.clear()
     trial = chosen("neighbor_weight", NEIGHBOR_WEIGHTS, least_gain=LEAST_GAIN)
@@ -150,7 +152,7 @@ def _tuned_trial(
         return alone, 0.0
 
     def saved() -> float:
-        gains = tempered(plain, plain) - tempered(holdout.squares(fill(trial), units), plain)
+        gains = tempered(plain) - tempered(holdout.squares(fill(trial), units))
         return float(-np.expm1(-gains.sum() / max(1, len(gains))))
 
     if "neighbor_weight" in given or _repays_refill(saved(), standard):

@@ -69,10 +69,8 @@ class Autoregression(NamedTuple):
         filled, variances = np.where(gaps, 0, table), np.zeros(table.shape)
         if not gaps.any():
             return filled, variances
-        weighted, slopes = (
-            self.innovations(filled) * self.weights[:, None],
-            np.zeros((N_LAGS + n, d)),
-        )
+        weighted = self.innovations(filled) * self.weights[:, None]
+        slopes = np.zeros((N_LAGS + n, d))
         for rows in row_blocks(n, self.whiteners.shape[2]):
             back = self._by_order(weighted[rows], rows, False)
             for lag in range(N_LAGS + 1):

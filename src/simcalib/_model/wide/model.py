@@ -69,8 +69,8 @@ class WideModel(TableModel):
     def _fit_factors(
         self, rows: Floats, request: Request
     ) -> tuple[Trial["WideModel"], Fit["WideModel"]]:
-        """Fit by rows, by factors or both, to `rows` (n, d) without a few hidden entries. The first,
-        unless the second fills those better, gives the trial and, once it has them back, the fit."""
+        """Fit by rows, by factors or both, to `rows` (n, d) without a few hidden entries. Factors
+        must win on those. The choice gives the trial and, once it has them back, the fit."""
         (n, d), rng, rank, n_threads = rows.shape, request.rng(1), request.rank, request.n_threads
         standard: Array = np.empty((n, d), self.dtype)
         for some in row_blocks(n, d):
