@@ -55,7 +55,8 @@ def with_gappy_candidates(estimator: str, metric: str, searches: bool) -> Call:
     """As in `both_sides.Speed`."""
     rng = np.random.default_rng(1)
     rows, queries = np.split(sums_of_sift(100_050), [100_000])
-    build = partial(simcalib.Index, hide(rows, 0.2, rng), estimator, n_threads=1, metric=metric)
+    options = {"n_threads": 1, "metric": metric, "variance_weight": "auto"}
+    build = partial(simcalib.Index, hide(rows, 0.2, rng), estimator, **options)
     return cycle_through(build().search, hide(queries, 0.5, rng)) if searches else build
 
 

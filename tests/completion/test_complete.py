@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import simcalib
+from benchmarks.tables import manifolds
 from simcalib import complete
 from simcalib._completion.settings import METHODS
 from simcalib._runtime import blocks
@@ -92,14 +93,15 @@ def test_the_intervals_cover_nine_in_ten(method, rng):
 @pytest.mark.parametrize(
     ("make", "wanted"),
     [
-        (lambda rng: curve(rng, 150), "pmc-w"),
+        (lambda rng: manifolds(3, rng), "pmc-w"),
         (lambda rng: problems.table(rng, 1600), "local"),
         (lambda rng: gaussian_rows(rng, 1600, 12)[0], "gaussian"),
     ],
 )
 def test_auto_picks_the_method_that_suits_and_fills_as_it_would(make, wanted, rng):
-    table = hide(make(rng), 0.2, rng)
+    table = hide(truth := make(rng), 0.2, rng)
     filled, info = complete(table, return_info=True)
+    assert rms_error(filled, table, truth) <= rms_error(complete(table, "local"), table, truth)
     assert info.method == pickle.loads(pickle.dumps(info)).method == wanted
     assert_array_equal(filled, complete(table, wanted))
 

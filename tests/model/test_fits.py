@@ -135,6 +135,21 @@ def test_a_scale_free_index_of_a_few_long_rows_learns_as_it_grows(rng):
     assert ours > fresh - 0.03
 
 
+@pytest.mark.parametrize("n", [1500, 9000])
+def test_smooth_rows_among_rough_ones_get_the_weights_of_a_student_t(n, rng):
+    smooth = 1 + 0.1 * rng.normal(size=(n + 100, 4)) @ rng.normal(size=(4, 32))
+    truth = rng.normal(smooth, np.where(rng.random((n + 100, 1)) < 0.2, 1, 0.003))
+    queries, nearest = (
+        hide(truth[n:], 0.7, rng),
+        oracles.top_k(oracles.cosine(truth[n:], truth[:n]), 10)[1],
+    )
+    chosen, plain = (Index(truth[:n], "gaussian", degrees_of_freedom=own) for own in (None, np.inf))
+    assert chosen.weights["degrees_of_freedom"] == 8
+    ours, theirs = (oracles.recall(own.search(queries)[1], nearest) for own in (chosen, plain))
+    assert ours > theirs + 0.05
+    assert Index(rng.normal(size=(n, 32))).weights["degrees_of_freedom"] == np.inf
+
+
 @pytest.mark.parametrize("share", [0, 0.3])
 def test_an_index_gives_what_knn_gives(share, rng):
     rows, queries = table(rng), hide(table(rng, 30), 0.4, rng)

@@ -45,7 +45,7 @@ class Weighting(NamedTuple):
         whitened = matmul(rows, self.whitener, transpose_b=True)
         squares = np.einsum("ij,ij->i", whitened, whitened)
         weights = student_weights(squares, rows.shape[1], self.degrees_of_freedom)
-        return np.asarray(rows * np.sqrt(self.size * weights)[:, None])
+        return np.multiply(rows, np.sqrt(self.size * weights)[:, None], out=whitened)
 
 
 def student_weights(squares: Floats, counts: Ids | int, degrees_of_freedom: float) -> Floats:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..._kernels import Floats
+from ..._kernels import Floats, Ids
 from ..._kernels.lapack import cholesky, gram, invert_lower
 from ..em.loop import run_em
-from ..em.prior import EXACT
+from ..em.prior import EXACT, LEAST_NOISE
 from ..em.steps import WARM_STEPS
 from ..gaussian.covariance import Covariance, DenseCovariance, Weighting, second_moment
 from ..gaussian.distribution import DEGREES_OF_FREEDOM
@@ -30,11 +30,12 @@ LEAST_VARIANCES, WORTH_SAVING = (0.1, 0.03, 0.01, 1e-3, 1e-6), 3e6
 SHORTLISTS, LOST_GAIN, ROWS_PER_SHORTLISTED = (256, 512, 1024, 2048), 0.05, 64
 
 
-def student_moment(model: ScaleFreeModel, rows: UnitRows, degrees: float, seed: int) -> Covariance:
-    """The second moment of the rows in which a far one counts for less. EM finds the weights on a
-    sample, starting from the Gaussian `model`."""
-    n = rows.shape[0]
-    sample = rows.take(np.sort(np.random.default_rng([seed, 2]).permutation(n)[:FIT_ROWS]))
+def student_moment(
+    model: ScaleFreeModel, rows: UnitRows, numbers: Ids, degrees: float, seed: int
+) -> Covariance:
+    """The second moment, in which a far row counts for less, of as many of the rows with these
+    `numbers` as a fit takes. EM finds the weights, starting from the Gaussian `model`."""
+    sample = rows.take(np.sort(np.random.default_rng([seed, 2]).permutation(numbers)[:FIT_ROWS]))
 
     def step(given: ScaleFreeModel) -> tuple[ScaleFreeModel, float]:
         whitener = invert_lower(cholesky(given.distribution.inverted.covariance))
@@ -46,9 +47,15 @@ def student_moment(model: ScaleFreeModel, rows: UnitRows, degrees: float, seed: 
         found = replace(given, moment=moment).with_weights()
         return found, found.distribution.change_from(given.distribution, len(sample))
 
-    start = model.with_weights(least_variance=0.0)
-    moment = run_em(step, start, max_iter=WARM_STEPS).found.moment
-    return second_moment(rows.kernel, seed, moment.weighting) if n > FIT_ROWS else moment
+    return run_em(step, model.with_weights(least_variance=0.0), max_iter=WARM_STEPS).found.moment
+
+
+def as_student(model: ScaleFreeModel, rows: UnitRows, degrees: float, seed: int) -> ScaleFreeModel:
+    """The Gaussian `model` of all the `rows`, with the weights of a Student-t."""
+    moment = student_moment(model, rows, np.arange(rows.shape[0]), degrees, seed)
+    if rows.shape[0] > FIT_ROWS:
+        moment = second_moment(rows.kernel, seed, moment.weighting)
+    return model.with_moment(moment)
 
 
 def tuned(
@@ -73,7 +80,7 @@ def tuned(
     degrees = weights.pop("degrees_of_freedom", None)
     model = replace(model.with_weights(**weights), shortlist=shortlist or 0)
     if degrees and degrees < np.inf:
-        model = model.with_moment(student_moment(model, every, degrees, seed))
+        model = as_student(model, every, degrees, seed)
     best, moment = Forgetting.of(model, pool, seed, n_threads), model.moment.split()
     if not best.trial.holdout:
         return model
@@ -86,11 +93,12 @@ def tuned(
             known[key] = tried.squares(moment, np.array([*shrinkages, 1]), n_threads)
         return known[key]
 
-    tempered = [tempering(own) for own in squares(best)[:, -1]]
+    tempered = tempering(squares(best)[0, -1])
 
     def all_losses(tried: Forgetting) -> Floats:
-        both = zip(tempered, squares(tried)[:, :-1], strict=True)
-        return np.asarray(np.mean([loss(own) for loss, own in both], axis=0))
+        """A row that is filled well has close neighbours, so its vector's error counts in full."""
+        of_cosines, of_vector = squares(tried)[:, :-1]
+        return np.asarray(tempered(of_cosines) + np.log(of_vector + LEAST_NOISE)) / 2
 
     def losses(tried: Forgetting) -> Floats:
         """Each query's, at the best shrinkage."""
@@ -105,14 +113,17 @@ def tuned(
     best = chosen("ridge", sorted(set(ridges)), ridge)
     model = model.with_weights(ridge=best.trial.model.chosen.ridge)
     if model.prior and not degrees:
-        student = model.with_moment(student_moment(model, every, DEGREES_OF_FREEDOM, seed))
-        if wins(losses(tried := best.with_model(student)), losses(best), CLEAR_GAIN):
-            model, best = student, tried
+        # It is tried on a sample of the other rows, as a pass over them all may take long.
+        others, blind = best.remembered, best.trial.model
+        sampled = student_moment(blind, pool, others, DEGREES_OF_FREEDOM, seed)
+        if wins(losses(best.with_blind(blind.with_moment(sampled))), losses(best), CLEAR_GAIN):
+            best = best.with_model(model := as_student(model, every, DEGREES_OF_FREEDOM, seed))
+            known.clear()
     if best.trial.neighbors:
         best = chosen("neighbor_weight", list(NEIGHBOR_WEIGHTS), USUAL_NEIGHBOR_WEIGHT)
     for variance in () if "least_variance" in given else _least_variances(model):
         tried = best.with_weights(least_variance=variance)
-        if np.mean(losses(tried) - losses(best)) <= LEAST_GAIN:
+        if not wins(losses(best) + LEAST_GAIN, losses(tried)):
             best = tried
             break
     model, exact = model.with_weights(**best.trial.model.chosen._asdict()), losses(best).mean()

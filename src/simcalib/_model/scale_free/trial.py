@@ -27,6 +27,7 @@ class Forgetting(NamedTuple):
 
     trial: Trial[ScaleFreeModel]
     forgotten: Floats  # the held-out rows and their near copies
+    remembered: Ids  # the numbers of all the others
     passed: Ids  # for each of its m queries, the rows that may not be its neighbours
 
     @classmethod
@@ -42,22 +43,22 @@ class Forgetting(NamedTuple):
         kept = masks.any(axis=1) & np.any(truth * ~masks, axis=1)
         holdout = HoldOut(sources[kept], truth[kept], masks[kept])
         passed = np.c_[holdout.rows, near_copies(holdout.truth, rows.kernel, n_threads)]
-        forgotten = rows.take(np.setdiff1d(passed, [-1])[: n - 1])
+        gone = np.setdiff1d(passed, [-1])[: n - 1]
         blind = replace(model, pool=rows, most_neighbors=min(N_NEIGHBORS, n - 2), dtype=rows.dtype)
-        made = cls(Trial(blind, holdout), forgotten, passed).with_model(model)
-        return made.with_shortlist(0, n_threads)
+        made = cls(Trial(blind, holdout), rows.take(gone), np.delete(np.arange(n), gone), passed)
+        return made.with_model(model).with_shortlist(0, n_threads)
 
     def with_model(self, model: ScaleFreeModel) -> Self:
         """With the prior of another model of the same rows, and its moment less the forgotten."""
         moment = model.moment.without(self.forgotten)
-        return self._with(
-            replace(self.trial.model, moment=moment, prior=model.prior).with_weights()
-        )
+        blind = replace(self.trial.model, moment=moment, prior=model.prior)
+        return self.with_blind(blind.with_weights())
 
     def with_weights(self, **weights: float) -> Self:
-        return self._with(self.trial.model.with_weights(**weights))
+        return self.with_blind(self.trial.model.with_weights(**weights))
 
-    def _with(self, model: ScaleFreeModel) -> Self:
+    def with_blind(self, model: ScaleFreeModel) -> Self:
+        """With a model that has not seen the forgotten rows."""
         return self._replace(trial=self.trial._replace(model=model))
 
     def with_shortlist(self, shortlist: int, n_threads: int) -> Self:
