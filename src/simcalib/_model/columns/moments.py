@@ -44,7 +44,7 @@ class Moments(NamedTuple):
         )
         if np.isinf([lows, highs]).any():
             table.reject_infinity()
-        exponents = np.frexp(np.nan_to_num(np.maximum(-lows, highs)))[1].astype(np.int64)
+        exponents = np.frexp(np.fmax(np.maximum(-lows, highs), 0))[1].astype(np.int64)
         exponents[np.abs(exponents) < SAFE_EXPONENT] = 0
         # About a point within the column, the sums lose nothing to an offset.
         divisors = np.maximum(counts, 1)
@@ -190,7 +190,8 @@ def most_outliers(counts: Ids) -> Floats:
 
 
 def _ranked(ordered: Floats, ranks: Array) -> Floats:
-    return np.nan_to_num(ordered[np.maximum(ranks, 0), np.arange(len(ranks))])
+    found = ordered[np.maximum(ranks, 0), np.arange(len(ranks))]
+    return np.where(np.isnan(found), 0, found)
 
 
 @dataclass(eq=False, repr=False)

@@ -126,7 +126,7 @@ class Scale(NamedTuple):
         spare = np.maximum(self.counts - 1, 1)
         return np.asarray((1 + 0.93 / spare + 1.9 / spare**2.7) ** 2 * (spare + 2) / spare)
 
-    def for_kernel(self, deviations: Floats, noise: Floats) -> Floats:
+    def for_kernel(self, deviations: Floats, noise: Floats) -> list[Floats]:
         """Its fields, with the `widenings` in place of the counts, and in one more row the reach
         of neighbours, by the columns' `deviations` (d,).
 
@@ -137,7 +137,7 @@ class Scale(NamedTuple):
         fields = self._replace(
             counts=self.widenings, lows=self.lows - room, highs=self.highs + room
         )
-        return np.array([*fields, np.where(is_free, FAR * deviations + room, FARTHEST)])
+        return [*fields, np.where(is_free, FAR * deviations + room, FARTHEST)]
 
     def state(self) -> Arrays:
         return {"scale": np.array(self)}

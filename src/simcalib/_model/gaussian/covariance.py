@@ -132,6 +132,8 @@ class DenseCovariance(Covariance):
         return np.empty((0, len(matrix))), matrix
 
     def coupled(self) -> Ids:
+        if not self.least_variance:
+            return np.arange(len(self.gram))
         variances = self.gram.diagonal().clip(0) / self.n_rows
         return np.flatnonzero(variances >= min(self.least_variance, variances.max()))
 

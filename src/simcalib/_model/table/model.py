@@ -15,7 +15,7 @@ from ..._runtime.blocks import row_blocks
 from ..._runtime.lazy import lazy
 from ..._runtime.threads import limited_blas
 from ..base import Model, Neighbors, Trial, nearest, saved_neighbors
-from ..columns.moments import FEW, Moments
+from ..columns.moments import FEW, Moments, zero_gaps
 from ..columns.scale import Scale, on_grid
 from ..columns.transforms import Transforms
 from ..em.loop import Run
@@ -115,11 +115,8 @@ class TableModel(Model):
         if has_neighbors and self.neighbor_weight:
             ridge += self.neighbor_weight * self.neighbor_ridge * self.noise
         found = self.distribution.with_ridge(ridge)
-        return (
-            self
-            if found.covariance is self.distribution.covariance
-            else replace(self, distribution=found)
-        )
+        is_same = found.covariance is self.distribution.covariance
+        return self if is_same else replace(self, distribution=found)
 
     def for_standard_rows(self) -> Self:
         """The same model, of rows that are already in its own units."""
@@ -142,10 +139,9 @@ class TableModel(Model):
         mean, covariance, _ = model.distribution
         near = count, self.neighbor_weight, eps or 0.0, rows, gaps
         limits = self.scale.for_kernel(np.sqrt(covariance.variances()), self.noise)
-        columns = np.vstack([self.warp, limits]).T
-        arrays = np.ascontiguousarray(np.where(np.isnan(columns), 0, columns)), mean[None]
+        zero_gaps(columns := np.array([*self.warp, *limits]).T.copy())
         numbers = self.row_degrees, self.variance_factor, self.variance_weight
-        return FillKernel(covariance.parts(self.dtype), *near, *arrays, *numbers)
+        return FillKernel(covariance.parts(self.dtype), *near, columns, mean[None], *numbers)
 
     def neighbors(self, rows: Floats, n_threads: int, without: Ids | None = None) -> Neighbors:
         if self.pool is None or self._n_neighbors == 0:

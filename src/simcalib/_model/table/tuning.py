@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -56,11 +57,10 @@ def tuned(model: Table, rows: Floats, standard: Floats, request: Request) -> tup
     if request.n_pooled or request.measures_errors or needs_ridge:
         trial, saving = _tuned_trial(model, standard, request, needs_ridge)
         names = "ridge", "neighbor_weight", "neighbor_ridge"
-        model = model.changed(**{name: getattr(trial.model, name) for name in names})
+        found = {name: getattr(trial.model, name) for name in names}
         if request.measures_errors:
-            model = model.changed(
-                variance_factor=variance_factor(trial, request), is_calibrated=True
-            )
+            found |= {"variance_factor": variance_factor(trial, request), "is_calibrated": True}
+        model = model.changed(**found)
         if pool := trial.model.pool:  # whose held-out rows get their entries back
             own = trial.holdout.rows[trial.holdout.rows < pool.size]
             whole = trial.model.with_pool_of(standard[own], n_threads).pool
@@ -128,6 +128,7 @@ def _tuned_trial(
         return known[key]
 
     def chosen(name: str, values: Sequence[float], **how: float) -> Trial[Table]:
+        @cache
         def tried(value: float) -> Trial[Table]:
             return trial._replace(model=trial.model.changed(**{name: value}))
 
