@@ -65,10 +65,13 @@ def test_a_nearly_exact_relation_has_the_error_of_its_noise(rng):
 
 
 @pytest.mark.parametrize("method", ["auto", "local"])
-@pytest.mark.parametrize("seed", [0, 1, 5, 13, 14])
-def test_parts_and_their_total_follow_exactly_even_past_their_range(seed, method):
+@pytest.mark.parametrize(
+    ("seed", "n", "sigma"), [*((seed, 1000, 1) for seed in (0, 1, 5, 13, 14)), (12, 500, 1.5)]
+)
+def test_parts_and_their_total_follow_exactly_even_past_their_range(seed, n, sigma, method):
+    """The heavier tail takes EM over 40 steps."""
     rng = np.random.default_rng(seed)
-    parts = np.round(rng.lognormal(4, 1, (1000, 3)))
+    parts = np.round(rng.lognormal(4, sigma, (n, 3)))
     truth = np.c_[parts, parts.sum(axis=1)]
     gaps = rng.random(truth.shape) < 0.15
     errors = (complete(np.where(gaps, np.nan, truth), method) - truth) / truth.std(axis=0)

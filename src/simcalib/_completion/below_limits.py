@@ -42,7 +42,7 @@ class BelowLimits(Method):
         self.info, self._model = CompletionInfo.of("gaussian"), None
         if len(used) == 0:
             return
-        stop = TOL / 2 / len(rows) ** 0.5, STEP_LIMITS[1] // 2
+        stop = TOL / 2 / len(rows) ** 0.5, 2 * STEP_LIMITS[0]
         run = fit_censored(
             rows, self._limits, usual_shrinkage(*rows.shape), *stop, default_threads()
         )

@@ -10,7 +10,9 @@ cimport numpy as cnp
 from cython cimport floating
 from libc.limits cimport INT_MAX
 from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm, sgemm, ssyrk
-from scipy.linalg.cython_lapack cimport dpotrf, dsyev, dsyevd, dtpttr, dtrtri, dtrttp
+from scipy.linalg.cython_lapack cimport (
+    dormtr, dpotrf, dstemr, dsyev, dsyevd, dsytrd, dtpttr, dtrtri, dtrttp,
+)
 
 from .arrays cimport matrix_data, new_matrix, output_data
 
@@ -131,6 +133,33 @@ def eigh_in_place(cnp.ndarray matrix not None, bint with_vectors=True):
     if info != 0:
         raise np.linalg.LinAlgError(f"dsyevd failed with info = {info}")
     return eigenvalues.base
+
+
+def negative_eigenpairs(cnp.ndarray matrix not None):
+    """Those of the lower triangle, which is overwritten, with the vectors as rows; or None if
+    dstemr fails. Up to about n / 5 of them cost less than dsyevd's whole decomposition."""
+    if not 2 < len(matrix) <= MAX_EIGH_ORDER:
+        raise ValueError("dstemr is not used for a matrix of this order")
+    cdef int n = len(matrix), n_work = 128 * n, n_integers = 10 * n, count = 0, unused = 0, info
+    cdef double *a = <double *>output_data(matrix, cnp.NPY_DOUBLE, n, n)
+    cdef double low = -2 * n * np.abs(matrix).max() - 1, high = 0
+    cdef double[:, ::1] vectors = np.empty((n, n)), lines = np.empty((4, n))
+    cdef double[::1] work = np.empty(n_work)
+    cdef int[::1] integers = np.empty(n_integers + 2 * n, np.intc)
+    cdef bint relative_accuracy = False
+    with nogil:
+        dsytrd("U", &n, a, &n, &lines[0, 0], &lines[1, 0], &lines[2, 0], &work[0], &n_work, &info)
+        dstemr(
+            "V", "V", &n, &lines[0, 0], &lines[1, 0], &low, &high, &unused, &unused, &count,
+            &lines[3, 0], &vectors[0, 0], &n, &n, &integers[n_integers], &relative_accuracy,
+            &work[0], &n_work, &integers[0], &n_integers, &info,
+        )
+        if info == 0:
+            dormtr(
+                "L", "U", "N", &n, &count, a, &n, &lines[2, 0], &vectors[0, 0], &n, &work[0],
+                &n_work, &info,
+            )
+    return None if info else (lines.base[3, :count], vectors.base[:count])
 
 
 def eigvalsh(matrix):

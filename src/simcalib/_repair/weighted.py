@@ -12,7 +12,7 @@ import numpy as np
 import scipy.linalg
 
 from .._kernels import Floats, Mask
-from .._kernels.lapack import eigh_in_place, gram, matmul, mirror_lower
+from .._kernels.lapack import eigh_in_place, gram, matmul, mirror_lower, negative_eigenpairs
 from .._model.em.anderson import Anderson
 from .._runtime.interrupts import raise_if_abandoned
 from .fixed import FixedEntries
@@ -22,6 +22,8 @@ from .newton import EPS, Budget, norm
 ROUNDS_PER_PENALTY = 20
 # A round is one eigendecomposition, and far cheaper than a step of Newton's method.
 ROUNDS_PER_STEP = 5
+# Below this share of negative eigenvalues, finding only those is faster.
+MOST_PARTIAL_SHARE = 1 / 6
 BALANCING_PASSES = 20
 # In the fit of the scales, a weight counts as at most this many e-folds from its fitted value.
 MOST_RESIDUAL = 3
@@ -77,6 +79,7 @@ class Splitting:
         self._units = np.outer(scales, scales)[lower]
         self._target = self.valid = start[lower] * self._roots * self._units
         self._weights = np.where(fixed.mask, np.inf, weights / typical)[lower] / self._units**2
+        self._has_few_negative = False  # in the last round
         self._face = None
         if fixed.face is not None:
             basis = scipy.linalg.qr((fixed.face * scales).T, mode="economic")[0]
@@ -121,14 +124,24 @@ class Splitting:
     def _project(self, point: Floats) -> Floats:
         """V_+, from the smaller of its two eigenspaces."""
         raise_if_abandoned()
+        values, vectors, is_negative = self._smaller_side(point)
+        n = len(self._lower)
+        self._has_few_negative = is_negative and 0 < len(values) < MOST_PARTIAL_SHARE * n
+        part = gram(vectors * np.sqrt(np.abs(values))[:, None])
+        return np.asarray(part[self._lower] * self._roots + (point if is_negative else 0))
+
+    def _smaller_side(self, point: Floats) -> tuple[Floats, Floats, bool]:
+        """Its eigenvalues and eigenvectors, and whether it is the negative one."""
+        if self._has_few_negative and (found := negative_eigenpairs(self.matrix_of(point))):
+            return *found, True
         vectors, face = self.matrix_of(point), self._face
         if face is not None:
             mirror_lower(vectors)
             vectors = matmul(matmul(face, vectors), face, transpose_b=True)
         values = eigh_in_place(vectors)
         first = np.searchsorted(values, 0)
-        is_negative = face is None and 2 * first < len(values)
+        if face is not None:
+            return values[first:], matmul(vectors[first:], face), False
+        is_negative = bool(2 * first < len(values))
         side = slice(first) if is_negative else slice(first, None)
-        factor = vectors[side] * np.sqrt(np.abs(values[side]))[:, None]
-        part = gram(factor if face is None else matmul(factor, face))
-        return np.asarray(part[self._lower] * self._roots + (point if is_negative else 0))
+        return values[side], vectors[side], is_negative

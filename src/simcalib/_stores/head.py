@@ -15,6 +15,7 @@ from .._kernels.scanning.screened import (
     head_block_bytes,
 )
 from .._kernels.scanning.store import DISTANCES
+from .._model.gaussian.covariance import SUBSPACE_PASSES
 from .._model.holdout.recall import K
 from .._runtime.blocks import SAMPLE_ROWS, row_blocks
 
@@ -24,7 +25,6 @@ LEAST_ROWS = 16384
 LARGEST_SHARE = 0.11
 # The axes are fitted to a sample of the rows, and tried on another with so many queries.
 N_QUERIES = 24
-PASSES = 2
 # A strip that one query fetches takes this many times as long as in a sweep.
 STRIP_COST = 4
 # What rounding adds to a bound, as a share of the product of the two lengths.
@@ -81,7 +81,7 @@ def principal_axes(panels: ScreenedPanels, numbers: Array, count: int) -> Floats
     rows -= rows @ first.astype(np.float32) * first.T.astype(np.float32)
     rows /= np.linalg.norm(rows, axis=1, keepdims=True) + np.float32(1e-20)
     basis = np.random.default_rng(0).standard_normal((len(centre), 2 * count), np.float32)
-    for _ in range(PASSES):
+    for _ in range(SUBSPACE_PASSES):
         basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
     scores = rows @ basis
     leading = basis @ np.linalg.eigh(scores.T @ scores)[1][:, :-count:-1]

@@ -21,7 +21,8 @@ from .expectation import Inverted
 # Above this many features, the d^3 / 20 steps of a query's Cholesky factor take over 0.1 s.
 MAX_DENSE_FEATURES = 2048
 SKETCH_RANK = 128
-SKETCH_PASSES = 3
+# Of subspace iteration, from a random start.
+SUBSPACE_PASSES = 3
 # An update keeps only the leading directions, so it could miss one that arrives a row at a time.
 # Each time the rows grow by this factor, they are all sketched again.
 RESKETCH_GROWTH = 1.25
@@ -239,7 +240,7 @@ class FactorCovariance(Factored):
         """By subspace iteration. The F of an earlier one stands in for its rows."""
         n = rows.shape[0] + (earlier.n_rows if earlier else 0)
         image = rng.standard_normal((rows.shape[1], min(SKETCH_RANK, n)))
-        for _ in range(SKETCH_PASSES):
+        for _ in range(SUBSPACE_PASSES):
             probes = np.linalg.qr(image)[0]
             sums = rows.total(_sketch, probes)
             image, squares = sums[:, :-1], sums[:, -1]
