@@ -51,7 +51,7 @@ def learn_atoms(
     ridges = np.geomspace(*RIDGES, int(FALLING_SHARE * n_steps) + 1)
     for_atoms, for_gaps = Adam(), Adam()
     history = []
-    for step, size in enumerate(np.geomspace(*STEP_SIZES[[0, -1]], n_steps)):
+    for step, size in enumerate(np.geomspace(STEP_SIZES[0], STEP_SIZES[-1], n_steps)):
         ridge = ridges[min(step, len(ridges) - 1)] + mercer.rounding(atoms)
         loss, in_x, in_atoms = loss_and_gradients(x, atoms, mercer, ridge)
         history.append(loss)

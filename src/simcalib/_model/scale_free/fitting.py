@@ -98,7 +98,7 @@ def tuned(
     def all_losses(tried: Forgetting) -> Floats:
         """A row that is filled well has close neighbours, so its vector's error counts in full."""
         of_cosines, of_vector = squares(tried)[:, :-1]
-        return np.asarray(tempered(of_cosines) + np.log(of_vector + LEAST_NOISE)) / 2
+        return np.asarray((tempered(of_cosines) + np.log(of_vector + LEAST_NOISE)) / 2)
 
     def losses(tried: Forgetting) -> Floats:
         """Each query's, at the best shrinkage."""

@@ -53,7 +53,7 @@ def tuned(model: Table, rows: Floats, standard: Floats, request: Request) -> tup
             model = student
 
     saving = 0.0
-    needs_ridge = is_short(np.count_nonzero(rows == rows), rows.shape[1]) and "ridge" not in given
+    needs_ridge = is_short(int(np.sum(rows == rows)), rows.shape[1]) and "ridge" not in given
     if request.n_pooled or request.measures_errors or needs_ridge:
         trial, saving = _tuned_trial(model, standard, request, needs_ridge)
         names = "ridge", "neighbor_weight", "neighbor_ridge"
