@@ -43,12 +43,13 @@ class FactorFit:
         standard -= self._is_observed * self._mean.astype(standard.dtype)
         self._basis = np.empty((len(standard), 0), standard.dtype)
 
-    def run(self, rank: int | None) -> Run[Factors]:
-        """With that many factors, or with as many as fill the hidden entries best.
+    def run(self, rank: int | None, share: float) -> Run[Factors]:
+        """With that many factors, or with as many as fill the hidden entries best, up to that
+        `share` of the rows.
 
         The rank doubles for as long as that gains clearly, and otherwise once the steps are slow.
         """
-        most = min(min(self._table.shape) // 2, MOST_FACTORS) if rank is None else rank
+        most = min(int(share * min(self._table.shape)), MOST_FACTORS) if rank is None else rank
         most = max(1, min(most, *self._table.shape))
 
         def step(best: Factors) -> tuple[Factors, float]:

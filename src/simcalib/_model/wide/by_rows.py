@@ -4,10 +4,12 @@ The columns are then the samples, and the covariance is n x n. A gap is predicte
 rows' entries in its column.
 """
 
+from math import ceil, log
+
 import numpy as np
 
 from ..._kernels import Array, Floats
-from ..em.loop import Run, affordable_steps, run_em
+from ..em.loop import FINE_TOL, Run, affordable_steps, run_em
 from ..em.prior import LEAST_NOISE
 from ..em.steps import Estimate, PriorStep, Statistics, first_statistics, m_step
 from ..gaussian.covariance import Loadings
@@ -30,7 +32,10 @@ class RowsFit:
             first = first_statistics(self._columns.values, self._n_threads)
             start = m_step(_with_free_means(first), None, np.inf)
         step = PriorStep(self._columns, self._n_threads, _with_free_means)
-        return run_em(step, start, max_iter=max_iter or affordable_steps(self._columns.work))
+        # A step leaves about the missing share of the way. Later ones only fit their own fills.
+        missing = max(self._columns.counts.mean() / self._columns.shape[1], FINE_TOL)
+        most = min(affordable_steps(self._columns.work), ceil(log(FINE_TOL, missing)))
+        return run_em(step, start, max_iter=max_iter or most)
 
     def distribution(self, estimate: Estimate) -> tuple[Distribution, Floats]:
         """That of the rows, whose factors are the rows as the `estimate` of `run` fills them. Also
@@ -46,9 +51,8 @@ class RowsFit:
         noise = gappy.counts / n * typical + estimate.noise.mean() + LEAST_NOISE
         n_gaps = np.isnan(gappy.values).sum(axis=0)
         spreads = (found.covariance.diagonal() + noise.mean()) / (n_gaps + 1)
-        return Distribution(
-            self._means + shifts, Loadings(factors, noise)
-        ), spreads / spreads.mean()
+        spreads /= spreads.mean()
+        return Distribution(self._means + shifts, Loadings(factors, noise)), spreads
 
 
 def _with_free_means(found: Statistics) -> Statistics:

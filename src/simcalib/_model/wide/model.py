@@ -92,9 +92,10 @@ class WideModel(TableModel):
                     model_of(*fit.distribution(fit.run(run.found, 1).found)), *run[1:]
                 )
 
-        def by_factors(count: int | None) -> tuple["WideModel", Fit["WideModel"]]:
+        def by_factors(share: float) -> tuple["WideModel", Fit["WideModel"]]:
+            assert not isinstance(rank, str)
             standard[holdout.rows] = holdout.queries()
-            run = (fit := FactorFit(standard, holdout, rng)).run(count)
+            run = (fit := FactorFit(standard, holdout, rng)).run(rank, share)
             found = run.found.distribution
             return model_of(found), Fit(model_of(fit.with_hidden_entries(found)), *run[1:])
 
@@ -102,10 +103,10 @@ class WideModel(TableModel):
             return holdout.squares(Trial(model.for_standard_rows(), holdout).fill(n_threads))
 
         if rank is None and n <= MOST_FACTORS:
-            (blind, fit), other = by_rows(), by_factors(None)
+            (blind, fit), other = by_rows(), by_factors(1 / 4)  # more would be much like rows
             blind, fit = other if wins(loss(other[0]), loss(blind)) else (blind, fit)
         else:
-            blind, fit = by_rows() if isinstance(rank, str) else by_factors(rank)
+            blind, fit = by_rows() if isinstance(rank, str) else by_factors(1 / 2)
         return Trial(blind.for_standard_rows(), holdout), fit
 
     @property
