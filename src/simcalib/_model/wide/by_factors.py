@@ -97,6 +97,7 @@ class FactorFit:
         return FactorSolver.of(given.covariance, self._table.dtype)
 
     def _step(self, rank: int, ridge: float, most: int) -> Factors:
+        is_new_rank = rank != self._basis.shape[1]
         found, holdout = self._m_step(rank), self._holdout
         unit, rows = found.matrix, self._table[holdout.rows]
 
@@ -105,7 +106,7 @@ class FactorFit:
             scores = solver.solve(rows, self._is_observed[holdout.rows], None, 3 * CG_STEPS)
             return holdout.squares(solver.means(scores) + self._mean)
 
-        ridge = choose(RIDGES, loss_at, ridge)
+        ridge = choose(RIDGES, loss_at, ridge) if is_new_rank else ridge
         self._fill(found := found.with_ridge(ridge * unit))
         squares = holdout.squares(self._table[holdout.rows] + self._mean)
         return Factors(found, ridge, float(np.log(squares.sum() + 1e-12)), most, True)
