@@ -101,10 +101,10 @@ def test_cosine_similarity_refuses_what_it_cannot_do():
 
 def test_complete_says_whether_em_converged(learned, rng):
     # Too wide for the extra steps of a narrow table.
-    truth = rng.normal(size=(2000, 2)) @ rng.normal(size=(2, 24)) + rng.normal(0, 0.3, (2000, 24))
+    truth = rng.normal(size=(2000, 2)) @ rng.normal(size=(2, 48)) + rng.normal(0, 0.3, (2000, 48))
     easy = np.where(rng.random(truth.shape) < 0.05, np.nan, truth)
     # Only their small values were observed, so EM creeps towards the rest.
-    hard = np.where((np.arange(24) < 12) & (truth > np.quantile(truth, 0.1, axis=0)), np.nan, truth)
+    hard = np.where((np.arange(48) < 24) & (truth > np.quantile(truth, 0.1, axis=0)), np.nan, truth)
     quick, slow = (simcalib.complete(rows, learned, True)[1] for rows in (easy, hard))
     assert (quick.converged, slow.converged) == (True, False)
     assert 0 < quick.iterations < slow.iterations
