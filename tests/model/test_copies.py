@@ -43,6 +43,12 @@ def test_copies_share_a_number_and_a_fold(is_binary, rng):
         assert not training & held_out
 
 
+@pytest.mark.parametrize(("n", "d"), [(6, 2), (15, 2), (3, 3)])
+def test_copies_in_a_small_table_do_not_make_their_own_values_common(n, d, rng):
+    X = rng.normal(size=(n, d))
+    assert_array_equal(record_numbers(np.vstack([X, X])), np.tile(np.arange(n), 2))
+
+
 def test_rows_that_are_equal_by_coincidence_have_their_own_numbers(rng):
     X = np.vstack([low_rank(rng, 500, 5), np.full((40, 5), np.nan)])
     X[500:530, 0] = rng.integers(5, size=30)

@@ -69,7 +69,9 @@ def _are_coincidences(distinct: Floats, totals: Hashes, counts: Ids) -> Mask:
         _, alike, sizes = np.unique(rests, return_inverse=True, return_counts=True)
         has_neighbor[seen] |= sizes[alike] > 1
         levels = np.unique(column[seen], return_inverse=True)[1]
-        log_expected[seen] += np.log(np.bincount(levels, counts[seen])[levels] / n)
+        # A row does not count towards the share of its own values.
+        others = np.bincount(levels, counts[seen])[levels] - 1
+        log_expected[seen] += np.log(others.clip(1) / n)
     return np.asarray(has_neighbor | (log_expected >= np.log(LEAST_EXPECTED)))
 
 
