@@ -92,6 +92,28 @@ def test_smooth_spectra_are_filled_within_twice_their_noise(rng):
     assert error(complete(gappy), truth, gappy) < 0.02
 
 
+@pytest.mark.filterwarnings("ignore:fewer than 10 distinct rows")
+@pytest.mark.parametrize(
+    ("n", "d", "n_whole", "rank", "most"),
+    [
+        (5, 400, 0, None, 1.02),
+        (100, 400, 0, None, 1.02),
+        (100, 400, 0, 16, 1.02),
+        (100, 400, 12, 16, 1),
+        (100, 400, 12, None, 0.5),
+        (450, 440, 30, None, 0.5),
+    ],
+)
+def test_batches_that_measured_different_columns(n, d, n_whole, rank, most):
+    """Only the whole rows relate the two halves of the columns."""
+    truth = wide(n, d)[0]
+    gaps = (np.arange(n)[:, None] % 2 == 0) == (np.arange(d) < d / 2)
+    gappy = np.where(gaps & (np.arange(n)[:, None] >= n_whole), np.nan, truth)
+    filled, std = complete(gappy, "gaussian", rank=rank, return_std=True)
+    assert error(filled, truth, gappy) < most * error(np.nanmean(gappy, axis=0), truth, gappy)
+    assert coverage(filled, std, truth, gappy) > 0.75
+
+
 def test_accuracy_has_no_cliff():
     truth, gappy = wide(120, 2100)
     errors = [

@@ -1,11 +1,15 @@
 """The models of a table by name, and which of them a table gets."""
 
+import numpy as np
+
 from .._kernels import Floats
 from .gaussian.covariance import MAX_DENSE_FEATURES
+from .holdout.choice import CLEAR_GAIN
 from .holdout.sampling import FIT_ROWS
 from .table.model import TableModel
 from .table.request import Fit, Request
 from .wide.model import WideModel
+from .wide.support import unsupported_gaps
 
 TABLE_MODELS: dict[str, type[TableModel]] = {kind.name: kind for kind in (TableModel, WideModel)}
 # Under a full covariance, each gappy row costs about d^3. A table is wide if that is more than so
@@ -31,5 +35,10 @@ def fit_table(rows: Floats, request: Request) -> Fit[TableModel]:
             f'rank="rows" takes at most {MAX_DENSE_FEATURES:,} rows, as a column costs their cube; '
             "leave it out"
         )
+    if request.rank is None and is_wide(n, d) and min(n, d) <= MAX_DENSE_FEATURES:
+        # Factors learn nothing of such gaps, while a covariance of the smaller side does.
+        fitted = rows[:FIT_ROWS]
+        if unsupported_gaps(fitted).sum() > CLEAR_GAIN * np.isnan(fitted).sum():
+            request = request._replace(rank="full" if d <= n else "rows")
     is_full = request.rank == "full" or (request.rank is None and not is_wide(n, d))
     return (TableModel if is_full else WideModel).fit(rows, request)

@@ -19,8 +19,6 @@ from .truncated import Truncated
 
 # A site moves this share of the way in each pass. New rows get so many passes.
 DAMPING, N_PASSES = 0.7, 6
-# For each column alone, where EM is slow if most entries are below the limit.
-COLUMN_STEPS = 100
 # A long table has a full covariance, shrunk as by so many prior rows for each column.
 PRIOR_ROWS_PER_COLUMN = 0.2
 # A wide one has at most so many factors, and one for every few rows.
@@ -53,7 +51,7 @@ class Margins(NamedTuple):
             return given._replace(means=mean, deviations=np.sqrt(variance)), float(change)
 
         start = Truncated(0 * origins, np.sqrt(squares / counts), limits - origins)
-        found = run_em(step, start, FINE_TOL, COLUMN_STEPS).found
+        found = run_em(step, start, FINE_TOL).found
         mean, variance = found.means, found.deviations**2
         seen = (squares + counts * mean**2) / variance + counts * np.log(variance)
         return cls(origins + mean, found.deviations, below * log_ndtr(found.reaches()) - seen / 2)

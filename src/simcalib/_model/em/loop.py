@@ -11,7 +11,7 @@ State = TypeVar("State")
 # is itself the result is taken further.
 TOL, FINE_TOL = 0.1, 0.005
 # A fit takes as many steps as fit in so many multiply-adds, within these limits.
-BUDGET, STEP_LIMITS = 3e8, (10, 80)
+BUDGET, STEP_LIMITS = 3e8, (10, 100)
 
 
 class Run(NamedTuple, Generic[State]):

@@ -15,6 +15,7 @@ from ..gaussian.distribution import Distribution
 from ..gaussian.factor_scores import FactorSolver
 from ..holdout.choice import CLEAR_GAIN, LEAST_GAIN, RIDGES, choose
 from ..holdout.split import HoldOut
+from .support import unsupported_gaps
 
 # Unless more are asked for. A query costs their square times d.
 MOST_FACTORS = 512
@@ -33,10 +34,12 @@ class Factors(NamedTuple):
 
 
 class FactorFit:
-    """Of standard rows (n, d) that lack the entries of `holdout`. It fills them in place."""
+    """Of standard rows (n, d) that lack the entries of `holdout`. It fills them in place, but for
+    their unsupported gaps, which keep the columns' means."""
 
     def __init__(self, standard: Array, holdout: HoldOut, rng: np.random.Generator) -> None:
         self._table, self._holdout, self._rng = standard, holdout, rng
+        self._unsupported = unsupported_gaps(standard)
         self._is_observed = ~np.isnan(standard)
         np.nan_to_num(standard, copy=False)
         self._mean = standard.sum(axis=0, dtype=float) / self._is_observed.sum(axis=0).clip(1)
@@ -120,7 +123,7 @@ class FactorFit:
             rows, is_observed = self._table[some], self._is_observed[some]
             start = rows / solver.roots @ solver.whitened.T / sizes
             found = solver.solve(rows, is_observed, start, CG_STEPS)
-            rows += (solver.means(found) - rows) * ~is_observed
+            rows += (solver.means(found) - rows) * ~(is_observed | self._unsupported[some])
 
 
 def _squares(rows: Array) -> Floats:

@@ -8,7 +8,7 @@ from math import ceil, log
 
 import numpy as np
 
-from ..._kernels import Array, Floats
+from ..._kernels import Array, Floats, Mask
 from ..em.loop import FINE_TOL, Run, affordable_steps, run_em
 from ..em.prior import LEAST_NOISE
 from ..em.steps import Estimate, PriorStep, Statistics, first_statistics, m_step
@@ -37,12 +37,14 @@ class RowsFit:
         most = min(affordable_steps(self._columns.work), ceil(log(FINE_TOL, missing)))
         return run_em(step, start, max_iter=max_iter or most)
 
-    def distribution(self, estimate: Estimate) -> tuple[Distribution, Floats]:
-        """That of the rows, whose factors are the rows as the `estimate` of `run` fills them. Also
-        returns how much harder than most each of them (n,) is to predict from the others."""
+    def distribution(self, estimate: Estimate, unsupported: Mask) -> tuple[Distribution, Floats]:
+        """That of the rows, whose factors are the rows as the `estimate` of `run` fills them, except
+        at the `unsupported` gaps (n, d). Also returns how much harder than most each of them (n,)
+        is to predict from the others."""
         n, gappy, of_columns = self._columns.shape[1], self._columns, estimate.distribution
         found = expect(gappy, of_columns.mean, of_columns.inverted, self._n_threads)
         filled = found.filled + of_columns.mean
+        filled[unsupported.T] = 0
         shifts = filled.mean(axis=1)
         factors = np.subtract(filled.T, shifts, order="C") / np.sqrt(n)
         # A row's regression on the others is penalised by what the prior and the gaps add to their

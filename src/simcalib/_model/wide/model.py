@@ -25,6 +25,7 @@ from ..table.request import Fit, Request
 from ..table.tuning import VARIANCE_WEIGHTS, variance_factor
 from .by_factors import MOST_FACTORS, FactorFit
 from .by_rows import RowsFit
+from .support import unsupported_gaps
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,13 +85,13 @@ class WideModel(TableModel):
             return self.changed(distribution=Distribution(found.mean, covariance), spreads=spreads)
 
         def by_rows() -> tuple["WideModel", Fit["WideModel"]]:
+            unknown = unsupported_gaps(standard, 0)
             with limited_blas(1):
                 fit = RowsFit(holdout.blind(standard), n_threads)
-                blind = model_of(*fit.distribution((run := fit.run()).found))
+                blind = model_of(*fit.distribution((run := fit.run()).found, unknown))
                 fit = RowsFit(standard, n_threads)
-                return blind, Fit(
-                    model_of(*fit.distribution(fit.run(run.found, 1).found)), *run[1:]
-                )
+                whole = model_of(*fit.distribution(fit.run(run.found, 1).found, unknown))
+                return blind, Fit(whole, *run[1:])
 
         def by_factors(share: float) -> tuple["WideModel", Fit["WideModel"]]:
             assert not isinstance(rank, str)
