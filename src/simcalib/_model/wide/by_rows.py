@@ -38,9 +38,9 @@ class RowsFit:
         return run_em(step, start, max_iter=max_iter or most)
 
     def distribution(self, estimate: Estimate, unsupported: Mask) -> tuple[Distribution, Floats]:
-        """That of the rows, whose factors are the rows as the `estimate` of `run` fills them, except
-        at the `unsupported` gaps (n, d). Also returns how much harder than most each of them (n,)
-        is to predict from the others."""
+        """That of the rows, whose factors are the rows as the `estimate` of `run` fills them,
+        except at the `unsupported` gaps (n, d). Also returns how much harder than most each of
+        them (n,) is to predict from the others."""
         n, gappy, of_columns = self._columns.shape[1], self._columns, estimate.distribution
         found = expect(gappy, of_columns.mean, of_columns.inverted, self._n_threads)
         filled = found.filled + of_columns.mean
