@@ -8,11 +8,13 @@ import numpy as np
 
 from ..._inputs.table import SparseTable, Table
 from ..._kernels import Array, Floats, Ids, Mask
-from ..._runtime.blocks import BLOCK_ITEMS, SAMPLE_ROWS
+from ..._runtime.blocks import SAMPLE_ROWS
 
 FLOAT_MAX = float(np.finfo(float).max)
 # Entries within this many powers of two of 1 have squares, and sums of those, in range.
 SAFE_EXPONENT = 200
+# The robust figures of a wide table come from a sample of about this many entries.
+SAMPLE_ITEMS = 1 << 22
 # So few values tell little of a spread, and so many show the shape of a distribution.
 FEW, ENOUGH = 10, 20
 # The farthest entry of a column, and one in this many, are winsorised to the next farthest.
@@ -214,7 +216,7 @@ class Survey:
         (n, d), moments = self.table.values.shape, self.moments
         if isinstance(self.table, SparseTable):
             return np.zeros(d), moments.deviations
-        size = min(n, SAMPLE_ROWS, max(WINSORIZED_EVERY, 8 * BLOCK_ITEMS // d))
+        size = min(n, SAMPLE_ROWS, max(WINSORIZED_EVERY, SAMPLE_ITEMS // d))
         sample = self.table.block(np.sort(np.random.default_rng(0).choice(n, size, replace=False)))
         robust = RobustSummary(sample)
         medians = np.where(np.isnan(sample).all(axis=0), moments.means, robust.medians)
