@@ -127,7 +127,9 @@ def _tuned_trial(
             known[key] = tried.fill(request.n_threads)
         return known[key]
 
-    def chosen(name: str, values: Sequence[float], **how: float) -> Trial[Table]:
+    def chosen(
+        name: str, values: Sequence[float], tempered: Callable[[Floats], Floats], **how: float
+    ) -> Trial[Table]:
         @cache
         def tried(value: float) -> Trial[Table]:
             return trial._replace(model=trial.model.changed(**{name: value}))
@@ -138,8 +140,7 @@ def _tuned_trial(
         return trial if name in given else tried(choose(values, loss, **how))
 
     if needs_ridge:
-        tempered = tempering(holdout.squares(fill(trial), units))
-        trial = chosen("ridge", RIDGES)
+        trial = chosen("ridge", RIDGES, tempering(holdout.squares(fill(trial), units)))
     if not request.n_pooled:
         return trial, 0.0
     alone, unaided = trial, fill(trial)
@@ -147,7 +148,7 @@ def _tuned_trial(
     tempered = tempering(plain)
     if trial.model.neighbor_weight:  # it was given
         known.clear()
-    trial = chosen("neighbor_weight", NEIGHBOR_WEIGHTS, least_gain=LEAST_GAIN)
+    trial = chosen("neighbor_weight", NEIGHBOR_WEIGHTS, tempered, least_gain=LEAST_GAIN)
     weight, ridge = trial.model.neighbor_weight, trial.model.neighbor_ridge
     if weight == 0:
         return alone, 0.0
@@ -161,9 +162,9 @@ def _tuned_trial(
         known.clear()
     if weight > 1:
         ridges = [ridge * own for own in NEIGHBOR_RIDGES]
-        trial = chosen("neighbor_ridge", ridges, usual=ridge)
+        trial = chosen("neighbor_ridge", ridges, tempered, usual=ridge)
     if trial.model.neighbor_ridge < ridge:  # which makes them worth more
-        trial = chosen("neighbor_weight", NEIGHBOR_WEIGHTS[1:], usual=weight)
+        trial = chosen("neighbor_weight", NEIGHBOR_WEIGHTS[1:], tempered, usual=weight)
     saving = saved()
     if "neighbor_weight" in given or saving > CLEAR_GAIN or np.all(request.is_number):
         return trial, saving
