@@ -43,10 +43,18 @@ def test_copies_share_a_number_and_a_fold(is_binary, rng):
         assert not training & held_out
 
 
-@pytest.mark.parametrize(("n", "d"), [(6, 2), (15, 2), (3, 3)])
+@pytest.mark.parametrize(("n", "d"), [(6, 2), (15, 2), (3, 3), (2, 2)])
 def test_copies_in_a_small_table_do_not_make_their_own_values_common(n, d, rng):
     X = rng.normal(size=(n, d))
     assert_array_equal(record_numbers(np.vstack([X, X])), np.tile(np.arange(n), 2))
+
+
+def test_a_repeated_row_of_one_entry_is_a_copy_only_beside_other_copies(rng):
+    X = rng.normal(size=(8, 2))
+    X[:4, 0] = np.nan
+    assert_array_equal(record_numbers(np.vstack([X, X])), np.tile(np.arange(8), 2))
+    assert_array_equal(record_numbers(np.vstack([X, X[:4]])), np.arange(12))
+    assert len(set(record_numbers(np.vstack([X, X, X[:1]])))) == 10
 
 
 def test_rows_that_are_equal_by_coincidence_have_their_own_numbers(rng):

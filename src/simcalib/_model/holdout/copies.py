@@ -69,10 +69,14 @@ def _are_coincidences(distinct: Floats, totals: Hashes, counts: Ids) -> Mask:
         _, alike, sizes = np.unique(rests, return_inverse=True, return_counts=True)
         has_neighbor[seen] |= sizes[alike] > 1
         levels = np.unique(column[seen], return_inverse=True)[1]
-        # A row does not count towards the share of its own values.
-        others = np.bincount(levels, counts[seen])[levels] - 1
-        log_expected[seen] += np.log(others.clip(1) / n)
-    return np.asarray(has_neighbor | (log_expected >= np.log(LEAST_EXPECTED)))
+        # A row and its copy are left out of their values' counts, which get Jeffreys' half.
+        others = np.bincount(levels, counts[seen])[levels] - 1.5
+        log_expected[seen] += np.log(others.clip(0.5) / n)
+    is_chance = has_neighbor | (log_expected >= np.log(LEAST_EXPECTED))
+    if np.any(~is_chance & (counts > 1)):
+        # One entry alone passes both tests. Beside other copies, it needs a third row's support.
+        is_chance &= (np.count_nonzero(distinct == distinct, axis=1) > 1) | (log_expected > 0)
+    return np.asarray(is_chance)
 
 
 def _hashes(values: Floats, columns: Ids) -> Hashes:
