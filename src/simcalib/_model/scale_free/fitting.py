@@ -22,8 +22,10 @@ if TYPE_CHECKING:
     from .model import ScaleFreeModel, UnitRows
 
 NEIGHBOR_WEIGHTS, USUAL_NEIGHBOR_WEIGHT = (0, 0.006, 0.025, 0.1, 0.4, 1.6, 6.4), 0.1
+# A larger ridge drowns the leading directions, which a low shrinkage then only hides.
+MOST_RIDGE = 10
 COMMON_NOISES = [1e-4, 1e-2, 1, 3]
-SHRINKAGES = (2 ** np.linspace(-4, 2, 49)).tolist()
+SHRINKAGES = (2 ** np.linspace(-2, 2, 33)).tolist()
 # Each is tried if it saves a query this many multiply-adds, a fifth of those of 256 columns.
 LEAST_VARIANCES, WORTH_SAVING = (0.1, 0.03, 0.01, 1e-3, 1e-6), 3e6
 # A shortlist may lose this share of what the neighbours gain. It pays only among so many rows.
@@ -75,7 +77,8 @@ def tuned(
         unit, shares = noise.sum() * strength / (every.shape[0] + strength), COMMON_NOISES
     # Queries may break an exact relation. The rounding hides the order in which rows were added up.
     least = 10 * EXACT * model.residual_variance
-    ridge, *ridges = (float(f"{max(share * unit, least):.2g}") for share in (1, *shares))
+    sizes = np.clip(unit * np.array([1, *shares]), least, MOST_RIDGE)
+    ridge, *ridges = (float(f"{size:.2g}") for size in sizes)
     weights = {"ridge": ridge, "neighbor_weight": USUAL_NEIGHBOR_WEIGHT} | given
     degrees = weights.pop("degrees_of_freedom", None)
     model = replace(model.with_weights(**weights), shortlist=shortlist or 0)
