@@ -88,6 +88,15 @@ def test_many_gappy_rows_teach_a_model_that_needs_no_repair(rng, monkeypatch):
     )
 
 
+def test_a_model_of_very_few_rows_does_not_shorten_them_to_nothing(rng):
+    biases = []
+    for _ in range(20):
+        truth = 0.3 + with_spectrum(rng, 10, 36, 1 / np.arange(1, 37))
+        found = cosine_similarity(hide(truth, 0.5, rng), estimator="gaussian")
+        biases.append(np.mean(found - oracles.cosine(truth, truth)))
+    assert abs(np.mean(biases)) < 0.1
+
+
 def test_too_many_wide_sparse_rows_to_repair(rng, monkeypatch):
     monkeypatch.setattr("simcalib._pairwise.gappy_cosines.MAX_REPAIRED_ROWS", 10)
     rows = hide(rng.random((20, 2100)) * (rng.random((20, 2100)) < 0.1), 0.02, rng)

@@ -110,9 +110,11 @@ def _by_all_rows(kind: type[ScaleFree], rows: Floats) -> Floats:
     n_pooled = pool_size(rows.shape[1]) if kind is Local else 0
     request = Request(n_pooled, {}, 0, default_threads(), measures_errors=True)
     model = fit_table(rows[value_order(rows, 0)], request).model
-    variances = np.sum(model.deviations(rows, request.n_threads) ** 2, axis=1)
+    # An interval is widened for what few rows leave unknown, but a mean square is not.
+    variances = model.deviations(rows, request.n_threads) ** 2 @ (1 / model.scale.widenings)
     squares = np.einsum("ij,ij->i", rows, rows)
-    factor = max(model.variance_factor, (rows.size - squares.sum()) / (variances.sum() or np.inf))
+    lacking = (rows.size - squares.sum()) / (variances.sum() or np.inf)
+    factor = max(min(1, model.variance_factor), lacking)
     return np.asarray(rows / np.sqrt(squares + factor * variances)[:, None])
 
 
