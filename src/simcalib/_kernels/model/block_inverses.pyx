@@ -9,12 +9,12 @@ from libc.string cimport memset
 
 from ..arrays cimport matrix_data, output_data, vector_data
 from ..native cimport (
-    SC_COLUMNS, SC_LINE_BYTES, add_cross_product, factor_gaps, sc_gaps, sc_item, sc_matrix,
-    sc_matrix_items, sc_panels,
+    SC_COLUMNS, SC_LINE_BYTES, factor_gaps, sc_gaps, sc_item, sc_matrix, sc_matrix_items, sc_panels,
 )
 from ..scanning.panels cimport Panels
 from ..parallel cimport allocate, release, run_tasks, threads_worth_using
 from ..vectors cimport dot
+from .conditional cimport add_gram
 
 cnp.import_array()
 
@@ -130,7 +130,7 @@ cdef void fill_part(void *context, Py_ssize_t part, int thread) noexcept nogil:
                 x[j] = dot(job.matrix + j * d, solved, d)
         n_alike += 1
         if at + 1 == end or diagonal != NULL or differ(row, job.rows + job.numbers[at + 1] * d, d):
-            add_inverse(z, positions, n_alike, job.sums + part * d * d, d)
+            add_gram(n_alike, z, m, True, positions, d, job.sums + part * d * d)
             n_alike = 0
 
 
@@ -200,30 +200,3 @@ cdef void apply_inverse(
                 sums[lane] += line[lane] * y[i]
         for i in range(first, min(m, first + SC_COLUMNS)):
             out[positions[i]] = sums[i - first]
-
-
-cdef void add_inverse(
-    sc_matrix z, const Py_ssize_t *positions, double scale, double *out, Py_ssize_t d
-) noexcept nogil:
-    """Add scale Z'Z to the lower triangle of `out`, a tile at a time."""
-    cdef Py_ssize_t m = z.n_rows, a, b, top, left, i, j
-    cdef double[SC_COLUMNS * SC_COLUMNS] items
-    cdef double *line
-    for a in range((m + SC_COLUMNS - 1) // SC_COLUMNS):
-        top = a * SC_COLUMNS
-        for b in range(a + 1):
-            left = b * SC_COLUMNS
-            memset(items, 0, min(m - top, <Py_ssize_t>SC_COLUMNS) * SC_LINE_BYTES)
-            add_cross_product(
-                scale, panel_from(z, top, top), panel_from(z, top, left),
-                sc_matrix(&items[0], SC_COLUMNS, SC_COLUMNS),
-            )
-            for i in range(top, min(m, top + SC_COLUMNS)):
-                line = out + positions[i] * d
-                for j in range(left, min(i + 1, left + SC_COLUMNS)):
-                    line[positions[j]] += items[(i - top) * SC_COLUMNS + j - left]
-
-
-cdef inline sc_matrix panel_from(sc_matrix a, Py_ssize_t top, Py_ssize_t column) noexcept nogil:
-    cdef Py_ssize_t width = min(<Py_ssize_t>SC_COLUMNS, a.n_columns - column)
-    return sc_matrix(sc_item(a, top, column), a.n_rows - top, width)

@@ -62,3 +62,7 @@ cdef void add_variances(
 cdef void add_covariance(
     const Model *model, Posterior posterior, double scale, double *out
 ) noexcept nogil
+cdef void add_gram(
+    double scale, sc_matrix a, Py_ssize_t n_rows, bint is_triangular, const Py_ssize_t *places,
+    Py_ssize_t m, double *out,
+) noexcept nogil

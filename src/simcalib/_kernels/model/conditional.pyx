@@ -175,23 +175,25 @@ cdef void add_gram(
     double scale, sc_matrix a, Py_ssize_t n_rows, bint is_triangular, const Py_ssize_t *places,
     Py_ssize_t m, double *out,
 ) noexcept nogil:
-    """Of the first n_rows, to the lower triangle of `out`, at the columns' places or in order."""
-    cdef Py_ssize_t n_panels = (a.n_columns + SC_COLUMNS - 1) // SC_COLUMNS, p, q, i, j, top
+    """Add scale A'A, for the first n_rows of A, to the lower triangle of `out` (m, m), a tile at a
+    time. A's columns go to their `places`, or in order."""
+    cdef Py_ssize_t p, q, first, left, top, i, j
     cdef double[SC_COLUMNS * SC_COLUMNS] items
-    cdef sc_matrix tile = sc_matrix(&items[0], SC_COLUMNS, SC_COLUMNS)
-    for p in range(n_panels if n_rows else 0):
-        top = p * SC_COLUMNS if is_triangular else 0
+    cdef double *line
+    for p in range((a.n_columns + SC_COLUMNS - 1) // SC_COLUMNS if n_rows else 0):
+        first = p * SC_COLUMNS
+        top = first if is_triangular else 0
         for q in range(p + 1):
-            memset(items, 0, sizeof(items))
+            left = q * SC_COLUMNS
+            memset(items, 0, min(a.n_columns - first, <Py_ssize_t>SC_COLUMNS) * SC_LINE_BYTES)
             add_cross_product(
-                scale, panel_of(a, p * SC_COLUMNS, top, n_rows),
-                panel_of(a, q * SC_COLUMNS, top, n_rows), tile,
+                scale, panel_of(a, first, top, n_rows), panel_of(a, left, top, n_rows),
+                sc_matrix(&items[0], SC_COLUMNS, SC_COLUMNS),
             )
-            for i in range(p * SC_COLUMNS, min(a.n_columns, (p + 1) * SC_COLUMNS)):
-                for j in range(q * SC_COLUMNS, min(i + 1, (q + 1) * SC_COLUMNS)):
-                    out[i * m + j if places == NULL else places[i] * m + places[j]] += items[
-                        i % SC_COLUMNS * SC_COLUMNS + j % SC_COLUMNS
-                    ]
+            for i in range(min(a.n_columns - first, <Py_ssize_t>SC_COLUMNS)):
+                line = out + (places[first + i] if places else first + i) * m
+                for j in range(left, min(first + i + 1, left + SC_COLUMNS)):
+                    line[places[j] if places else j] += items[i * SC_COLUMNS + j - left]
 
 
 cdef inline sc_matrix panel_of(
