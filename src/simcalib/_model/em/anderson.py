@@ -9,7 +9,7 @@ from ..._kernels import Floats
 # Beside unit vectors. It is above the rounding error of their float32 products.
 RIDGE = 1e-6
 # The steps that are combined.
-MEMORY = 8
+MEMORY = 15
 
 
 class Anderson:
