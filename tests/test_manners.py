@@ -111,3 +111,12 @@ def test_a_long_fit_shows_its_steps_on_a_terminal(call, stream, is_shown, monkey
     monkeypatch.setattr("sys.stderr", written := stream())
     call(GAPPY)
     assert (": step 0" in written.getvalue()) == (len(counted) > 10) == is_shown
+
+
+@pytest.mark.parametrize("label", LONG_CALLS)
+def test_a_short_run_on_a_terminal_makes_no_bar(label, monkeypatch):
+    monkeypatch.setattr(progress, "LONG_RUN", np.inf)
+    monkeypatch.setattr("tqdm.tqdm", lambda **options: pytest.fail("a bar was made"))
+    monkeypatch.setattr("sys.stderr", written := Terminal())
+    LONG_CALLS[label](progress=None)
+    assert written.getvalue() == ""

@@ -175,10 +175,8 @@ class Completer:
             check_above(table, self.detection_limits)
         width = max(self._coding.width, out.shape[1], 32)
         cost = width**2 // 200 if self._method.rank in (None, "full") else width // 4
-        blocks = list(row_blocks(table.n_rows, max(cost, min(width, 2048))))
-        progress = self._progress if len(blocks) > 1 or self._progress else False
-        with progress_bar(progress, self.info.method, table.n_rows) as count_rows:
-            for rows in blocks:
+        with progress_bar(self._progress, self.info.method, table.n_rows) as count_rows:
+            for rows in row_blocks(table.n_rows, max(cost, min(width, 2048))):
                 out[rows] = given = table.block(rows)
                 gappy = np.flatnonzero(np.isnan(given).any(axis=1))
                 yield rows.start + gappy, self._coding.encode(given[gappy])

@@ -3,7 +3,6 @@
 Their tables are standardised.
 """
 
-from abc import abstractmethod
 from typing import ClassVar
 
 import numpy as np
@@ -11,16 +10,13 @@ import numpy as np
 from .._kernels import Floats
 from .._runtime.blocks import slices
 from .._runtime.lazy import lazy
-from .._runtime.progress import CountStep, progress_bar
+from .._runtime.progress import progress_bar
 from . import kfmc, lrmc, spectral
 from .adam import has_settled
 from .dictionary import MOST_ATOMS, Dictionary
 from .mercer import Mercer
 from .method import CompletionInfo, Method, Settings, Steps
 from .reliability import column_weights
-
-# KFMC fills so many rows in about the time of one of its steps.
-ROWS_PER_STEP = 256
 
 
 class Polynomial(Method):
@@ -38,8 +34,7 @@ class Polynomial(Method):
         if len(used) == 0:
             return
         table = table[used]
-        with progress_bar(settings.progress, settings.method, self._n_steps(table)) as count_step:
-            filled, self._atoms, steps = self._learn(table, count_step)
+        filled, self._atoms, steps = self._learn(table)
         self.info = CompletionInfo.of(settings.method, steps)
         if shrinks and self.is_guarded:
             self._weights = column_weights(table, filled, self._mercer, settings.rng)
@@ -58,36 +53,27 @@ class Polynomial(Method):
     def _dictionary(self) -> Dictionary:
         return Dictionary(self._atoms, self._mercer)
 
-    @abstractmethod
-    def _n_steps(self, table: Floats) -> int:
-        """The most that `_learn` counts."""
-
-    def _learn(self, table: Floats, count_step: CountStep) -> tuple[Floats, Floats, Steps | None]:
+    def _learn(self, table: Floats) -> tuple[Floats, Floats, Steps | None]:
         """The filled table, the atoms that fill new rows, and the steps if it took any."""
-        filled, steps = self._run(table, count_step) if np.isnan(table).any() else (table, None)
+        filled, steps = self._run(table) if np.isnan(table).any() else (table, None)
         return filled, filled[self._settings.rng.permutation(len(filled))[:MOST_ATOMS]], steps
 
-    def _run(self, table: Floats, count_step: CountStep) -> tuple[Floats, Steps]:
+    def _run(self, table: Floats) -> tuple[Floats, Steps]:
         raise NotImplementedError
 
 
 class Spectral(Polynomial):
-    def _n_steps(self, table: Floats) -> int:
-        n_blocks = 1 << ((len(table) - 1) // spectral.MAX_BLOCK_ROWS).bit_length()
-        return n_blocks * (self._settings.max_iter or spectral.DEFAULT_STEPS)
-
-    def _run(self, table: Floats, count_step: CountStep) -> tuple[Floats, Steps]:
-        settings = self._settings
+    def _run(self, table: Floats) -> tuple[Floats, Steps]:
+        settings, filled, rough = self._settings, table.copy(), table
         n_steps = settings.max_iter or spectral.DEFAULT_STEPS
-        objective = spectral.OBJECTIVES[settings.method]
-        filled = table.copy()
-        histories = []
-        rough = table
+        objective, histories = spectral.OBJECTIVES[settings.method], []
         if len(table) > spectral.MAX_BLOCK_ROWS:
             # Rows whose gaps held the means would often land in the wrong block.
-            rough = _fill_by_kfmc(table, self._mercer, settings, lambda count=1: None)[0]
-        for rows in spectral.similar_blocks(rough, np.arange(len(table))):
-            if np.isnan(table[rows]).any():
+            rough = _fill_by_kfmc(table, self._mercer, settings)[0]
+        blocks = spectral.similar_blocks(rough, np.arange(len(table)))
+        blocks = [rows for rows in blocks if np.isnan(table[rows]).any()]
+        with progress_bar(settings.progress, settings.method, len(blocks) * n_steps) as count_step:
+            for rows in blocks:
                 filled[rows], history = spectral.complete_block(
                     table[rows], self._mercer, objective, n_steps, settings.rng, count_step
                 )
@@ -97,12 +83,8 @@ class Spectral(Polynomial):
 
 
 class Kfmc(Polynomial):
-    def _n_steps(self, table: Floats) -> int:
-        n_steps = self._settings.max_iter or kfmc.DEFAULT_STEPS
-        return n_steps + -(-len(table) // ROWS_PER_STEP)
-
-    def _learn(self, table: Floats, count_step: CountStep) -> tuple[Floats, Floats, Steps]:
-        filled, atoms, history = _fill_by_kfmc(table, self._mercer, self._settings, count_step)
+    def _learn(self, table: Floats) -> tuple[Floats, Floats, Steps]:
+        filled, atoms, history = _fill_by_kfmc(table, self._mercer, self._settings)
         settled = has_settled(history[len(history) // 2 :] + 0.01 * history[0])
         return filled, atoms, Steps(history, len(history), settled)
 
@@ -110,23 +92,24 @@ class Kfmc(Polynomial):
 class LowRank(Polynomial):
     is_guarded = False
 
-    def _n_steps(self, table: Floats) -> int:
-        return self._settings.max_iter or lrmc.DEFAULT_STEPS
-
-    def _run(self, table: Floats, count_step: CountStep) -> tuple[Floats, Steps]:
-        filled, history, converged = lrmc.complete_low_rank(table, self._n_steps(table), count_step)
+    def _run(self, table: Floats) -> tuple[Floats, Steps]:
+        n_steps = self._settings.max_iter or lrmc.DEFAULT_STEPS
+        with progress_bar(self._settings.progress, "lrmc", n_steps, is_limit=True) as count_step:
+            filled, history, converged = lrmc.complete_low_rank(table, n_steps, count_step)
         return filled, Steps(history, len(history), converged)
 
 
 def _fill_by_kfmc(
-    table: Floats, mercer: Mercer, settings: Settings, count_step: CountStep
+    table: Floats, mercer: Mercer, settings: Settings
 ) -> tuple[Floats, Floats, Floats]:
     """The filled table, the atoms, and the loss at each step."""
     n_steps = settings.max_iter or kfmc.DEFAULT_STEPS
-    atoms, history = kfmc.learn_atoms(table, mercer, n_steps, settings.rng, count_step)
+    with progress_bar(settings.progress, "kfmc", n_steps) as count_step:
+        atoms, history = kfmc.learn_atoms(table, mercer, n_steps, settings.rng, count_step)
     filled, dictionary = table.copy(), Dictionary(atoms, mercer)
-    for rows in slices(len(table), ROWS_PER_STEP):
-        gappy = rows.start + np.flatnonzero(np.isnan(table[rows]).any(axis=1))
-        filled[gappy] = dictionary.fill(table[gappy])
-        count_step()
+    gappy = np.flatnonzero(np.isnan(table).any(axis=1))
+    with progress_bar(settings.progress, "filling", len(gappy)) as count_rows:
+        for some in slices(len(gappy), dictionary.block_rows):
+            filled[gappy[some]] = dictionary.fill(table[gappy[some]])
+            count_rows(some.stop - some.start)
     return filled, atoms, history

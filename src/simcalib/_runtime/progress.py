@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib.util import find_spec
+from math import inf
+from time import monotonic
 
 from .extras import import_extra
 
@@ -23,16 +25,33 @@ _TICK: ContextVar[CountStep | None] = ContextVar("tick", default=None)
 def progress_bar(
     progress: bool | None, label: str, total: int | None, is_limit: bool = False
 ) -> Iterator[CountStep]:
-    """Yields the function that counts steps. None shows a bar on a long run, if someone is
-    watching and tqdm is there."""
-    if not (_is_watched() and find_spec("tqdm") if progress is None else progress):
-        yield lambda count=1: None
-        return
-    tqdm = import_extra("tqdm", "progress").tqdm
-    delay, layout = 0 if progress else LONG_RUN, UP_TO_LIMIT if is_limit else None
-    layout = WITHOUT_TOTAL if total is None else layout
-    with tqdm(desc=label, total=total, delay=delay, leave=False, bar_format=layout) as bar:
-        yield bar.update
+    """Yields the function that counts steps. None shows a bar once the run has been long, if
+    someone is watching and tqdm is there. So a short run neither imports that nor makes a bar."""
+    layout = WITHOUT_TOTAL if total is None else UP_TO_LIMIT if is_limit else None
+    due, n_done, bars = monotonic() + LONG_RUN if progress is None else inf, 0, []
+
+    def show() -> None:
+        tqdm = import_extra("tqdm", "progress").tqdm
+        bars.append(tqdm(desc=label, total=total, initial=n_done, leave=False, bar_format=layout))
+
+    def count_step(count: int = 1) -> None:
+        nonlocal due, n_done
+        if monotonic() >= due:
+            due = inf
+            if _is_watched() and find_spec("tqdm"):
+                show()
+        n_done += count
+        for bar in bars:
+            bar.update(count)
+
+    if progress:
+        show()
+    try:
+        yield count_step
+    finally:
+        due = inf  # an abandoned thread may go on counting
+        for bar in bars:
+            bar.close()
 
 
 @contextmanager

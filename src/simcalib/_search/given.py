@@ -19,6 +19,7 @@ from .._kernels.scanning.store import DISTANCES
 from .._metrics.base import Metric
 from .._runtime.bits import unpack
 from .._runtime.blocks import block_size, row_blocks, slices
+from .._runtime.progress import progress_bar
 from .matches import Collector
 from .snapshot import Snapshot
 
@@ -140,7 +141,7 @@ def within(
     """As `matches.within`."""
     store, reports, m = snapshot.store, blank_reports(table.n_rows), table.n_rows
     least = snapshot.metric.least_value(found.threshold, store.dtype)
-    with found.progress_bar(progress, m) as count:
+    with progress_bar(progress, "within", m) as count:
         for rows, vectors, is_given in _blocks(snapshot, table, 0, reports, n_threads):
             for q in np.flatnonzero(is_given.any(axis=1)):
                 own = row_filter and row_filter.of_queries(

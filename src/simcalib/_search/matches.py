@@ -22,8 +22,6 @@ MAX_RESULTS = 10_000_000
 LEAST_ROOM = 1 << 16
 # Rows of one block find each other twice, so this bounds the scratch that is spent on that.
 MOST_PAIRED_ROWS = 512
-# Unless it is asked for, so few queries get no bar, which would take longer than one of them.
-FEW_QUERIES = 256
 
 
 class Collector:
@@ -55,11 +53,6 @@ class Collector:
         if metric.is_distance:
             matches = matches[self.scores_of(matches) <= self.threshold]
         return matches
-
-    @staticmethod
-    def progress_bar(progress: bool | None, n_queries: int) -> Any:
-        is_shown = progress if n_queries > FEW_QUERIES else bool(progress)
-        return progress_bar(is_shown, "within", n_queries)
 
     def keep(self, matches: Array) -> None:
         self._require_room(len(matches))
@@ -95,7 +88,7 @@ def within(
     """The starts, the scores and the slots."""
     m, pipeline = table.n_rows, snapshot.pipeline
     reports = blank_reports(m)
-    with found.progress_bar(progress, m) as count:
+    with progress_bar(progress, "within", m) as count:
         for rows, vectors, reports[rows] in answered_blocks(pipeline, table, n_threads, items=1):
             is_asked = reports["status"][rows] != STATUS_CODES["empty"]
             edges = np.flatnonzero(np.diff(is_asked, prepend=False, append=False))
@@ -126,7 +119,7 @@ def pairs(
     hidden = pack(np.zeros(n, bool)) if store.kernel.hidden is None else store.kernel.hidden.copy()
     size = block_size(d, store.kernel.scan_work / 4, n_threads, pipeline.calls_python)
     total = len(searched) * (len(searched) - 1) // 2
-    with progress_bar(progress if n > FEW_QUERIES else bool(progress), "pairs", total) as count:
+    with progress_bar(progress, "pairs", total) as count:
         for block in slices(len(searched), min(size, MOST_PAIRED_ROWS)):
             own = searched[block]
             hidden[: own[0] // 8] = 0xFF
