@@ -9,6 +9,8 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from simcalib._model.columns.moments import Moments, RobustSummary
+from simcalib._model.columns.scale import Scale
+from simcalib._model.columns.transforms import Transforms
 from simcalib._stores import store_for
 
 from ..problems import hide
@@ -44,3 +46,24 @@ def test_robust_figures_ignore_an_outlier_and_fence_it_off(rng):
     lows, highs = found.fences()
     assert_array_equal(np.argwhere((rows < lows) | (rows > highs)), [[0, 0]])
     assert found.medians[2] == found.spreads()[2] == 0
+
+
+def test_a_fence_goes_once_many_later_entries_pass_it(rng):
+    rows = rng.normal(size=(200, 2))
+    rows[0, 0] = 50
+    scale, later = Scale.of(rows), rng.normal([50, 0], size=(100, 2))
+    assert np.isnan(scale.widened(later[:1]).standardize(later)[:, 0]).all()
+    assert np.isfinite(scale.widened(later).standardize(later)).all()
+
+
+@pytest.mark.parametrize("name", ["sqrt", "log"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_undoing_a_transform_gives_the_moments_of_its_draws(name, sign, rng):
+    entries = sign * np.sort(rng.lognormal(size=5000))[:, None]
+    warp = Transforms.of(entries, (name,))
+    transformed = warp.apply(entries)[:, 0]
+    mean, deviation = np.median(transformed), 0.3 * transformed.std()
+    draws = np.interp(rng.normal(mean, deviation, 100_000), transformed, entries[:, 0])
+    means, deviations = warp.undo(np.array([[mean]]), np.array([[deviation]]))
+    assert_allclose(means.item(), draws.mean(), rtol=0.005)
+    assert_allclose(deviations.item(), draws.std(), rtol=0.05)

@@ -172,3 +172,12 @@ def test_a_wrong_transform_is_named(transform, message):
     for call in complete, Index:
         with pytest.raises(ValueError, match=message):
             call(frame, transform=transform)
+
+
+def test_a_column_with_a_handful_of_entries_in_a_long_table_is_filled(rng):
+    X = rng.normal(size=(200_000, 3))
+    X[3:, 0], X[:3, 0] = np.nan, [99, 100, 101]
+    for seed in range(3):
+        with pytest.warns(UndefinedWarning, match="lacks over 90%"):
+            filled = complete(X, "gaussian", random_state=seed)
+        assert abs(filled[:, 0].mean() - 100) < 1
