@@ -186,3 +186,10 @@ def test_a_query_of_zeros_is_at_a_cosine_distance_of_1(rows, radius, kind):
         for own in (NearestNeighbors, neighbors.NearestNeighbors)
     )
     assert_array_equal(found, expected)
+
+
+def test_a_warning_names_the_callers_line():
+    model = NearestNeighbors(n_neighbors=1).fit([[0, 0], [1, 1], [2, 3]])
+    with pytest.warns(simcalib.EmptyQueryWarning) as caught:
+        model.kneighbors([[np.nan, np.nan]])
+    assert [warning.filename for warning in caught] == [__file__]

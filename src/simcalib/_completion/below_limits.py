@@ -117,6 +117,5 @@ def warn_of_negative_fills(filled: Array, limits: Floats, columns: Columns | Non
         warn_caller(
             f"X has only positive entries in {name_columns(suspect, columns)}, but gets negative "
             "fills there; their limit may not be sharp, or the values not Gaussian. Pass `bounds`, "
-            "or transform 'log' for raw concentrations",
-            UserWarning,
+            "or transform 'log' for raw concentrations"
         )

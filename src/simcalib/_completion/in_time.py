@@ -159,6 +159,5 @@ def warn_of_time(table: Table) -> None:
     if is_known.any() and np.median(np.nanmean(squares[:, is_known], axis=0)) < ALIKE:
         warn_caller(
             "X has a date index, and its neighbouring rows are far more alike than others; pass "
-            "time=True to fill the gaps from those too, or time=False to leave the order out",
-            UserWarning,
+            "time=True to fill the gaps from those too, or time=False to leave the order out"
         )

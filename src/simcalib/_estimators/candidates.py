@@ -1,6 +1,5 @@
 """The rows of an index before they are stored. Each view of them is made once, on demand."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -14,6 +13,7 @@ from .._metrics import METRICS
 from .._metrics.base import Metric
 from .._metrics.cosine import COSINE
 from .._model.columns.moments import Survey
+from .._runtime.diagnostics import warn_caller
 from .._stores import store_for
 from .._stores.base import Store
 
@@ -83,7 +83,7 @@ class Candidates:
         return not has_gaps
 
     def warn_of_spreads(self, columns: tuple[Any, ...] | None = None) -> None:
-        """Call this from a public function. Weights say how wide each column is meant to be."""
+        """Of a column that dwarfs the others, unless weights say how wide each is meant to be."""
         if self.column_weights is not None:
             return
         spreads, columns = self.survey.medians_and_spreads[1], columns or self.table.columns
@@ -93,9 +93,8 @@ class Candidates:
         if len(rest) and (
             TIMES_THE_REST * np.linalg.norm(rest) < 1 or TIMES_THE_MEDIAN * np.median(rest) < 1
         ):
-            warnings.warn(
+            warn_caller(
                 f"column {widest if columns is None else columns[widest]!r} of {self.table.name} "
                 f"spreads {1 / np.median(rest):.3g} times as wide as the median of the others, so "
-                "it will decide the neighbours; pass standardize=True unless that is meant",
-                stacklevel=3,
+                "it will decide the neighbours; pass standardize=True unless that is meant"
             )

@@ -1,15 +1,15 @@
 """The options of `Index` that go to its estimator."""
 
 import math
-import warnings
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from .._inputs.scalars import check_choice, check_count, check_real, check_seed
 from .._kernels.scanning.store import MOST_SHORTLISTED
 from .._model.columns.transforms import Names
-from .._model.table.request import Rank
+from .._model.table.request import Rank, check_rank
+from .._runtime.diagnostics import warn_caller
 from .._solvers.settings import SolverSettings, check_solver
 
 Named = dict[str, Any]
@@ -51,13 +51,14 @@ class Options:
 
 
 def check_options(
-    estimator: str, takes: Collection[str], seed: Any, given: Named, weights: Named
+    estimator: str, takes: Collection[str], seed: Any, given: Named, transforms: Names | None
 ) -> Options:
-    """Call this from a public function. It warns of the options that the estimator ignores."""
+    """`given` has `rank`, any weights, and any of DEFAULTS. It warns of those of the last that the
+    estimator ignores."""
     given = DEFAULTS | given
     settings = check_solver(given["solver"], given["tol"], given["max_iter"])
     sample = None if given["sample"] is None else check_count(given["sample"], "sample")
-    fixed = {name: value for name, value in weights.items() if value is not None}
+    fixed = {name: own for name, own in given.items() if name in LIMITS and own is not None}
     if isinstance(fixed.get("variance_weight"), str):
         check_choice(fixed.pop("variance_weight"), "variance_weight", ["auto"])
     if "variance_weight" not in takes and check_weights(fixed).get("variance_weight") == 0:
@@ -73,17 +74,16 @@ def check_options(
         listed = ", ".join(f"{name}={given[name]!r}" for name in ignored)
         taker = "local" if "shortlist" in ignored else "projection"
         remedy = f'leave that out, or choose estimator="{taker}"'
-        warnings.warn(f"estimator {estimator!r} ignores {listed}; {remedy}", stacklevel=3)
-    sample = None if "sample" in ignored else sample
-    options = Options(settings, sample, check_seed(seed), check_weights(fixed))
-    if given["shortlist"] is None or "shortlist" in ignored:
-        return options
-    shortlist = check_count(given["shortlist"], "shortlist", least=0)
+        warn_caller(f"estimator {estimator!r} ignores {listed}; {remedy}")
+    shortlist = None if "shortlist" in ignored else given["shortlist"]
+    shortlist = None if shortlist is None else check_count(shortlist, "shortlist", least=0)
     if shortlist and not LEAST_SHORTLISTED <= shortlist <= MOST_SHORTLISTED:
         raise ValueError(
             f"shortlist is {shortlist}; pass 0, or from {LEAST_SHORTLISTED} to {MOST_SHORTLISTED}"
         )
-    return replace(options, shortlist=shortlist)
+    sample, weights = None if "sample" in ignored else sample, check_weights(fixed)
+    rank = check_rank(given["rank"])
+    return Options(settings, sample, check_seed(seed), weights, transforms, shortlist, rank)
 
 
 def check_weights(weights: Named) -> dict[str, float]:

@@ -81,8 +81,7 @@ def _read_one(
         if item in (columns or ()):
             warn_caller(
                 f"missing={item!r} is read as a kind of gap; "
-                f"to hide the column of that name, pass [[{item!r}]]",
-                UserWarning,
+                f"to hide the column of that name, pass [[{item!r}]]"
             )
         if item == UNEVEN:
             return Scenario(item, lambda m, rng: _hide_unevenly(m, d, rng), True)

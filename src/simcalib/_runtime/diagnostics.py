@@ -24,7 +24,7 @@ class UndefinedWarning(UserWarning):
     """The data define no variance for a column, or no correlation for a pair of columns."""
 
 
-def warn_caller(message: str, category: type[Warning]) -> None:
+def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
     """Points at the nearest line outside simcalib."""
     level, frame = 1, inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").startswith("simcalib."):
@@ -45,18 +45,18 @@ _WARNINGS = {
 
 
 def warn_of(reports: Reports, name: str) -> None:
-    """Once for each kind of trouble. Call this from a public function."""
+    """Once for each kind of trouble."""
     for status, (category, text) in _WARNINGS.items():
         if count := count_status(reports, status):
             row = np.argmax(reports["status"] == STATUS_CODES[status])
-            warnings.warn(f"{naming(row, count, name)}: {text}", category, stacklevel=3)
+            warn_caller(f"{naming(row, count, name)}: {text}", category)
 
 
 def warn_of_empty_rows(rows: Ids, name: str) -> None:
-    """Among candidates. Call this from a public function."""
+    """Among candidates."""
     if len(rows):
         text = "nothing observed; such a row has no neighbours, and is never one"
-        warnings.warn(f"{naming(rows[0], len(rows), name)}: {text}", EmptyQueryWarning, 3)
+        warn_caller(f"{naming(rows[0], len(rows), name)}: {text}", EmptyQueryWarning)
 
 
 def naming(first: Any, count: int, name: str) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import threading
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +18,6 @@ from .._inputs.frames import new_frame
 from .._inputs.scalars import check_choice, check_count, check_flag, check_threads
 from .._kernels import Array, DType, Ids
 from .._model.columns.transforms import check_transform
-from .._model.table.request import check_rank
 from .._runtime.diagnostics import Diagnosis, diagnosis, warn_of, warn_of_empty_rows
 from .._runtime.progress import ticking
 from . import filters, given, matches, saving
@@ -187,12 +185,11 @@ class Index(Writes, Lookups):
     ) -> None:
         self._n_threads = check_threads(n_threads)
         self._write_locks: dict[int, threading.Lock] = {}
-        named = {"solver": solver, "tol": tol, "max_iter": max_iter, "sample": sample}
-        named |= {"shortlist": shortlist}
-        weights: dict[str, Any] = {"ridge": ridge, "shrinkage": shrinkage}
-        weights |= {"neighbor_weight": neighbor_weight}
-        weights |= {"neighbor_ridge": neighbor_ridge, "least_variance": least_variance}
-        weights |= {"variance_weight": variance_weight, "degrees_of_freedom": degrees_of_freedom}
+        named: dict[str, Any] = {"solver": solver, "tol": tol, "max_iter": max_iter, "rank": rank}
+        named |= {"sample": sample, "shortlist": shortlist, "ridge": ridge, "shrinkage": shrinkage}
+        named |= {"neighbor_weight": neighbor_weight, "neighbor_ridge": neighbor_ridge}
+        named |= {"least_variance": least_variance, "variance_weight": variance_weight}
+        named |= {"degrees_of_freedom": degrees_of_freedom}
         rows = Candidates.read(
             candidates, "candidates", dtype, metric, standardize, narrow, column_weights
         )
@@ -202,9 +199,8 @@ class Index(Writes, Lookups):
             has_solver = solver != "auto" or tol is not None or max_iter is not None
             estimator = "projection" if has_solver else default_estimator(rows)
         kind = ESTIMATORS[check_choice(estimator, "estimator", ESTIMATORS)]
-        options = check_options(estimator, kind.takes, random_state, named, weights)
         names = check_transform(transform, rows.table.columns, rows.table.n_columns)
-        options = replace(options, transforms=names, rank=check_rank(rank))
+        options = check_options(estimator, kind.takes, random_state, named, names)
         asked = check_partitions(partitions, kind, rows)
         kind.check(options, rows)
         if scale_free is not None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,6 @@ from .._estimators.options import Options, check_options
 from .._inputs.scalars import check_choice, check_count, check_threads
 from .._kernels import Array, Ids
 from .._model.columns.transforms import check_transform
-from .._model.table.request import check_rank
 from .._runtime.diagnostics import warn_of, warn_of_empty_rows
 from .._runtime.progress import ticking
 from .._runtime.threads import default_threads
@@ -98,22 +96,16 @@ def knn(
         medians, spreads = candidates.survey.medians_and_spreads
         if spreads.max() < CROWDED * np.abs(medians).max():
             candidates.dtype = np.dtype(np.float64)
-    queries = (
-        None
-        if Y is None
-        else candidates.metric.read(X, "X", candidates.table.columns, d, True, "Y")
-    )
+    columns = candidates.table.columns
+    queries = None if Y is None else candidates.metric.read(X, "X", columns, d, True, "Y")
     if (is_given := given.is_asked(compare, candidates.metric_kind)) and queries is None:
         raise ValueError('compare="given" compares queries with other rows; pass those as Y too')
     if estimator is None:
         estimator = default_estimator(candidates)
     kind: type[Estimator] = ESTIMATORS[check_choice(estimator, "estimator", ESTIMATORS)]
-    weights = {"variance_weight": variance_weight}
-    options = replace(
-        check_options(estimator, kind.takes, random_state, {}, weights),
-        rank=check_rank(rank),
-        transforms=check_transform(transform, candidates.table.columns, candidates.table.n_columns),
-    )
+    names = check_transform(transform, columns, candidates.table.n_columns)
+    named = {"variance_weight": variance_weight, "rank": rank}
+    options = check_options(estimator, kind.takes, random_state, named, names)
     asked = check_partitions(partitions, kind, candidates)
     has_gaps = candidates.survey.has_gaps or (queries is not None and queries.first(np.isnan))
     if asked is None and not has_gaps:

@@ -17,7 +17,6 @@ from .._io.labels import SavedLabels, from_json, to_json
 from .._metrics import METRICS
 from .._model.base import finite
 from .._model.columns.transforms import check_transform
-from .._model.table.request import check_rank
 from .._stores import STORES
 from .._stores.base import MemoryStore
 from .._stores.notes import SAVED_NAMES
@@ -106,14 +105,10 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
         **header["settings"],
     }
     given = {name: value for name, value in saved.items() if name in kind.takes}
-    weights = saved_weights(header["given_weights"])
-    options = check_options(kind.name, kind.takes, header["seed"], given, weights)
+    given |= saved_weights(header["given_weights"]) | {"rank": header["given_rank"]}
     named = header["given_transforms"]
-    options = replace(
-        options,
-        rank=check_rank(header["given_rank"]),
-        transforms=check_transform("auto" if named is None else named, None, n_columns),
-    )
+    transforms = None if named is None else check_transform(named, None, n_columns)
+    options = check_options(kind.name, kind.takes, header["seed"], given, transforms)
 
     if not issubclass(store_kind, MemoryStore):
         raise ValueError(f"a {store_kind.name} store is never saved")

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from .._inputs.ids import read_row_ids, refuse_repeats
 from .._inputs.table import Table
+from .._kernels import Array, Ids
 from .._runtime.diagnostics import warn_of_empty_rows
 from . import edits
 from .embedder import Embeds
@@ -49,11 +50,7 @@ class Writes(Embeds):
         """
         with self._writing("add") as old:
             table = _read_rows(rows, old)
-            new_ids = old.id_map.new_ids(ids, table.n_rows, old.store)
-            if table.n_rows:
-                new, empty_rows = edits.written(old, table, new_ids, None, self._threads())
-                warn_of_empty_rows(empty_rows, "rows")
-                self._snapshot = new
+            self._write(table, old.id_map.new_ids(ids, table.n_rows, old.store), None)
 
     def update(self, ids: Any, rows: ArrayLike) -> None:
         """Replace the rows that have these ids. Each keeps its position in `ids`.
@@ -76,11 +73,7 @@ class Writes(Embeds):
             table = _read_rows(rows, old)
             given = read_row_ids(ids, table.n_rows, old.id_map.names.is_text)
             refuse_repeats(given)
-            slots = old.id_map.slots_of(given, "ids", old.store)
-            if table.n_rows:
-                new, empty_rows = edits.written(old, table, given, slots, self._threads())
-                warn_of_empty_rows(empty_rows, "rows")
-                self._snapshot = new
+            self._write(table, given, old.id_map.slots_of(given, "ids", old.store))
 
     def upsert(self, ids: Any, rows: ArrayLike) -> None:
         """Replace the rows whose ids are in the index, and add the others, in one step.
@@ -110,10 +103,7 @@ class Writes(Embeds):
                     f"ids holds {given[slots.argmin()]}, which is not in the index, and this index "
                     "numbers its rows itself; call `add`, or build the index with `ids`"
                 )
-            if table.n_rows:
-                new, empty_rows = edits.written(old, table, given, slots, self._threads())
-                warn_of_empty_rows(empty_rows, "rows")
-                self._snapshot = new
+            self._write(table, given, slots)
 
     def remove(self, ids: Any) -> None:
         """Take out the rows that have these ids. No later call returns them or draws on them.
@@ -157,6 +147,12 @@ class Writes(Embeds):
         """
         with self._writing("refit") as old:
             self._snapshot = edits.refitted(old, self._threads())
+
+    def _write(self, table: Table, ids: Array, replaced: Ids | None) -> None:
+        if table.n_rows:
+            new, empty_rows = edits.written(self._snapshot, table, ids, replaced, self._threads())
+            warn_of_empty_rows(empty_rows, "rows")  # first, as a warning may be raised as an error
+            self._snapshot = new
 
     @contextmanager
     def _writing(self, call: str) -> Iterator[Snapshot]:
