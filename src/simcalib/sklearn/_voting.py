@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from .._inputs.scalars import check_choice
 from .._kernels import Array, Floats, Ids
+from .._runtime.diagnostics import warn_caller
 from ._searching import NeighborsEstimator
 
 
@@ -101,7 +101,7 @@ class KNeighborsClassifier(ClassifierMixin, VotingEstimator):
         rows, labels = self._read_both(X, y)
         if labels.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected; pass y.ravel()"
-            warnings.warn(message, DataConversionWarning, stacklevel=2)
+            warn_caller(message, DataConversionWarning)
         check_classification_targets(labels)
         self._fit(rows)
         columns = labels.reshape(len(labels), -1).T
