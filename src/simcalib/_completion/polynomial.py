@@ -64,9 +64,12 @@ class Polynomial(Method):
 
 class Spectral(Polynomial):
     def _run(self, table: Floats) -> tuple[Floats, Steps]:
-        settings, filled, rough = self._settings, table.copy(), table
+        settings = self._settings
         n_steps = settings.max_iter or spectral.DEFAULT_STEPS
-        objective, histories = spectral.OBJECTIVES[settings.method], []
+        objective = spectral.OBJECTIVES[settings.method]
+        filled = table.copy()
+        histories = []
+        rough = table
         if len(table) > spectral.MAX_BLOCK_ROWS:
             # Rows whose gaps held the means would often land in the wrong block.
             rough = _fill_by_kfmc(table, self._mercer, settings)[0]

@@ -81,7 +81,8 @@ def check_options(
         raise ValueError(
             f"shortlist is {shortlist}; pass 0, or from {LEAST_SHORTLISTED} to {MOST_SHORTLISTED}"
         )
-    sample, weights = None if "sample" in ignored else sample, check_weights(fixed)
+    sample = None if "sample" in ignored else sample
+    weights = check_weights(fixed)
     rank = check_rank(given["rank"])
     return Options(settings, sample, check_seed(seed), weights, transforms, shortlist, rank)
 

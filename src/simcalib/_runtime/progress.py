@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from importlib.util import find_spec
 from math import inf
 from time import monotonic
+from typing import Any
 
 from .extras import import_extra
 
@@ -28,11 +29,14 @@ def progress_bar(
     """Yields the function that counts steps. None shows a bar once the run has been long, if
     someone is watching and tqdm is there. So a short run neither imports that nor makes a bar."""
     layout = WITHOUT_TOTAL if total is None else UP_TO_LIMIT if is_limit else None
-    due, n_done, bars = monotonic() + LONG_RUN if progress is None else inf, 0, []
+    due = monotonic() + LONG_RUN if progress is None else inf
+    n_done = 0
+    bar: Any = None
 
     def show() -> None:
+        nonlocal bar
         tqdm = import_extra("tqdm", "progress").tqdm
-        bars.append(tqdm(desc=label, total=total, initial=n_done, leave=False, bar_format=layout))
+        bar = tqdm(desc=label, total=total, initial=n_done, leave=False, bar_format=layout)
 
     def count_step(count: int = 1) -> None:
         nonlocal due, n_done
@@ -41,7 +45,7 @@ def progress_bar(
             if _is_watched() and find_spec("tqdm"):
                 show()
         n_done += count
-        for bar in bars:
+        if bar is not None:
             bar.update(count)
 
     if progress:
@@ -50,7 +54,7 @@ def progress_bar(
         yield count_step
     finally:
         due = inf  # an abandoned thread may go on counting
-        for bar in bars:
+        if bar is not None:
             bar.close()
 
 
