@@ -11,7 +11,7 @@ from sklearn.neighbors import NearestNeighbors
 import simcalib
 
 from .datasets import LABELS, data_file, hide_unevenly, records, uneven_split
-from .measures import K
+from .measures import K, peak_bytes
 from .real_gaps import TABLES, whole_rows
 from .tiers import always_and_slow, slow
 
@@ -118,3 +118,24 @@ class RecordSpeed:
         middle = time.perf_counter()
         gower.gower_matrix(people.to_numpy(object), cat_features=is_text)
         return (middle - start) / (time.perf_counter() - middle)
+
+
+@slow
+class LongRecords:
+    """300,000 rows drawn from adult."""
+
+    timeout = 900
+
+    def setup(self) -> None:
+        self.people = records("adult").sample(300_000, replace=True, random_state=0)
+        self.whole = self.people.dropna()
+
+    def time_reading_and_writing_back(self) -> None:
+        """`complete` of the rows without gaps, which fits nothing."""
+        simcalib.complete(self.whole)
+
+    def track_peak_of_building_in_copies_of_the_codes(self) -> float:
+        """Target: at most 2.5."""
+        built = []
+        peak = peak_bytes(lambda: built.append(simcalib.Index(self.people, metric="mixed")))
+        return peak / built[0].vectors()[:, :-1].nbytes

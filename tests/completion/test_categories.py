@@ -84,11 +84,6 @@ def test_two_spellings_of_a_category_warn(other):
         complete(pd.DataFrame({"x": [1, 2, 3], "place": ["Café", other, None]}))
 
 
-def test_a_file_that_was_split_wrongly_is_no_column_of_categories():
-    with pytest.raises(TypeError, match="column 'a;b'"), pytest.warns(match="separated by"):
-        complete(pd.DataFrame({"a;b": ["1;", "2;x"]}))
-
-
 def test_a_gappy_column_of_names_warns(rng):
     frame = pd.DataFrame({"a": rng.random(99), "name": [None, *(f"n{i}" for i in range(98))]})
     with pytest.warns(simcalib.UndefinedWarning, match="most values in column 'name'"):

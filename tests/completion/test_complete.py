@@ -53,7 +53,7 @@ def test_awkward_tables(method, rng):
 
 def test_a_frame_keeps_its_labels_and_an_error_names_the_column():
     frame = pd.DataFrame({"a": [1, nan], "b": [2, 2]}, ["x", "y"])
-    pd.testing.assert_frame_equal(complete(frame), frame.fillna(1).astype(float))
+    pd.testing.assert_frame_equal(complete(frame), frame.fillna(1))
     for bad, message in [
         ([1, np.inf], r"X\[1, 2\] \(column 'c'\) is infinite"),
         (["1.5", None], "column 'c'. is text"),

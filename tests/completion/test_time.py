@@ -163,3 +163,15 @@ def test_times_and_series_may_be_levels_of_the_index(rng):
         complete(frame.set_index(["at", "ts"]), time=True)
     with pytest.warns(UserWarning, match="pass time='ts'"):
         complete(frame, time=True, by="at")
+
+
+def test_times_are_read_to_the_nanosecond_and_across_a_repeated_hour(rng):
+    walk = rng.normal(size=(60, 2)).cumsum(axis=0)
+    walk[10, 0] = np.nan
+    hours = pd.date_range("2024-10-26", periods=60, freq="h", tz="UTC").tz_convert("Europe/Paris")
+    for times, step in [
+        (pd.date_range("2024", periods=60, freq="3906250ns"), np.timedelta64(3906250, "ns")),
+        (pd.date_range("2024", periods=60, freq="500ns"), np.timedelta64(500, "ns")),
+        (list(hours.to_pydatetime()), np.timedelta64(1, "h")),
+    ]:
+        assert complete(walk, time=times, return_info=True)[1].time_step == step

@@ -2,6 +2,7 @@
 
 import io
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import simcalib
 from simcalib import Index
+from simcalib.sklearn import PCA, CompletionImputer
 
 from .. import problems
 
@@ -60,11 +62,99 @@ def test_the_one_bad_cell_of_a_column_is_named(frame, bad, call):
         call(frame)
 
 
-@pytest.mark.parametrize("call", [simcalib.complete, simcalib.correlation, Index])
-def test_a_file_that_was_split_wrongly_names_its_separator(call):
-    frame = pd.read_csv(io.StringIO("a;b\n1,5;2,5\n2,5;3,25\n4,5;1,75\n"))
-    with pytest.warns(UserWarning, match="separated by ';'"):
-        call(frame)
+CALLS = {
+    "complete": simcalib.complete,
+    "correlation": simcalib.correlation,
+    "knn": lambda table: simcalib.knn(table, k=1, metric="euclidean"),
+    "records": lambda table: simcalib.knn(table, k=1, metric="mixed"),
+    "imputer": lambda table: CompletionImputer().fit_transform(table),
+    "PCA": lambda table: PCA(2).fit(table).transform(table),
+}
+
+
+@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize(
+    ("text", "used", "mark"),
+    [
+        ("a;b\n1,5;2,5\n2,5;3,25\n", ",", ";"),
+        ("a,b\n1,\n2,x\n", ";", ","),
+        ("a b\n1 2\n3 4\n", ",", " "),
+    ],
+)
+def test_a_file_that_was_split_wrongly_is_refused(call, text, used, mark):
+    with pytest.raises(ValueError, match=f"separated by {mark!r}"):
+        CALLS[call](pd.read_csv(io.StringIO(text), sep=used))
+
+
+def test_a_name_with_a_separator_is_fine_where_the_index_has_it(frame):
+    index = Index(frame.rename(columns={"a": "a|b"}), metric="euclidean")
+    assert_array_equal(index.search([{"a|b": 1}]), index.search([[1, None, None, None]]))
+    assert simcalib.complete(pd.DataFrame({"kg, net": [1, None, 3]})).iloc[1, 0] == 2
+
+
+def with_row_numbers(frame, suffix="csv", reader=pd.read_csv):
+    """The frame as it comes back from a file, with and without its index as a column."""
+    tables = []
+    for index in True, False:
+        getattr(frame.rename_axis(None), f"to_{suffix}")(file := io.BytesIO(), index=index)
+        tables.append(reader(io.BytesIO(file.getvalue())))
+    return tables
+
+
+@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize(
+    "how", [("csv", pd.read_csv), ("csv", pl.read_csv), ("parquet", pl.read_parquet)]
+)
+def test_saved_row_numbers_are_no_feature(frame, call, how):
+    numbered, clean = with_row_numbers(frame, *how)
+    found = np.asarray(CALLS[call](numbered))
+    if call in ("complete", "imputer"):
+        assert_array_equal(found[:, at := 0 if how[0] == "csv" else -1], frame.index)
+        found = np.delete(found, at, axis=1)
+    assert_array_equal(found, CALLS[call](clean))
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean", "mixed"])
+def test_an_index_gives_saved_row_numbers_back(frame, metric, tmp_path):
+    numbered, clean = with_row_numbers(frame)
+    index, other = Index(numbered[:50], metric=metric), Index(clean[:50], metric=metric)
+    assert (index.columns, index.shape) == (tuple("abcd"), (50, 4))
+    for queries in numbered, clean, numbered.to_dict("records"):
+        assert_array_equal(index.search(queries), other.search(clean))
+        assert_array_equal(other.search(queries), other.search(clean))
+    assert_array_equal(index.search(numbered, missing=[1]), other.search(clean, missing=["a"]))
+    assert_array_equal(index.search(numbered, missing=numbered.isna()), other.search(clean))
+    pd.testing.assert_frame_equal(index.fill(numbered), numbered.fillna(other.fill(clean)))
+    assert index.fill({"Unnamed: 0": 7, "a": 1}) == {"Unnamed: 0": 7} | other.fill({"a": 1})
+    index.add(numbered[50:59])
+    index.add(clean[59:])
+    index.refit()
+    index.save(tmp_path / "index")
+    for each in index, Index.load(tmp_path / "index"):
+        assert each.rows()["Unnamed: 0"][:59].tolist() == frame.index[:59].tolist()
+        assert pd.isna(each.rows([59])["Unnamed: 0"]).all()
+
+
+def test_options_by_position_count_the_row_numbers(frame):
+    numbered, clean = with_row_numbers(frame)
+    found = simcalib.knn(numbered, metric="euclidean", column_weights={1: 9})
+    assert_array_equal(found, simcalib.knn(clean, metric="euclidean", column_weights={"a": 9}))
+
+
+def test_such_a_column_of_anything_else_is_a_feature_and_warns(frame):
+    with pytest.warns(UserWarning, match="looks like saved row labels"):
+        assert simcalib.correlation(frame.rename(columns={"a": "Unnamed: 0"})).shape == (4, 4)
+
+
+@pytest.mark.parametrize("codes", [["01234", "20500", "90210", "30301"], ["00", "01", "02", "03"]])
+def test_digits_with_a_leading_zero_are_codes_in_every_call(codes, rng):
+    kind = np.arange(80) % 4
+    whole = pd.DataFrame({"x": rng.normal(kind, 0.01), "y": kind % 2, "z": kind // 3})
+    whole["zip"] = np.array(codes, object)[kind]
+    gappy = whole.assign(zip=whole["zip"].mask(whole.index < 8))
+    imputer = CompletionImputer().set_output(transform="pandas")
+    for fill in simcalib.complete, imputer.fit_transform, Index(gappy, metric="mixed").fill:
+        assert fill(gappy)["zip"].tolist() == whole["zip"].tolist()
 
 
 @pytest.mark.skipif(not hasattr(pl, "Categories"), reason="this polars has none")

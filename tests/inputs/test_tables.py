@@ -3,7 +3,6 @@
 import datetime
 import io
 import pickle
-from decimal import Decimal
 from functools import partial
 
 import dask.array as da
@@ -132,7 +131,7 @@ def test_every_kind_of_table_gives_the_answer_of_an_array(call):
             lambda rows, convert=convert: convert(named(rows)),
             lambda rows, convert=convert: convert(reversed_columns(named(rows))),
         )
-        assert_allclose(np.asarray(found), expected, rtol=1e-10, err_msg=name)
+        assert_allclose(np.asarray(found).astype(float), expected, rtol=1e-10, err_msg=name)
 
 
 @pytest.mark.parametrize("kind", LIBRARIES)
@@ -200,7 +199,7 @@ def test_categories_keep_their_types_in_every_library(kind):
     "query",
     [
         {"f": 3, "a": 1.5},
-        {"f": np.int8(3), "a": Decimal("1.5"), "b": None, "c": pd.NA},
+        {"f": np.int8(3), "a": np.float16(1.5), "b": None, "c": pd.NA},
         {"f": [3], "a": [1.5]},
         [{"f": 3, "a": 1.5}],
         pd.Series({"f": 3, "a": 1.5}),
@@ -336,16 +335,6 @@ def test_nan_may_label_a_column(tmp_path):
     for each in index, Index.load(tmp_path / "index"), pickle.loads(pickle.dumps(index)):
         for queries in frame[:3], frame.iloc[:3, ::-1], frame.iloc[:1]:
             assert_array_equal(each.embed(queries), index.embed(WHOLE[: len(queries)]))
-
-
-@pytest.mark.parametrize(
-    ("suffix", "reader"),
-    [("csv", pd.read_csv), ("csv", pl.read_csv), ("parquet", pl.read_parquet)],
-)
-def test_row_labels_that_came_back_as_a_column_get_a_warning(suffix, reader, tmp_path):
-    getattr(named(WHOLE).sample(frac=1, random_state=0), f"to_{suffix}")(tmp_path / "table")
-    with pytest.warns(UserWarning, match="looks like saved row labels"):
-        simcalib.correlation(reader(tmp_path / "table"))
 
 
 def test_the_estimators_read_numbers_from_text_as_scikit_learn_does():

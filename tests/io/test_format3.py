@@ -3,12 +3,13 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from simcalib import Index
 
-from ..data.format3 import write
+from ..data.format3 import write, write_tables
 from .released import released_answers
 
 FOLDER = Path(write.__file__).parent
@@ -64,3 +65,39 @@ def test_an_index_takes_every_write(name, tmp_path):
         index.save(tmp_path / "index")
         index = Index.load(tmp_path / "index")
         assert (index.ids[:-7].tolist(), index.search(whole[:1], 1)[1]) == (ids[1:], third)
+
+
+def test_rows_that_the_release_could_not_give_back(tmp_path):
+    """It kept an interval only as text, and no more of a decimal or a date than a float does."""
+    index, table = Index.load(FOLDER / "table-types.simcalib"), write_tables.TYPES
+    for _ in range(2):
+        rows = index.rows()
+        for name in "x", "cents", "zoned", "sparse", "day", "count":
+            assert rows[name].dropna().tolist() == table[name].dropna().tolist(), name
+        assert rows["interval"].tolist() == list(map(str, table["interval"]))
+        assert rows["until"][1:].tolist() == table["until"][1:].tolist()
+        assert str(rows["until"][0]).startswith("9999-12-31 23:59:5")
+        assert_array_equal(index.search(table, 1)[1][:, 0], np.arange(12))
+        index.refit()
+        index.save(tmp_path / "index")
+        index = Index.load(tmp_path / "index")
+
+
+@pytest.mark.parametrize("name", ["row-numbers", "row-numbers-mixed", "separator"])
+def test_a_saved_column_stays_a_feature_whatever_its_name(name):
+    index, table = Index.load(FOLDER / f"table-{name}.simcalib"), write_tables.TABLES[name][0]
+    index.add(table[:1] + 100)
+    index.refit()
+    assert index.columns == tuple(table)
+    assert_array_equal(index.search(table, 1)[1][:, 0], np.arange(12))
+    pd.testing.assert_frame_equal(index.rows(range(12)), table, check_dtype=False)
+
+
+def test_the_limit_on_all_the_levels_spares_an_index_that_was_past_it(monkeypatch):
+    table = pd.DataFrame({name: list("xy") * 4 for name in "abcd"})
+    index = Index(table, metric="mixed")
+    monkeypatch.setattr("simcalib._metrics.mixed.MOST_LEVELS", 3)
+    index.add({"a": "z"})
+    assert index.rows([8])["a"].item() == "z"
+    with pytest.raises(ValueError, match="and all the columns 8"):
+        Index(table, metric="mixed")

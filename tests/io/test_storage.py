@@ -6,6 +6,7 @@ import os
 import pickle
 import signal
 import stat
+import struct
 import subprocess
 import sys
 import zlib
@@ -323,3 +324,46 @@ def test_verify_finds_damaged_ids_in_a_mapped_file(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"second", b"sekond"))
     with pytest.raises(ValueError, match="'ids' is damaged"):
         Index.load(path, mmap=True, verify=True)
+
+
+def set_access_list(path, kind="access"):
+    """The owner and the user 1234 may read and write. The group and the others may do nothing."""
+    entries = [(1, 6, -1), (2, 6, 1234), (4, 0, -1), (16, 6, -1), (32, 0, -1)]
+    rights = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    try:
+        os.setxattr(path, f"system.posix_acl_{kind}", rights)
+    except (OSError, AttributeError):
+        pytest.skip("this file system has no access lists")
+    return rights
+
+
+def refuse(*_):
+    raise OSError(errno.EINVAL, "as for an id that a user namespace lacks")
+
+
+def test_saving_keeps_the_access_list_or_else_gives_only_the_owner_access(path, monkeypatch):
+    Index(np.eye(3)).save(path)
+    rights = set_access_list(path)
+    Index(np.eye(3)).save(path)
+    assert os.getxattr(path, "system.posix_acl_access") == rights
+    monkeypatch.setattr("os.setxattr", refuse)
+    Index(np.eye(3)).save(path)
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+def test_saving_again_takes_no_access_list_from_the_folder(path):
+    Index(np.eye(3)).save(path)
+    set_access_list(path.parent, "default")
+    Index(np.eye(3)).save(path)
+    assert "system.posix_acl_access" not in os.listxattr(path)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+@pytest.mark.parametrize(("before", "after"), [(0o660, 0o600), (0o664, 0o644), (0o604, 0o600)])
+def test_a_group_that_cannot_be_kept_gives_no_one_more_access(before, after, path, monkeypatch):
+    Index(np.eye(3)).save(path)
+    os.chown(path, -1, 4321)
+    path.chmod(before)
+    monkeypatch.setattr("os.chown", refuse)
+    Index(np.eye(4)).save(path)
+    assert (len(Index.load(path)), stat.S_IMODE(path.stat().st_mode)) == (4, after)

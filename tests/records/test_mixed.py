@@ -247,6 +247,57 @@ def test_the_limit_of_levels():
         Index(table, metric="mixed")
 
 
+def test_the_limit_of_all_the_levels_binds_a_write_too():
+    table = pd.DataFrame({name: pd.Categorical(np.arange(2000) % 666) for name in "abc"})
+    with pytest.raises(ValueError, match="666 levels, and all the columns 2,664"):
+        Index(table.assign(d=table["a"]), metric="mixed")
+    index = Index(table, "masked", metric="mixed")
+    with pytest.raises(ValueError, match="all the columns 2,001"):
+        index.add({"a": -1, "b": -1, "c": -1})
+    assert len(index) == 2000
+
+
+def test_nothing_of_a_removed_row_is_in_the_file_after_a_refit(gappy_estimator, tmp_path):
+    table = pd.DataFrame({"x": np.arange(20.0), "illness": ["flu", "cold"] * 9 + ["flu", "RARE"]})
+    table = table.assign(coded=table["illness"].astype("category"), note=[None] * 19 + ["RARE"])
+    index = Index(table, gappy_estimator, metric="mixed")
+    index.remove(19)
+    index.refit()
+    index.save(tmp_path / "index")
+    assert b"RARE" not in (tmp_path / "index").read_bytes()
+    fresh = Index(table[:19], gappy_estimator, metric="mixed")
+    assert_array_equal(index.vectors(), fresh.vectors())
+
+
+@pytest.mark.parametrize("unit", ["s", "us", "ns"])
+def test_a_constant_time_counts_in_days(unit):
+    table = pd.DataFrame({"x": np.arange(20.0), "day": pd.Timestamp("2024-01-01").as_unit(unit)})
+    distances, ids = Index(table, metric="mixed").search({"x": 7.1, "day": "2024-01-03"}, 3)
+    assert ids.tolist() == [7, 8, 6]
+    assert_allclose(distances, np.hypot(2, (ids - 7.1) / table["x"].std(ddof=0)))
+
+
+@pytest.mark.parametrize("n", [200, 20_000])
+@pytest.mark.parametrize("wild", [9999, -1e12])
+def test_one_wild_cell_does_not_change_a_columns_unit(n, wild, rng):
+    table = pd.DataFrame({"age": rng.uniform(20, 80, n).round(), "bmi": rng.normal(26, 4, n)})
+    table.loc[0, "age"] = wild
+    distances = Index(table, "masked", metric="mixed").distance([{"age": 25}], compare="given")
+    assert_allclose(distances[0], abs(table["age"] - 25) / table["age"][1:].std(ddof=0), 1e-9, 1e-9)
+
+
+def test_long_integers_that_are_close_count_as_one_column(rng):
+    table = pd.DataFrame({"id": 2**60 + rng.permutation(1000), "x": rng.normal(size=1000)})
+    assert Index(table, metric="mixed").vectors()[:, 0].std() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("m", [1, 5])
+def test_radius_neighbors_of_a_dict_of_columns(m, homes):
+    model, queries = NearestNeighbors(metric="mixed").fit(homes), homes[["area", "rooms"]][:m]
+    found = model.radius_neighbors_graph(queries.to_dict("list"), 3)
+    assert_array_equal(found.toarray(), model.radius_neighbors_graph(queries, 3).toarray())
+
+
 def test_what_cannot_take_records_says_why(index):
     import simcalib.numba
 

@@ -79,3 +79,25 @@ def test_a_child_of_a_parent_without_openmp_keeps_its_threads():
     """)
         == "0\n"
     )
+
+
+def test_a_child_forked_during_a_refit_can_refit():
+    printed = run(f"""{PROBLEM}
+        import simcalib
+        from simcalib._model.columns.moments import Moments
+        big, small = (simcalib.Index(own, "masked", metric="euclidean") for own in (rows, rows[:9]))
+        entered, forked, of = threading.Event(), threading.Event(), Moments.of
+
+        def slowly(table):
+            if not entered.is_set():
+                entered.set()
+                forked.wait()
+            return of(table)
+
+        Moments.of = slowly
+        threading.Thread(target=big.refit).start()
+        entered.wait()
+        print(exit_code_of_child(lambda: small.refit() is None))
+        forked.set()
+    """)
+    assert printed == "0\n"

@@ -193,3 +193,25 @@ def test_a_warning_names_the_callers_line():
     with pytest.warns(simcalib.EmptyQueryWarning) as caught:
         model.kneighbors([[np.nan, np.nan]])
     assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_a_model_that_is_fitted_later_has_the_arguments_of_fit(rng):
+    rows = problems.table(rng, 300)
+    found, queries = [], hide(rows[:9], 0.3, rng)
+    for is_changed in False, True:
+        given, state, weights = rows.copy(), np.random.RandomState(0), np.ones(rows.shape[1])
+        model = NearestNeighbors(random_state=state, metric_params={"column_weights": weights})
+        model.fit(given)
+        if is_changed:
+            given[:], weights[:3] = state.rand(), 0
+        found.append(model.kneighbors(queries))
+    assert_array_equal(*found)
+
+
+def test_looking_at_an_estimator_fits_nothing(rng, monkeypatch):
+    model = NearestNeighbors().fit(rng.normal(size=(50, 3)))
+    with monkeypatch.context() as patch:
+        patch.setattr(Snapshot, "build", lambda *_: pytest.fail("it was fitted"))
+        dir(model), repr(model), model._repr_html_()
+    assert model.index_.estimator == "local"
+    assert not hasattr(NearestNeighbors(), "index_")

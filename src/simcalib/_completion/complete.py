@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs.categories import Categories
 from .._inputs.columns import name_columns
-from .._inputs.frames import Frame, new_frame
+from .._inputs.frames import BY_COLUMN, DICTS
+from .._inputs.results import deviations_table, filled_table
 from .._inputs.scalars import check_flag, check_threads
-from .._inputs.table import read_table
+from .._inputs.schema import Schema
+from .._inputs.source import Source, wrong_dimensions
+from .._inputs.table import read_codes
 from .._inputs.timeline import Timeline
 from .._model.columns.moments import Moments
 from .._model.columns.transforms import check_transform
@@ -32,6 +34,7 @@ def complete(
     *,
     bounds: Any = None,
     categorical: Any = None,
+    ignore: Any = None,
     transform: Any = "auto",
     rank: int | str | None = None,
     detection_limit: Any = None,
@@ -70,6 +73,9 @@ def complete(
     categorical : list of column names or numbers, boolean mask, or False, optional
         More columns whose gaps get one of their own values, as a frame's category, boolean and
         text columns do. Blank text is a gap. False reads every column as numbers.
+    ignore : list of column names or numbers, or boolean mask, optional
+        Columns that are neither used nor filled, such as ids and targets. They come back as they
+        are. So does a column ``Unnamed: 0`` of saved row numbers.
     transform : "auto", None, or a dict of "sqrt" and "log" by column
         ``"gaussian"`` and ``"local"`` can model a skewed column by its root or its logarithm.
         ``"auto"`` takes none, except with `time` or `detection_limit`. The fills and `std` are in
@@ -113,8 +119,9 @@ def complete(
     Returns
     -------
     filled : ndarray of shape (n, d), or a frame
-        Numbers are float32 if those of `X` are, and otherwise float64. A categorical column keeps
-        its type. The observed entries are unchanged.
+        The observed entries are unchanged. In a frame each column keeps its type, except that
+        integers with gaps become floats if those can hold them. An array is float32 if `X` is; it
+        is of objects if floats cannot hold some entries, as text; and otherwise float64.
     std : of the same shape and kind, if asked for
         About 90% of the true values lie within 1.645 `std`, before `bounds`. It is 0 for an
         observed entry, NaN for a filled category, and a duration for a date.
@@ -144,28 +151,29 @@ def complete(
         raise ValueError("time does not work with detection_limit; pass one of them")
     cause = "time" if is_in_time else None if detection_limit is None else "detection_limit"
     settings = check_settings(*how, spread_for, rank, cause)
-    frame = Frame.of(X)
-    source = frame or X  # a lazy frame may give its rows in another order each time
-    labels = [by] if frame and by is not None and np.ndim(by) == 0 else []
-    categories = Categories.of(source, categorical, also=labels)
-    table = read_table(categories.encode(source), "X", vector_ok=False)
+    if (source := Source.of(X, "X")).is_vector:
+        raise wrong_dimensions("X", 1)
+    timeline = Timeline.of(source, time, by) if is_in_time and source.shape[0] else None
+    schema = Schema.of(
+        source, "complete", categorical, ignore, timeline.columns if timeline else ()
+    )
+    table = read_codes(source, schema, None)
     moments = Moments.of(table)
     counts, limits = moments.counts, read_bounds(bounds, table, moments)
-    timeline = Timeline.of(table, frame, time, by) if is_in_time and table.n_rows else None
     if np.all(counts == table.n_rows):
         if detection_limit is not None:
-            read_detection_limits(detection_limit, table, moments, categories, limits)
+            read_detection_limits(detection_limit, table, moments, limits)
         filled = table.block(slice(None)).astype(table.float_dtype, copy=False)
         std = np.zeros_like(filled) if return_std else None
         info = CompletionInfo.of(settings.method.replace("auto", "gaussian"))
-        check_transform(transform, table.columns, len(counts))
-        info.transforms = (None,) * len(counts)
+        check_transform(transform, table)
+        info.transforms = (None,) * source.shape[1]
     else:
         if time is None and detection_limit is None:
             warn_of_time(table)
         options = transform, detection_limit, timeline
         with limited_threads(n_threads):
-            completer = Completer(table, moments, categories, limits, settings, *options)
+            completer = Completer(table, moments, limits, settings, *options)
             if return_std:
                 filled, std = completer.fill_with_deviations(table)
             else:
@@ -177,15 +185,10 @@ def complete(
             names = name_columns(np.flatnonzero(counts == 0), table.columns)
             warn_caller(f"X has no observed entry in {names}, which stays NaN", UndefinedWarning)
 
-    results = [filled] if std is None else [filled, std]
-    durations = None if std is None else categories.decode_deviations(std)
-    if as_frame or (frame.is_pandas if frame else table.row_labels is not None):
-        library, labels = frame.library if frame else "pandas", table.labels()
-        typed = categories.decode_columns(source, filled), durations
-        results = [
-            new_frame(library, values, labels, table.row_labels, own)
-            for values, own in zip(results, typed, strict=False)
-        ]
-    else:
-        results[0] = categories.decode(source, filled)
+    library = None if source.library in (DICTS, BY_COLUMN) else source.library
+    library = (
+        "pandas" if source.row_labels is not None else (library or "pandas") if as_frame else None
+    )
+    results = [filled_table(table, filled, library)]
+    results += [] if std is None else [deviations_table(table, std, library)]
     return (*results, info) if return_info else results[0] if std is None else tuple(results)

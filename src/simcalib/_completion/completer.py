@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._inputs.categories import Categories
 from .._inputs.columns import name_columns
+from .._inputs.fields import CATEGORY, EMPTY, NUMBER
 from .._inputs.limits import check_above, read_limits
 from .._inputs.table import Table
 from .._inputs.timeline import Timeline
@@ -63,7 +63,6 @@ class Completer:
         self,
         table: Table,
         moments: Moments,
-        categories: Categories,
         bounds: Bounds,
         settings: Settings,
         transform: Any = "auto",
@@ -71,17 +70,15 @@ class Completer:
         timeline: Timeline | None = None,
     ) -> None:
         counts, self.detection_limits = moments.counts, None
-        is_categorical = np.isin(np.arange(len(counts)), categories.positions)
+        is_categorical = np.array([field.kind == CATEGORY for field in table.fields()], bool)
         floors = np.where(bounds.has_lows | (bounds.highs < 0), -np.inf, floors_of(moments))
         if detection_limit is not None:
-            self.detection_limits = read_detection_limits(
-                detection_limit, table, moments, categories, bounds
-            )
+            self.detection_limits = read_detection_limits(detection_limit, table, moments, bounds)
             floors[self.detection_limits < np.inf] = -np.inf
             bounds = bounds._replace(highs=np.minimum(bounds.highs, self.detection_limits))
         limits = np.maximum(bounds.lows, floors), bounds.highs
         lows, highs = np.where(is_categorical, [[-np.inf], [np.inf]], limits)
-        names = check_transform(transform, table.columns, len(counts))
+        names = check_transform(transform, table)
         if any(names or ()) and (
             settings.method in POLYNOMIAL or np.array(names, bool)[is_categorical].any()
         ):
@@ -102,9 +99,8 @@ class Completer:
                 self._coding, self._method = _fit(table, about, settings)
         self._seed = settings.seed
         self.info = self._method.info
-        self.info.transforms = self._coding.gathered(
-            self._method.transforms or (None,) * len(counts)
-        )
+        names = self._coding.gathered(self._method.transforms or ())
+        self.info.transforms = table.spread(names, None)
         self.info.rank = self._method.rank
         warn_if_unsettled(self.info)
         texts = [c.column for c in self._coding.categories if c.coverage < 0.5]
@@ -216,12 +212,11 @@ def _fit(table: Table, about: Columns, settings: Settings) -> tuple[Coding, Meth
 def _fit_in_time(
     table: Table, about: Columns, timeline: Timeline, settings: Settings
 ) -> tuple[Coding, Method]:
-    """The times and the series are no part of the model, so they become constants."""
-    rows, is_categorical = table.block(slice(None)), about.is_categorical.copy()
-    rows[:, timeline.columns] = is_categorical[timeline.columns] = 0
-    coding = Coding.of(rows, is_categorical)
+    rows = table.block(slice(None))
+    coding = Coding.of(rows, about.is_categorical)
     method = InTime(coding.encode(rows), timeline, settings, **about.coded(coding, table, settings))
-    method.info.uses_time = tuple((coding.sums(method.uses_time[None] * 1.0)[0] > 0).tolist())
+    uses_time = coding.sums(method.uses_time[None] * 1.0)[0] > 0
+    method.info.uses_time = table.spread(uses_time.tolist(), False)
     return coding, method
 
 
@@ -239,10 +234,8 @@ def _fit_below(
     return coding, BelowLimits(coding.encode(rows), limits, names)
 
 
-def read_detection_limits(
-    given: Any, table: Table, moments: Moments, categories: Categories, bounds: Bounds
-) -> Floats:
-    is_coded = np.isin(np.arange(table.n_columns), [*categories.positions, *categories.fields])
+def read_detection_limits(given: Any, table: Table, moments: Moments, bounds: Bounds) -> Floats:
+    is_coded = np.array([field.kind not in (NUMBER, EMPTY) for field in table.fields()], bool)
     numbers = (
         replace(table, values=np.where(is_coded, np.nan, table.values)) if is_coded.any() else table
     )

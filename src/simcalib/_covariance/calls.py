@@ -6,6 +6,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from .._inputs.results import like, like_columns
 from .._inputs.scalars import check_choice, check_count, check_flag, check_real, check_threads
 from .._inputs.table import read_table
 from .._runtime.threads import default_threads
@@ -179,10 +180,9 @@ def _answer(X: ArrayLike, request: Request, detection_limit: Any, return_info: b
     table = read_table(X, "X", vector_ok=False)
     matrix, info = estimate(table, request._replace(with_overlaps=return_info))
     if not return_info:
-        return table.like_columns(matrix)
-    means, overlaps = map(table.like_columns, (info.means, info.overlaps))
+        return like_columns(table, matrix)
+    means, overlaps = like_columns(table, info.means), like_columns(table, info.overlaps)
     if (outliers := info.outliers) is not None:
-        dress, labels = table.dress, table.labels()
-        outliers = dress(outliers, labels) if dress else table.like_rows(outliers, labels)
+        outliers = like(table, outliers, table.source.library, table.labels())
     summary = info._replace(means=means, overlaps=overlaps)
-    return table.like_columns(matrix), CovarianceInfo.of(summary, outliers)
+    return like_columns(table, matrix), CovarianceInfo.of(summary, outliers)

@@ -1,7 +1,6 @@
 """The rows of an index before they are stored. Each view of them is made once, on demand."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from .._metrics.base import Metric
 from .._metrics.cosine import COSINE
 from .._model.columns.moments import Survey
 from .._runtime.diagnostics import warn_caller
+from .._runtime.lazy import lazy
 from .._stores import store_for
 from .._stores.base import Store
 
@@ -57,23 +57,23 @@ class Candidates:
     def is_raw_cosine(self) -> bool:
         return self.metric_kind is type(COSINE) and not self.standardize
 
-    @cached_property
+    @lazy
     def survey(self) -> Survey:
         return Survey(self.table)
 
-    @cached_property
+    @lazy
     def metric(self) -> Metric:
         if self.is_raw_cosine:
             return COSINE
         arguments = self.survey, self.standardize, self.dtype, self.store_kind.is_dense
         return self.metric_kind.fit(*arguments).weighted(self.column_weights)
 
-    @cached_property
+    @lazy
     def store(self) -> Store:
         """With the gaps left in."""
         return self.store_kind.of(self.table, self.metric, self.dtype)
 
-    @cached_property
+    @lazy
     def is_scale_free(self) -> bool:
         """Whether they are complete, and only their directions count."""
         if not (self.is_raw_cosine and self.may_be_scale_free):

@@ -19,7 +19,7 @@ from .._inputs.scalars import check_choice, check_count, check_random_state
 from .._inputs.table import Table, read_table
 from .._kernels import Array, Floats
 from .._metrics import METRICS
-from .._model.columns.records import RecordTable
+from .._metrics.mixed import RecordTable
 from .._runtime.progress import progress_bar
 from .._runtime.threads import default_threads
 from .._search.fill import fill
@@ -106,9 +106,8 @@ def evaluate(
     kept = columns_that_count(table, metric)
     if isinstance(table, RecordTable):
         scenarios = _scenarios_of_records(missing, table)
-        table.values = Candidates.read(table, "data", None, metric, True).metric.scale(
-            table, slice(None)
-        )
+        scaled = Candidates.read(table, "data", None, metric, True).metric.scale(table, slice(None))
+        table = Table("data", scaled, False, table.columns, schema=table.schema)
     else:
         scenarios = read_scenarios(missing, kept, table.columns, own_shares(table))
     names_of_kept = table.columns or tuple(np.flatnonzero(kept).tolist())
@@ -160,7 +159,7 @@ def evaluate(
 
 def _scenarios_of_records(missing: Any, table: RecordTable) -> list[Scenario]:
     """They hide whole fields."""
-    fields, sources = read_table(table.coding.decode(table.values), "data"), table.coding.sources
+    fields, sources = table.records, table.coding.sources
     if table.n_columns < 2:
         raise ValueError("data has under two columns, so none can be hidden; pass more features")
     found = read_scenarios(
@@ -179,7 +178,7 @@ class _Contest:
     def __init__(
         self, table: Table, rows: Split, metric: str, standardize: bool, seed: int
     ) -> None:
-        self._records = replace(table, row_labels=None) if isinstance(table, RecordTable) else None
+        self._records = table if table.schema else None
         self._rows = rows
         self._how = metric, standardize
         self.asked: int | None = None  # partitions

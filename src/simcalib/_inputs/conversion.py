@@ -30,9 +30,14 @@ def element(name: str, position: Sequence[int], columns: Columns | None = None) 
     return f"{entry} (column {label})"
 
 
-def in_column(name: str, j: int, columns: Columns | None) -> Where:
-    """Names the entries of one column of a table."""
-    return lambda position: element(name, (*position, j), columns)
+def in_column(name: str, j: int, columns: Columns | None, is_vector: bool = False) -> Where:
+    """Names the entries of one column of a table, or of one row."""
+    return lambda position: element(name, (*position, j)[is_vector:], columns)
+
+
+def is_pandas(data: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(data, (pandas.DataFrame, pandas.Series))
 
 
 def is_null(item: Any) -> bool:
@@ -41,11 +46,16 @@ def is_null(item: Any) -> bool:
     return item is None or item is pandas_na or item is np.ma.masked
 
 
-def is_gap(item: Any, marker: Any = None) -> bool:
-    """A null, NaN or the marker. An array is none of these, whatever it holds."""
-    return is_null(item) or any(
-        own is True or own is np.True_ for own in (item != item, item == marker)
-    )
+def is_blank(item: Any) -> bool:
+    """A null, NaN, or text of only spaces. An array is none of these, whatever it holds."""
+    if isinstance(item, str):
+        return not item.strip()
+    return is_null(item) or (differs := item != item) is True or differs is np.True_
+
+
+def is_number(item: Any) -> bool:
+    is_decimal = isinstance(item, Number) and not isinstance(item, Complex)
+    return (is_decimal or isinstance(item, Real | np.bool_)) and type(item) is not np.timedelta64
 
 
 def keeping_gaps(data: Any) -> Any:
@@ -62,13 +72,26 @@ def keeping_gaps(data: Any) -> Any:
     return data
 
 
-def to_real_array(data: Any, name: str, columns: Columns | None = None) -> Array:
-    """The result has any real dtype and layout, and may share memory with `data`."""
-    data, where = keeping_gaps(data), partial(element, name, columns=columns)
+def as_array(data: Any, name: str) -> Array:
+    """Of any dtype, with text as objects. A column of lists or arrays, such as embeddings, gives a
+    row for each, and a null among those a row of gaps."""
+    data = keeping_gaps(data)
     try:
         array = np.asarray(data)
     except ValueError as error:
         raise _ragged(data, name) from error
+    if array.dtype.kind in "SUT":  # one string in a list makes strings of all its numbers
+        array = np.asarray(data, dtype=object)
+    if array.dtype == object and array.ndim == 1:
+        for row in (item for item in array if isinstance(item, ROW_TYPES)):
+            blank = np.full(len(row), np.nan, "f4")
+            return as_array([blank if is_blank(item) else item for item in array], name)
+    return array
+
+
+def to_real_array(data: Any, name: str, columns: Columns | None = None) -> Array:
+    """The result has any real dtype and layout, and may share memory with `data`."""
+    array, where = as_array(data, name), partial(element, name, columns=columns)
     if array.dtype.kind in REAL_KINDS:
         return array
     if array.dtype.kind in "mMV":
@@ -76,18 +99,7 @@ def to_real_array(data: Any, name: str, columns: Columns | None = None) -> Array
     if array.dtype.kind == "c" and array.size:
         position: Any = np.unravel_index(np.argmax(array.imag != 0), array.shape)
         raise not_real(array[position].item(), where(list(map(int, position))))
-    if array.dtype != object:  # one string in a list makes strings of all its numbers
-        array = np.asarray(data, dtype=object)
-    if array.ndim == 1 and any(isinstance(item, ROW_TYPES) for item in array):
-        return _stacked(array, name)
-    return from_objects(array, where)
-
-
-def _stacked(items: Array, name: str) -> Array:
-    """A column of lists or arrays, such as embeddings. A null is a row of gaps."""
-    blank = np.full(len(next(row for row in items if isinstance(row, ROW_TYPES))), np.nan, "f4")
-    rows = [blank if is_gap(item) else item for item in items]
-    return to_real_array(rows, name)
+    return from_objects(array.astype(object, copy=False), where)
 
 
 def from_objects(objects: Array, where: Where, parses_text: bool = False) -> Floats:
@@ -96,11 +108,9 @@ def from_objects(objects: Array, where: Where, parses_text: bool = False) -> Flo
             return objects.astype(np.float64)
     values = np.empty(objects.shape)
     for position, item in np.ndenumerate(objects):
-        is_decimal = isinstance(item, Number) and not isinstance(item, Complex)
-        is_real = is_decimal or isinstance(item, Real | np.bool_)
         if is_null(item):
             values[position] = np.nan
-        elif (is_real and not isinstance(item, np.timedelta64)) or (parses_text and parses(item)):
+        elif is_number(item) or (parses_text and parses(item)):
             try:
                 values[position] = float(item)
             except OverflowError:

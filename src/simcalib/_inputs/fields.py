@@ -1,238 +1,212 @@
-"""One column of a table of records: what kind it is, and its entries as numbers and back."""
+"""What one column is, and its entries as numbers and back."""
 
-import re
-import unicodedata
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, timedelta
-from numbers import Complex, Number, Real
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Context, Decimal
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
 from .._kernels import Array, Floats
-from .._runtime.diagnostics import warn_caller
 from .._runtime.lazy import Caching, lazy
-from .conversion import REAL_KINDS, is_gap, parses
-from .frames import ColumnType, Frame, narwhals
+from .column import Column, ColumnType
+from .conversion import PLAIN_TYPES, REAL_KINDS, is_blank, is_number
 
-NUMBER, DATE, DURATION, ORDERED, CATEGORY, EMPTY = KINDS = (
-    "number",
-    "date",
-    "duration",
-    "ordered",
-    "category",
-    "empty",
+NUMBER, DATE, DURATION, ORDERED, CATEGORY, EMPTY, IGNORED = KINDS = (
+    *("number", "date", "duration", "ordered", "category", "empty", "ignored"),
 )
 # The code of a level that fitting did not see.
 UNSEEN = -1
-# Times are counted in microseconds, which float64 holds exactly for 285 years about 1970.
+TIME_TYPES = {DATE: (date, np.datetime64), DURATION: (timedelta, np.timedelta64)}
+# Times are counted in microseconds.
 TICK, SECOND, DAY = timedelta(microseconds=1), 1e6, 864e8
 EPOCH = datetime(1970, 1, 1)
-TIME_TYPES = {DATE: (date, np.datetime64), DURATION: (timedelta, np.timedelta64)}
-WRITTEN_DATE = re.compile(r"\s*(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4})([ T].*)?")
-
-
-class Column(NamedTuple):
-    """As it was given."""
-
-    label: Hashable
-    items: Array  # of objects, or of NumPy's numbers or times
-    type: ColumnType | None = None
-
-    @classmethod
-    def of(cls, frame: Frame, j: int) -> Self:
-        own, kind = frame.series[j], frame.type_of(j)
-        is_plain = own.dtype.is_float() or (own.dtype.is_integer() and "128" not in str(own.dtype))
-        if is_plain or own.dtype in (narwhals().Datetime, narwhals().Date, narwhals().Duration):
-            return cls(frame.columns[j], own.to_numpy(), kind)
-        return cls(frame.columns[j], np.fromiter(own.to_list(), object, len(own)), kind)
-
-    def distinct(self, name: str, marker: Any = None) -> list[Any]:
-        """Without the gaps."""
-        try:
-            return [item for item in dict.fromkeys(self.listed()) if not is_blank(item, marker)]
-        except TypeError as error:
-            raise TypeError(
-                f"column {self.label!r} of {name} holds no categories ({error}); drop it"
-            ) from None
-
-    def listed(self) -> list[Any]:
-        return list(self.items if self.items.dtype.kind in "mM" else self.items.tolist())
-
-    def time_kind(self) -> str | None:
-        """DATE or DURATION, if its first entry is one."""
-        if self.type and self.type.is_coded:
-            return None
-        first = next((item for item in self.items if not is_blank(item)), None)
-        return next((kind for kind, own in TIME_TYPES.items() if isinstance(first, own)), None)
-
-    def is_aware(self) -> bool:
-        """Of its time zone."""
-        if self.items.dtype != object:
-            return bool(self.type and getattr(self.type.shared, "time_zone", None))
-        return any(getattr(item, "tzinfo", None) for item in self.items)
+# It rounds no sum of two floats.
+EXACTLY = Context(prec=1000)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Field(Caching):
-    """An entry's *code* is the number itself, a count of microseconds, or its level's position."""
+    """An entry's *code* is a float: the number itself, a count of microseconds, or the position of
+    its level. Its *residue* is what that float lost, as the last digits of a long integer."""
 
     label: Hashable
-    kind: str
+    kind: str = NUMBER
     levels: tuple[Hashable, ...] = ()
-    type: ColumnType | None = None
-    step: float = 0.0  # of which its entries were all multiples: 1 for integers; a day; or 0
-    is_aware: bool = False  # of its time zone
-
-    @classmethod
-    def of_levels(cls, column: Column, name: str, marker: Any = None) -> Self:
-        if column.type and column.type.order:
-            return cls(column.label, ORDERED, column.type.order, column.type)
-        levels = column.distinct(name, marker)
-        _warn_of_spellings(levels, f"column {column.label!r} of {name}")
-        return cls(column.label, CATEGORY, _in_order(levels), column.type)
-
-    @classmethod
-    def of_times(cls, column: Column, kind: str, name: str) -> Self:
-        field = cls(column.label, kind, (), column.type, is_aware=column.is_aware())
-        codes = np.nan_to_num(field.encode(column, name))
-        steps = (DAY, SECOND, 1e3, 1.0)[field.is_aware :]
-        return replace(field, step=next(step for step in steps if not np.any(codes % step)))
-
-    def with_levels(self, more: Iterable[Hashable]) -> Self:
-        return replace(self, levels=_in_order([*self.levels, *more]))
+    type: ColumnType = field(default_factory=ColumnType)
+    form: str = ""  # of its entries: "integer", "decimal", or "day" for dates without a time
+    step: float = 0.0  # of which its times were all multiples
 
     @lazy
     def _positions(self) -> dict[Hashable, int]:
-        return {level: position for position, level in enumerate(self.levels)}
+        """A level such as an interval also goes by its text, as in JSON."""
+        levels = list(enumerate(self.levels))
+        texts = {str(level): at for at, level in levels if not isinstance(level, Real)}
+        return texts | {level: at for at, level in levels}
 
     def code(self, item: Any) -> float:
-        """Raises a TypeError for an item that is not of its kind."""
-        if (position := self._positions.get(item)) is not None:
+        """NaN for a gap. Raises a TypeError for an item that is not of its kind."""
+        if self.levels and (position := self._positions.get(item)) is not None:
             return position
         if self.kind == EMPTY or is_blank(item):
             return np.nan
-        if self.kind in (CATEGORY, ORDERED):
-            # A file holds a level such as an interval by its text.
+        if self.levels:
             return UNSEEN if isinstance(item, Real) else self._positions.get(str(item), UNSEEN)
-        if self.kind == NUMBER and is_number(item):
-            return float(item)
+        if self.kind in TIME_TYPES:
+            microseconds, nanoseconds = self._ticks(item)
+            return microseconds + nanoseconds / 1000
+        if not is_number(item):
+            raise TypeError("pass a number, or None for a missing one")
+        return float(item)
+
+    def _ticks(self, item: Any) -> tuple[int, int]:
+        """A time's whole microseconds, and the nanoseconds beyond those."""
         if self.kind == DATE and isinstance(item, str):
             with suppress(ValueError):
                 item = datetime.fromisoformat(item)
-        if not isinstance(item, TIME_TYPES.get(self.kind, ())):
+        if not isinstance(item, TIME_TYPES[self.kind]):
             raise TypeError(f"pass a {self.kind}, or None for a missing one")
-        self._check_zone(getattr(item, "tzinfo", None) is not None)
-        if isinstance(item, datetime):
-            return (item - EPOCH.replace(tzinfo=UTC if self.is_aware else None)) // TICK
-        if isinstance(item, timedelta):
-            return item // TICK
-        return float(_ticks(np.array(item, "M8[us]" if self.kind == DATE else "m8[us]")))
-
-    def _check_zone(self, is_aware: bool) -> None:
-        if is_aware != self.is_aware:
-            having = "with" if self.is_aware else "without"
+        if (getattr(item, "tzinfo", None) is None) != (self.type.zone is None):
+            having = "with" if self.type.zone else "without"
             raise TypeError(f"pass a date {having} a time zone, like the column's others")
+        item = getattr(item, "asm8", item)  # as pandas has it in NumPy
+        if isinstance(item, np.datetime64 | np.timedelta64):
+            whole, rest = _split(item)
+            return int(whole), int(rest)
+        if isinstance(item, date):
+            moment = item if isinstance(item, datetime) else datetime.combine(item, time())
+            item = moment - EPOCH.replace(tzinfo=self.type.zone and UTC)
+        return item // TICK, 0
 
-    def encode(self, column: Column, name: str, marker: Any = None) -> Floats:
+    def encode(self, column: Column, name: str) -> Floats:
+        """The codes of a column of the argument `name`."""
         items, kind = column.items, column.items.dtype.kind
-        if self.kind == NUMBER and kind in REAL_KINDS:
-            return items.astype(np.float64)
-        if {"M": DATE, "m": DURATION}.get(kind) == self.kind and column.is_aware() == self.is_aware:
-            return _ticks(items)
-        codes: dict[Any, float] = {}
-        listed = column.listed()
-        if kind == "M" and column.is_aware():
-            listed = [item and item.replace(tzinfo=UTC) for item in items.astype("M8[us]").tolist()]
+        is_zoned_alike = bool(column.type.zone) == bool(self.type.zone)
+        if {"M": DATE, "m": DURATION}.get(kind) == self.kind and is_zoned_alike:
+            whole, rest = _split(np.where(column.gaps, np.zeros((), items.dtype), items))
+            return np.where(column.gaps, np.nan, whole + rest / 1000)
+        if self.kind in (NUMBER, IGNORED) and kind in REAL_KINDS:
+            return np.where(column.gaps, np.nan, items.astype(np.float64))
+        listed = column.objects().tolist()
+        with suppress(TypeError, OverflowError):
+            if self.levels:
+                codes = {item: self.code(item) for item in dict.fromkeys(listed)}
+                return np.fromiter(map(codes.__getitem__, listed), np.float64, len(listed))
+            if self.kind == NUMBER and set(map(type, listed)) <= PLAIN_TYPES:
+                return np.array(listed, np.float64)
+        found = np.empty(len(listed))
         for row, item in enumerate(listed):
             try:
-                if item not in codes:
-                    codes[item] = np.nan if is_blank(item, marker) else self.code(item)
+                found[row] = self.code(item)
             except (TypeError, OverflowError) as error:
-                raise TypeError(
-                    f"row {row} of {name} has {item!r:.40} in column {self.label!r}; {error}"
-                ) from None
-        return np.fromiter(map(codes.__getitem__, listed), np.float64, len(listed))
+                raise TypeError(f"{self.naming(item, row, name)}; {error}") from None
+        return found
 
-    def decode(self, codes: Floats) -> list[Any]:
-        """With None for a gap."""
-        known: Any = np.nan_to_num(codes)
-        if self.kind == DATE:
-            is_day = self.step == DAY and not np.any(known % DAY) and not self._has_hours
-            times = np.rint(known).astype("M8[us]").astype("M8[D]" if is_day else "M8[us]")
-            known = times.tolist()
-            known = [time.replace(tzinfo=UTC) for time in known] if self.is_aware else known
-        elif self.kind == DURATION:
-            known = np.rint(known).astype("m8[us]").tolist()
-        elif self.levels:
-            known = [self.levels[int(code)] for code in known]
-        else:
-            is_whole = self.step and not np.any(known % 1)
-            known = list(map(int, known)) if is_whole else known.tolist()
-        return [None if lacks else item for lacks, item in zip(np.isnan(codes), known, strict=True)]
+    def naming(self, item: Any, row: int, name: str) -> str:
+        return f"row {row} of {name} has {item!r:.40} in column {self.label!r}"
 
-    @property
-    def _has_hours(self) -> bool:
-        return self.type is not None and "datetime" in str(self.type[:2]).lower()
+    def residues(self, column: Column, codes: Floats, name: str) -> Floats:
+        """For `decode` to give back that column exactly. Refuses an entry that it could not."""
+        residues, dtype = np.zeros(len(codes)), column.items.dtype
+        is_rounded = np.isfinite(codes) & (not self.levels and dtype.kind != "f")
+        if dtype.kind != "O" and not dtype.name.endswith("[ns]"):
+            is_rounded &= np.abs(codes) >= 2**53
+        items = column.objects() if is_rounded.any() else column.items
+        for row in np.flatnonzero(is_rounded).tolist():
+            item, code = items[row], float(codes[row])
+            if self.kind in TIME_TYPES:
+                whole, rest = self._ticks(item)
+                exact = EXACTLY.add(whole, EXACTLY.divide(rest, 1000))
+            elif isinstance(item, Decimal) or (isinstance(item, int | np.integer) and item):
+                exact = item if isinstance(item, Decimal) else Decimal(int(item))
+            else:
+                continue
+            residues[row] = residue = float(EXACTLY.subtract(exact, _decimal(code)))
+            if _sum(code, residue) != exact or (self.kind == DURATION and abs(code) >= 2**63):
+                raise ValueError(
+                    f"{self.naming(item, row, name)}, which has too many digits for an index to "
+                    "give back; round the column, drop it, or pass it as text in `ids`"
+                )
+        return residues
+
+    def decode(self, codes: Floats, residues: Floats | None = None) -> Column:
+        """The column that has these codes and residues."""
+        gaps = np.isnan(codes)
+        known, has_residues = np.where(gaps, 0, codes), residues is not None and residues.any()
+        is_whole = not (has_residues or np.any(known % 1) or np.any(np.abs(known) >= 2**53))
+        rests = residues.tolist() if residues is not None else [0.0] * len(codes)
+        pairs, items = zip(known.tolist(), rests, strict=True), codes
+        if self.levels or self.kind == EMPTY:
+            items = np.fromiter([*self.levels, None], object)[np.where(gaps, -1, codes).astype(int)]
+        elif self.kind in TIME_TYPES and is_whole:
+            items = self._times(known.astype(np.int64), 1000)
+        elif self.kind in TIME_TYPES:
+            ticks = [round(EXACTLY.multiply(_sum(*pair), 1000)) for pair in pairs]
+            items = self._times(np.array(ticks, object), 1)
+        elif self.form == "integer" and is_whole:
+            items = known.astype(np.int64)
+        elif has_residues or self.form == "decimal" or (self.form and not np.any(known % 1)):
+            items = np.fromiter((self._number(*pair) for pair in pairs), object)
+            items[gaps] = None
+        return Column(self.label, items, gaps, self.type)
+
+    def item(self, fill: float) -> Any:
+        """One fill, as Python's object."""
+        if self.kind in TIME_TYPES:
+            return self.decode(self.rounded(np.array([fill]))).objects()[0]
+        return self.levels[min(max(round(fill), 0), len(self.levels) - 1)] if self.levels else fill
+
+    def _number(self, code: float, residue: float) -> Any:
+        exact = _sum(code, residue)
+        if self.form != "decimal" and (residue or self.form) and exact == int(exact):
+            return int(exact)
+        return exact if residue or self.form == "decimal" else code
+
+    def _times(self, counts: Array, tick: int) -> Array:
+        """From counts of `tick` nanoseconds: in the coarsest unit that holds them all."""
+        letter = "M" if self.kind == DATE else "m"
+        for unit, size in [("D", int(DAY) * 1000)] * (self.form == "day") + [
+            ("us", 1000),
+            ("ns", 1),
+        ]:
+            per_unit = max(1, size // tick)
+            if not np.any(counts % per_unit) and np.all(abs(counts // per_unit) < 2**63):
+                return (counts // per_unit).astype(np.int64).astype(f"{letter}8[{unit}]")
+        each = (self._times(counts[row : row + 1], tick) for row in range(len(counts)))
+        return np.concatenate([Column(0, own, own != own, self.type).objects() for own in each])
 
     def rounded(self, fills: Floats) -> Floats:
-        """To codes that it can decode. A number stays as it is."""
+        """Fills as codes that it can decode. A number stays as it is."""
         if self.kind == ORDERED:
             return np.rint(fills).clip(0, len(self.levels) - 1)
-        return np.rint(fills / self.step) * self.step if self.kind in TIME_TYPES else fills
+        if self.kind not in TIME_TYPES:
+            return fills
+        # Within the range of 64 bits, of nanoseconds if it has those, and of Python's dates.
+        most = 0.999 * 2**63 * min(self.step, 1)
+        ends = np.clip([(own - EPOCH) // TICK for own in (datetime.min, datetime.max)], -most, most)
+        low, high = (-most, most) if self.kind == DURATION else ends - [0, SECOND]
+        steps = np.rint(fills / self.step).clip(-(-low // self.step), high // self.step)
+        return np.asarray(steps * self.step)
+
+    def stepping(self, codes: Floats) -> "Field":
+        """With the step of these times. A day is no step in a time zone."""
+        steps = (DAY, SECOND, 1e3, 1.0)[bool(self.type.zone) :]
+        whole = (step for step in steps if not np.any(np.nan_to_num(codes) % step))
+        return replace(self, step=next(whole, 1e-3))
 
 
-def is_blank(item: Any, marker: Any = None) -> bool:
-    """A gap, which text of only spaces is too."""
-    if isinstance(item, str):
-        return item == marker if item.strip() and isinstance(marker, str) else not item.strip()
-    return item is None or item is np.nan or is_gap(item, marker)
+def _split(times: Any) -> tuple[Any, Any]:
+    whole = times.astype(f"{times.dtype.kind}8[us]")
+    return whole.astype(np.int64), (times - whole) // np.timedelta64(1, "ns")
 
 
-def is_number(item: Any) -> bool:
-    is_decimal = isinstance(item, Number) and not isinstance(item, Complex)
-    return (is_decimal or isinstance(item, Real | np.bool_)) and type(item) is not np.timedelta64
+def _decimal(number: float) -> Decimal:
+    """A whole number as it is, and any other as it prints."""
+    return Decimal(number if number.is_integer() else repr(number))
 
 
-def is_written_number(text: str) -> bool:
-    return parses(text.replace(",", "").strip("%$€£ "))
-
-
-def are_written_dates(levels: Iterable[Any]) -> bool:
-    found = [isinstance(level, str) and WRITTEN_DATE.fullmatch(level) for level in levels]
-    return len(found) > 1 and all(found)
-
-
-def _ticks(times: Array) -> Floats:
-    ticks = times.astype(f"{times.dtype.kind}8[us]").astype(np.int64)
-    return np.where(np.isnat(times), np.nan, ticks)
-
-
-def _in_order(levels: Iterable[Hashable]) -> tuple[Hashable, ...]:
-    """One that does not depend on the order of the rows."""
-    plain = [level.item() if isinstance(level, np.number | np.bool_) else level for level in levels]
-    return tuple(sorted(plain, key=sort_key))
-
-
-def sort_key(label: Any) -> tuple[bool, str]:
-    return isinstance(label, str), str(label)
-
-
-def _warn_of_spellings(levels: list[Any], where: str) -> None:
-    spellings: dict[str, str] = {}
-    for text in (level for level in levels if isinstance(level, str)):
-        plain = unicodedata.normalize("NFKC", text).casefold().strip(" .\t")
-        if len(plain) > 1 and spellings.setdefault(plain, text) != text:
-            return warn_caller(
-                f"{where} has both {spellings[plain]!a} and {text!a}, which count as two "
-                "categories; spell them alike if they are one",
-                UserWarning,
-            )
-    if are_written_dates(levels):
-        warn_caller(
-            f"{where} has dates saved as text ({levels[0]!r}), which count as categories; convert "
-            "them to dates, as with pandas.to_datetime",
-            UserWarning,
-        )
+def _sum(code: float, residue: float) -> Decimal:
+    return EXACTLY.add(_decimal(code), _decimal(residue))

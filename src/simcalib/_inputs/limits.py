@@ -5,27 +5,16 @@ from typing import Any
 import numpy as np
 
 from .._kernels import Floats
-from .columns import name_columns, positions_of
+from .columns import name_columns
 from .conversion import to_real_array
 from .table import Table
 
 
-def by_column(given: Any, name: str, table: Table) -> Floats:
-    """From a number, None, one of those for each column, or some of them by label. NaN for none."""
-    found = np.full(table.n_columns, np.nan)
-    if hasattr(given, "keys"):
-        labels = list(given.keys())
-        positions = positions_of(labels, name, table.columns, len(found))
-        found[positions] = to_real_array([given[label] for label in labels], name)
-        return found
-    values = to_real_array(given, name)
-    if values.shape not in ((), found.shape):
-        raise ValueError(
-            f"{name} has shape {values.shape}; pass one number, or one for each of the "
-            f"{len(found)} columns"
-        )
-    found[:] = values
-    return found
+def read_numbers(items: list[Any], name: str) -> Floats:
+    """One for each column, as from `Table.by_column`, with NaN for None."""
+    if (values := to_real_array(items, name)).ndim > 1:
+        raise ValueError(f"{name} has the shape {values.shape}; pass one number for each column")
+    return values.astype(np.float64)
 
 
 def read_limits(given: Any, table: Table, lows: Floats) -> Floats:
@@ -34,12 +23,10 @@ def read_limits(given: Any, table: Table, lows: Floats) -> Floats:
         raise ValueError(
             f"detection_limit is {given!r}; pass 'min', a number, one for each column, or a dict"
         )
-    if hasattr(given, "keys"):
-        labels = list(given.keys())
-        own = lows[positions_of(labels, "detection_limit", table.columns, len(lows))]
-        both = zip(labels, own, strict=True)
-        given = {label: low if str(given[label]) == "min" else given[label] for label, low in both}
-    limits = lows.copy() if isinstance(given, str) else by_column(given, "detection_limit", table)
+    both = zip(table.by_column(given, "detection_limit"), lows, strict=True)
+    limits = read_numbers(
+        [low if str(own) == "min" else own for own, low in both], "detection_limit"
+    )
     if np.isinf(limits).any():
         where = name_columns(np.flatnonzero(np.isinf(limits)), table.columns)
         raise ValueError(f"detection_limit is infinite for {where}; pass NaN for no limit")

@@ -7,22 +7,21 @@ import numpy as np
 import scipy.sparse
 
 from .._kernels import Array
-from .columns import ABSENT, Columns, column_order, positions_of
-from .conversion import is_null, keeping_gaps
-from .frames import Frame, is_pandas
-from .labelled import read_labelled
+from .columns import Columns, column_order, positions_of
+from .conversion import is_null, is_pandas, keeping_gaps
+from .source import SAVED_LABELS, Source
 from .sparse import to_csr
 
 
 def read_missing(
-    missing: Any, shape: tuple[int, int], columns: Columns | None, order: list[int] | None = None
+    missing: Any, shape: tuple[int, ...], columns: Columns | None, order: list[int] | None = None
 ) -> Any:
     """A boolean array or CSR matrix, of one row for all the queries or of one for each.
 
     It has the matched queries' `columns`. Numbers and unlabelled masks go by the queries as they
-    were given, where those columns had the positions `order`.
+    were given, where those columns had the positions `order`, and were as many as `shape` ends in.
     """
-    m, d = shape[0], shape[1] - (order or []).count(ABSENT)
+    m, d = shape[0], shape[-1]
     if scipy.sparse.issparse(missing):
         mask = to_csr(missing, "missing") != 0
     else:
@@ -36,8 +35,9 @@ def read_missing(
         elif labels and columns and not _are_made_up(labels, columns, missing):
             d, order = shape[1], None
             if labels != columns:
-                positions = column_order(labels, "missing", columns, "queries", may_lack=True)
-                mask = np.insert(mask, len(labels), False, axis=-1)[..., positions]
+                known = (*columns, *SAVED_LABELS.intersection(labels).difference(columns))
+                positions = column_order(labels, "missing", known, "queries", may_lack=True)
+                mask = np.insert(mask, len(labels), False, axis=-1)[..., positions[:d]]
         mask = mask[None] if mask.ndim == 1 else mask
     if mask.dtype != bool or mask.shape not in ((1, d), (m, d)):
         raise ValueError(
@@ -51,8 +51,9 @@ def read_missing(
 
 def as_mask(missing: Any) -> tuple[Array, Columns | None]:
     """As an array, which is boolean if it is a mask; and then its labels. A null is a gap."""
-    if isinstance(missing, Mapping) or Frame.of(missing):
-        values, labels = read_labelled(missing, "missing")[:2]
+    read = Source.of if isinstance(missing, Mapping) else Source.of_frame
+    if source := read(missing, "missing"):
+        values, labels = source.numbers()[0 if source.is_vector else ...], source.labels
         is_mask = np.isin(np.nan_to_num(values), (0, 1)).all()
         return (values != 0, labels) if is_mask else (values.astype(float), None)
     mask = np.asarray(list(missing) if isinstance(missing, Set) else keeping_gaps(missing))

@@ -1,7 +1,7 @@
 """A validated argument of rows, which hands the kernels clean float64 blocks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, NoReturn
 
@@ -10,11 +10,14 @@ import scipy.sparse
 
 from .._kernels import Array, DType, Floats, Ids, Mask
 from .._runtime.blocks import BLOCK_ITEMS, row_blocks
-from .columns import ABSENT, Columns, column_order
-from .conversion import REAL_KINDS, element
-from .labelled import Dress, read_labelled
+from .._runtime.extras import import_extra
+from .columns import ABSENT, Columns, positions_of
+from .conversion import element
+from .fields import ORDERED, UNSEEN, Field
 from .missing import read_missing
-from .sparse import Csr, position_of, to_csr
+from .schema import Schema
+from .source import Source, wrong_dimensions
+from .sparse import Csr, position_of
 
 Join = Callable[[Floats, Floats], Floats]
 
@@ -26,17 +29,14 @@ class Table:
     name: str
     values: Any
     is_vector: bool
-    row_labels: Any = None  # the index of a pandas argument
     columns: Columns | None = None
-    axis: Any = None  # the columns of a pandas argument, in the user's order
-    dress: Dress | None = None
-    is_unordered: bool = False  # as a dict's names are
-    library: str | None = None  # of its frame, or DICTS
-    column_order: list[int] | None = None  # the user's position of each column, if they moved
-    records: Any = None  # as they were given, if the values are their codes
+    source: Any = None  # the `Source` that it was read from
+    order: list[int] | None = None  # the position there of each column, unless they are the same
+    schema: Schema | None = None  # by which the values are codes
     missing: Any = None  # more gaps, as read_missing gives them
     first_row: int = 0  # its number in a larger argument
     least_eps: float = 0  # of a narrower type that the values have been in
+    notes: dict[str, Array] = field(default_factory=dict)  # for a store to keep beside the rows
 
     @property
     def n_rows(self) -> int:
@@ -46,6 +46,20 @@ class Table:
     def n_columns(self) -> int:
         """As the user counts them."""
         return int(self.values.shape[1])
+
+    @property
+    def row_labels(self) -> Any:
+        """The index of a pandas argument."""
+        return self.source and self.source.row_labels
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.schema is None or self.schema.is_numeric
+
+    def fields(self) -> list[Field]:
+        if self.schema is not None:
+            return self.schema.features
+        return list(map(Field, self.columns or range(self.n_columns)))
 
     @property
     def float_dtype(self) -> DType:
@@ -59,10 +73,15 @@ class Table:
     def block(self, rows: slice | Ids) -> Floats:
         block = _float64_copy(self.values[rows])
         if self.missing is not None:
-            gaps = self.missing[rows] if self.missing.shape[0] > 1 else self.missing
-            gaps = gaps if isinstance(gaps, np.ndarray) else gaps.toarray()
-            np.copyto(block, np.nan, where=gaps)
+            np.copyto(block, np.nan, where=self.hidden(rows))
         return block
+
+    def hidden(self, rows: slice | Ids) -> Mask:
+        """What `missing` hides in these rows: a mask of one row for all, or of one for each."""
+        if self.missing is None:
+            return np.zeros((1, self.n_columns), bool)
+        gaps = self.missing[rows] if self.missing.shape[0] > 1 else self.missing
+        return np.asarray(gaps if isinstance(gaps, np.ndarray) else gaps.toarray())
 
     def reduce(self, function: Callable[..., Floats], join: Join, *arguments: Any) -> Floats:
         """Joins function(block, *arguments) over blocks that hold every row once, and stay in the
@@ -83,10 +102,10 @@ class Table:
         for rows in row_blocks(*self.values.shape):
             bad = is_bad(self.block(rows))
             if bad.any():
-                positions = self._given_positions()
-                row, column = divmod(int(bad[:, positions].argmax()), len(positions))
-                position = self.first_row + rows.start + row, column
-                labels = self.columns and tuple(self.columns[position] for position in positions)
+                ours, theirs = np.transpose([own for own in self.layout() if ABSENT not in own])
+                row, at = divmod(int(bad[:, ours].argmax()), len(ours))
+                position = self.first_row + rows.start + row, int(theirs[at])
+                labels = self.source.labels if self.order else self.columns
                 return element(self.name, position[self.is_vector :], labels)
         return None
 
@@ -109,91 +128,81 @@ class Table:
     def match(
         self, width: int, columns: Columns | None, other: str, may_lack: bool = False
     ) -> None:
-        """Give the table the columns of `other`: by name if both have names, else by position.
-        With `may_lack`, a name that it lacks is a column of gaps, unless its names only count."""
-        if columns is None and self.is_unordered:
-            columns = tuple(range(width))
-            if not set(self.columns or ()) <= set(columns):
-                raise ValueError(
-                    f"{self.name} goes by name, but the columns of {other} have none; give it a "
-                    "frame, or pass an array here"
-                )
-        if columns is not None and self.columns is not None and columns != self.columns:
-            may_lack &= self.is_unordered or self.columns != tuple(range(len(self.columns)))
-            self.column_order = column_order(self.columns, self.name, columns, other, may_lack)
-            if ABSENT in self.column_order:
-                gaps = np.full((self.n_rows, 1), np.nan, self.float_dtype)
-                self.values = np.hstack([self.values, gaps], dtype=self.float_dtype)
-            self.values = self.values[:, self.column_order]
-            self.columns = columns
-        elif self.values.shape[1] != width:
-            if self.is_vector and self.values.shape[1] == 0:  # [] is a list of no rows
-                self.values = np.empty((0, width))
-                self.is_vector = False
-                return
-            raise ValueError(
-                f"{self.name} has {self.values.shape[1]} columns, but {other} has {width}; "
-                "pass every column, with NaN for a missing value"
-            )
+        """Gives the table the columns of `other`, as `Source.order` finds them."""
+        self.select(self.source.order(columns, width, other, may_lack))
+        self.columns = (columns or self.columns) if self.source.labels is not None else None
+
+    def select(self, order: list[int] | None) -> None:
+        """Makes its values those columns of its source, with gaps for the ABSENT."""
+        values = self.values if self.order is None else self.source.numbers()
+        if order and ABSENT in order:
+            gaps = np.full((self.n_rows, 1), np.nan, self.float_dtype)
+            values = np.hstack([values, gaps], dtype=self.float_dtype)
+        self.values, self.order = values if order is None else values[:, order], order
+
+    def leave_out(self, positions: list[int]) -> None:
+        """Drops these columns of its source."""
+        if positions:
+            self.select([j for j in range(self.source.shape[1]) if j not in positions])
+            self.columns = tuple(self.source.labels[j] for j in self.order or ())
 
     def hide(self, missing: Any, columns: Columns | None) -> None:
         """Takes the `missing` argument. `columns` are those that it was matched to."""
-        shape = self.values.shape
-        self.missing = read_missing(missing, shape, self.columns or columns, self.column_order)
+        shape = self.n_rows, self.n_columns, self.source.shape[1]
+        self.missing = read_missing(missing, shape, self.columns or columns, self.order)
 
-    def like_deviations(self, values: Floats) -> Any:
-        return self.like(values)
+    def by_column(self, given: Any, name: str) -> list[Any]:
+        """An item for each of its columns, from an argument that has one for them all, one for each
+        of the user's, or a dict of some. That gives the others None."""
+        labels, d = (
+            (self.source.labels, self.source.shape[1])
+            if self.order
+            else (self.columns, self.n_columns)
+        )
+        if hasattr(given, "keys"):
+            given = dict(given)
+            listed = dict(zip(positions_of(given, name, labels, d), given.values(), strict=True))
+            given = list(map(listed.get, range(d)))
+        items = list(given) if np.iterable(given) and not isinstance(given, str) else [given] * d
+        if len(items) != d:
+            raise ValueError(
+                f"{name} has {len(items)} entries; pass one, one for each of the {d} columns, or a "
+                "dict by column"
+            )
+        return items if self.order is None else [items[at] for at in self.order]
 
-    def like(self, values: Floats) -> Any:
-        """Other values for our entries: as ordered, typed, 1-D and labelled as the argument was.
-        If it lacked columns, they have the order that it was matched to."""
-        positions = self._given_positions()
-        if ABSENT in (self.column_order or ()):
-            positions = np.arange(values.shape[1])
-        if self.column_order is not None:
-            values = values[:, positions]
-        values = values.astype(self.float_dtype, copy=False)
-        labels = self.labels(positions)
-        return self.dress(values, labels) if self.dress else self.like_rows(values, labels)
+    def spread(self, items: Any, blank: Any) -> tuple[Any, ...]:
+        """From an item for each of its columns to one for each of the user's."""
+        return tuple(blank if j == ABSENT else items[j] for j, _ in self.layout())
 
-    def like_rows(self, result: Array, column_labels: Any) -> Any:
-        """A result with a row for each of ours, as 1-D as the argument was. pandas' has labels."""
-        if self.row_labels is None:
-            return result[0] if self.is_vector else result
-        import pandas
+    def layout(self) -> list[tuple[int, int]]:
+        """For each column of a result like the argument, its position here and in the source, or
+        ABSENT. They have the user's order, unless some were lacking."""
+        if self.order is None:
+            return [(j, j) for j in range(self.n_columns)]
+        ours = {at: j for j, at in enumerate(self.order)}
+        given = [(ours.get(at, ABSENT), at) for at in range(self.source.shape[1])]
+        if ABSENT not in ours:
+            return given
+        return [pair for pair in given if pair[0] == ABSENT] + list(enumerate(self.order))
 
-        if self.is_vector:
-            return pandas.Series(result[0], column_labels, name=self.row_labels[0], copy=False)
-        return pandas.DataFrame(result, self.row_labels, column_labels, copy=False)
+    def header(self) -> Any:
+        """The labels of a result that has that layout."""
+        return self.labels(None if self.order is None else self.layout())
 
-    def like_columns(self, result: Array) -> Any:
-        """A square or a vector of our columns, in the argument's kind."""
-        if self.dress:
-            return self.dress(np.atleast_2d(result), self.columns)
-        rows = self.axis if result.ndim == 2 or self.axis is None else [None]
-        return Table("", result, result.ndim == 1, rows).like_rows(np.atleast_2d(result), self.axis)
-
-    def labels(self, positions: Ids | None = None) -> Any:
-        """Those of all the columns, or of these. For pandas, they keep their levels and names."""
-        if self.columns is None:
-            return None
-        positions = np.arange(len(self.columns)) if positions is None else positions
-        order = positions if self.column_order is None else np.array(self.column_order)[positions]
-        if self.axis is None or ABSENT in order:
-            labels = [self.columns[position] for position in positions]
-            if self.axis is None:
-                return labels
-            import pandas
-
-            whole = pandas.Index(labels)
-            return whole.set_names(self.axis.names) if whole.nlevels == self.axis.nlevels else whole
-        return self.axis[order]
-
-    def _given_positions(self) -> Ids:
-        """Where each of the user's columns is now."""
-        if self.column_order is None:
-            return np.arange(self.values.shape[1])
-        return np.argsort(self.column_order)[self.column_order.count(ABSENT) :]
+    def labels(self, layout: list[tuple[int, int]] | None = None) -> Any:
+        """Those of its own columns, or of these. For pandas, they keep their levels and names."""
+        axis, columns = self.source and self.source.axis, self.columns
+        if columns is None or self.order is None:
+            return columns if axis is None else axis
+        layout = layout or list(enumerate(self.order))
+        if axis is not None and ABSENT not in self.order:
+            return axis[[at for _, at in layout]]
+        labels = [self.source.labels[at] if j == ABSENT else columns[j] for j, at in layout]
+        if axis is None:
+            return labels
+        whole = import_extra("pandas", "pandas").Index(labels)
+        return whole.set_names(axis.names) if whole.nlevels == axis.nlevels else whole
 
 
 class SparseTable(Table):
@@ -220,28 +229,46 @@ def _float64_copy(values: Any) -> Floats:
     return dense.astype(np.float64, order="C", copy=dense is values)
 
 
-def read_table(data: Any, name: str, *, vector_ok: bool = True) -> Table:
-    is_plain = type(data) is np.ndarray and data.dtype.kind in REAL_KINDS
-    is_sparse = not is_plain and scipy.sparse.issparse(data)
-    found = None if is_plain or is_sparse else read_labelled(data, name)
-    values = data if found is None else found.values
-    is_vector = values.ndim == 1 and (vector_ok or values.shape == (0,))
-    if values.ndim != 2 and not is_vector:
-        raise ValueError(
-            f"{name} has {values.ndim} dimensions; reshape it to two, with one sample a row"
+def read_table(
+    data: Any,
+    name: str,
+    *,
+    vector_ok: bool = True,
+    is_first: bool = True,
+    parses_text: bool = False,
+) -> Table:
+    """A table of numbers. Saved row numbers are left out, unless it is yet to be matched to a
+    first table, which then decides."""
+    source = data if isinstance(data, Source) else Source.of(data, name)
+    if source.is_vector and not vector_ok:
+        raise wrong_dimensions(name, 1)
+    left_out = source.row_numbers() if is_first and source.labels else []
+    values = source.numbers(parses_text)
+    kind = SparseTable if scipy.sparse.issparse(values) else Table
+    table = kind(name, values, source.is_vector, source.labels, source)
+    table.leave_out(left_out)
+    return table
+
+
+def read_codes(source: Source, schema: Schema, order: list[int] | None) -> Table:
+    """A table of the schema's codes. `order` is as in `Table`. Levels do not count against float32.
+    An ordered level that the schema lacks has no rank, so it is a gap."""
+    is_whole = order is None and len(schema.used) == len(schema.fields)
+    order = schema.used if order is None else order
+    if is_whole and schema.is_numeric:
+        values = source.numbers()
+    else:
+        values = schema.encode(source, order)
+        pairs = list(zip(schema.features, order, strict=True))
+        values[np.where([field.kind == ORDERED for field, _ in pairs], values == UNSEEN, False)] = (
+            np.nan
         )
-    if is_sparse:
-        return SparseTable(name, to_csr(data, name), is_vector)
-    about: dict[str, Any] = {} if found is None else found._asdict()
-    about["values"] = values[None] if is_vector else values
-    return Table(name, is_vector=is_vector, **about)
-
-
-def pair_result(result: Any, left: Table, right: Table, is_labelled: bool = True) -> Any:
-    """A matrix of the rows of `left` by those of `right`, as 1-D and as labelled as they were."""
-    axes = 0 if left.is_vector else slice(None), 0 if right.is_vector else slice(None)
-    if not is_labelled or (left.row_labels is None and right.row_labels is None):
-        return result[axes] if left.is_vector or right.is_vector else result
-    import pandas
-
-    return pandas.DataFrame(result, left.row_labels, right.row_labels, copy=False).iloc[axes]
+        dtypes = {
+            source.columns[at].items.dtype for f, at in pairs if not f.levels and at != ABSENT
+        }
+        values = values.astype(np.float32) if dtypes == {np.dtype("f4")} else values
+    kind = SparseTable if scipy.sparse.issparse(values) else Table
+    labels = None if source.labels is None else schema.labels
+    return kind(
+        source.name, values, source.is_vector, labels, source, None if is_whole else order, schema
+    )

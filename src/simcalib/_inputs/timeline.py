@@ -1,15 +1,17 @@
 """The arguments `time` and `by`: where each row lies in a grid of series."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import Array, Floats, Ids
+from .._kernels import Floats, Ids
 from .._runtime.diagnostics import warn_caller
+from .column import Column
 from .columns import positions_of
-from .conversion import keeping_gaps
-from .fields import NUMBER, Column, Field, is_blank
-from .frames import Frame, is_pandas, narwhals
+from .fields import TIME_TYPES, Field
+from .kinds import field_of
+from .source import Source
 from .table import Table
 
 # A regular grid may have this many times the table's rows.
@@ -25,22 +27,25 @@ class Timeline(NamedTuple):
     columns: list[int]  # of the table, which hold the times and the series
 
     @classmethod
-    def of(cls, table: Table, frame: Frame | None, time: Any, by: Any) -> Self:
-        n, columns, labels = table.n_rows, [], table.row_labels
+    def of(cls, source: Source, time: Any, by: Any) -> Self:
+        n, columns, labels = source.shape[0], [], source.row_labels
 
         def read(given: Any, name: str) -> Column:
-            if np.ndim(given) and not isinstance(given, tuple):
-                return _column_of(given, name, n)
-            if given not in (table.columns or ()) and given in getattr(labels, "names", ()):
-                return _column_of(labels.get_level_values(given), name, n)
-            columns.extend(positions_of([given], name, table.columns, table.n_columns))
-            if frame:
-                return _with_zone(Column.of(frame, columns[-1]), frame.series[columns[-1]])
-            return Column(columns[-1], table.values[:, columns[-1]])
+            if not np.ndim(given) or isinstance(given, tuple):
+                if given in (source.labels or ()) or given not in getattr(labels, "names", ()):
+                    columns.extend(positions_of([given], name, source.labels, source.shape[1]))
+                    return source.columns[columns[-1]]
+                given = labels.get_level_values(given)
+            if np.shape(given) != (n,):
+                raise ValueError(
+                    f"{name} has the shape {np.shape(given)}; pass one column's name, or one entry "
+                    f"for each of the {n} rows"
+                )
+            return Column.of(name, given)
 
         series = np.zeros(n, np.int64) if by is None else _series_of(read(by, "by"))
         if time is True and (time := _dates_among(labels)) is None:
-            _warn_of_unused_dates(frame)
+            _warn_of_unused_dates(source)
             clocks, unit = [np.arange(float(n))], None
         else:
             clocks, unit = _clocks_of(read(time, "time"))
@@ -87,70 +92,44 @@ def _dates_among(labels: Any) -> Any:
     return dates[0] if dates else None
 
 
-def _warn_of_unused_dates(frame: Frame | None) -> None:
-    for label, own in zip(frame.columns, frame.series, strict=True) if frame else ():
-        if own.dtype in (narwhals().Datetime, narwhals().Date):
-            message = f"time=True takes the order of the rows, and X has dates in {label!r}"
-            return warn_caller(f"{message}; pass time={label!r} to use those", UserWarning)
-
-
-class _Zoned(Column):
-    """With the times that the clocks showed."""
-
-    local: Array
-
-
-def _with_zone(column: Column, series: Any) -> Column:
-    if not getattr(series.dtype, "time_zone", None):
-        return column
-    zoned = _Zoned(*column)
-    zoned.local = series.dt.replace_time_zone(None).to_numpy()
-    return zoned
-
-
-def _column_of(given: Any, name: str, n: int) -> Column:
-    if np.shape(given) != (n,):
-        raise ValueError(
-            f"{name} has the shape {np.shape(given)}; pass one column's name, or one entry for "
-            f"each of the {n} rows"
-        )
-    if hasattr(given, "to_series"):  # an index of pandas
-        given = given.to_series()
-    if is_pandas(given) and given.dtype.name.startswith("period"):
-        return Column(name, np.where(given.isna(), np.nan, given.array.asi8))
-    series = narwhals().from_native(given, series_only=True, pass_through=True)
-    if series is not given and (frame := Frame.of(series.alias(name).to_frame().to_native())):
-        return _with_zone(Column.of(frame, 0), series)
-    items = np.asarray(keeping_gaps(given))
-    return Column(name, items.astype(object) if items.dtype.kind in "SUT" else items)
+def _warn_of_unused_dates(source: Source) -> None:
+    for column in source.columns if source.array is None else ():
+        if column.items.dtype.kind == "M":
+            message = f"time=True takes the order of the rows, and X has dates in {column.label!r}"
+            return warn_caller(f"{message}; pass time={column.label!r} to use those")
 
 
 def _series_of(column: Column) -> Ids:
-    numbers: dict[Any, int] = {}
-    for row, item in enumerate(items := column.listed()):
-        if item not in numbers and is_blank(item):
-            raise ValueError(f"row {row} of X has no series in `by`; give it one, or drop it")
-        numbers.setdefault(item, len(numbers))
-    return np.fromiter(map(numbers.__getitem__, items), np.int64)
+    if column.gaps.any():
+        row = column.gaps.argmax()
+        raise ValueError(f"row {row} of X has no series in `by`; give it one, or drop it")
+    return Field("by", levels=tuple(column.distinct)).encode(column, "by").astype(np.int64)
 
 
 def _clocks_of(column: Column) -> tuple[list[Floats], Any]:
     """The instants, and any local times, in which days are regular across a change of the clocks;
-    and their unit."""
-    kind, items = column.time_kind(), column.items
-    if items.dtype.kind in "iu":  # whose differences floats might not hold
-        column = Column(column.label, items - items.min())
-    field = Field.of_times(column, kind, "time") if kind else Field(column.label, NUMBER)
+    and their unit. They count from the first, as floats might not hold the times themselves."""
+    if hasattr(column.first, "ordinal"):  # periods of pandas
+        column = Column.of(column.label, [own and own.ordinal for own in column.objects()])
+    is_time = isinstance(column.first, sum(TIME_TYPES.values(), ()))
+    field = field_of(column, "time", "complete") if is_time else Field(column.label, form="integer")
     try:
-        clocks = [field.encode(column, "time")]
+        codes = field.encode(column, "time")
     except TypeError as error:
         raise TypeError(f"{error}. Convert dates saved as text, as by pandas.to_datetime") from None
-    if not np.isfinite(clocks[0]).all():
-        row = np.isfinite(clocks[0]).argmin()
+    if not np.isfinite(codes).all():
+        row = np.isfinite(codes).argmin()
         raise ValueError(f"row {row} of X has no time; give it one, or drop it")
-    if isinstance(column, _Zoned):
-        clocks.append(column.local.astype("M8[us]").astype(float))
-    return clocks, np.timedelta64(1, "us") if kind else 1
+    times = replace(field, form="" if is_time else "integer").decode(
+        codes, field.residues(column, codes, "time")
+    )
+    spans = times.items - times.items.min()
+    unit = np.ones((), spans.dtype)[()] if is_time else 1
+    clocks = [(spans / unit).astype(float)]
+    if times.type.zone:
+        offsets = np.array([own.utcoffset() for own in times.objects()], spans.dtype)
+        clocks.append((spans + offsets) / unit)
+    return clocks, unit
 
 
 def _regular(steps: Floats) -> tuple[Floats, Any] | None:

@@ -4,11 +4,14 @@ import errno
 import os
 import secrets
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
+
+ACCESS_LIST = "system.posix_acl_access"
 
 
 @contextmanager
@@ -20,10 +23,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         old = target.stat() if target.exists() else None
         if old and not (stat.S_ISREG(old.st_mode) or stat.S_ISDIR(old.st_mode)):
             raise OSError(errno.EINVAL, "it is a pipe or a device; save to an ordinary file")
-        mode = old.st_mode & 0o777 if old else 0o666
-        with open(temporary, "xb", opener=partial(os.open, mode=mode)) as file:
+        with open(temporary, "xb", opener=partial(os.open, mode=0o600 if old else 0o666)) as file:
             if old:
-                _inherit(temporary, old)
+                _inherit(temporary, target, old)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -42,11 +44,22 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         os.fsync(folder)
 
 
-def _inherit(path: Path, old: os.stat_result) -> None:
-    """As far as this user may. On Windows, every owner and group is 0."""
-    new = path.stat()
+def _inherit(path: Path, target: Path, old: os.stat_result) -> None:
+    """The owner, the group, the access list and the mode, as far as this user may set them. No one
+    gains access where that fails. On Windows, every owner and group is 0."""
+    new, mode = path.stat(), old.st_mode & 0o777
     for owner, group in (-1, old.st_gid), (old.st_uid, -1):
         if owner not in (-1, new.st_uid) or group not in (-1, new.st_gid):
-            with suppress(PermissionError):
+            with suppress(OSError):  # not allowed, or an id that this namespace lacks
                 os.chown(path, owner, group)
-    path.chmod(old.st_mode & 0o777)  # whatever the umask
+    has_group = path.stat().st_gid == old.st_gid
+    if not has_group:  # the rights that the group and the others had both
+        mode = mode & 0o700 | (mode >> 3 & mode & 0o7) * 0o11
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.removexattr(path, ACCESS_LIST)  # the folder's default
+        with suppress(OSError):
+            rights, mode = os.getxattr(target, ACCESS_LIST), mode & 0o700
+            if has_group:
+                return os.setxattr(path, ACCESS_LIST, rights)  # which sets the mode too
+    path.chmod(mode)

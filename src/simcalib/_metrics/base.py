@@ -3,13 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from .._inputs.columns import Columns
-from .._inputs.labelled import lone_row
+from .._inputs.lone import lone_row
 from .._inputs.scalars import check_flag, check_real
 from .._inputs.sparse import Csr
 from .._inputs.table import Table, read_table
@@ -19,7 +18,8 @@ from .._kernels.reports import STATUS_CODES, count_status
 from .._kernels.scanning.metric import MetricKernel
 from .._kernels.scanning.store import PRODUCTS
 from .._model.columns.coding import Coding
-from .._model.columns.moments import Survey
+from .._model.columns.moments import Moments, Survey
+from .._runtime.lazy import lazy
 
 UNLIMITED = float(np.finfo(float).max)
 # By item size: a sum of squares of such entries cannot overflow.
@@ -75,7 +75,7 @@ class Metric(ABC):
         other: str = "the index",
     ) -> Table:
         """Later rows, for an index with these columns and d coordinates."""
-        table = read_table(rows, name)
+        table = read_table(rows, name, is_first=False)
         table.match(d, columns, other, may_lack)
         return table
 
@@ -118,7 +118,7 @@ class Metric(ABC):
             np.array([found.moments.means, standard_factors(found)]), largest, standardizes=True
         )
 
-    @cached_property
+    @lazy
     def kernel(self) -> MetricKernel:
         return self.kernel_type(self.columns, self.largest, self.unit)
 
@@ -235,12 +235,16 @@ class Metric(ABC):
         return cls(columns, largest, unit, check_flag(state["standardize"], "standardize"), weights)
 
 
+def constant_columns(moments: Moments) -> Mask:
+    """Those that vary by no more than rounding."""
+    return np.asarray(moments.deviations <= 4 * np.finfo(float).eps * np.abs(moments.means))
+
+
 def standard_factors(found: Survey) -> Floats:
     """A constant column keeps its units, as in scikit-learn."""
     deviations, spreads = found.moments.deviations, found.medians_and_spreads[1]
-    is_constant = deviations <= 4 * np.finfo(float).eps * np.abs(found.moments.means)
     with np.errstate(over="ignore"):
-        factors = 1 / np.where(is_constant, 1, deviations)
+        factors = 1 / np.where(constant_columns(found.moments), 1, deviations)
     if len(bad := np.flatnonzero(~np.isfinite(factors) | (deviations / LARGEST[8] > spreads))):
         raise ValueError(
             f"the variance of column {bad[0]} is out of float64's range; rescale it, or replace "

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._inputs.columns import label_of, positions_of
+from .._inputs.columns import label_of
 from .._inputs.scalars import check_real
 from .._inputs.table import Table
 from .._kernels import DType, Floats
@@ -49,22 +49,11 @@ class Euclidean(Metric):
         """From a dict of some, or one for each column."""
         if column_weights is None:
             return None
-        labels, d = table.columns, table.n_columns
-        if hasattr(column_weights, "keys"):
-            given = dict(column_weights)
-            positions = positions_of(given, "column_weights", labels, d)
-            listed = dict(zip(positions, given.values(), strict=True))
-        elif np.shape(column_weights) == (d,):
-            listed = dict(enumerate(column_weights))
-        else:
-            raise ValueError(
-                f"column_weights is {column_weights!r:.60}; pass a dict by column, or one number "
-                f"for each of the {d} columns"
-            )
-        weights = np.ones(d)
-        for j, weight in listed.items():
-            name = f"column_weights[{label_of(j, labels)}]"
-            weights[j] = check_real(weight, name, 0, MOST_WEIGHT, closed=True)
+        weights = np.ones(table.n_columns)
+        for j, weight in enumerate(table.by_column(column_weights, "column_weights")):
+            if weight is not None:
+                name = f"column_weights[{label_of(j, table.columns)}]"
+                weights[j] = check_real(weight, name, 0, MOST_WEIGHT, closed=True)
         if weights.max() < 1 / MOST_WEIGHT:
             raise ValueError("column_weights are all 0, or nearly; give some column a weight")
         return weights

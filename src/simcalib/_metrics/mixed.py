@@ -2,23 +2,58 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
 
-from .._inputs.columns import Columns
-from .._inputs.fields import KINDS, ORDERED, Field
-from .._inputs.frames import ColumnType
-from .._inputs.records import Records, Schema
-from .._inputs.table import Table
-from .._io.container import require
-from .._io.labels import from_json, to_json
-from .._kernels import DType, Floats
-from .._model.columns.coding import Coding
-from .._model.columns.moments import Survey
-from .._model.columns.records import RecordTable, coding_of
+from .._inputs.columns import ABSENT, Columns, column_order
+from .._inputs.fields import CATEGORY, DAY, EMPTY, TIME_TYPES
+from .._inputs.frames import DICTS
+from .._inputs.kinds import sort_key
+from .._inputs.schema import Schema
+from .._inputs.source import Source
+from .._inputs.table import Table, read_codes
+from .._kernels import DType, Floats, Ids, Mask
+from .._model.columns.coding import Coding, Indicators
+from .._model.columns.moments import Moments, RobustSummary, Survey
+from .._runtime.blocks import row_blocks
+from .._runtime.lazy import lazy
+from .base import constant_columns
 from .euclidean import Euclidean
+
+# Each level takes a coordinate in every row. All the columns together may have twice as many.
+MOST_LEVELS = 1000
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RecordTable(Table):
+    """The coordinates of records, which are made a block at a time, as they may be many."""
+
+    records: Table  # with one code for each field
+    coding: Coding
+
+    @classmethod
+    def of(cls, records: Table, coding: Coding) -> Self:
+        stand_in = np.broadcast_to(0.0, (records.n_rows, coding.width))
+        assert records.schema is not None
+        about = records.schema.labels, records.source, records.order, records.schema
+        return cls(
+            records.name, stand_in, records.is_vector, *about, records=records, coding=coding
+        )
+
+    @property
+    def n_columns(self) -> int:
+        return self.records.n_columns
+
+    def block(self, rows: slice | Ids) -> Floats:
+        return self.coding.encode(self.records.block(rows))
+
+    def first(self, is_bad: Callable[[Floats], Mask]) -> str | None:
+        return self.records.first(is_bad)
+
+    def hide(self, missing: Any, columns: Columns | None) -> None:
+        self.records.hide(missing, columns)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,25 +65,41 @@ class Mixed(Euclidean):
 
     @classmethod
     def read_candidates(cls, rows: Any, name: str, read: Callable[[Any, str], Table]) -> Table:
-        if isinstance(rows, RecordTable):
+        if isinstance(rows, Table):
             return rows
-        records = Records.of(rows, name)
-        if records.is_vector:
+        if (source := _source_of(rows, name)).is_vector:
             raise ValueError(f"{name} is one record; pass a frame, or a list of dicts")
-        schema = Schema.of(records)
-        return RecordTable.read(records, schema, coding_of(schema))
+        schema = Schema.of(source, "search")
+        if len(set(labels := schema.labels)) < len(labels):
+            column_order(labels, name, labels, name)  # which names the repeat
+        check_levels(schema, name)
+        return RecordTable.of(_read_records(source, schema, None), coding_of(schema))
 
     @classmethod
     def fit(cls, found: Survey, standardize: bool, dtype: DType, is_dense: bool) -> Self:
-        assert isinstance(found.table, RecordTable)
-        fitted = super().fit(found, True, dtype, is_dense)
-        columns = np.where(found.table.coding.is_indicator, [[0], [1]], np.asarray(fitted.columns))
-        return replace(fitted, columns=columns, schema=found.table.schema)
+        """A number's unit is the deviation of its column without the outliers. That of a constant
+        is 1, or a day, whatever its type's resolution."""
+        table, fitted = found.table, super().fit(found, True, dtype, is_dense)
+        assert table.schema is not None
+        coding = coding_of(table.schema)
+        centres, factors = np.where(coding.is_indicator, [[0], [1]], np.asarray(fitted.columns))
+        is_coded = isinstance(table, RecordTable)
+        values = table.records.values if isinstance(table, RecordTable) else table.values
+        for part in row_blocks(len(coding.numeric), table.n_rows):
+            numbers = values[:, coding.numeric[part] if is_coded else part].astype(np.float64)
+            low, high = RobustSummary(numbers).fences()
+            inliers = Moments.of(np.where((numbers < low) | (numbers > high), np.nan, numbers))
+            fields = [table.schema.features[j] for j in coding.numeric[part]]
+            is_time = np.array([field.kind in TIME_TYPES for field in fields])
+            is_whole = is_time | [field.form == "integer" for field in fields]
+            is_constant = np.where(is_whole, inliers.deviations == 0, constant_columns(inliers))
+            factors[part] = 1 / np.where(is_constant, np.where(is_time, DAY, 1), inliers.deviations)
+        return replace(fitted, columns=np.array([centres, factors]), schema=table.schema)
 
     def coding(self, d: int) -> Coding:
         return self._coding
 
-    @cached_property
+    @lazy
     def _coding(self) -> Coding:
         return coding_of(self.schema)
 
@@ -61,69 +112,63 @@ class Mixed(Euclidean):
         may_lack: bool,
         other: str = "the index",
     ) -> Table:
-        return RecordTable.read(Records.of(rows, name), self.schema, self._coding, may_lack)
+        source, labels = _source_of(rows, name), self.schema.labels
+        order = source.order(labels, len(labels), other, may_lack or source.library == DICTS)
+        order = list(range(len(labels))) if order is None else order
+        return RecordTable.of(_read_records(source, self.schema, order), self._coding)
 
     def read_lone(self, query: Any, columns: Columns | None) -> Floats | None:
-        if type(query) is not dict:
-            return None
-        row = np.full(self._coding.width, np.nan)
-        try:
-            for label, item in query.items():
-                field, first, count = self._places[label]
-                if (code := field.code(item)) < 0 and field.levels:
-                    return None
-                if count == 0:
-                    row[first] = code
-                elif code >= 0:
-                    row[first : first + count] = 0
-                    row[first + int(code)] = 1
-        except (KeyError, TypeError, OverflowError):
-            return None
-        return row
-
-    @cached_property
-    def _places(self) -> dict[Any, tuple[Field, int, int]]:
-        """Each field, its first coordinate, and the count of its indicators."""
-        firsts = np.unique(self._coding.sources, return_index=True)[1].tolist()
-        return {
-            field.label: (field, first, len(field.levels) * (field.kind != ORDERED))
-            for field, first in zip(self.schema.fields, firsts, strict=True)
-        }
-
-    def state(self) -> dict[str, Any]:
-        return super().state() | {"fields": list(map(_field_state, self.schema.fields))}
-
-    @classmethod
-    def restore(cls, state: dict[str, Any], d: int) -> Self:
-        labels = from_json(state["columns"])
-        fields = (_restore_field(*pair) for pair in zip(labels, state["fields"], strict=True))
-        metric = replace(super().restore(state, d), schema=Schema(tuple(fields)))
-        require(metric.columns is not None and metric.coding(d).width == d, "fields")
-        return metric
+        codes = self.schema.read_record(query) if type(query) is dict else None
+        return None if codes is None else self._coding.encode_one(codes)
 
 
-def _is_plain(level: Any) -> bool:
-    if isinstance(level, tuple):
-        return all(map(_is_plain, level))
-    return isinstance(level, str | int | float)
+def coding_of(schema: Schema) -> Coding:
+    """By the fields' names, so that no result depends on the order of the columns."""
+    fields = sorted(enumerate(schema.features), key=lambda pair: sort_key(pair[1].label))
+    numeric = np.array([j for j, field in fields if field.kind != CATEGORY], np.int64)
+    counts = [(len(field.levels), j) for j, field in fields if field.kind == CATEGORY]
+    return Coding(numeric, tuple(Indicators.of_all(*own) for own in counts))
 
 
-def _field_state(field: Field) -> dict[str, Any]:
-    """A level that JSON cannot hold goes by its text."""
-    levels = [own if _is_plain(own) else str(own) for own in field.levels]
-    dtype = field.type and ("category" if field.type.is_coded else field.type.in_pandas)
-    return {
-        "kind": field.kind,
-        "levels": to_json(tuple(levels)),
-        "dtype": None if dtype is None else str(dtype),
-        "step": field.step,
-        "has_zone": field.is_aware,
-    }
+def check_levels(schema: Schema, name: str, before: Schema | None = None) -> None:
+    """The limit on all the levels does not bind a saved index that was past it `before`."""
+
+    def counts(own: Schema) -> dict[Any, int]:
+        return {field.label: len(field.levels) for field in own.fields if field.kind == CATEGORY}
+
+    found = counts(schema)
+    total = sum(found.values()) * (
+        before is None or sum(counts(before).values()) <= 2 * MOST_LEVELS
+    )
+    if total > 2 * MOST_LEVELS or max(found.values(), default=0) > MOST_LEVELS:
+        label = max(found, key=found.__getitem__)
+        raise ValueError(
+            f"column {label!r} of {name} makes {found[label]:,} levels, and all the columns "
+            f"{sum(found.values()):,}; a search takes {MOST_LEVELS:,} in one and twice that in "
+            "all, so merge the rare ones, drop a column, or pass it as `ids`"
+        )
 
 
-def _restore_field(label: Any, state: dict[str, Any]) -> Field:
-    kind, levels, dtype = state["kind"], from_json(state["levels"]), state["dtype"]
-    require(kind in KINDS and (dtype is None or isinstance(dtype, str)), "fields")
-    order = levels if kind == ORDERED else ()
-    own = None if dtype is None else ColumnType(None, dtype, order)
-    return Field(label, kind, levels, own, float(state["step"]), bool(state["has_zone"]))
+def _source_of(rows: Any, name: str) -> Source:
+    if scipy.sparse.issparse(rows) or type(rows).__module__.startswith("dask"):
+        raise TypeError(
+            f'{name} is sparse or in Dask, and metric "mixed" codes whole columns in memory; '
+            "pass a frame of pandas, polars or Arrow, or a list of dicts"
+        )
+    return Source.of(rows, name)
+
+
+def _read_records(source: Source, schema: Schema, order: list[int] | None) -> Table:
+    """Refuses infinity, and an ordered level that has no rank."""
+    table = read_codes(source, schema, order)
+    for field, at, codes in zip(schema.features, order or schema.used, table.values.T, strict=True):
+        if at == ABSENT or field.kind == EMPTY:
+            continue
+        if (is_bad := ~(np.isfinite(codes) | source.columns[at].gaps)).any():
+            item = source.columns[at].objects()[row := int(is_bad.argmax())]
+            wanted = f"one of its ordered levels {field.levels!r:.200}" if field.levels else ""
+            raise ValueError(
+                f"{field.naming(item, row, source.name)}; pass {wanted or 'a finite number'}, or "
+                "None if it is missing"
+            )
+    return table

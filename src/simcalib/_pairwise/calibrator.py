@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._inputs.conversion import element, to_real_array
+from .._inputs.results import like_rows
 from .._inputs.scalars import check_threads
 from .._inputs.table import Table, read_table
 from .._kernels import Floats, Reports
@@ -100,7 +101,7 @@ class Calibrator:
         table = self._read(V0)
         result = np.empty(table.values.shape, self._dtype)
         warn_of(self._calibrate(table, self_similarity, result.__setitem__), table.name)
-        return table.like_rows(result, table.labels())
+        return like_rows(table, result, table.labels())
 
     def diagnose(self, V0: ArrayLike, self_similarity: ArrayLike = 1.0) -> Diagnosis:
         """Report what `calibrate` does to each row.
@@ -134,7 +135,7 @@ class Calibrator:
         return info[0] if table.is_vector else info
 
     def _read(self, V0: ArrayLike) -> Table:
-        table = read_table(V0, "V0")
+        table = read_table(V0, "V0", is_first=False)
         table.match(self._n, self._columns, "S", may_lack=True)
         return table
 

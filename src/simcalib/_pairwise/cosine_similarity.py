@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 from .._estimators.batches import answer
 from .._estimators.options import Options
 from .._estimators.projection import Projection
+from .._inputs.results import pair_result
 from .._inputs.scalars import check_choice
-from .._inputs.table import SparseTable, Table, pair_result, read_table
+from .._inputs.table import SparseTable, Table, read_table
 from .._kernels import Array, DType, Reports
 from .._kernels.lapack import gram
 from .._metrics.cosine import COSINE

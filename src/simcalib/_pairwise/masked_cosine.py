@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._inputs.results import pair_result
 from .._inputs.scalars import check_choice, check_count, check_real, check_threads
-from .._inputs.table import SparseTable, Table, pair_result, read_table
+from .._inputs.table import SparseTable, Table, read_table
 from .._kernels import Array, Floats
 from .._kernels.lapack import mirror_lower
 from .._kernels.scanning.store import MASKED_COSINES, PAIRWISE_COSINES

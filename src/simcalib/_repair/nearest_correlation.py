@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._inputs.results import like_rows
 from .._runtime.diagnostics import warn_caller
 from .arguments import as_target, read_fixed, read_square, read_weights
 from .repair import Repair, RepairInfo, distance_between
@@ -82,7 +83,7 @@ def nearest_correlation(
             UserWarning,
         )
     result, n_steps, converged = repair.run_and_warn(target, kept, scales)
-    labelled = table.like_rows(result, table.labels())
+    labelled = like_rows(table, result, table.labels())
     if not return_info:
         return labelled
     distance = distance_between(result, table.block(slice(None)), scales)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._inputs.columns import name_columns
+from .._inputs.results import like_rows
 from .._inputs.table import Table
 from .._kernels import Floats
 from .._runtime.diagnostics import UndefinedWarning, warn_caller
@@ -77,7 +78,7 @@ def nearest_covariance(
     if kept is not None:
         np.copyto(result, np.fmax(given, given.T), where=kept)
     np.fill_diagonal(result, variances)
-    labelled = table.like_rows(result, table.labels())
+    labelled = like_rows(table, result, table.labels())
     if not return_info:
         return labelled
     return labelled, RepairInfo(distance_between(found, target, scales), n_steps, converged)

@@ -12,3 +12,8 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f"this feature needs {module}; install it with: pip install 'simcalib[{extra}]'",
             name=error.name,
         ) from error
+
+
+def narwhals() -> ModuleType:
+    """It is imported with the first frame, as that takes longer than most calls."""
+    return import_module("narwhals.stable.v2")

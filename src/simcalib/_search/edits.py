@@ -11,10 +11,9 @@ from .._inputs.table import Table
 from .._kernels import Array, Ids
 from .._runtime.appending import Growing
 from .._runtime.threads import limited_blas
-from .._stores.originals import original_table
 from .._stores.segments import extended, without
 from .partitions import partitioned
-from .rows import stored_records, widened_schema
+from .rows import check_types, notes_of, schema_of, stored_table, widened
 from .snapshot import Backlog, Snapshot
 
 # A store is compacted once more than one slot in this many is removed. So a search wastes at most
@@ -34,7 +33,8 @@ def written(
     """With the table's rows, in place of those `replaced` that are not -1. Also says which are
     empty. Records that the schema has no codes for are written as they can be, and then a refit
     puts them right."""
-    wider = widened_schema(table)
+    schema = widened(old, table)
+    table.notes = notes_of(table, schema)
     if isinstance(old.learner, Learned) and table.first(np.isnan):
         _ = old.estimator  # which is to fill them
     rest = _without(old, NO_SLOTS if replaced is None else replaced[replaced >= 0], n_threads)
@@ -44,31 +44,31 @@ def written(
     if replaced is None and old.id_map.next_number is not None and not is_unnamed:
         labels = labels.followed_by(old.store.shape[0], table.row_labels)
     store, id_map = extended(rest.store, added, replaced), old.id_map.followed_by(ids)
-    new = replace(rest, store=store, learner=learner, labels=labels, id_map=id_map)
-    if wider is None and learner.is_outgrown(old.store.n_live, store.n_live):
+    new = replace(rest, store=store, learner=learner, labels=labels, id_map=id_map, schema=schema)
+    check_types(new, table.n_rows, schema is not old.schema)
+    if schema is not old.schema:
+        is_empty = np.isnan(table.notes["codes"][:, schema_of(new).used]).all(axis=1)
+        return refitted(new, n_threads), np.flatnonzero(is_empty)
+    if learner.is_outgrown(old.store.n_live, store.n_live):
         return refitted(new, n_threads), added.empty_rows()
-    if wider is None:
-        return _tidied(new, n_threads, old.store.n_live == 0), added.empty_rows()
-    whole = stored_records(new, wider)
-    return refitted(new, n_threads, whole), np.flatnonzero(np.isnan(wider[1]).all(axis=1))
+    return _tidied(new, n_threads, old.store.n_live == 0), added.empty_rows()
 
 
-def refitted(old: Snapshot, n_threads: int, table: Table | None = None) -> Snapshot:
-    """`table` has the live rows, if they are not to be taken as they are stored."""
+def refitted(old: Snapshot, n_threads: int) -> Snapshot:
     store, metric, live = old.store, old.metric, old.store.live()
     if store.n_live == 0:
         raise ValueError("the index has no rows to learn from; add some first")
     old.check_intact()
-    if table is None:
-        table = stored_records(old) if metric.has_records else original_table(store, metric, live)
+    table, schema = stored_table(old)
     how = type(metric), metric.standardizes, metric.column_weights
     candidates = Candidates(table, store.kind, store.dtype, *how)
-    if candidates.is_raw_cosine and store.is_dense and not store.notes_of(live[:1]):
+    is_unscaled = not store.notes_of(live[:1], "gaps", "norms")
+    if candidates.is_raw_cosine and store.is_dense and is_unscaled:
         candidates.store = store.subset(live)  # normalising again would round them anew
     with limited_blas(n_threads):
         parts = old.learner.refit(store, candidates, n_threads)
     labels = old.labels.kept(store.ranks_of(live), old.id_map.names.at(live))
-    new = Snapshot(*parts, old.columns, labels, old.id_map.of_slots(live), None, old.library)
+    new = Snapshot(*parts, old.columns, labels, old.id_map.of_slots(live), None, schema)
     return partitioned(new, store.partitions and store.partitions.asked, n_threads).ready()
 
 

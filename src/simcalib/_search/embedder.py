@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from .._kernels.model.conditioner import Conditioner
 from .._kernels.model.refiner import Refiner
 from .._kernels.scanning.pipeline import Pipeline
 from .._runtime.diagnostics import warn_of
+from .._runtime.lazy import lazy
 from .._runtime.threads import default_threads
 from .snapshot import Snapshot
 
@@ -121,7 +121,7 @@ class Embedder(Embeds):
         warn_of(reports, table.name)
         return result
 
-    @cached_property
+    @lazy
     def _conditioner(self) -> Conditioner:
         return self._snapshot.estimator.refiner(self._snapshot.store, self._snapshot.metric)
 

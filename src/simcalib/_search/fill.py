@@ -1,13 +1,37 @@
 """Rows with their gaps filled, for `Index.fill`."""
 
+from typing import Any
+
 import numpy as np
 
+from .._inputs.results import deviations_table, filled_table
 from .._inputs.table import Table
 from .._kernels import Floats
+from .._metrics.mixed import RecordTable
 from .._model.columns.moments import snapped
 from .._model.holdout.error_bars import unbound, warn_of_scarce
 from .._runtime.blocks import row_blocks
 from .snapshot import Snapshot
+
+
+def filled_queries(
+    snapshot: Snapshot, queries: Any, missing: Any, with_std: bool, n_threads: int
+) -> Any:
+    """The queries as they were given, with their gaps filled; and if asked, the deviations."""
+    coding, schema = snapshot.coding, snapshot.schema
+    is_record = type(queries) is dict and missing is None and not with_std
+    if schema and is_record and (codes := schema.read_record(queries)) is not None:
+        table = Table("queries", coding.encode_one(codes)[None], True)
+        fills = coding.decode(fill(snapshot, table, False, n_threads)[0])
+        return schema.write_record(queries, fills[0].tolist())
+    table = snapshot.read_queries(queries, missing)
+    filled, std = fill(snapshot, table, with_std, n_threads)
+    if isinstance(table, RecordTable):
+        table, filled = table.records, coding.decode(filled)
+    result = filled_table(table, filled, library := table.source.library)
+    return (
+        result if std is None else (result, deviations_table(table, coding.numbers(std), library))
+    )
 
 
 def fill(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._inputs.frames import is_pandas
+from .._inputs.conversion import is_pandas
 from .._inputs.ids import read_id_groups
 from .._kernels import Array, Ids, Mask
 from .._kernels.scanning.filter import RowFilter

@@ -14,7 +14,7 @@ from .._estimators.candidates import Candidates
 from .._estimators.learned import Learned
 from .._estimators.options import check_options
 from .._inputs.columns import name_columns
-from .._inputs.frames import new_frame
+from .._inputs.frames import new_table
 from .._inputs.scalars import check_choice, check_count, check_flag, check_threads
 from .._kernels import Array, DType, Ids
 from .._model.columns.transforms import check_transform
@@ -23,7 +23,7 @@ from .._runtime.progress import ticking
 from . import filters, given, matches, saving
 from .diagnose import distances_moved
 from .embedder import Embedder
-from .fill import fill
+from .fill import filled_queries
 from .filters import Filter
 from .id_map import IdMap
 from .labels import RowLabels
@@ -31,6 +31,7 @@ from .lookups import Lookups
 from .matches import MAX_RESULTS, Collector
 from .matrix import matrix_labels, whole_matrix
 from .partitions import check_partitions, partitioned, probing
+from .rows import first_schema, notes_of
 from .scores import score_all
 from .snapshot import Snapshot, check_k, default_estimator
 from .writes import Writes
@@ -194,19 +195,21 @@ class Index(Writes, Lookups):
             candidates, "candidates", dtype, metric, standardize, narrow, column_weights
         )
         id_map = IdMap.of(ids, rows.table.n_rows)
+        schema = first_schema(rows)
+        rows.table.notes = notes_of(rows.table, schema)
         rows.may_be_scale_free = scale_free is None or check_flag(scale_free, "scale_free")
         if estimator is None:
             has_solver = solver != "auto" or tol is not None or max_iter is not None
             estimator = "projection" if has_solver else default_estimator(rows)
         kind = ESTIMATORS[check_choice(estimator, "estimator", ESTIMATORS)]
-        names = check_transform(transform, rows.table.columns, rows.table.n_columns)
+        names = check_transform(transform, rows.table)
         options = check_options(estimator, kind.takes, random_state, named, names)
         asked = check_partitions(partitions, kind, rows)
         kind.check(options, rows)
         if scale_free is not None:
             kind.check_scale_free(scale_free, rows)
         with ticking(progress, "fitting"):
-            built = Snapshot.build(rows, kind, options, self._threads(), id_map)
+            built = Snapshot.build(rows, kind, options, self._threads(), id_map, schema)
             self._snapshot = partitioned(built, asked, self._threads())
         if not (rows.standardize or rows.is_scale_free):
             rows.warn_of_spreads()
@@ -631,12 +634,8 @@ class Index(Writes, Lookups):
         >>> round(Index(rows, metric="euclidean").fill({"height": 14})["width"], 1)
         7.0
         """
-        snapshot = self._snapshot
-        table = snapshot.read_queries(queries, missing)
-        filled, std = fill(snapshot, table, check_flag(return_std, "return_std"), self._threads())
-        return (
-            table.like(filled) if std is None else (table.like(filled), table.like_deviations(std))
-        )
+        with_std = check_flag(return_std, "return_std")
+        return filled_queries(self._snapshot, queries, missing, with_std, self._threads())
 
     def vectors(self, ids: ArrayLike | None = None) -> Any:
         """The candidates as they are stored, to put into an inner-product index that `embed` feeds.
@@ -699,7 +698,7 @@ class Index(Writes, Lookups):
         warn_of(reports, table.name)
         if labels is None:
             return result
-        return new_frame("pandas", result, labels, labels)
+        return new_table("pandas", result, labels, labels)
 
     def diagnose(self, queries: ArrayLike, *, missing: Any = None) -> Diagnosis:
         """Report what calibration does to each query.

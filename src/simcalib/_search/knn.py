@@ -103,7 +103,7 @@ def knn(
     if estimator is None:
         estimator = default_estimator(candidates)
     kind: type[Estimator] = ESTIMATORS[check_choice(estimator, "estimator", ESTIMATORS)]
-    names = check_transform(transform, columns, candidates.table.n_columns)
+    names = check_transform(transform, candidates.table)
     named = {"variance_weight": variance_weight, "rank": rank}
     options = check_options(estimator, kind.takes, random_state, named, names)
     asked = check_partitions(partitions, kind, candidates)

@@ -4,13 +4,18 @@ Each step takes the state of one version, which is its header and its arrays, to
 No other code knows of older files.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from .._inputs.fields import DATE, DAY, NUMBER, SECOND, TIME_TYPES
 from .._metrics.cosine import COSINE
 from .._model.gaussian.covariance import restore_covariance
 from .._model.gaussian.distribution import DEGREES_OF_FREEDOM
+from .._stores.dense import DenseStore
+from .rows import schema_of, stored_codes
+from .snapshot import Snapshot
 
 State = dict[str, Any]
 
@@ -21,7 +26,35 @@ def migrate(state: State, version: int, is_mapped: bool) -> State:
         state = _from_1(state, is_mapped)
     if version < 3:
         state = _from_2(state)
-    return _from_3(state) if version < 4 else state
+    return _from_3(state | {"fields": _fields_from_3(state)}) if version < 4 else state
+
+
+def with_codes(snapshot: Snapshot, version: int) -> Snapshot:
+    """An index of records had only their coordinates, from which its codes are taken here. A time
+    that is within rounding of a whole day, second or microsecond is taken to be that."""
+    store, metric, coding = snapshot.store, snapshot.metric, snapshot.coding
+    if version >= 4 or not metric.has_records or not isinstance(store, DenseStore):
+        return snapshot
+    codes = store.notes["codes"] = stored_codes(snapshot, store.live(), False)
+    centres = coding.numbers(metric.restore_units(np.zeros((1, coding.width))))[0]
+    for field, own, centre in zip(schema_of(snapshot).fields, codes.T, centres, strict=True):
+        if field.kind in TIME_TYPES:
+            errors = 4 * np.finfo(store.dtype).eps * np.abs(own - centre) + 0.5
+            for step in 1, SECOND, DAY:
+                near = np.rint(own / step) * step
+                np.copyto(own, near, where=np.abs(near - own) <= errors)
+        own[:] = replace(field, step=1).rounded(own)
+    return snapshot
+
+
+def _fields_from_3(state: State) -> list[State] | None:
+    """A step of 1 marked integers, and the name of a date's type showed whether it had hours."""
+    fields = []
+    for own in state.get("fields") or ():
+        is_day = own["kind"] == DATE and own["step"] == DAY and "time" not in str(own["dtype"])
+        form = "integer" if own["kind"] == NUMBER and own["step"] else "day" if is_day else ""
+        fields.append(own | {"form": form, "zone": "UTC" if own["has_zone"] else None})
+    return fields or None
 
 
 def _from_1(state: State, is_mapped: bool) -> State:

@@ -7,18 +7,18 @@ import numpy as np
 from .._estimators.batches import answered_blocks
 from .._estimators.learned import Learned
 from .._estimators.uncertainty import Guess
-from .._inputs.fields import is_number
-from .._inputs.frames import narwhals
-from .._inputs.labelled import DICTS
-from .._inputs.records import BY_COLUMN
+from .._inputs.column import Column
+from .._inputs.conversion import is_number
+from .._inputs.frames import BY_COLUMN, DICTS, new_table
+from .._inputs.results import filled_columns
 from .._inputs.table import Table
 from .._kernels import Array, Floats, Ids
+from .._metrics.mixed import RecordTable
 from .._model.em.prior import EXACT
-from .._runtime.extras import import_extra
 from .._stores.originals import scaled_rows
 from .fill import fill
 from .given import check_fills, term_shares
-from .rows import schema_of, stored_codes
+from .rows import schema_of, stored_columns
 from .snapshot import Snapshot
 
 
@@ -33,16 +33,13 @@ def explain(snapshot: Snapshot, table: Table, slots: Ids, is_given: bool, n_thre
     is_filled = isinstance(snapshot.learner, Learned)
     filled = fill(snapshot, table, False, n_threads)[0] if is_filled and not is_given else query
     has = coding.sums(np.isnan(query))[0] == 0
-    own, others = coding.decode(filled), stored_codes(snapshot, slots, is_filled)
     have = coding.sums(scaled_rows(snapshot.store, slots)[1]) == 0
+    records = table.records if isinstance(table, RecordTable) else table
+    places, ours = [j for j, _ in records.layout()], filled_columns(records, coding.decode(filled))
+    theirs = stored_columns(snapshot, slots, is_filled)
     items = np.empty((1 + len(slots), coding.n_columns), object)
-    for j, field in enumerate(schema.fields):
-        codes = np.r_[own[:, j], others[:, j]]
-        items[:, j] = field.decode(np.where(np.r_[has[j], have[:, j]], codes, field.rounded(codes)))
-    if table.records is not None:  # an unseen level has no code
-        for j, at in enumerate(schema.positions(table.records)):
-            if has[j] and schema.fields[j].levels:
-                items[0, j] = table.records.columns[at].listed()[0]
+    for j, place in enumerate(schema.used):
+        items[:1, j], items[1:, j] = ours[places.index(j)].objects(), theirs[place].objects()
     shown = np.flatnonzero(has | (not is_given))
     parts = coding.sums(squares)[:, shown] * snapshot.metric.unit**2
     rows = np.arange(len(slots)).repeat(len(shown))
@@ -56,7 +53,7 @@ def explain(snapshot: Snapshot, table: Table, slots: Ids, is_given: bool, n_thre
         "candidate_observed": have[rows, columns],
         "contribution": parts[rows, shown.searchsorted(columns)],
     }
-    return _frame(result, snapshot.library)
+    return _frame(result, schema.library)
 
 
 def _squares(
@@ -105,7 +102,9 @@ def information(snapshot: Snapshot, table: Table, n_threads: int) -> Any:
     shares /= covariance.trace() or 1
     order = np.argsort(-shares, kind="stable")
     labels = np.fromiter(schema_of(snapshot).labels, object)[columns[order]]
-    return _frame({"column": labels, "share": shares[order].clip(0, 1)}, snapshot.library)
+    return _frame(
+        {"column": labels, "share": shares[order].clip(0, 1)}, schema_of(snapshot).library
+    )
 
 
 def _lone(table: Table, call: str) -> Floats:
@@ -121,13 +120,7 @@ def _frame(columns: dict[str, Array], library: str | None) -> Any:
             columns[name] = np.array([np.nan if item is None else item for item in items])
     if library in (None, DICTS, BY_COLUMN):
         return columns
-    if library == "pandas":
-        return import_extra("pandas", "pandas").DataFrame(columns)
-    plain = {
-        name: [item if item is None else str(item) for item in own] if own.dtype == object else own
-        for name, own in columns.items()
-    }
-    return narwhals().from_dict(plain, backend=library).to_native()
+    return new_table(library, list(map(Column.of, columns, columns.values())), list(columns))
 
 
 def _is_plain_number(item: Any) -> bool:

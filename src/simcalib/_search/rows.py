@@ -1,88 +1,168 @@
-"""The stored rows as the user gave them: for `Index.rows`, and for a refit of records."""
+"""The stored rows as the user gave them, for `Index.rows` and for a refit.
 
+A store's coordinates are scaled and rounded. So it also keeps, as its notes "codes" and "residues",
+each cell of a record; and of a table of numbers, any long integers and saved row numbers.
+"""
+
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._inputs.fields import DAY, NUMBER, SECOND, TIME_TYPES, Field
-from .._inputs.frames import new_frame
-from .._inputs.labelled import DICTS
-from .._inputs.records import BY_COLUMN, Schema
+from .._estimators.candidates import Candidates
+from .._inputs.column import Column
+from .._inputs.columns import ABSENT
+from .._inputs.fields import IGNORED, Field
+from .._inputs.frames import BY_COLUMN, DICTS, new_table, typed_series
+from .._inputs.results import patched
+from .._inputs.schema import Schema
 from .._inputs.table import Table
-from .._kernels import Floats, Ids
-from .._metrics.mixed import Mixed
-from .._model.columns.records import RecordTable, coding_of
-from .._runtime.blocks import row_blocks
+from .._kernels import Array, Floats, Ids
+from .._metrics.mixed import RecordTable, check_levels, coding_of
+from .._runtime.blocks import FULL_BLOCK, row_blocks
 from .._stores.originals import given_rows, original_table
 from .snapshot import Snapshot
 
-# A schema, and the codes of some records in it.
-Coded = tuple[Schema, Floats]
+
+def first_schema(candidates: Candidates) -> Schema | None:
+    """That of a new index, or None if its columns are numbers without names."""
+    table = candidates.table
+    if table.schema is not None or table.columns is None:
+        return table.schema
+    source, is_long = table.source, np.zeros(table.n_columns, bool)
+    if not candidates.is_raw_cosine:  # which keeps only directions
+        moments = candidates.survey.moments
+        is_long = np.fmax(-moments.lows, moments.highs) * np.finfo(candidates.dtype).eps > 2**-10
+    fields = []
+    for j, at in table.layout():
+        field = (
+            Field(source.labels[at], IGNORED, form="integer")
+            if j == ABSENT
+            else Field(source.labels[at])
+        )
+        if j == ABSENT or is_long[j]:
+            column = source.columns[at]
+            if j == ABSENT or isinstance(column.first, int | np.integer):
+                field = replace(field, type=column.type, form="integer")
+        fields.append(field)
+    return Schema(tuple(fields), DICTS if source.library == BY_COLUMN else source.library)
 
 
 def schema_of(snapshot: Snapshot) -> Schema:
-    if isinstance(snapshot.metric, Mixed):
-        return snapshot.metric.schema
-    labels = snapshot.columns or range(snapshot.store.shape[1])
-    return Schema(tuple(Field(label, NUMBER) for label in labels))
+    return snapshot.schema or Schema(tuple(map(Field, range(snapshot.store.shape[1]))))
 
 
-def stored_codes(snapshot: Snapshot, slots: Ids, keeps_fills: bool = False) -> Floats:
-    """One for each of the user's columns."""
-    store, metric, coding = snapshot.store, snapshot.metric, snapshot.coding
+def widened(snapshot: Snapshot, table: Table) -> Schema | None:
+    """The index's schema, or a wider one if it has no codes for some of these rows' entries."""
+    if (old := snapshot.schema) is None or not snapshot.metric.has_records:
+        return old
+    schema = old.widened(table.source, table.order or [])
+    check_levels(schema, table.name, old)
+    return schema
+
+
+def check_types(new: Snapshot, n_written: int, is_widened: bool) -> None:
+    """After a write. A column of polars or Arrow has one type, which may be unable to hold a new
+    level, or a long integer beside a fraction. For numbers, the first rows stand for the stored."""
+    if new.schema is None or new.schema.library not in ("polars", "pyarrow"):
+        return
+    n = new.store.shape[0]
+    slots = np.arange(n) if is_widened else np.r_[: min(n, FULL_BLOCK), n - n_written : n]
+    notes = new.store.notes_of(slots, "codes", "residues")
+    if is_widened or "residues" in notes or np.any(np.abs(notes.get("codes", 0)) >= 2**53):
+        for column in stored_columns(new, slots[~new.store.is_removed(slots)], False):
+            if typed_series(new.schema.library, column) is None:
+                raise TypeError(
+                    f"rows has an entry in column {column.label!r}, which {new.schema.library} "
+                    f"cannot hold beside {column.first!r:.40}; pass one of the column's type"
+                )
+
+
+def kept_fields(schema: Schema, has_records: bool) -> list[int]:
+    """The positions of those whose cells a store keeps."""
+    return [j for j, field in enumerate(schema.fields) if has_records or field.form]
+
+
+def notes_of(table: Table, schema: Schema | None) -> dict[str, Array]:
+    """For a store of these rows. It needs the residues only if some are not 0."""
+    if schema is None or not (kept := kept_fields(schema, table.schema is not None)):
+        return {}
+    source, codes = table.source, np.full((table.n_rows, len(kept)), np.nan)
+    residues = np.zeros(codes.shape)
+    places = {label: at for at, label in enumerate(source.labels or ())}
+    places |= dict(zip(schema.labels, table.order or range(table.n_columns), strict=True))
+    for place, field in enumerate(schema.fields[j] for j in kept):
+        if (at := places.get(field.label, ABSENT)) != ABSENT:
+            codes[:, place] = own = field.encode(source.columns[at], table.name)
+            if (lost := field.residues(source.columns[at], own, table.name)).any():
+                residues[:, place] = lost
+    return {"codes": codes} | ({"residues": residues} if residues.any() else {})
+
+
+def stored_codes(snapshot: Snapshot, slots: Ids, keeps_fills: bool) -> Floats:
+    """One for each feature, from the store's coordinates."""
+    coding = snapshot.coding
     codes = np.empty((len(slots), coding.n_columns))
     for rows in row_blocks(len(slots), 4 * coding.width):
-        codes[rows] = coding.decode(given_rows(store, metric, slots[rows], keeps_fills))
-    if not isinstance(metric, Mixed):
-        return codes
-    centres = coding.numbers(metric.restore_units(np.zeros((1, coding.width))))[0]
-    for field, own, centre in zip(metric.schema.fields, codes.T, centres, strict=True):
-        if field.kind in TIME_TYPES:
-            errors = 4 * np.finfo(store.dtype).eps * np.abs(own - centre) + 0.5
-            for step in 1, SECOND, DAY:
-                near = np.rint(own / step) * step
-                np.copyto(own, near, where=np.abs(near - own) <= errors)
-        elif field.levels:
-            own[:] = field.rounded(own)
+        codes[rows] = coding.decode(
+            given_rows(snapshot.store, snapshot.metric, slots[rows], keeps_fills)
+        )
     return codes
 
 
+def stored_columns(snapshot: Snapshot, slots: Ids, is_filled: bool) -> list[Column]:
+    """One for each field of the schema."""
+    schema, has_records = schema_of(snapshot), snapshot.metric.has_records
+    kept = kept_fields(schema, has_records)
+    notes = snapshot.store.notes_of(slots, "codes", "residues")
+    codes = notes.get("codes", np.full((len(slots), len(kept)), np.nan))
+    residues = notes.get("residues", np.zeros(codes.shape))
+    columns = {
+        j: schema.fields[j].decode(*own) for j, *own in zip(kept, codes.T, residues.T, strict=True)
+    }
+    if is_filled or not has_records:
+        stored = stored_codes(snapshot, slots, is_filled)
+        for j, field, own in zip(schema.used, schema.features, stored.T, strict=True):
+            if j in columns:
+                columns[j] = patched(columns[j], field, own, columns[j].gaps)
+            else:
+                columns[j] = Column.of(
+                    field.label,
+                    own if schema.library == DICTS else own.astype(snapshot.store.dtype),
+                )
+    return [columns[j] for j in sorted(columns)]
+
+
 def rows_of(snapshot: Snapshot, slots: Ids, is_filled: bool) -> Any:
-    store, library = snapshot.store, snapshot.library
+    store, labels = snapshot.store, None
     if is_filled:
         snapshot.learned("filled=True")
     if not store.is_dense:
         return original_table(store, snapshot.metric, slots).values.astype(store.dtype)
-    codes, schema, labels = stored_codes(snapshot, slots), schema_of(snapshot), None
-    if is_filled:
-        fills = stored_codes(snapshot, slots, True)
-        for j, field in enumerate(schema.fields):
-            np.copyto(codes[:, j], field.rounded(fills[:, j]), where=np.isnan(codes[:, j]))
-    if library == "pandas":
+    schema = schema_of(snapshot)
+    data: Array | list[Column]
+    if schema.library == "pandas":
         _, firsts, positions = np.unique(store.ranks_of(slots), True, True)
         labels = snapshot.row_labels(slots[firsts])[positions]
-    if snapshot.metric.has_records or library in (DICTS, BY_COLUMN):
-        return schema.dress(dict(enumerate(schema.decode(codes))), library, labels)
-    values = codes.astype(store.dtype)
-    return values if library is None else new_frame(library, values, list(schema.labels), labels)
+    if schema.library in (DICTS, BY_COLUMN):
+        data = [
+            replace(own, items=own.objects()) for own in stored_columns(snapshot, slots, is_filled)
+        ]
+    elif kept_fields(schema, snapshot.metric.has_records):
+        data = stored_columns(snapshot, slots, is_filled)
+    else:
+        data = stored_codes(snapshot, slots, is_filled).astype(store.dtype)
+    return new_table(schema.library, data, [field.label for field in schema.fields], labels)
 
 
-def widened_schema(table: Table) -> Coded | None:
-    """For records to be written, if the index has no codes for some of their entries."""
-    if not isinstance(table, RecordTable) or table.records is None:
-        return None
-    schema = table.schema.widened(table.records)
-    return None if schema is table.schema else (schema, schema.encode(table.records))
-
-
-def stored_records(snapshot: Snapshot, wider: Coded | None = None) -> RecordTable:
-    """The live rows. If a wider schema is given, its codes are those of the last slots."""
-    store, schema, live = snapshot.store, schema_of(snapshot), snapshot.store.live()
-    codes = stored_codes(snapshot, live)
-    keys = store.notes_of(live, "keys").get("keys")
-    if wider is not None:
-        codes = wider[0].recoded(codes, schema)
-        schema, codes[np.argsort(live)[-len(wider[1]) :]], keys = *wider, None
-    table = RecordTable.of("the index", codes, schema, coding_of(schema))
-    table.known_keys, table.least_eps = keys, store.eps
-    return table
+def stored_table(snapshot: Snapshot) -> tuple[Table, Schema | None]:
+    """The live rows, to be learned from again; and their schema, which records tidy."""
+    store, schema, live = snapshot.store, snapshot.schema, snapshot.store.live()
+    notes = store.notes_of(live, "codes", "residues")
+    if schema is None or not snapshot.metric.has_records:
+        return replace(original_table(store, snapshot.metric, live), notes=notes), schema
+    schema = schema.tidied(notes["codes"])
+    records = Table(
+        "the index", notes["codes"][:, schema.used], False, schema.labels, schema=schema
+    )
+    return replace(RecordTable.of(records, coding_of(schema)), notes=notes), schema

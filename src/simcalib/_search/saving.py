@@ -9,22 +9,28 @@ import numpy as np
 
 from .._estimators import ESTIMATORS
 from .._estimators.options import check_options, saved_weights
-from .._inputs.labelled import DICTS
+from .._inputs.column import ColumnType, zone_named
+from .._inputs.fields import KINDS, ORDERED, Field
+from .._inputs.frames import DICTS
 from .._inputs.scalars import check_choice, check_count, check_real
+from .._inputs.schema import Schema
 from .._io import container
 from .._io.container import Arrays, require
 from .._io.labels import SavedLabels, from_json, to_json
+from .._io.levels import level_from_json, level_to_json
 from .._metrics import METRICS
+from .._metrics.mixed import Mixed
 from .._model.base import finite
-from .._model.columns.transforms import check_transform
+from .._model.columns.transforms import checked_names
 from .._stores import STORES
 from .._stores.base import MemoryStore
 from .._stores.notes import SAVED_NAMES
 from .._stores.segments import without
 from .id_map import IdMap
 from .labels import RowLabels
-from .migration import migrate
+from .migration import migrate, with_codes
 from .names import restore_names
+from .rows import kept_fields
 from .snapshot import Snapshot
 
 # Checking these would read all that a memory map is meant to leave on disk.
@@ -43,7 +49,8 @@ GROWS_WITH_N = (
 def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
     snapshot = snapshot.compacted("save")
     (store,) = snapshot.store.segments("save")
-    estimator = snapshot.estimator
+    estimator, schema = snapshot.estimator, snapshot.schema
+    is_typed = schema and kept_fields(schema, snapshot.metric.has_records)
     labels = snapshot.labels.saved()
     header = {
         "metric": snapshot.metric.name,
@@ -60,7 +67,8 @@ def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
         "is_vacant": snapshot.store.n_live == 0,
         "next_id": snapshot.id_map.next_number,
         "data_eps": store.eps,
-        "columns": to_json(snapshot.columns),
+        "columns": schema and to_json(tuple(field.label for field in schema.fields)),
+        "fields": list(map(_field_state, schema.fields)) if schema and is_typed else None,
         "row_labels": labels and labels.description,
     }
     arrays = store.state("candidates") | snapshot.id_map.names.state()
@@ -79,7 +87,9 @@ def load(path: str | os.PathLike[str], mmap: bool, verify: bool) -> Snapshot:
     try:
         unchecked = () if verify or not mmap else GROWS_WITH_N
         header, arrays, version = container.read(path, mmap, unchecked)
-        return _restore(migrate(arrays | header, version, mmap), arrays).ready()
+        return with_codes(
+            _restore(migrate(arrays | header, version, mmap), arrays), version
+        ).ready()
     except ValueError as error:
         raise ValueError(f"cannot load {os.fspath(path)}: {error}") from error
     except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
@@ -94,7 +104,10 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
     store_kind = STORES[check_choice(header["store"], "store", STORES)]
     kind = ESTIMATORS[check_choice(header["estimator"], "estimator", ESTIMATORS)]
     n, d = (check_count(length, "shape") for length in header["shape"])
-    metric = metric_kind.restore(header, d)
+    metric, schema = metric_kind.restore(header, d), _restore_schema(header)
+    if isinstance(metric, Mixed):
+        metric = replace(metric, schema=schema or Schema(()))
+        require(metric.columns is not None and metric.coding(d).width == d, "fields")
     n_columns = metric.coding(d).n_columns
     require(metric.column_weights is None or len(metric.column_weights) == n_columns, "weights")
     eps = check_real(header["data_eps"], "data_eps", 0, 1)
@@ -107,7 +120,8 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
     given = {name: value for name, value in saved.items() if name in kind.takes}
     given |= saved_weights(header["given_weights"]) | {"rank": header["given_rank"]}
     named = header["given_transforms"]
-    transforms = None if named is None else check_transform(named, None, n_columns)
+    transforms = None if named is None else checked_names(named)
+    require(named is None or len(named) == n_columns, "given_transforms")
     options = check_options(kind.name, kind.takes, header["seed"], given, transforms)
 
     if not issubclass(store_kind, MemoryStore):
@@ -122,7 +136,9 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
         sample = store.kind.restore(arrays, "sample", (header["sample"], d), eps)
         estimator = replace(estimator, sample=sample)
 
-    columns = from_json(header["columns"])
+    columns, codes = schema.labels if schema else None, arrays.get("candidates.codes")
+    n_kept = len(kept_fields(schema, metric.has_records)) if schema else 0
+    require(codes is None or codes.shape[1:] == (n_kept,), "codes")
     labels = header["row_labels"] and SavedLabels(header["row_labels"], arrays.get("row_labels"))
     require(columns is None or len(columns) == n_columns, "columns")
     require(labels is None or labels.n_labels <= n, "row_labels")
@@ -133,7 +149,32 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
     require(n == 1 or not header["is_vacant"], "is_vacant")
     live = without(store, np.arange(1 if header["is_vacant"] else 0))
     id_map = IdMap(names, next_id)
-    library = None if columns is None else "pandas" if find_spec("pandas") else DICTS
-    return Snapshot(
-        metric, live, estimator, columns, RowLabels(saved=labels), id_map, None, library
-    )
+    return Snapshot(metric, live, estimator, columns, RowLabels(saved=labels), id_map, None, schema)
+
+
+def _field_state(field: Field) -> dict[str, Any]:
+    """Of a column's type, it has only the name that pandas gives it."""
+    own = field.type
+    try:
+        levels = level_to_json(field.levels)
+    except TypeError:
+        raise TypeError(
+            f"column {field.label!r} has levels that a file cannot hold, like {field.levels[0]!r}; "
+            "convert them to text, numbers or dates, or pickle the index"
+        ) from None
+    dtype = "category" if own.is_coded else str(own.dtype) if own.library == "pandas" else None
+    state = {"kind": field.kind, "levels": levels, "dtype": dtype, "form": field.form}
+    return state | {"step": field.step, "zone": own.zone and str(own.zone)}
+
+
+def _restore_schema(header: dict[str, Any]) -> Schema | None:
+    if (labels := from_json(header["columns"])) is None:
+        return None
+    fields = list(map(Field, labels))
+    for j, state in enumerate(header["fields"] or ()):
+        kind, levels, dtype = state["kind"], level_from_json(state["levels"]), state["dtype"]
+        require(kind in KINDS and isinstance(dtype, str | None), "fields")
+        order, zone = levels if kind == ORDERED else (), zone_named(state["zone"])
+        own = ColumnType("pandas", dtype, dtype == "category", order, zone)
+        fields[j] = Field(labels[j], kind, levels, own, str(state["form"]), float(state["step"]))
+    return Schema(tuple(fields), "pandas" if find_spec("pandas") else DICTS)

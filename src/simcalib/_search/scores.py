@@ -7,6 +7,7 @@ import numpy as np
 from .._estimators.batches import MAY_SHARE_NOTHING, answer, answered_blocks, refuse_damage
 from .._estimators.uncertainty import Guess, StoredRows, score_deviations, share_out
 from .._inputs.out import check_out
+from .._inputs.results import like_rows
 from .._inputs.scalars import check_flag
 from .._inputs.table import Table
 from .._kernels import Array, Floats, Reports
@@ -52,8 +53,8 @@ def score_all(
         np.subtract(1, scores, out=scores).clip(0, 2, out=scores)
 
     labels = None if table.row_labels is None else snapshot.row_labels()
-    first = table.like_rows(scores, labels) if out is None else out
-    return first if std is None else (first, table.like_rows(std, labels)), reports
+    first = like_rows(table, scores, labels) if out is None else out
+    return first if std is None else (first, like_rows(table, std, labels)), reports
 
 
 def _score_live_rows(snapshot: Snapshot, table: Table, scores: Array, n_threads: int) -> Reports:

@@ -13,6 +13,7 @@ from .._estimators.masked import Exact
 from .._estimators.options import Options
 from .._estimators.uncertainty import N_REFERENCES, ScoreFactors
 from .._inputs.columns import Columns
+from .._inputs.schema import Schema
 from .._inputs.table import Table, read_table
 from .._kernels import Array, Floats, Ids, Reports
 from .._kernels.reports import STATUS_CODES, blank_reports
@@ -50,7 +51,7 @@ class Snapshot:
     labels: RowLabels
     id_map: IdMap
     backlog: Backlog | None = None
-    library: str | None = None  # of the candidates' frame, as in `Table`
+    schema: Schema | None = None  # unless its columns are numbers without names
     _factors: dict[str, Any] = field(init=False, default_factory=dict)  # once they are measured
 
     @classmethod
@@ -61,13 +62,14 @@ class Snapshot:
         options: Options,
         n_threads: int,
         id_map: IdMap | None = None,
+        schema: Schema | None = None,
     ) -> Self:
         table = candidates.table
         id_map = id_map or IdMap.of(None, table.n_rows)
         labels = RowLabels(None if id_map.next_number is None else table.row_labels)
         with limited_blas(n_threads):
             parts = kind.build(candidates, options, n_threads)
-        return cls(*parts, table.columns, labels, id_map, None, table.library).ready()
+        return cls(*parts, table.columns, labels, id_map, None, schema).ready()
 
     @lazy
     def estimator(self) -> Estimator:

@@ -139,7 +139,7 @@ class DaskStore(Store):
         found: Arrays = {}
         if self._blocks.has_fills:
             for where, part in self._blocks.rows(DenseStore.notes_of, ids, *names):
-                notes.write(found, (len(ids), self.shape[1]), where, part)
+                notes.write(found, len(ids), where, part)
         return found
 
     def subset(self, ids: Ids) -> DenseStore:

@@ -54,12 +54,12 @@ class DenseStore(MemoryStore):
         panels = Panels.zeros(n, d, dtype)
         is_empty = np.zeros(n, bool)
         has_gaps = False
-        notes: Arrays = {}
+        notes = dict(table.notes)
         for rows in row_blocks(n, d):
             encoded = encoder.for_store(table, rows, n_threads)
             panels.write(rows.start, encoded.rows)
             if encoded.norms is not None:
-                row_notes.write(notes, (n, d), rows, {"norms": encoded.norms})
+                row_notes.write(notes, n, rows, {"norms": encoded.norms})
             if encoded.n_observed.min() == d:
                 continue
             is_empty[rows] = encoded.n_observed == 0
@@ -68,7 +68,7 @@ class DenseStore(MemoryStore):
             else:
                 fills = {"gaps": pack(encoded.filled), "variances": encoded.variances}
                 fills |= encoded.axes or {}
-                row_notes.write(notes, (n, d), rows, fills)
+                row_notes.write(notes, n, rows, fills)
         return cls(_hiding(panels, is_empty), table.eps, has_gaps, notes)
 
     @classmethod
@@ -96,8 +96,8 @@ class DenseStore(MemoryStore):
             joined.write(n + rows.start, block)
         hidden = with_bits(self.kernel.hidden, joined.shape[0], n + more.empty_rows())
         notes: Arrays = {}
-        row_notes.write(notes, joined.shape, slice(n), self.notes)
-        row_notes.write(notes, joined.shape, slice(n, None), more.notes)
+        row_notes.write(notes, joined.shape[0], slice(n), self.notes)
+        row_notes.write(notes, joined.shape[0], slice(n, None), more.notes)
         has_gaps = self.has_gaps or more.has_gaps
         return self.kind(joined.hiding(hidden), max(self.eps, more.eps), has_gaps, notes)
 

@@ -16,7 +16,7 @@ from .base import Store
 
 def scaled_rows(store: Store, slots: Ids) -> tuple[Floats, Mask]:
     """Before they were normalised, and where their gaps are, whether filled or not."""
-    rows, notes = store.take(slots), store.notes_of(slots)
+    rows, notes = store.take(slots), store.notes_of(slots, "gaps", "norms")
     gaps = np.isnan(rows) | store.is_empty(slots)[:, None]
     if "gaps" in notes:
         gaps |= unpack(notes["gaps"], store.shape[1])

@@ -98,7 +98,7 @@ class SegmentedStore(Store):
     def notes_of(self, ids: Ids, *names: str) -> Arrays:
         found: Arrays = {}
         for segment, where, own in self.shares(ids):
-            notes.write(found, (len(ids), self.shape[1]), where, segment.notes_of(own, *names))
+            notes.write(found, len(ids), where, segment.notes_of(own, *names))
         return found
 
     def vectors(self, ids: Ids, metric: Metric) -> Any:

@@ -7,37 +7,43 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_X_y, validate_data
 
 from .._inputs.conversion import keeping_gaps
-from .._inputs.frames import Frame
-from .._inputs.labelled import of_frame
-from .._inputs.records import Records
+from .._inputs.frames import new_table
+from .._inputs.source import Source
+from .._inputs.table import Table, read_table
 
 
 def validate(estimator: BaseEstimator, X: Any, *y: Any, reset: bool, **options: Any) -> Any:
     """scikit-learn's checks, with gaps allowed in X. A frame is read as in any other call, except
     that, as in scikit-learn, numbers may be text and named columns keep their order."""
     options |= {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
-    frame = Frame.of(X)
-    if frame is None:
+    if (source := Source.of_frame(X, "X")) is None:
         return validate_data(estimator, keeping_gaps(X), *y, reset=reset, **options)
-    found = of_frame(frame, "X", parses_text=True)
-    named = found.values if found.columns is None else frame.native
+    table = read_table(source, "X", is_first=reset, parses_text=True)
+    if not reset and source.labels:
+        known = getattr(estimator, "feature_names_in_", ())
+        table.leave_out(source.saved_labels(known))
+    named = source.native if table.order is None else _without_saved_labels(table)
+    named = table.values if table.columns is None else named
     validate_data(estimator, named, *y, reset=reset, skip_check_array=True)
     if y:
-        return check_X_y(found.values, *y, estimator=estimator, **options)
-    return check_array(found.values, input_name="X", estimator=estimator, **options)
+        return check_X_y(table.values, *y, estimator=estimator, **options)
+    return check_array(table.values, input_name="X", estimator=estimator, **options)
+
+
+def _without_saved_labels(table: Table) -> Any:
+    return new_table(table.source.library, table.values[:1], table.labels())
 
 
 def validate_records(estimator: BaseEstimator, X: Any, *y: Any, reset: bool, **options: Any) -> Any:
     """For metric="mixed", whose index reads X itself, and matches its columns by name."""
-    if frame := Frame.of(X):
-        X = frame.native
+    source = Source.of(X, "X")
     if reset:
-        table = X if frame else np.empty((0, len(Records.of(X, "X").columns)))
-        validate_data(estimator, table, skip_check_array=True)
+        named = source.native if hasattr(source.native, "columns") else np.empty(source.shape)
+        validate_data(estimator, named, skip_check_array=True)
     if not y:
-        return X
-    rows = np.zeros((Records.of(X, "X").n_rows, 1))
-    return X, check_X_y(rows, *y, estimator=estimator, **options)[1]
+        return source.native
+    rows = np.zeros((source.shape[0], 1))
+    return source.native, check_X_y(rows, *y, estimator=estimator, **options)[1]
 
 
 class GappyEstimator(BaseEstimator):

@@ -1,6 +1,8 @@
 from __future__ import annotations
 
-from numbers import Real
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -8,16 +10,21 @@ from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.impute import MissingIndicator
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from .._completion.bounds import read_sides
 from .._completion.completer import Completer
 from .._completion.settings import check_settings
-from .._inputs.categories import Categories
-from .._inputs.columns import name_columns
-from .._inputs.frames import Frame, is_pandas, new_frame
+from .._inputs.column import Column
+from .._inputs.columns import ABSENT, name_columns
+from .._inputs.conversion import REAL_KINDS, Where, in_column, is_blank, parses
+from .._inputs.fields import EMPTY, IGNORED, NUMBER, Field
+from .._inputs.frames import new_table
+from .._inputs.results import filled_columns, filled_table
 from .._inputs.scalars import check_flag
-from .._inputs.table import Table
+from .._inputs.schema import Schema
+from .._inputs.source import Source
+from .._inputs.table import Table, read_codes
 from .._kernels import Array
 from .._model.columns.moments import Moments
 from .._runtime.diagnostics import UndefinedWarning, warn_caller
@@ -32,7 +39,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
 
     Parameters
     ----------
-    method, kernel, degree, width, max_iter, random_state, progress, categorical, rank
+    method, kernel, degree, width, max_iter, random_state, progress, categorical, ignore, rank
         As for `simcalib.complete`. With text among the categories, the result is an array of
         objects; under `set_output`, each column has its own type.
     detection_limit : optional
@@ -86,6 +93,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         max_value: Any = np.inf,
         sample_posterior: bool = False,
         categorical: Any = None,
+        ignore: Any = None,
         transforms: Any = "auto",
         rank: int | str | None = None,
         detection_limit: Any = None,
@@ -104,6 +112,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         self.max_value = max_value
         self.sample_posterior = sample_posterior
         self.categorical = categorical
+        self.ignore = ignore
         self.transforms = transforms
         self.rank = rank
         self.detection_limit = detection_limit
@@ -116,19 +125,17 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn from `X` what fills rows."""
-        self._fit(_collected(X))
+        self._fit(X)
         return self
 
     def fit_transform(self, X: ArrayLike, y: object = None) -> Any:
         """Fit, and return `X` completed."""
-        X = _collected(X)
-        return self._filled(X, self._fit(X), is_fitted_table=True)
+        return self._filled(self._fit(X), is_fitted_table=True)
 
     def transform(self, X: ArrayLike) -> Any:
         """Fill the gaps of any rows. The observed entries are unchanged."""
         check_is_fitted(self)
-        X = _collected(X)
-        return self._filled(X, self._read(X, reset=False), is_fitted_table=False)
+        return self._filled(self._read(X, reset=False), is_fitted_table=False)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the columns that are kept, and then those of the indicators."""
@@ -150,13 +157,13 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         keeps_empty = check_flag(self.keep_empty_features, "keep_empty_features")
         if np.ndim(self.missing_values):
             raise ValueError(f"missing_values is {self.missing_values!r:.40}; pass one value")
-        self._categories = Categories.of(X, self.categorical, self.missing_values)
         table = self._read(X, reset=True)
         bounds = read_sides(self.min_value, self.max_value, ("min_value", "max_value"), table)
         bounds = bounds._replace(has_lows=bounds.lows > -np.inf)
         moments = Moments.of(table)
         counts = moments.counts
-        self._is_empty, self._is_kept = counts == 0, (counts > 0) | keeps_empty
+        self._is_empty = counts == 0
+        self._is_kept = np.array(table.spread((counts > 0) | keeps_empty, True), bool)
         if not self._is_kept.all():
             names = name_columns(np.flatnonzero(self._is_empty), table.columns)
             warn_caller(
@@ -167,56 +174,94 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         self.indicator_ = None
         if check_flag(self.add_indicator, "add_indicator"):
             indicator = MissingIndicator(error_on_new=False).set_output(transform="default")
-            self.indicator_ = indicator.fit(table.values)
-        self._completer = Completer(
-            table,
-            moments,
-            self._categories,
-            bounds,
-            settings,
-            self.transforms,
-            self.detection_limit,
-        )
+            self.indicator_ = indicator.fit(_gaps(table))
+        options = self.transforms, self.detection_limit
+        self._completer = Completer(table, moments, bounds, settings, *options)
         info = self._completer.info
         self.transforms_, self.rank_ = info.transforms, info.rank
         self.method_, self.n_iter_ = info.method, max(1, info.iterations)
         return table
 
-    def _read(self, X: ArrayLike, reset: bool) -> Table:
-        frame = Frame.of(X)
-        if frame and self._categories.fields and not reset:  # or a moved one would be blamed
-            validate_data(self, X, reset=False, skip_check_array=True)
-        values = validate(self, self._categories.encode(X), reset=reset)
-        if isinstance(self.missing_values, Real) and not np.isnan(float(self.missing_values)):
-            is_marked = values == self.missing_values
-            is_marked[:, list(self._categories.fields)] = False  # these hold codes
-            values = np.where(is_marked, np.nan, values)
-        is_named = frame and len(frame.columns) == values.shape[1]
-        return Table("X", values, False, columns=frame.columns if frame and is_named else None)
+    def _source(self, X: Any, reset: bool) -> Source:
+        """A plain array gets scikit-learn's checks, and any other table those of its columns. A
+        dict has no order, so it goes by name."""
+        first = X[0] if isinstance(X, list | tuple) and X else X
+        is_plain = self.categorical is None and self.ignore is None
+        is_plain &= not (isinstance(first, Mapping) or isinstance(self.missing_values, str))
+        source = Source.of_frame(X, "X") if is_plain else Source.of(X, "X")
+        if source is None:
+            return Source.of(validate(self, X, reset=reset), "X")
+        if isinstance(first, Mapping) and not reset:
+            labels = tuple(field.label for field in self._schema.fields)
+            source.order(labels, len(labels), "the fitted table", True)  # refuses an unknown name
+            given = dict(zip(source.labels or (), source.parts(), strict=True))
+            source = Source.of({k: given.get(k, [None] * source.shape[0]) for k in labels}, "X")
+        stand_in = check_array(np.empty(source.shape[source.is_vector :], bool), estimator=self)
+        is_frame = source.labels and not isinstance(first, Mapping)
+        validate_data(
+            self, source.native if is_frame else stand_in, reset=reset, skip_check_array=True
+        )
+        return source
 
-    def _filled(self, X: Any, table: Table, is_fitted_table: bool) -> Any:
+    def _read(self, X: Any, reset: bool) -> Table:
+        source, marker = self._source(X, reset), self.missing_values
+        is_clean = is_blank(marker) and all(dtype.kind in REAL_KINDS for dtype in source.dtypes)
+        if reset:
+            marked = (
+                source
+                if is_clean
+                else source.changed(_marked(own, marker) for own in source.columns)
+            )
+            self._schema = Schema.of(marked, "imputer", self.categorical, self.ignore)
+        if not is_clean:
+            pairs = enumerate(zip(source.columns, self._schema.fields, strict=True))
+            source = source.changed(
+                _cleaned(*own, marker, in_column("X", j, source.labels)) for j, own in pairs
+            )
+        return read_codes(source, self._schema, None)
+
+    def _filled(self, table: Table, is_fitted_table: bool) -> Any:
         completer = self._completer
+        table.reject_infinity()
         filled = completer.draw(table) if self._draws else completer.fill(table, is_fitted_table)
         filled[:, self._is_empty] = np.nan_to_num(filled[:, self._is_empty])
         flags = np.empty((len(filled), 0), filled.dtype)
         if self.indicator_:
-            flags = self.indicator_.transform(table.values).astype(filled.dtype)
+            flags = self.indicator_.transform(_gaps(table)).astype(filled.dtype)
         output = getattr(self, "_sklearn_output_config", {}).get("transform")
         output = output or get_config()["transform_output"]
-        if not (self._categories.fields and output in ("pandas", "polars")):
-            return self._joined(self._categories.decode(X, filled), flags)
-        positions = np.cumsum(self._is_kept) - 1
-        decoded = self._categories.decode_columns(X, filled)
-        typed = {positions[j]: own for j, own in decoded.items() if self._is_kept[j]}
-        names, rows = self.get_feature_names_out().tolist(), X.index if is_pandas(X) else None
-        return new_frame(output, self._joined(filled, flags), names, rows, typed)
-
-    def _joined(self, filled: Array, flags: Array) -> Array:
-        if self._is_kept.all() and not self.indicator_:
-            return filled
-        return np.hstack([filled[:, self._is_kept], flags])
+        if output not in ("pandas", "polars") or table.source.dtypes == {table.float_dtype}:
+            values = filled_table(table, filled, None)
+            is_whole = self._is_kept.all() and not self.indicator_
+            return values if is_whole else np.hstack([values[:, self._is_kept], flags])
+        columns = list(compress(filled_columns(table, filled), self._is_kept))
+        columns += [Column.of(None, own) for own in flags.T]
+        return new_table(output, columns, self.get_feature_names_out().tolist(), table.row_labels)
 
 
-def _collected(X: Any) -> Any:
-    """It is read several times, and a lazy frame may give its rows in another order each time."""
-    return frame.native if (frame := Frame.of(X)) else X
+def _gaps(table: Table) -> Array:
+    """NaN for each gap of the user's table, but for those of an ignored column; and otherwise 0."""
+    if table.is_numeric and table.order is None:
+        return np.asarray(table.values)
+    gaps = [table.source.columns[at].gaps & (j != ABSENT) for j, at in table.layout()]
+    return np.where(np.column_stack(gaps), np.nan, 0)
+
+
+def _marked(column: Column, marker: Any) -> Column:
+    """With a gap wherever it has the marker."""
+    if is_blank(marker):
+        return column
+    items = column.items if column.items.dtype.kind in "iuf" else column.objects()
+    return replace(column, gaps=column.gaps | (items == marker))
+
+
+def _cleaned(column: Column, field: Field, marker: Any, where: Where) -> Column:
+    """With gaps for the marker and, as in scikit-learn, with numbers for their text."""
+    column = column if field.kind == IGNORED else _marked(column, marker)
+    if (
+        field.kind in (NUMBER, EMPTY)
+        and column.items.dtype == object
+        and any(map(parses, column.items))
+    ):
+        return _marked(Column.of(column.label, column.numbers(where, parses_text=True)), marker)
+    return column

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.scalars import check_choice, check_real
+from .._inputs.source import Source
 from .._kernels import Array, Floats, Ids
 from ._searching import DISTANCES, MODES, NeighborsEstimator, are_empty, distances_of, graph
 
@@ -110,7 +111,7 @@ class NearestNeighbors(NeighborsEstimator):
         check_is_fitted(self)
         rows = None if X is None else self._read(X)
         index, n = self._index_for(rows), self.n_samples_fit_
-        m = n if rows is None else int(rows.shape[0]) if hasattr(rows, "shape") else len(rows)
+        m = n if rows is None else Source.of(rows, "X").shape[0]
         radii = _check_radii(self.radius if radius is None else radius, m)
         widest = float(radii.max())
         threshold = widest if index.metric in DISTANCES else 1 - widest

@@ -11,9 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from .._completion.bounds import read_bounds
 from .._completion.completer import Completer
 from .._completion.settings import check_settings
-from .._inputs.categories import Categories
 from .._inputs.columns import name_columns
-from .._inputs.frames import Frame
+from .._inputs.source import Source
 from .._inputs.table import Table
 from .._kernels import Array, Floats
 from .._model.columns.moments import Moments
@@ -54,7 +53,7 @@ class PCA(GappyEstimator, sklearn.decomposition.PCA):
         seed = 0 if self.random_state is None else self.random_state
         settings = check_settings("gaussian", None, None, None, None, seed, None, "PCA")
         bounds = read_bounds(None, table, moments)
-        completer = Completer(table, moments, Categories(), bounds, settings, None)
+        completer = Completer(table, moments, bounds, settings, None)
         filled, deviations = completer.fill_with_deviations(table, warns=False)
         self._fit_whole(filled)
         self._add_variances(np.einsum("ij,ij->j", deviations, deviations) / (len(rows) - 1))
@@ -62,7 +61,9 @@ class PCA(GappyEstimator, sklearn.decomposition.PCA):
 
     def fit_transform(self, X: ArrayLike, y: object = None) -> Any:
         """Fit, and return the scores of `X`."""
-        X = frame.native if (frame := Frame.of(X)) else X
+        X = (
+            frame.native if (frame := Source.of_frame(X, "X")) else X
+        )  # computed once, if it is lazy
         return self.fit(X)._scores(X)
 
     def transform(self, X: ArrayLike) -> Any:

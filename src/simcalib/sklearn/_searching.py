@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -89,9 +90,11 @@ class NeighborsEstimator(GappyEstimator):
         self.variance_weight = variance_weight
         self.random_state = random_state
 
-    @property
-    def index_(self) -> Index:
-        """With its model. For complete rows, the first use fits that."""
+    def __getattr__(self, name: str) -> Any:
+        """`index_` is the index with its model, which for complete rows its first use fits. As a
+        property it would be fitted by whatever lists the attributes, as a notebook does."""
+        if name != "index_" or "_index" not in vars(self):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return self._learned.get() if self._learned else self._index
 
     def kneighbors(
@@ -160,7 +163,7 @@ class NeighborsEstimator(GappyEstimator):
         is_plain = estimator == "local" and metric != "mixed" and self.variance_weight == "auto"
         self._learned = None
         if is_plain and not has_gaps(rows):
-            self._learned = Deferred(partial(build, rows.copy(), estimator))
+            self._learned = Deferred(deepcopy(partial(build, rows, estimator)))
         self._index = build(rows, "masked" if self._learned else estimator)
         self._is_empty = are_empty_in(self._index)
         self.n_samples_fit_ = len(self._index)

@@ -123,6 +123,25 @@ class Coding(Caching):
             own.encode(table[:, own.column], coded[:, span])
         return coded
 
+    def encode_one(self, codes: dict[int, float]) -> Floats:
+        """One coded row, from the codes of some columns, whose levels all have indicators."""
+        row = np.full(self.width, np.nan)
+        for j, code in codes.items():
+            first, end = self._places[j]
+            if end is None:
+                row[first] = code
+            elif code == code:
+                row[first:end] = 0
+                row[first + int(code)] = 1
+        return row
+
+    @lazy
+    def _places(self) -> dict[int, tuple[int, int | None]]:
+        """Each column's first coded column, and the end of its indicators."""
+        spans = zip(self.categories, self.spans, strict=True)
+        numeric = {j: (first, None) for first, j in enumerate(self.numeric.tolist())}
+        return numeric | {own.column: (span.start, span.stop) for own, span in spans}
+
     def decode(self, coded: Floats) -> Floats:
         table = self.numbers(coded)
         for own, span in zip(self.categories, self.spans, strict=True):

@@ -1,7 +1,6 @@
 """What the observed entries say of each column alone."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from ..._inputs.table import SparseTable, Table
 from ..._kernels import Array, Floats, Ids, Mask
 from ..._runtime.blocks import SAMPLE_ROWS
+from ..._runtime.lazy import lazy
 
 FLOAT_MAX = float(np.finfo(float).max)
 # Entries within this many powers of two of 1 have squares, and sums of those, in range.
@@ -202,7 +202,7 @@ class Survey:
 
     table: Table
 
-    @cached_property
+    @lazy
     def moments(self) -> Moments:
         return Moments.of(self.table)
 
@@ -210,7 +210,7 @@ class Survey:
     def has_gaps(self) -> bool:
         return bool(self.moments.counts.min() < self.table.n_rows)
 
-    @cached_property
+    @lazy
     def medians_and_spreads(self) -> tuple[Floats, Floats]:
         """A sparse table's medians are 0, so that no centring by them fills it in."""
         (n, d), moments = self.table.values.shape, self.moments

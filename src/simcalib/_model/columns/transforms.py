@@ -4,8 +4,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..._inputs.columns import Columns, positions_of
 from ..._inputs.scalars import check_choice
+from ..._inputs.table import Table
 from ..._io.container import Arrays, require
 from ..._kernels import Floats, Mask
 from .moments import ENOUGH, Moments, RobustSummary
@@ -115,21 +115,13 @@ def _fitted(column: Floats, name: str) -> tuple[float, float] | None:
     return origin, sign / size / (offset if name == "log" else 1)
 
 
-def check_transform(transform: Any, columns: Columns | None, d: int) -> Names | None:
+def check_transform(transform: Any, table: Table) -> Names | None:
     """One name for each column, or None for "auto"."""
-    if isinstance(transform, str) and transform == "auto":
-        return None
-    names = [transform] * d if transform is None or isinstance(transform, str) else transform
-    if hasattr(transform, "keys"):
-        given = dict(transform)
-        positions = positions_of(given, "transform", columns, d)
-        by_position = dict(zip(positions, given.values(), strict=True))
-        names = [by_position.get(j) for j in range(d)]
-    if not hasattr(names, "__len__") or len(names) != d:
-        raise ValueError(
-            f"transform is {transform!r:.60}; pass 'auto', None, a dict by column, or one of None, "
-            f"'sqrt' and 'log' for each of the {d} columns"
-        )
+    is_auto = isinstance(transform, str) and transform == "auto"
+    return None if is_auto else checked_names(table.by_column(transform, "transform"))
+
+
+def checked_names(names: list[Any]) -> Names:
     return tuple(
         None if name is None else check_choice(name, "transform", ("sqrt", "log")) for name in names
     )

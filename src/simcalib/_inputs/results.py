@@ -1,0 +1,153 @@
+"""Results in the kind of table that was given. A filled one is that table with its gaps replaced,
+so an observed cell never passes through a float."""
+
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from .._kernels import Array, Floats, Mask
+from .._runtime.extras import import_extra, narwhals
+from .column import Column, ColumnType
+from .columns import ABSENT
+from .fields import DURATION, EXACTLY, TIME_TYPES, Field
+from .frames import BY_COLUMN, DICTS, new_table
+from .source import NO_FRAMES
+from .table import Table
+
+
+def filled_table(table: Table, fills: Array, library: str | None) -> Any:
+    """The table as it was given, in that library, with these codes (n, features) in its gaps."""
+    source, layout = table.source, table.layout()
+    is_plain = table.is_numeric and all(j != ABSENT for j, _ in layout)
+    if is_plain and source.dtypes != {table.float_dtype}:
+        if source.array is None:
+            is_plain = library is None and all(column.fits_floats() for column in source.columns)
+        else:
+            is_plain = not np.any(np.abs(table.block(slice(None))) >= 2**53)
+    if is_plain:
+        fills = fills if table.order is None else fills[:, [j for j, _ in layout]]
+        return like(table, fills.astype(table.float_dtype, copy=False), library, table.header())
+    result = like(table, filled_columns(table, fills), library, table.header())
+    if library == BY_COLUMN and table.schema is None:
+        return {label: np.array(items) for label, items in result.items()}
+    if library is None and result.dtype == float and table.float_dtype == np.float32:
+        single = result.astype(np.float32)
+        return single if np.array_equal(single, result, equal_nan=True) else result
+    return result
+
+
+def filled_columns(table: Table, fills: Array) -> list[Column]:
+    """The columns of `filled_table`, in the order of `Table.layout`."""
+    fills = fills.astype(table.float_dtype, copy=False)
+    columns, fields, hidden = [], table.fields(), table.hidden(slice(None))
+    for j, at in table.layout():
+        if at == ABSENT:
+            column = Column.of(fields[j].label, np.full(table.n_rows, np.nan, table.float_dtype))
+        else:
+            column = table.source.columns[at]
+        if j != ABSENT:
+            column = patched(column, fields[j], fills[:, j], column.gaps | hidden[:, j])
+        columns.append(column)
+    return columns
+
+
+def patched(column: Column, field: Field, fills: Array, gaps: Mask) -> Column:
+    """The column with the fills that are not NaN in these gaps. Without any, it is itself.
+    Numbers become floats like the fills, if those hold them."""
+    if not (gaps := gaps & ~np.isnan(fills)).any():
+        return column
+    fills, items, own = np.where(gaps, field.rounded(fills), np.nan), column.items, column.type
+    new: Array
+    if field.levels or field.kind in TIME_TYPES:
+        decoded = field.decode(fills)
+        if column.first is None and not (own.is_coded or items.dtype.kind in "mM"):
+            return decoded  # a column of nothing but gaps has whatever type its reader guessed
+        new = decoded.items
+        if new.dtype.kind != items.dtype.kind:
+            new, items = decoded.objects(), column.objects()
+        if field.kind in TIME_TYPES and isinstance(column.first, str):
+            new = new.astype(str).astype(object)
+    elif isinstance(column.first, Decimal) or not column.fits_floats():
+        new, items = _like_entries(fills, items[~column.gaps].tolist()), column.objects()
+    else:
+        new, items, own = fills, column.numbers(str).astype(fills.dtype), ColumnType()
+    return Column(column.label, np.where(gaps, new, items), column.gaps & ~gaps, own)
+
+
+def _like_entries(fills: Floats, entries: list[Any]) -> Array:
+    """For a column that floats cannot hold: fills with as many decimal places as its entries."""
+    known = np.nan_to_num(fills).tolist()
+    if places := [int(x.as_tuple().exponent) for x in entries if isinstance(x, Decimal)]:
+        unit = Decimal(1).scaleb(min(places))
+        return np.array([EXACTLY.quantize(Decimal(fill), unit) for fill in known], object)
+    if not isinstance(entries[0], int | np.integer):  # an empty column, when the model was fitted
+        return np.where(isinstance(entries[0], float), fills, type(entries[0])())
+    low, high = min(entries), max(entries)
+    return np.array([min(max(round(fill), low), high) for fill in known], object)
+
+
+def deviations_table(table: Table, deviations: Array, library: str | None) -> Any:
+    """As `filled_table`, for the deviations (n, features) of the fills. They are 0 where a cell was
+    observed, NaN for a level or an ignored gap, and outside arrays a duration for a time."""
+    fields, layout = table.fields(), table.layout()
+    deviations = np.where([bool(field.levels) for field in fields], np.nan, deviations)
+    deviations = np.where(np.isnan(table.block(slice(None))), deviations, 0)
+    values = np.empty((table.n_rows, len(layout)), table.float_dtype)
+    for place, (j, at) in enumerate(layout):
+        is_ignored = j == ABSENT
+        values[:, place] = (
+            np.where(table.source.columns[at].gaps, np.nan, 0) if is_ignored else deviations[:, j]
+        )
+    times = [
+        place for place, (j, _) in enumerate(layout) if j != ABSENT and fields[j].kind in TIME_TYPES
+    ]
+    if library is None or not times:
+        return like(table, values, library, table.header())
+    columns = list(map(Column.of, range(len(layout)), values.T))
+    for place in times:
+        span = Field(place, DURATION, step=min(fields[layout[place][0]].step, 1))
+        columns[place] = span.decode(span.rounded(values[:, place]))
+    return like(table, columns, library, table.header())
+
+
+def like(table: Table, data: Any, library: str | None, labels: Any) -> Any:
+    """A matrix or columns, with a row for each of the table's: as 1-D as that was."""
+    source = table.source
+    if not table.is_vector:
+        return new_table(library, data, labels, source.row_labels)
+    if library == DICTS:
+        return new_table(DICTS, data, labels)[0]
+    row = new_table(None, data)[0]
+    if library == "pandas":
+        pandas = import_extra("pandas", "pandas")
+        return pandas.Series(row, labels, name=source.row_labels[0], copy=False)
+    if isinstance(source.native, NO_FRAMES):
+        return row
+    series = narwhals().from_native(source.native, series_only=True, pass_through=True)
+    if series is source.native:
+        return row
+    return narwhals().new_series(series.name, row, backend=series.implementation).to_native()
+
+
+def like_rows(table: Table, result: Array, labels: Any) -> Any:
+    """A matrix with a row for each of the table's: pandas' for pandas, and otherwise an array."""
+    if table.row_labels is None:
+        return result[0] if table.is_vector else result
+    return like(table, result, "pandas", labels)
+
+
+def like_columns(table: Table, result: Array) -> Any:
+    """A square or a vector of the table's columns, in its kind."""
+    labels, library = table.labels(), table.source.library
+    if result.ndim == 1 and library == "pandas":
+        return import_extra("pandas", "pandas").Series(result, labels, copy=False)
+    return result if library is None else new_table(library, np.atleast_2d(result), labels, labels)
+
+
+def pair_result(result: Any, left: Table, right: Table, is_labelled: bool = True) -> Any:
+    """A matrix of the rows of `left` by those of `right`, as 1-D and as labelled as they were."""
+    axes = 0 if left.is_vector else slice(None), 0 if right.is_vector else slice(None)
+    if not is_labelled or (left.row_labels is None and right.row_labels is None):
+        return result[axes] if left.is_vector or right.is_vector else result
+    return new_table("pandas", result, right.row_labels, left.row_labels).iloc[axes]

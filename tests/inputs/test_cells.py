@@ -1,0 +1,244 @@
+"""Every observed cell comes back as it was, whatever its type and its library."""
+
+import datetime as dt
+import pickle
+import subprocess
+import sys
+from decimal import Decimal
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from simcalib import Index, complete
+from simcalib.sklearn import CompletionImputer
+
+from .cells import CONTAINERS, IN_PANDAS, TYPES, cells, draw, pl
+
+FRAMES = ["Arrow", "pandas", "Arrow-backed", "polars"]
+CASES = [(name, container) for name in TYPES for container in CONTAINERS]
+CASES += [(name, "pandas") for name in IN_PANDAS]
+# In these containers nothing says that levels have an order.
+WITHOUT_ORDER = "dict of lists", "records"
+
+
+def drawn(name, container):
+    """That type, and two others at random."""
+    rng = np.random.default_rng(CASES.index((name, container)))
+    return draw(rng, dict.fromkeys([name, *rng.choice(list(TYPES), 2).tolist()]), container)
+
+
+def assert_patched(result, table):
+    given, found = cells(table), cells(result)
+    assert list(found) == list(given)
+    for name, items in given.items():
+        assert None not in found[name], name
+        assert [None if a is None else b for a, b in zip(items, found[name], strict=True)] == items
+
+
+def types_of(frame):
+    if isinstance(frame, pa.Table):
+        return dict(zip(frame.column_names, frame.schema.types, strict=True))
+    return dict(zip(frame.columns, frame.dtypes, strict=True))
+
+
+@pytest.mark.parametrize(("name", "container"), CASES)
+def test_fills_change_only_the_gaps(name, container):
+    table = drawn(name, container)
+    imputer = CompletionImputer("gaussian").set_output(transform="pandas").fit(table)
+    results = complete(table, "gaussian", as_frame=True), Index(table, metric="mixed").fill(table)
+    for result in results:
+        assert_patched(result, table)
+    assert list(cells(imputer.transform(table)).values()) == list(cells(results[0]).values())
+    array = pd.DataFrame(
+        np.asarray(complete(table, "gaussian"), object), columns=list(cells(table))
+    )
+    if "cents" not in array:  # which an array has as floats
+        assert_patched(array, table)
+    for result in results if container in FRAMES else ():
+        for label, items in cells(table).items():
+            is_number = isinstance(next(filter(None, items), 0), int | float)
+            if None not in items or not is_number or label in ("bool", "ids", "uint64"):
+                assert types_of(result)[label] == types_of(table)[label], label
+
+
+@pytest.mark.parametrize(("name", "container"), CASES)
+def test_rows_are_the_cells_that_were_written(name, container, tmp_path):
+    table, dtype = drawn(name, container), ["f4", "f8"][len(name) % 2]
+    expected, index = cells(table), Index(table, "gaussian", metric="mixed", dtype=dtype)
+    assert cells(index.rows()) == expected
+    assert_patched(index.rows(filled=True), table)
+    if container in FRAMES:
+        assert types_of(index.rows()) == types_of(table)
+    index.update(range(39, -1, -1), table)
+    index.add(table)
+    index.remove(range(5))
+    expected = {label: items[::-1][5:] + items for label, items in expected.items()}
+    for step in lambda: None, index.refit:
+        step()
+        index.save(tmp_path / "index")
+        for each in index, Index.load(tmp_path / "index", True), pickle.loads(pickle.dumps(index)):
+            assert cells(each.rows()) == expected
+
+
+@pytest.mark.parametrize("name", TYPES)
+def test_kinds_and_fills_are_the_same_in_every_container_and_call(name):
+    found = []
+    for container in CONTAINERS.keys() - (WITHOUT_ORDER if name == "ordered" else ()):
+        table = draw(np.random.default_rng(3), [name, "text", "int8"], container)
+        index, imputer = Index(table, metric="mixed"), CompletionImputer("gaussian").fit(table)
+        kinds = [field.kind for field in index._snapshot.schema.fields]
+        assert [field.kind for field in imputer._schema.fields] == kinds
+        found.append(
+            (kinds, cells(complete(table, "gaussian", as_frame=True)), cells(index.fill(table)))
+        )
+    assert all(own == found[0] for own in found)
+
+
+@pytest.mark.parametrize("name", TYPES)
+def test_one_record_is_filled_as_in_a_table(name):
+    records = draw(np.random.default_rng(3), [name, "text"], "records")
+    index = Index(records, metric="mixed")
+    queries = [{"x": 50.0}, {"text": "low", name: None}, records[0], records[1]]
+    for query in queries:
+        alone, (among,) = index.fill(query), index.fill([query])
+        assert list(alone) == list(among)
+        assert cells([alone]) == cells([among])
+        assert all(alone[label] is item for label, item in query.items() if item is not None)
+
+
+def test_a_record_needs_no_frame_library():
+    code = """
+import datetime, sys, simcalib
+rows = [{"x": k, "c": "ab"[k % 2], "d": datetime.date(2020, 1, 1 + k)} for k in range(20)]
+index = simcalib.Index(rows, metric="mixed")
+print(index.fill({"x": 3, "c": "b"})["d"], index.search({"x": 3, "c": "b"}, 1)[1], end=" ")
+print({"pandas", "polars", "pyarrow", "narwhals"} & sys.modules.keys())
+"""
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], text=True) == "2020-01-04 [3] set()\n"
+    )
+
+
+WIDER = {
+    "int8": [300, 2.5, 2**70],
+    "float32": [0.1, 2**60 + 1],
+    "cents": [Decimal("0.125"), 7],
+    "ids": [0.5],
+    "coded": ["new"],
+    "milliseconds": [
+        dt.datetime(2020, 1, 1, 0, 0, 0, 1),
+        pd.Timestamp(10**18 + 1),
+        dt.datetime.max,
+    ],
+    "duration": [pd.Timedelta(1)],
+    "text": [7],
+    "bool": ["maybe"],
+}
+
+
+@pytest.mark.parametrize("container", [*FRAMES, "records"])
+@pytest.mark.parametrize(("name", "item"), [(k, item) for k, own in WIDER.items() for item in own])
+def test_a_write_that_outgrows_a_type_comes_back_or_is_refused(name, item, container):
+    table = draw(np.random.default_rng(0), [name], container)
+    index = Index(table, metric="mixed")
+    is_unfit = name in ("text", "bool", "ids") or item in (2**70, 2**60 + 1)
+    if is_unfit and container in ("Arrow", "polars"):
+        with pytest.raises(TypeError, match=f"column {name!r}, which .* cannot hold"):
+            index.add({name: item})
+        assert cells(index.rows()) == cells(table)
+    else:
+        index.add({name: item})
+        assert cells(index.rows())[name] == cells(table)[name] + cells([{name: item}])[name]
+
+
+@pytest.mark.parametrize("item", [10**40 + 10**20 + 1, Decimal("0." + "123456789" * 4)])
+def test_too_many_digits_for_an_index_are_refused_and_change_nothing(item):
+    rows = [{"x": 1.0, "n": 2}, {"x": 2.0, "n": 3}]
+    index = Index(rows, metric="mixed")
+    for call in index.add, lambda more: Index(rows + more, metric="mixed"):
+        with pytest.raises(ValueError, match=r"column 'n', which has too many digits"):
+            call([{"x": 3.0, "n": item}])
+    assert index.rows() == rows
+    assert complete([*rows, {"x": None, "n": item}], "gaussian")[2, 1] == item
+
+
+def test_a_level_that_a_file_cannot_hold_is_refused_by_save(tmp_path):
+    index = Index([{"x": k, "c": frozenset([k % 2])} for k in range(9)], metric="mixed")
+    with pytest.raises(TypeError, match="column 'c' has levels that a file cannot hold"):
+        index.save(tmp_path / "index")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("container", FRAMES)
+@pytest.mark.parametrize("name", ["ids", "int8"])
+def test_integers_come_back_under_the_numeric_metrics(name, container, tmp_path):
+    table = draw(np.random.default_rng(1), [name], container)
+    index = Index(table, metric="euclidean", standardize=True)
+    assert_patched(index.fill(table), table)
+    index.add(table)
+    index.save(tmp_path / "index")
+    for each in index, Index.load(tmp_path / "index"):
+        assert cells(each.rows())[name] == 2 * cells(table)[name]
+
+
+def test_masked_arrays_keep_their_types():
+    is_gap = np.arange(30) == 3
+    days = np.ma.array(pd.date_range("2024", periods=30, unit="ns").to_numpy(), mask=is_gap)
+    table = {"x": np.arange(30.0), "d": days, "n": np.ma.array(2**60 + np.arange(30), mask=is_gap)}
+    index = Index(table, metric="mixed")
+    assert index.rows([3, 5]) == {
+        "x": [3, 5],
+        "d": [None, dt.datetime(2024, 1, 6)],
+        "n": [None, 2**60 + 5],
+    }
+    assert index.fill(table)["d"][3] == dt.datetime(2024, 1, 4)
+
+
+@pytest.mark.skipif(not hasattr(pl, "Int128"), reason="this polars has none")
+def test_integers_of_128_bits():
+    table = pl.DataFrame(
+        {"x": [1.0, 2, None], "n": pl.Series([2**80 + 1, None, 5], dtype=pl.Int128)}
+    )
+    assert Index(table, metric="mixed").rows().rows() == table.rows()
+    assert complete(table, as_frame=True)["n"][0] == 2**80 + 1
+
+
+@pytest.mark.parametrize("container", [*FRAMES, "records"])
+@pytest.mark.parametrize("ignore", [["ids", "ordered"], [2, 3], [False, False, True, True, False]])
+def test_ignored_columns_are_neither_used_nor_filled(ignore, container):
+    def table_of(names):
+        whole = draw(np.random.default_rng(3), ["text", "ids", "ordered", "int8"], "Arrow")
+        return CONTAINERS[container](whole.select(names))
+
+    names = ["x", "text", "ids", "ordered", "int8"]
+    table, rest = table_of(names), table_of(["x", "text", "int8"])
+    expected = cells(table) | cells(
+        complete(rest, as_frame=True, bounds={"int8": (-9, 9)}, return_std=True)[0]
+    )
+    filled, std, info = complete(
+        table, ignore=ignore, as_frame=True, bounds={4: (-9, 9)}, return_std=True, return_info=True
+    )
+    assert None in expected["ids"] + expected["ordered"]
+    assert cells(filled) == expected
+    assert cells(std)["ids"] == [item and 0 for item in expected["ids"]]
+    assert info.transforms == (None,) * 5
+    imputer = CompletionImputer(info.method, ignore=ignore, min_value={4: -9}, max_value={4: 9})
+    found = imputer.set_output(transform="polars").fit(table).transform(table)
+    assert list(cells(found).values()) == list(expected.values())
+    assert nw.from_native(filled).shape == (40, 5)
+
+
+def test_an_ignored_column_of_an_array_keeps_its_gaps_and_markers(rng):
+    rows = rng.normal(size=(50, 1)) + 0.1 * rng.normal(size=(50, 3))
+    rows[:4, 0], rows[4:8, 0], rows[8:12, 1] = np.nan, -1, np.nan
+    expected = np.column_stack([rows[:, 0], complete(rows[:, 1:], "gaussian")])
+    assert_array_equal(complete(rows, "gaussian", ignore=0), expected)
+    imputer = CompletionImputer("gaussian", ignore=[0], missing_values=-1, add_indicator=True)
+    assert_allclose(imputer.fit_transform(rows), np.c_[expected, np.isnan(rows[:, 1])])
+    assert_array_equal(complete(rows, ignore=[0, 1, 2]), rows)
+    with pytest.raises(ValueError, match="ignore has 'id', which is no column"):
+        complete(rows, ignore=["id"])
