@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from dateutil.tz import tzoffset
 
 pl = pytest.importorskip("polars")
 PARIS = ZoneInfo("Europe/Paris")
@@ -65,7 +66,7 @@ IN_PANDAS = {
     "dates as levels": lambda k: pd.to_datetime(k % 3, unit="D").astype("category"),
     "sparse": lambda k: k.astype(float).astype(pd.SparseDtype(float, 0)),
     "seconds": lambda k: pd.to_datetime(k, unit="s").astype("M8[s]"),
-    "dateutil": lambda k: pd.to_datetime(k, unit="D").dt.tz_localize("dateutil/Europe/Paris"),
+    "dateutil": lambda k: pd.to_datetime(k, unit="D").dt.tz_localize(tzoffset("CET", 3600)),
     "uuid": lambda k: _objects(k, lambda k: UUID(int=k % 3)),
     "tuples": lambda k: _objects(k, lambda k: (k % 2, dt.date(2020, 1, 1))),
     "huge": lambda k: _objects(k, lambda k: 10**25 + k),

@@ -29,7 +29,7 @@ def make_homes(n=300, seed=0):
 
 def with_gaps(frame, share=0.2, seed=1):
     hidden = np.random.default_rng(seed).random(frame.shape) < share
-    return frame.astype({"rooms": "Int64", "garden": "boolean"}).mask(hidden)
+    return frame.astype({"rooms": "Int64", "garden": "boolean"}).mask(hidden, None)
 
 
 def squared_terms(queries, rows, like=None):

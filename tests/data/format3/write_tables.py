@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from dateutil.tz import tzutc
 
 import simcalib
 
@@ -18,7 +19,7 @@ TYPES = pd.DataFrame(
     {
         "x": K / 4,
         "cents": pd.array([Decimal(int(k)) / 4 for k in K], pd.ArrowDtype(pa.decimal128(10, 2))),
-        "zoned": DAYS.tz_localize("dateutil/Europe/Paris"),
+        "zoned": DAYS.tz_localize(tzutc()),
         "interval": pd.array(list(pd.interval_range(0, 3)) * 4),
         "sparse": pd.arrays.SparseArray(K % 3 * 1.5, fill_value=0),
         "until": pd.Series([dt.datetime.max, *DAYS[1:].to_pydatetime()], dtype=object),
