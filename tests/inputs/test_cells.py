@@ -6,7 +6,6 @@ import subprocess
 import sys
 from decimal import Decimal
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -52,7 +51,7 @@ def test_fills_change_only_the_gaps(name, container):
     results = complete(table, "gaussian", as_frame=True), Index(table, metric="mixed").fill(table)
     for result in results:
         assert_patched(result, table)
-    assert list(cells(imputer.transform(table)).values()) == list(cells(results[0]).values())
+    assert cells(imputer.transform(table)) == cells(results[0])
     array = pd.DataFrame(
         np.asarray(complete(table, "gaussian"), object), columns=list(cells(table))
     )
@@ -228,8 +227,7 @@ def test_ignored_columns_are_neither_used_nor_filled(ignore, container):
     assert info.transforms == (None,) * 5
     imputer = CompletionImputer(info.method, ignore=ignore, min_value={4: -9}, max_value={4: 9})
     found = imputer.set_output(transform="polars").fit(table).transform(table)
-    assert list(cells(found).values()) == list(expected.values())
-    assert nw.from_native(filled).shape == (40, 5)
+    assert cells(found) == expected
 
 
 def test_an_ignored_column_of_an_array_keeps_its_gaps_and_markers(rng):
@@ -242,3 +240,24 @@ def test_an_ignored_column_of_an_array_keeps_its_gaps_and_markers(rng):
     assert_array_equal(complete(rows, ignore=[0, 1, 2]), rows)
     with pytest.raises(ValueError, match="ignore has 'id', which is no column"):
         complete(rows, ignore=["id"])
+
+
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+def test_arrays_of_any_kind_keep_long_integers_and_ignored_columns():
+    rows = [[1, 2**60 + 1], [None, 3], [2, 4]]
+    masked = np.ma.masked_equal([[1, 2**60 + 1], [0, 3], [2, 4]], 0)
+    for table in rows, masked, np.matrix(rows):
+        assert complete(table)[0, 1] == 2**60 + 1
+        assert complete(table, ignore=1).tolist() == [[1, 2**60 + 1], [1.5, 3], [2, 4]]
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_an_imputer_reads_later_rows_in_any_container():
+    table = draw(np.random.default_rng(3), ["text", "day"], "pandas")
+    imputer = CompletionImputer("gaussian").fit(table)
+    expected = imputer.transform(table[:1].assign(text=None))
+    x, _, day = table.iloc[0]
+    for rows in [[x, None, day]], [{"day": day, "x": x}], {"x": [x], "day": [day]}:
+        assert_array_equal(imputer.transform(rows), expected)
+    with pytest.raises(ValueError, match="has a column 'z' that the fitted table lacks"):
+        imputer.transform([{"z": 1}])

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._inputs.columns import name_columns
-from .._inputs.frames import BY_COLUMN, DICTS
 from .._inputs.results import deviations_table, filled_table
 from .._inputs.scalars import check_flag, check_threads
 from .._inputs.schema import Schema
@@ -154,10 +153,8 @@ def complete(
     if (source := Source.of(X, "X")).is_vector:
         raise wrong_dimensions("X", 1)
     timeline = Timeline.of(source, time, by) if is_in_time and source.shape[0] else None
-    schema = Schema.of(
-        source, "complete", categorical, ignore, timeline.columns if timeline else ()
-    )
-    table = read_codes(source, schema, None)
+    of_timeline = timeline.columns if timeline else ()
+    table = read_codes(source, Schema.of(source, "complete", categorical, ignore, of_timeline))
     moments = Moments.of(table)
     counts, limits = moments.counts, read_bounds(bounds, table, moments)
     if np.all(counts == table.n_rows):
@@ -185,10 +182,9 @@ def complete(
             names = name_columns(np.flatnonzero(counts == 0), table.columns)
             warn_caller(f"X has no observed entry in {names}, which stays NaN", UndefinedWarning)
 
-    library = None if source.library in (DICTS, BY_COLUMN) else source.library
-    library = (
-        "pandas" if source.row_labels is not None else (library or "pandas") if as_frame else None
-    )
+    library = "pandas" if as_frame or source.row_labels is not None else None
+    if as_frame and source.library in ("polars", "pyarrow"):
+        library = source.library
     results = [filled_table(table, filled, library)]
     results += [] if std is None else [deviations_table(table, std, library)]
     return (*results, info) if return_info else results[0] if std is None else tuple(results)

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from decimal import Decimal
+from importlib import import_module
 from typing import Any, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
@@ -124,7 +125,7 @@ def _in_common_unit(times: Array) -> Array:
 
 def _read_series(data: Any, library: str) -> tuple[Array, Mask, ColumnType]:
     if library == "pyarrow":
-        arrow = import_extra("pyarrow", "pandas")
+        arrow = import_module("pyarrow")
         data = data if isinstance(data, arrow.ChunkedArray) else arrow.chunked_array([data])
     elif library != "polars":
         library, data = "pandas", data if is_pandas(data) else _pandas().Series(data)

@@ -67,7 +67,8 @@ def keeping_gaps(data: Any) -> Any:
     if isinstance(data, list | tuple) and any(map(np.ma.isMaskedArray, data)):
         return [row.tolist() if np.ma.isMaskedArray(row) else row for row in data]
     if np.ma.isMaskedArray(data):
-        gap: Any = np.nan if data.dtype.kind in REAL_KINDS else None
+        is_long = data.dtype.kind in "iu" and np.any(np.abs(data.data, dtype=float) >= 2**53)
+        gap: Any = np.nan if data.dtype.kind in REAL_KINDS and not is_long else None
         return np.where(np.ma.getmaskarray(data), gap, data.data)
     return data
 

@@ -15,9 +15,8 @@ from .._runtime.lazy import Caching, lazy
 from .column import Column, ColumnType
 from .conversion import PLAIN_TYPES, REAL_KINDS, is_blank, is_number
 
-NUMBER, DATE, DURATION, ORDERED, CATEGORY, EMPTY, IGNORED = KINDS = (
-    *("number", "date", "duration", "ordered", "category", "empty", "ignored"),
-)
+KINDS = "number", "date", "duration", "ordered", "category", "empty", "ignored"
+NUMBER, DATE, DURATION, ORDERED, CATEGORY, EMPTY, IGNORED = KINDS
 # The code of a level that fitting did not see.
 UNSEEN = -1
 TIME_TYPES = {DATE: (date, np.datetime64), DURATION: (timedelta, np.timedelta64)}
@@ -168,10 +167,8 @@ class Field(Caching):
     def _times(self, counts: Array, tick: int) -> Array:
         """From counts of `tick` nanoseconds: in the coarsest unit that holds them all."""
         letter = "M" if self.kind == DATE else "m"
-        for unit, size in [("D", int(DAY) * 1000)] * (self.form == "day") + [
-            ("us", 1000),
-            ("ns", 1),
-        ]:
+        sizes = {"D": int(DAY) * 1000, "us": 1000, "ns": 1}
+        for unit, size in list(sizes.items())[self.form != "day" :]:
             per_unit = max(1, size // tick)
             if not np.any(counts % per_unit) and np.all(abs(counts // per_unit) < 2**63):
                 return (counts // per_unit).astype(np.int64).astype(f"{letter}8[{unit}]")

@@ -5,16 +5,18 @@ library infers. If no type holds them all, they stay objects, or in Arrow become
 """
 
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from .._kernels import Array
-from .._runtime.extras import import_extra, narwhals
+from .._runtime.extras import import_extra
 from .column import Column
 
 # The kinds of table that are no frames: a list of dicts, and a dict of columns. None is an array.
 DICTS, BY_COLUMN = "dicts", "columns"
+WHOLE_TYPES = int, np.integer, np.bool_
 
 
 def new_table(
@@ -43,11 +45,7 @@ def new_table(
         return [dict(zip(labels, row, strict=True)) for row in rows]
     if library == BY_COLUMN:
         return dict(zip(labels, parts, strict=True))
-    if is_matrix:
-        return (
-            narwhals().from_dict(dict(zip(labels, parts, strict=True)), backend=library).to_native()
-        )
-    module = import_extra(library, "pandas")
+    module = import_module(library)
     make = module.table if library == "pyarrow" else module.DataFrame
     return make(dict(zip(map(str, labels), parts, strict=True)))
 
@@ -70,7 +68,7 @@ def _new_column(library: str, column: Column) -> Any:
         return column.series
     if (made := typed_series(library, column)) is not None:
         return made
-    module, items = import_extra(library, "pandas"), column.objects().tolist()
+    module, items = import_module(library), column.objects().tolist()
     if library == "pyarrow":
         return module.array([None if item is None else str(item) for item in items])
     return module.Series(items, dtype=module.Object if library == "polars" else object)
@@ -96,33 +94,28 @@ def _levels(column: Column, known: Any) -> list[Any]:
 
 
 def _in_pandas(column: Column, dtype: Any) -> Any:
-    pandas, values, own = import_extra("pandas", "pandas"), _values(column), column.type
+    pandas, values, own = import_module("pandas"), _values(column), column.type
     dtype = None if dtype is None else pandas.api.types.pandas_dtype(dtype)
     if hasattr(dtype, "pyarrow_dtype"):
         made = _in_arrow(column, dtype.pyarrow_dtype)
         return pandas.Series(pandas.arrays.ArrowExtensionArray(made))
     if own.is_coded:
-        known = getattr(dtype, "categories", None)
-        known = own.order if known is None else known
-        if (levels := _levels(column, known)) != list(known) or isinstance(known, tuple):
-            dtype = pandas.CategoricalDtype(levels if len(known) else None, bool(own.order))
+        declared = getattr(dtype, "categories", None)
+        known = list(own.order if declared is None else declared)
+        if (levels := _levels(column, known)) != known or declared is None:
+            dtype = pandas.CategoricalDtype(levels if known else None, bool(own.order))
     elif own.zone and isinstance(values, np.ndarray):
         values = pandas.DatetimeIndex(values, tz="UTC").tz_convert(own.zone)
-    elif column.gaps.any() and (
-        dtype is None or (isinstance(dtype, np.dtype) and dtype.kind != "O")
-    ):
-        if is_whole := column.items.dtype.kind in "iu" or isinstance(column.first, bool):
-            values = pandas.array(values)
-        dtype = None if is_whole else dtype
-    return pandas.Series(values, dtype=dtype) if dtype is not None else pandas.Series(values)
+    elif dtype is None and column.gaps.any() and isinstance(column.first, WHOLE_TYPES):
+        values = pandas.array(values)  # of a nullable type, where a Series would take floats
+    return pandas.Series(values, dtype=dtype)
 
 
 def _in_polars(column: Column, dtype: Any) -> Any:
-    polars, values, own = import_extra("polars", "pandas"), _values(column), column.type
+    polars, values, own = import_module("polars"), _values(column), column.type
     if own.is_coded and isinstance(column.first, str):
-        dtype = (
-            polars.Enum(_levels(column, own.order)) if own.order else dtype or polars.Categorical
-        )
+        plain = polars.Categorical if dtype is None else dtype
+        dtype = polars.Enum(_levels(column, own.order)) if own.order else plain
     if isinstance(values, list):
         return polars.Series(values, dtype=dtype)
     made = polars.Series(values, nan_to_null=True)
@@ -131,12 +124,11 @@ def _in_polars(column: Column, dtype: Any) -> Any:
 
 
 def _in_arrow(column: Column, dtype: Any) -> Any:
-    arrow, values, own = import_extra("pyarrow", "pandas"), _values(column), column.type
+    arrow, values, own = import_module("pyarrow"), _values(column), column.type
     if own.is_coded:
         levels = {level: at for at, level in enumerate(_levels(column, own.order))}
-        codes = arrow.array(
-            map(levels.get, column.objects()), getattr(dtype, "index_type", "int32")
-        )
+        positions = list(map(levels.get, column.objects()))
+        codes = arrow.array(positions, getattr(dtype, "index_type", "int32"))
         known = arrow.array(levels, getattr(dtype, "value_type", None))
         return arrow.DictionaryArray.from_arrays(codes, known, ordered=bool(own.order))
     if isinstance(values, list):

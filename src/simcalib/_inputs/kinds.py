@@ -41,11 +41,10 @@ def field_of(column: Column, name: str, reader: Reader, is_listed: bool = False)
         for item in (item for item in examples if isinstance(item, complex)):
             raise not_real(item, where)
         if all(map(is_number, examples)) and not _are(examples, bool | np.bool_):
-            form = "decimal" if any(isinstance(item, Decimal) for item in examples) else ""
-            return Field(
-                label, NUMBER, (), own, "integer" if _are(examples, int | np.integer) else form
-            )
-        if _are_written_numbers(column, where, reader):
+            form = "integer" if _are(examples, int | np.integer) else ""
+            has_decimals = any(isinstance(item, Decimal) for item in examples)
+            return Field(label, NUMBER, (), own, "decimal" if has_decimals else form)
+        if _are_written_numbers(column, name, reader):
             return Field(label, NUMBER, (), own)
     _check_levels(column, where, reader)
     return Field(label, CATEGORY, in_order(column.distinct), own)
@@ -76,7 +75,7 @@ def _of_times(column: Column, kind: str, name: str) -> Field:
     return field.stepping(field.encode(column, name))
 
 
-def _are_written_numbers(column: Column, where: str, reader: Reader) -> bool:
+def _are_written_numbers(column: Column, name: str, reader: Reader) -> bool:
     """Whether to read its text as numbers. Refuses numbers that are neither read nor levels.
     Digits with a leading zero are codes, such as postcodes."""
     distinct = column.distinct
@@ -84,27 +83,25 @@ def _are_written_numbers(column: Column, where: str, reader: Reader) -> bool:
     written = {x for x in texts if parses(x.replace(",", "").strip("%$€£ "))}
     if not texts or (all(map(str.isdigit, written)) and any(re.match(r"0\d", x) for x in written)):
         return False
-    if reader == "imputer" and all(map(parses, texts)):
-        return True
-    words = [
-        x for x in texts if x not in written or (reader == "search" and not re.search(r"\d", x))
-    ]
+    words = [text for text in texts if text not in written]
     if reader == "search":
-        n_numbers = len({str(x) for x in distinct if isinstance(x, str) or is_number(x)}) - len(
-            words
-        )
-        is_numeric = n_numbers >= LEAST_NUMBERS and n_numbers > 2 * len(words)
-    elif is_numeric := len(words) < len(distinct):
+        words += [text for text in written if not re.search(r"\d", text)]  # such as "nan"
+        entries = {str(item) for item in distinct if isinstance(item, str) or is_number(item)}
+        is_numeric = len(entries) - len(words) >= max(LEAST_NUMBERS, 2 * len(words) + 1)
+    elif reader == "imputer" and all(map(parses, texts)):
+        return True
+    else:
         observed = column.items[~column.gaps]
-        is_numeric = len(words) == 1 or 2 * sum(map(set(words).__contains__, observed)) < len(
-            observed
-        )
+        n_words = sum(map(set(words).__contains__, observed))
+        is_numeric = 2 * n_words < len(observed) or len(words) == 1 < len(distinct)
     if is_numeric:
-        example = f"among which is {words[0]!r}" if words else f"saved as text ({texts[0]!r})"
+        label, row = column.label, column.objects().tolist().index(texts[0])
+        cause = f"row {row} of {name} (column {label!r}) is text ({texts[0]!r}), not a number"
+        if words:
+            cause = f"column {label!r} of {name} has numbers, among which is {words[0]!r}"
         remedy = "to a categorical type" if reader == "search" else "list it in `categorical`"
         raise TypeError(
-            f"{where} has numbers, {example}; convert it to numbers, with NaN for a missing value, "
-            f"or {remedy}"
+            f"{cause}; convert the column to numbers, with NaN for a missing value, or {remedy}"
         )
     return False
 
@@ -112,9 +109,8 @@ def _are_written_numbers(column: Column, where: str, reader: Reader) -> bool:
 def _check_levels(column: Column, where: str, reader: Reader) -> None:
     """Of names, of dates saved as text, and of two spellings of one level."""
     levels, count = column.distinct, np.count_nonzero(~column.gaps)
-    are_dates = len(levels) > 1 and all(
-        isinstance(x, str) and WRITTEN_DATE.fullmatch(x) for x in levels
-    )
+    n_dates = sum(isinstance(x, str) and bool(WRITTEN_DATE.fullmatch(x)) for x in levels)
+    are_dates = n_dates == len(levels) > 1
     remedy = "convert it to dates, as with pandas.to_datetime"
     if reader == "search" and MOST_NAMES < count < 2 * len(levels):
         raise ValueError(

@@ -10,6 +10,7 @@ from .._kernels import Array, Floats, Mask
 from .._runtime.extras import import_extra, narwhals
 from .column import Column, ColumnType
 from .columns import ABSENT
+from .conversion import is_number
 from .fields import DURATION, EXACTLY, TIME_TYPES, Field
 from .frames import BY_COLUMN, DICTS, new_table
 from .source import NO_FRAMES
@@ -27,8 +28,9 @@ def filled_table(table: Table, fills: Array, library: str | None) -> Any:
             is_plain = not np.any(np.abs(table.block(slice(None))) >= 2**53)
     if is_plain:
         fills = fills if table.order is None else fills[:, [j for j, _ in layout]]
-        return like(table, fills.astype(table.float_dtype, copy=False), library, table.header())
-    result = like(table, filled_columns(table, fills), library, table.header())
+        fills = fills.astype(table.float_dtype, copy=False)
+        return like(table, fills, library, table.labels(layout))
+    result = like(table, filled_columns(table, fills), library, table.labels(layout))
     if library == BY_COLUMN and table.schema is None:
         return {label: np.array(items) for label, items in result.items()}
     if library is None and result.dtype == float and table.float_dtype == np.float32:
@@ -68,6 +70,8 @@ def patched(column: Column, field: Field, fills: Array, gaps: Mask) -> Column:
             new, items = decoded.objects(), column.objects()
         if field.kind in TIME_TYPES and isinstance(column.first, str):
             new = new.astype(str).astype(object)
+    elif not (column.first is None or is_number(column.first)):
+        return column  # it was empty in fitting, and 0 is no value of its kind
     elif isinstance(column.first, Decimal) or not column.fits_floats():
         new, items = _like_entries(fills, items[~column.gaps].tolist()), column.objects()
     else:
@@ -81,9 +85,7 @@ def _like_entries(fills: Floats, entries: list[Any]) -> Array:
     if places := [int(x.as_tuple().exponent) for x in entries if isinstance(x, Decimal)]:
         unit = Decimal(1).scaleb(min(places))
         return np.array([EXACTLY.quantize(Decimal(fill), unit) for fill in known], object)
-    if not isinstance(entries[0], int | np.integer):  # an empty column, when the model was fitted
-        return np.where(isinstance(entries[0], float), fills, type(entries[0])())
-    low, high = min(entries), max(entries)
+    low, high = min(entries), max(entries)  # within which its type holds them
     return np.array([min(max(round(fill), low), high) for fill in known], object)
 
 
@@ -93,22 +95,17 @@ def deviations_table(table: Table, deviations: Array, library: str | None) -> An
     fields, layout = table.fields(), table.layout()
     deviations = np.where([bool(field.levels) for field in fields], np.nan, deviations)
     deviations = np.where(np.isnan(table.block(slice(None))), deviations, 0)
-    values = np.empty((table.n_rows, len(layout)), table.float_dtype)
+    values, spans = np.zeros((table.n_rows, len(layout)), table.float_dtype), {}
     for place, (j, at) in enumerate(layout):
-        is_ignored = j == ABSENT
-        values[:, place] = (
-            np.where(table.source.columns[at].gaps, np.nan, 0) if is_ignored else deviations[:, j]
-        )
-    times = [
-        place for place, (j, _) in enumerate(layout) if j != ABSENT and fields[j].kind in TIME_TYPES
-    ]
-    if library is None or not times:
-        return like(table, values, library, table.header())
-    columns = list(map(Column.of, range(len(layout)), values.T))
-    for place in times:
-        span = Field(place, DURATION, step=min(fields[layout[place][0]].step, 1))
-        columns[place] = span.decode(span.rounded(values[:, place]))
-    return like(table, columns, library, table.header())
+        if j == ABSENT:
+            values[table.source.columns[at].gaps, place] = np.nan
+            continue
+        values[:, place] = deviations[:, j]
+        if library is not None and fields[j].kind in TIME_TYPES:
+            span = Field(place, DURATION, step=min(fields[j].step, 1))
+            spans[place] = span.decode(span.rounded(deviations[:, j]))
+    columns = (spans.get(place) or Column.of(place, own) for place, own in enumerate(values.T))
+    return like(table, list(columns) if spans else values, library, table.labels(layout))
 
 
 def like(table: Table, data: Any, library: str | None, labels: Any) -> Any:

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._kernels import Floats
+from .._kernels import Array, Floats
 from .._runtime.lazy import Caching, lazy
 from .columns import ABSENT, Columns, positions_of
 from .conversion import is_blank
-from .fields import CATEGORY, EMPTY, IGNORED, NUMBER, TIME_TYPES, UNSEEN, Field
+from .fields import CATEGORY, EMPTY, IGNORED, NUMBER, ORDERED, TIME_TYPES, UNSEEN, Field
 from .kinds import Reader, field_of, in_order
 from .source import Source
 
@@ -67,13 +67,18 @@ class Schema(Caching):
     def is_numeric(self) -> bool:
         return all(field.kind == NUMBER for field in self.features)
 
-    def encode(self, source: Source, order: list[int]) -> Floats:
-        """The codes (n, features). `order` has each feature's position in the source."""
-        codes = np.full((source.shape[0], len(order)), np.nan)
-        for j, (field, at) in enumerate(zip(self.features, order, strict=True)):
+    def encode(self, source: Source, order: list[int]) -> Array:
+        """The codes (n, features). `order` has each feature's position in the source. An ordered
+        level that it lacks has no rank, so it is a gap."""
+        codes, dtypes = np.full((source.shape[0], len(order)), np.nan), set()
+        for field, at, own in zip(self.features, order, codes.T, strict=True):
             if at != ABSENT:
-                codes[:, j] = field.encode(source.columns[at], source.name)
-        return codes
+                own[:] = field.encode(source.columns[at], source.name)
+                if field.kind == ORDERED:
+                    own[own == UNSEEN] = np.nan
+                elif field.kind != CATEGORY:
+                    dtypes.add(source.columns[at].items.dtype.name)
+        return codes.astype(np.float32) if dtypes == {"float32"} else codes
 
     def widened(self, source: Source, order: list[int]) -> Self:
         """With the levels that these rows add, and the fields that they are the first to have; or

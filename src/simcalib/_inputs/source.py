@@ -53,12 +53,13 @@ class Source:
     @classmethod
     def of(cls, data: Any, name: str) -> Self:
         """Reads an array, a frame, a dict of columns, a list of dicts, or one row of any kind."""
+        if isinstance(data, cls):
+            return data
         if type(data) is np.ndarray or scipy.sparse.issparse(data):
             return cls._of_array(data, name)
         is_list = isinstance(data, list | tuple) and len(data) > 0
-        if (isinstance(data, Mapping) and any(map(is_pandas, data.values()))) or (
-            is_list and all(map(is_pandas, data))
-        ):  # pandas aligns their labels
+        has_series = isinstance(data, Mapping) and any(map(is_pandas, data.values()))
+        if has_series or (is_list and all(map(is_pandas, data))):  # pandas aligns their labels
             data = import_extra("pandas", "pandas").DataFrame(list(data) if is_list else data)
         elif isinstance(data, Mapping):
             return cls._of_mapping(data, name)
@@ -114,9 +115,9 @@ class Source:
         array = to_csr(data, name) if is_sparse else array.reshape(shape)
 
         def parts() -> Any:
-            """A list's own objects, since an array has one type for them all."""
+            """Of a list, its own objects, since an array has one type for them all."""
             cells = np.array(keeping_gaps(data), object) if isinstance(data, list | tuple) else data
-            is_own = isinstance(cells, np.ndarray) and cells.size == np.prod(array.shape)
+            is_own = type(cells) in (np.ndarray, np.ma.MaskedArray) and cells.size == array.size
             cells = cells if is_own else array.toarray() if is_sparse else array
             return cells.reshape(array.shape).T
 

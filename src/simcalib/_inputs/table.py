@@ -13,7 +13,7 @@ from .._runtime.blocks import BLOCK_ITEMS, row_blocks
 from .._runtime.extras import import_extra
 from .columns import ABSENT, Columns, positions_of
 from .conversion import element
-from .fields import ORDERED, UNSEEN, Field
+from .fields import Field
 from .missing import read_missing
 from .schema import Schema
 from .source import Source, wrong_dimensions
@@ -105,8 +105,7 @@ class Table:
                 ours, theirs = np.transpose([own for own in self.layout() if ABSENT not in own])
                 row, at = divmod(int(bad[:, ours].argmax()), len(ours))
                 position = self.first_row + rows.start + row, int(theirs[at])
-                labels = self.source.labels if self.order else self.columns
-                return element(self.name, position[self.is_vector :], labels)
+                return element(self.name, position[self.is_vector :], self.given_columns()[0])
         return None
 
     def reject_infinity(self) -> None:
@@ -125,40 +124,35 @@ class Table:
             "if it marks a missing value, or rescale the rows"
         )
 
-    def match(
-        self, width: int, columns: Columns | None, other: str, may_lack: bool = False
-    ) -> None:
-        """Gives the table the columns of `other`, as `Source.order` finds them."""
-        self.select(self.source.order(columns, width, other, may_lack))
-        self.columns = (columns or self.columns) if self.source.labels is not None else None
-
     def select(self, order: list[int] | None) -> None:
-        """Makes its values those columns of its source, with gaps for the ABSENT."""
-        values = self.values if self.order is None else self.source.numbers()
-        if order and ABSENT in order:
+        """Keeps those of its source's columns, with gaps for the ABSENT. None keeps them all."""
+        if order is None:
+            return
+        if ABSENT in order:
             gaps = np.full((self.n_rows, 1), np.nan, self.float_dtype)
-            values = np.hstack([values, gaps], dtype=self.float_dtype)
-        self.values, self.order = values if order is None else values[:, order], order
+            self.values = np.hstack([self.values, gaps], dtype=self.float_dtype)
+        self.values, self.order = self.values[:, order], order
+        self.columns = self.columns and tuple(self.columns[at] for at in order)
 
     def leave_out(self, positions: list[int]) -> None:
-        """Drops these columns of its source."""
         if positions:
-            self.select([j for j in range(self.source.shape[1]) if j not in positions])
-            self.columns = tuple(self.source.labels[j] for j in self.order or ())
+            self.select([j for j in range(self.n_columns) if j not in positions])
 
     def hide(self, missing: Any, columns: Columns | None) -> None:
         """Takes the `missing` argument. `columns` are those that it was matched to."""
         shape = self.n_rows, self.n_columns, self.source.shape[1]
         self.missing = read_missing(missing, shape, self.columns or columns, self.order)
 
+    def given_columns(self) -> tuple[Columns | None, int]:
+        """The labels and the count of the user's columns, ignored ones included."""
+        if self.order is None:
+            return self.columns, self.n_columns
+        return self.source.labels, self.source.shape[1]
+
     def by_column(self, given: Any, name: str) -> list[Any]:
         """An item for each of its columns, from an argument that has one for them all, one for each
         of the user's, or a dict of some. That gives the others None."""
-        labels, d = (
-            (self.source.labels, self.source.shape[1])
-            if self.order
-            else (self.columns, self.n_columns)
-        )
+        labels, d = self.given_columns()
         if hasattr(given, "keys"):
             given = dict(given)
             listed = dict(zip(positions_of(given, name, labels, d), given.values(), strict=True))
@@ -186,16 +180,12 @@ class Table:
             return given
         return [pair for pair in given if pair[0] == ABSENT] + list(enumerate(self.order))
 
-    def header(self) -> Any:
-        """The labels of a result that has that layout."""
-        return self.labels(None if self.order is None else self.layout())
-
     def labels(self, layout: list[tuple[int, int]] | None = None) -> Any:
-        """Those of its own columns, or of these. For pandas, they keep their levels and names."""
+        """Those of its own columns, or of a layout. pandas' keep their levels and names."""
         axis, columns = self.source and self.source.axis, self.columns
         if columns is None or self.order is None:
             return columns if axis is None else axis
-        layout = layout or list(enumerate(self.order))
+        layout = list(enumerate(self.order)) if layout is None else layout
         if axis is not None and ABSENT not in self.order:
             return axis[[at for _, at in layout]]
         labels = [self.source.labels[at] if j == ABSENT else columns[j] for j, at in layout]
@@ -229,46 +219,44 @@ def _float64_copy(values: Any) -> Floats:
     return dense.astype(np.float64, order="C", copy=dense is values)
 
 
-def read_table(
-    data: Any,
-    name: str,
-    *,
-    vector_ok: bool = True,
-    is_first: bool = True,
-    parses_text: bool = False,
-) -> Table:
-    """A table of numbers. Saved row numbers are left out, unless it is yet to be matched to a
-    first table, which then decides."""
-    source = data if isinstance(data, Source) else Source.of(data, name)
+def read_table(data: Any, name: str, *, vector_ok: bool = True) -> Table:
+    """A table of numbers to learn from, without any saved row numbers."""
+    source = Source.of(data, name)
     if source.is_vector and not vector_ok:
         raise wrong_dimensions(name, 1)
-    left_out = source.row_numbers() if is_first and source.labels else []
-    values = source.numbers(parses_text)
-    kind = SparseTable if scipy.sparse.issparse(values) else Table
-    table = kind(name, values, source.is_vector, source.labels, source)
+    left_out = source.row_numbers() if source.labels else []
+    table = table_of(source, source.numbers())
     table.leave_out(left_out)
     return table
 
 
-def read_codes(source: Source, schema: Schema, order: list[int] | None) -> Table:
-    """A table of the schema's codes. `order` is as in `Table`. Levels do not count against float32.
-    An ordered level that the schema lacks has no rank, so it is a gap."""
-    is_whole = order is None and len(schema.used) == len(schema.fields)
-    order = schema.used if order is None else order
-    if is_whole and schema.is_numeric:
+def read_matched(
+    data: Any, name: str, columns: Columns | None, width: int, other: str, may_lack: bool = False
+) -> Table:
+    """A table of numbers with the columns of `other`, as `Source.order` finds them."""
+    source = Source.of(data, name)
+    order = source.order(columns, width, other, may_lack)
+    table = table_of(source, source.numbers())
+    table.select(order)
+    table.columns = table.columns if columns is None or source.labels is None else columns
+    return table
+
+
+def read_codes(source: Source, schema: Schema, order: list[int] | None = None) -> Table:
+    """A table of the schema's codes. `order` is as in `Table`; by default, the source has the
+    schema's columns. It is float32 if all but its categories are."""
+    if order is None and len(schema.used) < len(schema.fields):
+        order = schema.used
+    if order is None and schema.is_numeric:
         values = source.numbers()
     else:
-        values = schema.encode(source, order)
-        pairs = list(zip(schema.features, order, strict=True))
-        values[np.where([field.kind == ORDERED for field, _ in pairs], values == UNSEEN, False)] = (
-            np.nan
-        )
-        dtypes = {
-            source.columns[at].items.dtype for f, at in pairs if not f.levels and at != ABSENT
-        }
-        values = values.astype(np.float32) if dtypes == {np.dtype("f4")} else values
+        values = schema.encode(source, schema.used if order is None else order)
+    table = table_of(source, values)
+    table.order, table.schema = order, schema
+    table.columns = None if source.labels is None else schema.labels
+    return table
+
+
+def table_of(source: Source, values: Any) -> Table:
     kind = SparseTable if scipy.sparse.issparse(values) else Table
-    labels = None if source.labels is None else schema.labels
-    return kind(
-        source.name, values, source.is_vector, labels, source, None if is_whole else order, schema
-    )
+    return kind(source.name, values, source.is_vector, source.labels, source)

@@ -1,6 +1,5 @@
 """The arguments `time` and `by`: where each row lies in a grid of series."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -120,10 +119,9 @@ def _clocks_of(column: Column) -> tuple[list[Floats], Any]:
     if not np.isfinite(codes).all():
         row = np.isfinite(codes).argmin()
         raise ValueError(f"row {row} of X has no time; give it one, or drop it")
-    times = replace(field, form="" if is_time else "integer").decode(
-        codes, field.residues(column, codes, "time")
-    )
+    times = field.decode(codes, field.residues(column, codes, "time"))
     spans = times.items - times.items.min()
+    spans = spans.astype("m8[us]") if spans.dtype == "m8[D]" else spans
     unit = np.ones((), spans.dtype)[()] if is_time else 1
     clocks = [(spans / unit).astype(float)]
     if times.type.zone:

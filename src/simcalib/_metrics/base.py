@@ -11,7 +11,7 @@ from .._inputs.columns import Columns
 from .._inputs.lone import lone_row
 from .._inputs.scalars import check_flag, check_real
 from .._inputs.sparse import Csr
-from .._inputs.table import Table, read_table
+from .._inputs.table import Table, read_matched
 from .._io.container import require
 from .._kernels import Array, DType, Floats, Ids, Mask, Reports
 from .._kernels.reports import STATUS_CODES, count_status
@@ -75,9 +75,7 @@ class Metric(ABC):
         other: str = "the index",
     ) -> Table:
         """Later rows, for an index with these columns and d coordinates."""
-        table = read_table(rows, name, is_first=False)
-        table.match(d, columns, other, may_lack)
-        return table
+        return read_matched(rows, name, columns, d, other, may_lack)
 
     def read_lone(self, query: Any, columns: Columns | None) -> Floats | None:
         """As `lone_row`."""

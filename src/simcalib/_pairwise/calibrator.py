@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from .._inputs.conversion import element, to_real_array
 from .._inputs.results import like_rows
 from .._inputs.scalars import check_threads
-from .._inputs.table import Table, read_table
+from .._inputs.table import Table, read_matched, read_table
 from .._kernels import Floats, Reports
 from .._kernels.reports import STATUS_CODES, blank_reports
 from .._runtime.blocks import block_size, slices
@@ -135,9 +135,7 @@ class Calibrator:
         return info[0] if table.is_vector else info
 
     def _read(self, V0: ArrayLike) -> Table:
-        table = read_table(V0, "V0", is_first=False)
-        table.match(self._n, self._columns, "S", may_lack=True)
-        return table
+        return read_matched(V0, "V0", self._columns, self._n, "S", may_lack=True)
 
     def _calibrate(
         self, table: Table, self_similarity: ArrayLike, use_block: Callable[[slice, Floats], None]

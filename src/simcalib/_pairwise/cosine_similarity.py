@@ -13,7 +13,7 @@ from .._estimators.options import Options
 from .._estimators.projection import Projection
 from .._inputs.results import pair_result
 from .._inputs.scalars import check_choice
-from .._inputs.table import SparseTable, Table, read_table
+from .._inputs.table import SparseTable, Table
 from .._kernels import Array, DType, Reports
 from .._kernels.lapack import gram
 from .._metrics.cosine import COSINE
@@ -22,6 +22,7 @@ from .._runtime.diagnostics import warn_of
 from .._runtime.threads import default_threads
 from .._stores import store_for
 from .gappy_cosines import gappy_cosines
+from .masked_cosine import read_pair
 
 
 def cosine_similarity(
@@ -67,12 +68,7 @@ def cosine_similarity(
     if estimator is not None:
         check_choice(estimator, "estimator", ("projection", "gaussian", "local"))
     projects = estimator in (None, "projection")
-    left = read_table(X, "X")
-    right = left if Y is None or Y is X else read_table(Y, "Y")
-    if right.values.shape[1] == 0:
-        raise ValueError(f"{right.name} has no columns; pass at least one feature")
-    same_names = left.columns and right.columns and set(left.columns) == set(right.columns)
-    left.match(right.values.shape[1], right.columns if same_names else None, right.name)
+    left, right = read_pair(X, Y, needs_names=False)
     dtype = np.promote_types(left.float_dtype, right.float_dtype)
 
     x = _complete_rows(left, dtype)

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from .._inputs.results import pair_result
 from .._inputs.scalars import check_choice, check_count, check_real, check_threads
-from .._inputs.table import SparseTable, Table, read_table
+from .._inputs.source import Source
+from .._inputs.table import SparseTable, Table, read_matched, read_table
 from .._kernels import Array, Floats
 from .._kernels.lapack import mirror_lower
 from .._kernels.scanning.store import MASKED_COSINES, PAIRWISE_COSINES
@@ -71,11 +72,7 @@ def masked_cosine(
     min_overlap = check_count(min_overlap, "min_overlap")
     prior = check_real(prior_overlap, "prior_overlap", 0, 1e300, closed=True)
     check_choice(absent, "absent", ("zero", "missing"))
-    left = read_table(X, "X")
-    right = left if Y is None or Y is X else read_table(Y, "Y")
-    if right.values.shape[1] == 0:
-        raise ValueError(f"{right.name} has no columns; pass at least one feature")
-    left.match(right.values.shape[1], right.columns, right.name)
+    left, right = read_pair(X, Y)
 
     dtype = np.promote_types(left.float_dtype, right.float_dtype)
     result = np.zeros((left.n_rows, right.n_rows), dtype)
@@ -97,6 +94,21 @@ def masked_cosine(
     if right is left:
         mirror_lower(result)
     return pair_result(result, left, right)
+
+
+def read_pair(X: Any, Y: Any, needs_names: bool = True) -> tuple[Table, Table]:
+    """X with the columns of Y, and Y; or X twice. Without `needs_names`, two tables whose names
+    differ match by position."""
+    is_one = Y is None or Y is X
+    right = read_table(X, "X") if is_one else read_table(Y, "Y")
+    if right.n_columns == 0:
+        raise ValueError(f"{right.name} has no columns; pass at least one feature")
+    if is_one:
+        return right, right
+    source = Source.of(X, "X")
+    has_names = needs_names or set(right.columns or ()) <= set(source.labels or ())
+    columns = right.columns if has_names else None
+    return read_matched(source, "X", columns, right.n_columns, "Y"), right
 
 
 def _tidy(result: Array, rows: slice, is_square: bool) -> None:

@@ -28,10 +28,11 @@ def filled_queries(
     filled, std = fill(snapshot, table, with_std, n_threads)
     if isinstance(table, RecordTable):
         table, filled = table.records, coding.decode(filled)
-    result = filled_table(table, filled, library := table.source.library)
-    return (
-        result if std is None else (result, deviations_table(table, coding.numbers(std), library))
-    )
+    library = table.source.library
+    result = filled_table(table, filled, library)
+    if std is None:
+        return result
+    return result, deviations_table(table, coding.numbers(std), library)
 
 
 def fill(

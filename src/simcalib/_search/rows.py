@@ -12,7 +12,7 @@ import numpy as np
 from .._estimators.candidates import Candidates
 from .._inputs.column import Column
 from .._inputs.columns import ABSENT
-from .._inputs.fields import IGNORED, Field
+from .._inputs.fields import IGNORED, NUMBER, Field
 from .._inputs.frames import BY_COLUMN, DICTS, new_table, typed_series
 from .._inputs.results import patched
 from .._inputs.schema import Schema
@@ -23,6 +23,9 @@ from .._runtime.blocks import FULL_BLOCK, row_blocks
 from .._stores.originals import given_rows, original_table
 from .snapshot import Snapshot
 
+# An integer is long if the index's type would round it by more than this.
+SAFE_ROUNDING = 1e-3
+
 
 def first_schema(candidates: Candidates) -> Schema | None:
     """That of a new index, or None if its columns are numbers without names."""
@@ -32,19 +35,13 @@ def first_schema(candidates: Candidates) -> Schema | None:
     source, is_long = table.source, np.zeros(table.n_columns, bool)
     if not candidates.is_raw_cosine:  # which keeps only directions
         moments = candidates.survey.moments
-        is_long = np.fmax(-moments.lows, moments.highs) * np.finfo(candidates.dtype).eps > 2**-10
-    fields = []
+        sizes = np.fmax(-moments.lows, moments.highs)
+        is_long = sizes * np.finfo(candidates.dtype).eps > SAFE_ROUNDING
+    fields = list(map(Field, source.labels))
     for j, at in table.layout():
-        field = (
-            Field(source.labels[at], IGNORED, form="integer")
-            if j == ABSENT
-            else Field(source.labels[at])
-        )
-        if j == ABSENT or is_long[j]:
-            column = source.columns[at]
-            if j == ABSENT or isinstance(column.first, int | np.integer):
-                field = replace(field, type=column.type, form="integer")
-        fields.append(field)
+        if j == ABSENT or (is_long[j] and isinstance(source.columns[at].first, int | np.integer)):
+            kind, column = IGNORED if j == ABSENT else NUMBER, source.columns[at]
+            fields[at] = Field(column.label, kind, (), column.type, "integer")
     return Schema(tuple(fields), DICTS if source.library == BY_COLUMN else source.library)
 
 
@@ -94,8 +91,7 @@ def notes_of(table: Table, schema: Schema | None) -> dict[str, Array]:
     for place, field in enumerate(schema.fields[j] for j in kept):
         if (at := places.get(field.label, ABSENT)) != ABSENT:
             codes[:, place] = own = field.encode(source.columns[at], table.name)
-            if (lost := field.residues(source.columns[at], own, table.name)).any():
-                residues[:, place] = lost
+            residues[:, place] = field.residues(source.columns[at], own, table.name)
     return {"codes": codes} | ({"residues": residues} if residues.any() else {})
 
 
@@ -104,9 +100,8 @@ def stored_codes(snapshot: Snapshot, slots: Ids, keeps_fills: bool) -> Floats:
     coding = snapshot.coding
     codes = np.empty((len(slots), coding.n_columns))
     for rows in row_blocks(len(slots), 4 * coding.width):
-        codes[rows] = coding.decode(
-            given_rows(snapshot.store, snapshot.metric, slots[rows], keeps_fills)
-        )
+        given = given_rows(snapshot.store, snapshot.metric, slots[rows], keeps_fills)
+        codes[rows] = coding.decode(given)
     return codes
 
 
@@ -117,19 +112,16 @@ def stored_columns(snapshot: Snapshot, slots: Ids, is_filled: bool) -> list[Colu
     notes = snapshot.store.notes_of(slots, "codes", "residues")
     codes = notes.get("codes", np.full((len(slots), len(kept)), np.nan))
     residues = notes.get("residues", np.zeros(codes.shape))
-    columns = {
-        j: schema.fields[j].decode(*own) for j, *own in zip(kept, codes.T, residues.T, strict=True)
-    }
+    cells = zip(kept, codes.T, residues.T, strict=True)
+    columns = {j: schema.fields[j].decode(own, lost) for j, own, lost in cells}
     if is_filled or not has_records:
         stored = stored_codes(snapshot, slots, is_filled)
+        dtype = np.dtype(np.float64) if schema.library == DICTS else snapshot.store.dtype
         for j, field, own in zip(schema.used, schema.features, stored.T, strict=True):
             if j in columns:
                 columns[j] = patched(columns[j], field, own, columns[j].gaps)
             else:
-                columns[j] = Column.of(
-                    field.label,
-                    own if schema.library == DICTS else own.astype(snapshot.store.dtype),
-                )
+                columns[j] = Column.of(field.label, own.astype(dtype))
     return [columns[j] for j in sorted(columns)]
 
 
@@ -144,12 +136,10 @@ def rows_of(snapshot: Snapshot, slots: Ids, is_filled: bool) -> Any:
     if schema.library == "pandas":
         _, firsts, positions = np.unique(store.ranks_of(slots), True, True)
         labels = snapshot.row_labels(slots[firsts])[positions]
-    if schema.library in (DICTS, BY_COLUMN):
-        data = [
-            replace(own, items=own.objects()) for own in stored_columns(snapshot, slots, is_filled)
-        ]
-    elif kept_fields(schema, snapshot.metric.has_records):
+    is_listed = schema.library in (DICTS, BY_COLUMN)
+    if is_listed or kept_fields(schema, snapshot.metric.has_records):
         data = stored_columns(snapshot, slots, is_filled)
+        data = [replace(own, items=own.objects()) for own in data] if is_listed else data
     else:
         data = stored_codes(snapshot, slots, is_filled).astype(store.dtype)
     return new_table(schema.library, data, [field.label for field in schema.fields], labels)
@@ -162,7 +152,6 @@ def stored_table(snapshot: Snapshot) -> tuple[Table, Schema | None]:
     if schema is None or not snapshot.metric.has_records:
         return replace(original_table(store, snapshot.metric, live), notes=notes), schema
     schema = schema.tidied(notes["codes"])
-    records = Table(
-        "the index", notes["codes"][:, schema.used], False, schema.labels, schema=schema
-    )
+    codes = notes["codes"][:, schema.used]
+    records = Table("the index", codes, False, schema.labels, schema=schema)
     return replace(RecordTable.of(records, coding_of(schema)), notes=notes), schema

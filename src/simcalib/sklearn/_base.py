@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_array, check_X_y, validate_data
 from .._inputs.conversion import keeping_gaps
 from .._inputs.frames import new_table
 from .._inputs.source import Source
-from .._inputs.table import Table, read_table
+from .._inputs.table import table_of
 
 
 def validate(estimator: BaseEstimator, X: Any, *y: Any, reset: bool, **options: Any) -> Any:
@@ -18,20 +18,17 @@ def validate(estimator: BaseEstimator, X: Any, *y: Any, reset: bool, **options: 
     options |= {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
     if (source := Source.of_frame(X, "X")) is None:
         return validate_data(estimator, keeping_gaps(X), *y, reset=reset, **options)
-    table = read_table(source, "X", is_first=reset, parses_text=True)
-    if not reset and source.labels:
-        known = getattr(estimator, "feature_names_in_", ())
-        table.leave_out(source.saved_labels(known))
-    named = source.native if table.order is None else _without_saved_labels(table)
-    named = table.values if table.columns is None else named
+    known = getattr(estimator, "feature_names_in_", ())
+    left_out = source.row_numbers() if reset else source.saved_labels(known)
+    table = table_of(source, source.numbers(parses_text=True))
+    table.leave_out(left_out)
+    named = source.native if source.labels else table.values
+    if left_out:
+        named = new_table(source.library, table.values[:1], table.labels())
     validate_data(estimator, named, *y, reset=reset, skip_check_array=True)
     if y:
         return check_X_y(table.values, *y, estimator=estimator, **options)
     return check_array(table.values, input_name="X", estimator=estimator, **options)
-
-
-def _without_saved_labels(table: Table) -> Any:
-    return new_table(table.source.library, table.values[:1], table.labels())
 
 
 def validate_records(estimator: BaseEstimator, X: Any, *y: Any, reset: bool, **options: Any) -> Any:

@@ -17,8 +17,8 @@ from .._completion.completer import Completer
 from .._completion.settings import check_settings
 from .._inputs.column import Column
 from .._inputs.columns import ABSENT, name_columns
-from .._inputs.conversion import REAL_KINDS, Where, in_column, is_blank, parses
-from .._inputs.fields import EMPTY, IGNORED, NUMBER, Field
+from .._inputs.conversion import REAL_KINDS, in_column, is_blank, parses
+from .._inputs.fields import EMPTY, IGNORED, NUMBER
 from .._inputs.frames import new_table
 from .._inputs.results import filled_columns, filled_table
 from .._inputs.scalars import check_flag
@@ -185,40 +185,40 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
     def _source(self, X: Any, reset: bool) -> Source:
         """A plain array gets scikit-learn's checks, and any other table those of its columns. A
         dict has no order, so it goes by name."""
-        first = X[0] if isinstance(X, list | tuple) and X else X
-        is_plain = self.categorical is None and self.ignore is None
-        is_plain &= not (isinstance(first, Mapping) or isinstance(self.missing_values, str))
-        source = Source.of_frame(X, "X") if is_plain else Source.of(X, "X")
+        is_dict = isinstance(X[0] if isinstance(X, list | tuple) and X else X, Mapping)
+        has_levels = self.categorical is not None if reset else not self._schema.is_numeric
+        may_hold_text = (
+            has_levels or self.ignore is not None or isinstance(self.missing_values, str)
+        )
+        source = Source.of(X, "X") if is_dict or may_hold_text else Source.of_frame(X, "X")
         if source is None:
             return Source.of(validate(self, X, reset=reset), "X")
-        if isinstance(first, Mapping) and not reset:
+        if is_dict and not reset:
             labels = tuple(field.label for field in self._schema.fields)
             source.order(labels, len(labels), "the fitted table", True)  # refuses an unknown name
             given = dict(zip(source.labels or (), source.parts(), strict=True))
-            source = Source.of({k: given.get(k, [None] * source.shape[0]) for k in labels}, "X")
+            return Source.of({k: given.get(k, [None] * source.shape[0]) for k in labels}, "X")
         stand_in = check_array(np.empty(source.shape[source.is_vector :], bool), estimator=self)
-        is_frame = source.labels and not isinstance(first, Mapping)
-        validate_data(
-            self, source.native if is_frame else stand_in, reset=reset, skip_check_array=True
-        )
+        named = source.native if source.labels and not is_dict else stand_in
+        validate_data(self, named, reset=reset, skip_check_array=True)
+        if is_dict and all(isinstance(label, str) for label in source.labels or ()):
+            self.feature_names_in_ = np.array(source.labels, object)
         return source
 
     def _read(self, X: Any, reset: bool) -> Table:
         source, marker = self._source(X, reset), self.missing_values
         is_clean = is_blank(marker) and all(dtype.kind in REAL_KINDS for dtype in source.dtypes)
+        marked = source if is_clean else source.changed(_marked(c, marker) for c in source.columns)
         if reset:
-            marked = (
-                source
-                if is_clean
-                else source.changed(_marked(own, marker) for own in source.columns)
-            )
             self._schema = Schema.of(marked, "imputer", self.categorical, self.ignore)
-        if not is_clean:
-            pairs = enumerate(zip(source.columns, self._schema.fields, strict=True))
-            source = source.changed(
-                _cleaned(*own, marker, in_column("X", j, source.labels)) for j, own in pairs
-            )
-        return read_codes(source, self._schema, None)
+        for j, field in enumerate(() if is_clean else self._schema.fields):
+            column = marked.columns[j]
+            if field.kind == IGNORED:
+                marked.columns[j] = source.columns[j]
+            elif field.kind in (NUMBER, EMPTY) and _has_written_numbers(column):
+                numbers = column.numbers(in_column("X", j, source.labels), parses_text=True)
+                marked.columns[j] = _marked(Column.of(column.label, numbers), marker)
+        return read_codes(marked, self._schema)
 
     def _filled(self, table: Table, is_fitted_table: bool) -> Any:
         completer = self._completer
@@ -255,13 +255,6 @@ def _marked(column: Column, marker: Any) -> Column:
     return replace(column, gaps=column.gaps | (items == marker))
 
 
-def _cleaned(column: Column, field: Field, marker: Any, where: Where) -> Column:
-    """With gaps for the marker and, as in scikit-learn, with numbers for their text."""
-    column = column if field.kind == IGNORED else _marked(column, marker)
-    if (
-        field.kind in (NUMBER, EMPTY)
-        and column.items.dtype == object
-        and any(map(parses, column.items))
-    ):
-        return _marked(Column.of(column.label, column.numbers(where, parses_text=True)), marker)
-    return column
+def _has_written_numbers(column: Column) -> bool:
+    """As in scikit-learn, those are read as numbers."""
+    return column.items.dtype == object and any(map(parses, column.items))
