@@ -261,3 +261,20 @@ def test_an_imputer_reads_later_rows_in_any_container():
         assert_array_equal(imputer.transform(rows), expected)
     with pytest.raises(ValueError, match="has a column 'z' that the fitted table lacks"):
         imputer.transform([{"z": 1}])
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("names", [["n", "x", "f"], ["f", "n"]])
+def test_in_a_table_of_numbers_a_column_without_gaps_keeps_its_type(container, names):
+    n = pa.array(range(20), "int16")
+    whole = pa.table({"x": [None, *np.arange(1.0, 20)], "n": n, "f": n.cast("float32")})
+    index = Index(CONTAINERS[container](whole), metric="euclidean")
+    table = CONTAINERS[container](whole.select(names))
+    filled = index.fill(table)
+    assert type(filled) is type(table)
+    assert list(cells(filled)) == (names if "x" in names else ["x", "n", "f"])
+    assert list(map(type, cells(filled)["n"])) == [int] * 20
+    assert_allclose(cells(filled)["x"], np.arange(20), atol=1)
+    if container in FRAMES:
+        for result in filled, index.fill(table[:0]), complete(table, as_frame=True):
+            assert [types_of(result)[name] for name in "nf"] == [types_of(table)[k] for k in "nf"]

@@ -137,18 +137,21 @@ def _read_series(data: Any, library: str) -> tuple[Array, Mask, ColumnType]:
     nw = narwhals()
     series = nw.from_native(data, series_only=True)
     dtype, shared = data.type if library == "pyarrow" else data.dtype, series.dtype
-    order = tuple(shared.categories) if shared == nw.Enum else ()
+    order = tuple(getattr(shared, "categories", ()))
     if library == "pyarrow" and getattr(dtype, "ordered", False):
         order = tuple(data.combine_chunks().dictionary.to_pylist())
     zone = getattr(dtype, "tz", None) if library == "pandas" else None
     zone = zone or zone_named(getattr(shared, "time_zone", None))
-    own = ColumnType(library, dtype, shared in (nw.Categorical, nw.Enum), order, zone)
-    if shared.is_integer() and "128" not in str(shared):
+    own = ColumnType(library, dtype, isinstance(shared, (nw.Categorical, nw.Enum)), order, zone)
+    is_integer = shared.is_integer() and "128" not in str(shared)
+    if is_integer and series.null_count():  # which would make floats of them
         return series.fill_null(0).to_numpy(), series.is_null().to_numpy(), own
-    if shared.is_float() or shared in (nw.Datetime, nw.Date, nw.Duration):
+    if is_integer or shared.is_float() or isinstance(shared, (nw.Datetime, nw.Date, nw.Duration)):
         return *_read_array(series.to_numpy()), own
     listed = series.to_list()
-    if shared == nw.String:  # equal texts share one object, which saves most of their memory
+    if isinstance(
+        shared, nw.String
+    ):  # equal texts share one object, which saves most of their memory
         listed = map(dict[Any, Any]().setdefault, listed, listed)
     return *_read_array(np.fromiter(listed, object, len(series))), own
 

@@ -110,8 +110,11 @@ class Field(Caching):
     def residues(self, column: Column, codes: Floats, name: str) -> Floats:
         """For `decode` to give back that column exactly. Refuses an entry that it could not."""
         residues, dtype = np.zeros(len(codes)), column.items.dtype
-        is_rounded = np.isfinite(codes) & (not self.levels and dtype.kind != "f")
-        if dtype.kind != "O" and not dtype.name.endswith("[ns]"):
+        if self.levels or dtype.kind == "f":
+            return residues
+        is_rounded = np.isfinite(codes)
+        is_plain = dtype.kind != "O" or set(map(type, column.items)) <= PLAIN_TYPES
+        if is_plain and not dtype.str.endswith("[ns]"):
             is_rounded &= np.abs(codes) >= 2**53
         items = column.objects() if is_rounded.any() else column.items
         for row in np.flatnonzero(is_rounded).tolist():

@@ -34,7 +34,6 @@ def new_table(
         parts = [_new_column(library, column) for column in data]
     if library == "pandas":
         pandas = import_extra("pandas", "pandas")
-        parts = [own.reset_index(drop=True) for own in parts]
         frame = pandas.DataFrame(dict(enumerate(parts)))
         frame.index = frame.index if row_labels is None else row_labels
         frame.columns = frame.columns if labels is None else labels
@@ -65,7 +64,7 @@ def _new_column(library: str, column: Column) -> Any:
     if library in (DICTS, BY_COLUMN):
         return (column.items if column.items.dtype.kind == "f" else column.objects()).tolist()
     if column.series is not None and column.type.library == library:
-        return column.series
+        return column.series.reset_index(drop=True) if library == "pandas" else column.series
     if (made := typed_series(library, column)) is not None:
         return made
     module, items = import_module(library), column.objects().tolist()

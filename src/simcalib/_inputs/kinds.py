@@ -96,9 +96,10 @@ def _are_written_numbers(column: Column, name: str, reader: Reader) -> bool:
         is_numeric = 2 * n_words < len(observed) or len(words) == 1 < len(distinct)
     if is_numeric:
         label, row = column.label, column.objects().tolist().index(texts[0])
-        cause = f"row {row} of {name} (column {label!r}) is text ({texts[0]!r}), not a number"
-        if words:
-            cause = f"column {label!r} of {name} has numbers, among which is {words[0]!r}"
+        example = f"among which is {words[0]!r}" if words else f"saved as text ({texts[0]!r})"
+        cause = f"column {label!r} of {name} has numbers, {example}"
+        if reader == "complete" and all(map(parses, texts)):
+            cause = f"row {row} of {name} (column {label!r}) is text ({texts[0]!r})"
         remedy = "to a categorical type" if reader == "search" else "list it in `categorical`"
         raise TypeError(
             f"{cause}; convert the column to numbers, with NaN for a missing value, or {remedy}"

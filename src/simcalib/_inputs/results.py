@@ -13,30 +13,63 @@ from .columns import ABSENT
 from .conversion import is_number
 from .fields import DURATION, EXACTLY, TIME_TYPES, Field
 from .frames import BY_COLUMN, DICTS, new_table
-from .source import NO_FRAMES
-from .table import Table
+from .source import NO_FRAMES, Source
+from .table import SparseTable, Table
 
 
 def filled_table(table: Table, fills: Array, library: str | None) -> Any:
     """The table as it was given, in that library, with these codes (n, features) in its gaps."""
-    source, layout = table.source, table.layout()
-    is_plain = table.is_numeric and all(j != ABSENT for j, _ in layout)
-    if is_plain and source.dtypes != {table.float_dtype}:
-        if source.array is None:
-            is_plain = library is None and all(column.fits_floats() for column in source.columns)
-        else:
-            is_plain = not np.any(np.abs(table.block(slice(None))) >= 2**53)
-    if is_plain:
-        fills = fills if table.order is None else fills[:, [j for j, _ in layout]]
-        fills = fills.astype(table.float_dtype, copy=False)
-        return like(table, fills, library, table.labels(layout))
+    layout = table.layout()
+    if _floats_serve(table, layout, library):
+        places: Any = slice(None) if table.order is None else [j for j, _ in layout]
+        fills = fills[:, places].astype(table.float_dtype, copy=False)
+        result = like(table, fills, library, table.labels(layout))
+        if library is None or table.source.array is not None or _is_float(table):
+            return result
+        is_whole = ~np.isnan(table.block(slice(None)).sum(axis=0))[places]
+        whole = {place: at for place, (_, at) in enumerate(layout) if is_whole[place] and at >= 0}
+        return _with_own_columns(result, table.source, whole)
     result = like(table, filled_columns(table, fills), library, table.labels(layout))
-    if library == BY_COLUMN and table.schema is None:
+    if library == BY_COLUMN and table.is_numeric:
         return {label: np.array(items) for label, items in result.items()}
     if library is None and result.dtype == float and table.float_dtype == np.float32:
         single = result.astype(np.float32)
         return single if np.array_equal(single, result, equal_nan=True) else result
     return result
+
+
+def _is_float(table: Table) -> bool:
+    return bool(table.source.dtypes == {table.float_dtype})
+
+
+def _floats_serve(table: Table, layout: list[tuple[int, int]], library: str | None) -> bool:
+    """Whether one matrix holds every cell, which is far quicker than a column at a time."""
+    source = table.source
+    if not table.is_numeric or len(layout) > table.n_columns:
+        return False
+    if _is_float(table):
+        return True
+    values = table.values.data if isinstance(table, SparseTable) else table.values
+    low, high = (float(end.reduce(values, None, initial=0)) for end in (np.fmin, np.fmax))
+    is_known = source.array is not None or (source.is_real and library in (None, source.library))
+    return is_known and max(-low, high) < 2**53
+
+
+def _with_own_columns(result: Any, source: Source, whole: dict[int, int]) -> Any:
+    """With the source's columns, in their own types, at these places of the result."""
+    given, labels = source.native, [(source.labels or ())[at] for at in whole.values()]
+    if source.library == "pandas":
+        d, both = result.shape[1], import_extra("pandas", "pandas").concat([result, given], axis=1)
+        places = [d + whole[j] if j in whole else j for j in range(d)]
+        return both.iloc[:, places].set_axis(result.columns, axis=1)
+    if source.library == BY_COLUMN:
+        return result | {label: np.array(given[label]) for label in labels}
+    if source.library == DICTS:
+        for row, own in [(result, given)] if source.is_vector else zip(result, given, strict=True):
+            row.update((label, own[label]) for label in labels)
+        return result
+    ours, theirs = map(narwhals().from_native, (result, given))
+    return ours.with_columns(*map(theirs.get_column, labels)).to_native()
 
 
 def filled_columns(table: Table, fills: Array) -> list[Column]:
@@ -92,6 +125,8 @@ def _like_entries(fills: Floats, entries: list[Any]) -> Array:
 def deviations_table(table: Table, deviations: Array, library: str | None) -> Any:
     """As `filled_table`, for the deviations (n, features) of the fills. They are 0 where a cell was
     observed, NaN for a level or an ignored gap, and outside arrays a duration for a time."""
+    if table.is_numeric and table.order is None:
+        return like(table, deviations.astype(table.float_dtype), library, table.labels())
     fields, layout = table.fields(), table.layout()
     deviations = np.where([bool(field.levels) for field in fields], np.nan, deviations)
     deviations = np.where(np.isnan(table.block(slice(None))), deviations, 0)

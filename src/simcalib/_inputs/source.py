@@ -7,6 +7,7 @@ of columns at once.
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ from .._runtime.lazy import lazy
 from .column import Column
 from .columns import ABSENT, Columns, column_order
 from .conversion import (
+    PLAIN_TYPES,
     REAL_KINDS,
     ROW_TYPES,
     as_array,
@@ -33,6 +35,11 @@ from .sparse import to_csr
 # What the readers of CSV and Parquet call the row labels that pandas or R wrote.
 SAVED_LABELS = {"Unnamed: 0", "Unnamed: 0.1", "__index_level_0__", "__index_level_1__", ""}
 NO_FRAMES = np.ndarray, list, tuple, range, dict, str, int, float, type(None)
+OBJECT = np.dtype(object)
+# By Python's type, or by the name of one in NumPy, polars or Arrow.
+REAL_DTYPES: dict[Any, Any] = {kind: np.dtype(kind) for kind in PLAIN_TYPES - {type(None)}}
+REAL_DTYPES |= {np.dtype(letter).name: np.dtype(letter) for letter in "bBhHiIqQfd"}
+REAL_DTYPES |= {type(None): np.dtype("f8"), "double": np.dtype("f8"), "float": np.dtype("f4")}
 
 
 @dataclass(eq=False, repr=False)
@@ -81,9 +88,9 @@ class Source:
         elif is_pandas(data) or isinstance(data, NO_FRAMES) or (frame := _wrapped(data)) is None:
             return None
         else:
-            parts = [series.to_native() for series in frame.iter_columns()]
-            about = frame.implementation.value, tuple(frame.columns)
-            found = cls(name, frame.to_native(), frame.shape, parts.__iter__, *about)
+            native, library = frame.to_native(), frame.implementation.value
+            parts = native.get_columns() if library == "polars" else native.columns
+            found = cls(name, native, frame.shape, parts.__iter__, library, tuple(frame.columns))
         if found.shape[1] == 1 and isinstance(found.columns[0].first, ROW_TYPES):
             rows = cls._of_array(next(iter(found.parts())), name)
             return replace(rows, row_labels=found.row_labels)
@@ -138,30 +145,42 @@ class Source:
 
     def changed(self, columns: Iterable[Column]) -> Self:
         """The same table with other columns, which are all that is then read of it."""
-        changed = replace(self, array=None, library=None)
-        changed.columns = list(columns)
+        changed = replace(self, array=None)
+        changed.columns, changed.dtypes = list(columns), {OBJECT}
         return changed
 
     @lazy
     def dtypes(self) -> set[Any]:
-        """Those of an array or of pandas, which are known without reading; or else object."""
-        if self.array is None and self.library == "pandas":
+        """Those that are known without reading the columns, with object for any other."""
+        if self.array is not None:
+            return {self.array.dtype}
+        if self.library == "pandas":
             return set(self.native.dtypes)
-        return {np.dtype(object) if self.array is None else self.array.dtype}
+        types = set[Any]().union(*map(_types_in, self.parts()))
+        keys = (own if isinstance(own, type) else str(own).lower() for own in types)
+        return {REAL_DTYPES.get(key, OBJECT) for key in keys}
+
+    @property
+    def is_real(self) -> bool:
+        return all(dtype.kind in REAL_KINDS for dtype in self.dtypes)
 
     def numbers(self, parses_text: bool = False) -> Any:
         """All the cells (n, d), or an error that names one which is no number. They may be the
         user's own array. A frame's are float32 if every column is."""
-        if self.array is not None:
-            if self.array.dtype.kind in REAL_KINDS:
-                return self.array
+        if self.array is not None and not self.is_real:
             cells = self.array[0] if self.is_vector else self.array
             return to_real_array(cells, self.name, self.labels).reshape(self.shape)
-        if all(dtype.kind in REAL_KINDS for dtype in self.dtypes):
-            is_single = all(
-                getattr(own, "numpy_dtype", own.type) == np.float32 for own in self.dtypes
-            )
-            return np.asarray(self.native.to_numpy("f4" if is_single else "f8", na_value=np.nan))
+        if self.array is not None:
+            return self.array
+        if self.is_real:
+            types = {getattr(own, "numpy_dtype", own).type for own in self.dtypes}
+            dtype = np.float32 if types == {np.float32} else np.float64
+            if self.library == "pandas":
+                return np.asarray(self.native.to_numpy(dtype, na_value=np.nan))
+            with suppress(OverflowError):
+                is_frame = self.library not in (DICTS, BY_COLUMN)
+                parts = [own.to_numpy() if is_frame else own for own in self.parts()]
+                return np.array(parts, dtype).reshape(self.shape[::-1]).T
         is_single = all(column.items.dtype == np.float32 for column in self.columns)
         values = np.empty(self.shape, np.float32 if is_single else np.float64, "F")
         for j, column in enumerate(self.columns):
@@ -241,6 +260,13 @@ class Source:
 
 def wrong_dimensions(name: str, count: int) -> ValueError:
     return ValueError(f"{name} has {count} dimensions; reshape it to two, with one sample a row")
+
+
+def _types_in(part: Any) -> set[Any]:
+    if isinstance(part, list):
+        return set(map(type, part))
+    dtype = part.dtype if hasattr(part, "dtype") else getattr(part, "type", None)
+    return {object if np.ma.isMaskedArray(part) else dtype}
 
 
 def _wrapped(data: Any) -> Any:

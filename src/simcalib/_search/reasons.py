@@ -15,6 +15,7 @@ from .._inputs.table import Table
 from .._kernels import Array, Floats, Ids
 from .._metrics.mixed import RecordTable
 from .._model.em.prior import EXACT
+from .._runtime.extras import import_extra
 from .._stores.originals import scaled_rows
 from .fill import fill
 from .given import check_fills, term_shares
@@ -120,6 +121,8 @@ def _frame(columns: dict[str, Array], library: str | None) -> Any:
             columns[name] = np.array([np.nan if item is None else item for item in items])
     if library in (None, DICTS, BY_COLUMN):
         return columns
+    if library == "pandas":
+        return import_extra("pandas", "pandas").DataFrame(columns)
     return new_table(library, list(map(Column.of, columns, columns.values())), list(columns))
 
 

@@ -88,10 +88,13 @@ def notes_of(table: Table, schema: Schema | None) -> dict[str, Array]:
     residues = np.zeros(codes.shape)
     places = {label: at for at, label in enumerate(source.labels or ())}
     places |= dict(zip(schema.labels, table.order or range(table.n_columns), strict=True))
+    records = table.records if isinstance(table, RecordTable) else None
+    known = dict(zip(records.fields(), records.values.T, strict=True)) if records else {}
     for place, field in enumerate(schema.fields[j] for j in kept):
         if (at := places.get(field.label, ABSENT)) != ABSENT:
-            codes[:, place] = own = field.encode(source.columns[at], table.name)
-            residues[:, place] = field.residues(source.columns[at], own, table.name)
+            own = known.get(field)
+            codes[:, place] = field.encode(source.columns[at], table.name) if own is None else own
+            residues[:, place] = field.residues(source.columns[at], codes[:, place], table.name)
     return {"codes": codes} | ({"residues": residues} if residues.any() else {})
 
 

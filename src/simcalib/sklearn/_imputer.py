@@ -17,7 +17,7 @@ from .._completion.completer import Completer
 from .._completion.settings import check_settings
 from .._inputs.column import Column
 from .._inputs.columns import ABSENT, name_columns
-from .._inputs.conversion import REAL_KINDS, in_column, is_blank, parses
+from .._inputs.conversion import in_column, is_blank, parses
 from .._inputs.fields import EMPTY, IGNORED, NUMBER
 from .._inputs.frames import new_table
 from .._inputs.results import filled_columns, filled_table
@@ -207,7 +207,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
 
     def _read(self, X: Any, reset: bool) -> Table:
         source, marker = self._source(X, reset), self.missing_values
-        is_clean = is_blank(marker) and all(dtype.kind in REAL_KINDS for dtype in source.dtypes)
+        is_clean = is_blank(marker) and source.is_real
         marked = source if is_clean else source.changed(_marked(c, marker) for c in source.columns)
         if reset:
             self._schema = Schema.of(marked, "imputer", self.categorical, self.ignore)
@@ -230,10 +230,12 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
             flags = self.indicator_.transform(_gaps(table)).astype(filled.dtype)
         output = getattr(self, "_sklearn_output_config", {}).get("transform")
         output = output or get_config()["transform_output"]
-        if output not in ("pandas", "polars") or table.source.dtypes == {table.float_dtype}:
+        is_whole, source = self._is_kept.all() and not self.indicator_, table.source
+        if output not in ("pandas", "polars") or source.dtypes == {table.float_dtype}:
             values = filled_table(table, filled, None)
-            is_whole = self._is_kept.all() and not self.indicator_
             return values if is_whole else np.hstack([values[:, self._is_kept], flags])
+        if is_whole and output == source.library:
+            return filled_table(table, filled, output)
         columns = list(compress(filled_columns(table, filled), self._is_kept))
         columns += [Column.of(None, own) for own in flags.T]
         return new_table(output, columns, self.get_feature_names_out().tolist(), table.row_labels)
