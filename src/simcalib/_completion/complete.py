@@ -118,9 +118,9 @@ def complete(
     Returns
     -------
     filled : ndarray of shape (n, d), or a frame
-        The observed entries are unchanged. In a frame each column keeps its type, except that
-        integers with gaps become floats if those can hold them. An array is float32 if `X` is; it
-        is of objects if floats cannot hold some entries, as text; and otherwise float64.
+        The observed entries are unchanged. Numbers with gaps become floats, if those hold them:
+        float32 if all those of `X` are. Any other column of a frame keeps its type. An array is of
+        objects if floats cannot hold some entries, such as text or long integers.
     std : of the same shape and kind, if asked for
         About 90% of the true values lie within 1.645 `std`, before `bounds`. It is 0 for an
         observed entry, NaN for a filled category, and a duration for a date.

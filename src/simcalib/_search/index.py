@@ -623,8 +623,9 @@ class Index(Writes, Lookups):
         -------
         filled : ndarray of shape (m, d) or (d,)
             In the rows' own units and column order, with the observed entries unchanged. float32
-            if `queries` is. A frame, a series or a dict gives one of its own kind. Under
-            ``"mixed"``, a category gets its likeliest level.
+            if `queries` is. A frame, a series or a dict gives one of its own kind, in which a
+            column without gaps keeps its type. Under ``"mixed"``, a category gets its likeliest
+            level.
         std : of the same shape and kind, if asked for
             0 for an observed entry.
 

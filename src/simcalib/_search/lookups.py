@@ -14,7 +14,10 @@ from .rows import rows_of
 
 class Lookups(Embeds):
     def rows(self, ids: Any = None, filled: bool = False) -> Any:
-        """The candidates as they were given, to within the rounding of the index's `dtype`.
+        """The candidates as they were given.
+
+        Under ``"mixed"`` every entry is exact. Under the other metrics, the numbers are floats to
+        within the rounding of the index's `dtype`, except for a frame's long integers.
 
         Parameters
         ----------
