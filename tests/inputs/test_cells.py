@@ -278,3 +278,57 @@ def test_in_a_table_of_numbers_a_column_without_gaps_keeps_its_type(container, n
     if container in FRAMES:
         for result in filled, index.fill(table[:0]), complete(table, as_frame=True):
             assert [types_of(result)[name] for name in "nf"] == [types_of(table)[k] for k in "nf"]
+
+
+@pytest.fixture
+def line(rng):
+    return pd.DataFrame({"a": (a := rng.normal(size=40)), "b": rng.normal(a, 0.3)})
+
+
+def test_columns_of_one_name_keep_their_own_integers():
+    table = pd.DataFrame(np.arange(9)[:, None] * [10**13, 1], columns=["x", "x"])
+    index = Index(table, metric="euclidean", standardize=True)
+    assert index.rows([3]).to_numpy().tolist() == [[3 * 10**13, 3]]
+
+
+@pytest.mark.parametrize(
+    ("make", "given"),
+    [(lambda a: 2**60 + int(1e7 * a), 2**60), (lambda a: Decimal(f"{a:.2f}"), Decimal(1))],
+)
+def test_the_fill_of_an_exact_column_does_not_depend_on_its_batch(make, given, line):
+    index = Index(line.assign(c=list(map(make, line["a"]))), metric="mixed")
+    alone, among = index.fill({"a": 0.5}), index.fill([{"a": 0, "c": given}, {"a": 0.5}])[1]
+    assert among["c"] == alone["c"]
+
+
+@pytest.mark.parametrize("make", [pd.array, pd.Categorical, pd.Index, pa.array])
+def test_a_dict_may_hold_the_arrays_of_a_library(make):
+    filled = complete({"x": [1, None, 3], "c": make([4, 5, 6])}, as_frame=True)
+    assert filled["c"].tolist() == [4, 5, 6]
+
+
+def test_a_column_of_only_nat_takes_the_type_and_the_zone_of_its_field(line):
+    days = pd.date_range("2020", periods=40, tz="Asia/Tokyo")
+    table = line.assign(n=np.arange(40), day=days, none=pd.NaT)
+    filled = Index(table, metric="mixed").fill(table[:2].assign(n=pd.NaT, day=pd.NaT))
+    assert (filled["n"].dtype, filled["day"].dtype) == (float, days.dtype)
+    imputer = CompletionImputer(keep_empty_features=True).set_output(transform="polars")
+    assert imputer.fit_transform(table)["day"].dtype.time_zone == "Asia/Tokyo"
+
+
+@pytest.mark.parametrize("output", ["default", "pandas", "polars"])
+def test_blank_text_that_is_ignored_stays(output, line):
+    imputer = CompletionImputer(ignore=["c"]).set_output(transform=output)
+    found = imputer.fit_transform(pl.from_pandas(line.assign(c=["", " ", "a", "b"] * 10)))
+    assert np.asarray(found)[:3, 2].tolist() == ["", " ", "a"]
+    with pytest.raises(ValueError, match="every column of X is ignored"):
+        CompletionImputer(ignore=["a", "b"]).fit(line)
+
+
+def test_changing_a_result_leaves_the_table_alone(line):
+    for table in line, line.assign(n=1), line.assign(c="x"):
+        before, result = table.copy(deep=True), complete(table)
+        result.index.name = result.columns.name = "changed"
+        result.iloc[0] = result.iloc[1]
+        assert (table.index.name, table.columns.name) == (None, None)
+        assert table.equals(before)

@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 
 import simcalib
 from simcalib import Index
@@ -89,6 +91,7 @@ def test_a_file_that_was_split_wrongly_is_refused(call, text, used, mark):
 def test_a_name_with_a_separator_is_fine_where_the_index_has_it(frame):
     index = Index(frame.rename(columns={"a": "a|b"}), metric="euclidean")
     assert_array_equal(index.search([{"a|b": 1}]), index.search([[1, None, None, None]]))
+    assert len(Index(pd.DataFrame({"home city": ["New York", "San Jose"]}), metric="mixed")) == 2
     assert simcalib.complete(pd.DataFrame({"kg, net": [1, None, 3]})).iloc[1, 0] == 2
 
 
@@ -133,6 +136,16 @@ def test_an_index_gives_saved_row_numbers_back(frame, metric, tmp_path):
     for each in index, Index.load(tmp_path / "index"):
         assert each.rows()["Unnamed: 0"][:59].tolist() == frame.index[:59].tolist()
         assert pd.isna(each.rows([59])["Unnamed: 0"]).all()
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_scikit_learn_counts_saved_row_numbers_among_the_columns_that_come_in(frame):
+    numbered, clean = with_row_numbers(frame)
+    steps = CompletionImputer().set_output(transform="pandas"), PCA(1)
+    model, other = make_pipeline(*steps).fit(numbered), clone(make_pipeline(*steps)).fit(clean)
+    assert model.get_feature_names_out().tolist() == ["pca0"]
+    assert_allclose(model.transform(numbered.to_numpy()), other.transform(clean))
+    assert model.score(numbered) == pytest.approx(other.score(clean))
 
 
 def test_options_by_position_count_the_row_numbers(frame):

@@ -101,3 +101,9 @@ def test_the_limit_on_all_the_levels_spares_an_index_that_was_past_it(monkeypatc
     assert index.rows([8])["a"].item() == "z"
     with pytest.raises(ValueError, match="and all the columns 8"):
         Index(table, metric="mixed")
+
+
+def test_an_index_whose_covariance_only_its_ridge_made_regular_learns_from_more_rows():
+    index, table = Index.load(FOLDER / "table-types.simcalib"), write_tables.TYPES
+    index.add(table[1:4].assign(x=None))
+    assert_allclose(index.rows([12, 13, 14], filled=True)["x"], table["x"][1:4], atol=0.1)

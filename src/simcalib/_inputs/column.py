@@ -41,6 +41,8 @@ class Column:
         """From a series, an array or a sequence."""
         origin = type(data).__module__.partition(".")[0]
         if origin in ("pandas", "polars", "pyarrow") or is_pandas(data):
+            if origin not in ("polars", "pyarrow"):
+                origin, data = "pandas", data if is_pandas(data) else _pandas().Series(data)
             return cls(label, *_read_series(data, origin), data)
         if hasattr(data, "__array__"):
             masked = np.ma.asarray(data.compute() if origin == "dask" else data)
@@ -74,7 +76,7 @@ class Column:
             kind in "iu" and np.abs(self.items, dtype=float).max(initial=0) < 2**53
         ):
             return True
-        return kind in "iuO" and all(map(_fits_float, self.objects()[~self.gaps]))
+        return all(map(_fits_float, self.objects()[~self.gaps]))
 
     def objects(self) -> Array:
         """The items as Python's objects, with None for the gaps. A time that those cannot hold, as
@@ -90,10 +92,10 @@ class Column:
         return items
 
     def equals(self, other: Self) -> bool:
-        """Whether both have the same gaps and equal items."""
+        """Whether the other has its gaps, and items equal to its observed ones."""
         if self.items.dtype == other.items.dtype:
-            ours, theirs = self.items[~self.gaps], other.items[~other.gaps]
-            return np.array_equal(self.gaps, other.gaps) and np.array_equal(ours, theirs)
+            ours, theirs = self.items[~self.gaps], other.items[~self.gaps]
+            return bool(other.gaps[self.gaps].all()) and np.array_equal(ours, theirs)
         return bool(self.objects().tolist() == other.objects().tolist())
 
 
@@ -127,8 +129,7 @@ def _read_series(data: Any, library: str) -> tuple[Array, Mask, ColumnType]:
     if library == "pyarrow":
         arrow = import_module("pyarrow")
         data = data if isinstance(data, arrow.ChunkedArray) else arrow.chunked_array([data])
-    elif library != "polars":
-        library, data = "pandas", data if is_pandas(data) else _pandas().Series(data)
+    elif library == "pandas":
         if isinstance(data.dtype, np.dtype):
             return *_read_array(data.to_numpy()), ColumnType(library, data.dtype)
         if hasattr(data.dtype, "pyarrow_dtype"):

@@ -37,7 +37,7 @@ class Field(Caching):
     levels: tuple[Hashable, ...] = ()
     type: ColumnType = field(default_factory=ColumnType)
     form: str = ""  # of its entries: "integer", "decimal", or "day" for dates without a time
-    step: float = 0.0  # of which its times were all multiples
+    step: float = 0.0  # of which its times or decimals were all multiples
 
     @lazy
     def _positions(self) -> dict[Hashable, int]:
@@ -159,7 +159,14 @@ class Field(Caching):
         """One fill, as Python's object."""
         if self.kind in TIME_TYPES:
             return self.decode(self.rounded(np.array([fill]))).objects()[0]
-        return self.levels[min(max(round(fill), 0), len(self.levels) - 1)] if self.levels else fill
+        if self.levels:
+            return self.levels[min(max(round(fill), 0), len(self.levels) - 1)]
+        return self.decimal(fill) if self.form == "decimal" else fill
+
+    def decimal(self, fill: float) -> Decimal:
+        """One fill, with as many places as the decimals that it was made from, if it was."""
+        exact = Decimal(repr(fill))
+        return EXACTLY.quantize(exact, Decimal(repr(self.step)).normalize()) if self.step else exact
 
     def _number(self, code: float, residue: float) -> Any:
         exact = _sum(code, residue)

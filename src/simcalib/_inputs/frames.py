@@ -12,7 +12,7 @@ import numpy as np
 
 from .._kernels import Array
 from .._runtime.extras import import_extra
-from .column import Column
+from .column import Column, zone_named
 
 # The kinds of table that are no frames: a list of dicts, and a dict of columns. None is an array.
 DICTS, BY_COLUMN = "dicts", "columns"
@@ -26,6 +26,8 @@ def new_table(
     is_matrix = isinstance(data, np.ndarray)
     if library is None:
         return data if is_matrix else _stacked(list(data))
+    if library == "pandas":  # so that naming an axis of the result leaves the caller's alone
+        labels, row_labels = (x.view() if hasattr(x, "view") else x for x in (labels, row_labels))
     if library == "pandas" and is_matrix:
         return import_extra("pandas", "pandas").DataFrame(data, row_labels, labels, copy=False)
     if isinstance(data, np.ndarray):
@@ -55,7 +57,7 @@ def typed_series(library: str, column: Column) -> Any:
     for dtype in [column.type.dtype] * (column.type.library == library) + [None]:
         with suppress(Exception):  # each library has errors of its own for an item that is unfit
             made = make(column, dtype)
-            if Column.of(column.label, made).equals(column):
+            if column.equals(Column.of(column.label, made)):
                 return made
     return None
 
@@ -118,7 +120,8 @@ def _in_polars(column: Column, dtype: Any) -> Any:
     if isinstance(values, list):
         return polars.Series(values, dtype=dtype)
     made = polars.Series(values, nan_to_null=True)
-    made = made.dt.replace_time_zone("UTC") if own.zone else made
+    if own.zone:
+        made = made.dt.replace_time_zone("UTC").dt.convert_time_zone(str(zone_named(str(own.zone))))
     return made if dtype is None else made.cast(dtype)
 
 
@@ -133,5 +136,6 @@ def _in_arrow(column: Column, dtype: Any) -> Any:
     if isinstance(values, list):
         return arrow.array(values, dtype)
     made = arrow.array(values, from_pandas=True)
-    made = made.cast(arrow.timestamp(made.type.unit, "UTC")) if own.zone else made
+    if own.zone:
+        made = made.cast(arrow.timestamp(made.type.unit, str(zone_named(str(own.zone)))))
     return made if dtype is None else made.cast(dtype)

@@ -30,7 +30,7 @@ def field_of(column: Column, name: str, reader: Reader, is_listed: bool = False)
     where = f"column {label!r} of {name}"
     if column.first is None:
         return Field(label, EMPTY, (), own)
-    if own.order:
+    if own.order and column.distinct:  # which refuses levels that have no hash
         return Field(label, ORDERED, own.order, own)
     if not (is_listed or own.is_coded):
         if times := [k for k, types in TIME_TYPES.items() if isinstance(column.first, types)]:
@@ -41,9 +41,7 @@ def field_of(column: Column, name: str, reader: Reader, is_listed: bool = False)
         for item in (item for item in examples if isinstance(item, complex)):
             raise not_real(item, where)
         if all(map(is_number, examples)) and not _are(examples, bool | np.bool_):
-            form = "integer" if _are(examples, int | np.integer) else ""
-            has_decimals = any(isinstance(item, Decimal) for item in examples)
-            return Field(label, NUMBER, (), own, "decimal" if has_decimals else form)
+            return _of_numbers(column, examples)
         if _are_written_numbers(column, name, reader):
             return Field(label, NUMBER, (), own)
     _check_levels(column, where, reader)
@@ -62,6 +60,16 @@ def sort_key(label: Any) -> tuple[bool, str]:
 
 def _are(items: Iterable[Any], types: Any) -> bool:
     return all(isinstance(item, types) for item in items)
+
+
+def _of_numbers(column: Column, examples: list[Any]) -> Field:
+    """From Python's objects. `examples` has one of each type."""
+    if not any(isinstance(item, Decimal) for item in examples):
+        form = "integer" if _are(examples, int | np.integer) else ""
+        return Field(column.label, NUMBER, (), column.type, form)
+    decimals = [x for x in column.items if isinstance(x, Decimal) and x.is_finite()]
+    places = min((int(x.as_tuple().exponent) for x in decimals), default=0)
+    return Field(column.label, NUMBER, (), column.type, "decimal", float(f"1e{min(places, 0)}"))
 
 
 def _of_times(column: Column, kind: str, name: str) -> Field:

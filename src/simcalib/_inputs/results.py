@@ -1,6 +1,7 @@
 """Results in the kind of table that was given. A filled one is that table with its gaps replaced,
 so an observed cell never passes through a float."""
 
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -11,7 +12,7 @@ from .._runtime.extras import import_extra, narwhals
 from .column import Column, ColumnType
 from .columns import ABSENT
 from .conversion import is_number
-from .fields import DURATION, EXACTLY, TIME_TYPES, Field
+from .fields import DURATION, TIME_TYPES, Field
 from .frames import BY_COLUMN, DICTS, new_table
 from .source import NO_FRAMES, Source
 from .table import SparseTable, Table
@@ -83,6 +84,9 @@ def filled_columns(table: Table, fills: Array) -> list[Column]:
             column = table.source.columns[at]
         if j != ABSENT:
             column = patched(column, fields[j], fills[:, j], column.gaps | hidden[:, j])
+        elif column.items.dtype == object:  # blank text that is ignored stays as it is
+            is_text = np.fromiter((isinstance(item, str) for item in column.items), bool)
+            column = replace(column, gaps=column.gaps & ~is_text)
         columns.append(column)
     return columns
 
@@ -96,7 +100,9 @@ def patched(column: Column, field: Field, fills: Array, gaps: Mask) -> Column:
     new: Array
     if field.levels or field.kind in TIME_TYPES:
         decoded = field.decode(fills)
-        if column.first is None and not (own.is_coded or items.dtype.kind in "mM"):
+        is_alike = items.dtype.kind == decoded.items.dtype.kind != "O"
+        is_alike &= bool(own.zone) == bool(field.type.zone)
+        if column.first is None and not (own.is_coded or is_alike):
             return decoded  # a column of nothing but gaps has whatever type its reader guessed
         new = decoded.items
         if new.dtype.kind != items.dtype.kind:
@@ -105,21 +111,23 @@ def patched(column: Column, field: Field, fills: Array, gaps: Mask) -> Column:
             new = new.astype(str).astype(object)
     elif not (column.first is None or is_number(column.first)):
         return column  # it was empty in fitting, and 0 is no value of its kind
-    elif isinstance(column.first, Decimal) or not column.fits_floats():
-        new, items = _like_entries(fills, items[~column.gaps].tolist()), column.objects()
+    elif isinstance(column.first, Decimal) or (column.first is None and field.form == "decimal"):
+        new = np.array(list(map(field.decimal, np.nan_to_num(fills).tolist())), object)
+        items = column.objects()
+    elif not column.fits_floats():
+        new, items = _whole_fills(fills, items[~column.gaps].tolist()), column.objects()
     else:
         new, items, own = fills, column.numbers(str).astype(fills.dtype), ColumnType()
     return Column(column.label, np.where(gaps, new, items), column.gaps & ~gaps, own)
 
 
-def _like_entries(fills: Floats, entries: list[Any]) -> Array:
-    """For a column that floats cannot hold: fills with as many decimal places as its entries."""
-    known = np.nan_to_num(fills).tolist()
-    if places := [int(x.as_tuple().exponent) for x in entries if isinstance(x, Decimal)]:
-        unit = Decimal(1).scaleb(min(places))
-        return np.array([EXACTLY.quantize(Decimal(fill), unit) for fill in known], object)
-    low, high = min(entries), max(entries)  # within which its type holds them
-    return np.array([min(max(round(fill), low), high) for fill in known], object)
+def _whole_fills(fills: Floats, entries: list[Any]) -> Array:
+    """For long integers: rounded, and within a type of 64 bits that holds the entries."""
+    whole = np.array(list(map(round, np.nan_to_num(fills).tolist())), object)
+    for ends in map(np.iinfo, (np.int64, np.uint64)):
+        if ends.min <= min(entries) and max(entries) <= ends.max:
+            return whole.clip(ends.min, ends.max)
+    return whole
 
 
 def deviations_table(table: Table, deviations: Array, library: str | None) -> Any:
@@ -133,12 +141,14 @@ def deviations_table(table: Table, deviations: Array, library: str | None) -> An
     values, spans = np.zeros((table.n_rows, len(layout)), table.float_dtype), {}
     for place, (j, at) in enumerate(layout):
         if j == ABSENT:
-            values[table.source.columns[at].gaps, place] = np.nan
-            continue
-        values[:, place] = deviations[:, j]
-        if library is not None and fields[j].kind in TIME_TYPES:
-            span = Field(place, DURATION, step=min(fields[j].step, 1))
-            spans[place] = span.decode(span.rounded(deviations[:, j]))
+            column = table.source.columns[at]
+            own, is_time = np.where(column.gaps, np.nan, 0), column.items.dtype.kind in "mM"
+        else:
+            own, is_time = deviations[:, j], fields[j].kind in TIME_TYPES
+        values[:, place] = own
+        if is_time and library is not None:
+            span = Field(place, DURATION, step=1 if j == ABSENT else min(fields[j].step, 1))
+            spans[place] = span.decode(span.rounded(own))
     columns = (spans.get(place) or Column.of(place, own) for place, own in enumerate(values.T))
     return like(table, list(columns) if spans else values, library, table.labels(layout))
 

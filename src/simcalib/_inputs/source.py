@@ -244,13 +244,15 @@ class Source:
         return kept
 
     def _refuse_wrong_separator(self, known: Sequence[Any] = ()) -> None:
-        """A comma or a space is common in a name, so it counts only if every row has it too."""
+        """A comma or a space is common in a name, so it counts only if most rows have it too,
+        beside a number."""
         label = self.labels[0] if self.labels and len(self.labels) == 1 else None
         if not isinstance(label, str) or label in known:
             return
         for mark in re.findall(r"[;\t|]", label) + re.findall("[, ]", label):
-            texts = (isinstance(item, str) and mark in item for item in self.columns[0].items)
-            if mark not in ", " or (self.shape[0] > 1 and all(texts)):
+            pattern = re.compile(rf"\d{re.escape(mark)}|{re.escape(mark)}-?\d")
+            texts = (isinstance(x, str) and pattern.search(x) for x in self.columns[0].items)
+            if mark not in ", " or 2 * sum(map(bool, texts)) > max(1, self.shape[0]):
                 raise ValueError(
                     f"{self.name} has one column, {label!r:.40}, so its file seems to be separated "
                     f"by {mark!r}; read it again with that separator, and with its decimal mark. "

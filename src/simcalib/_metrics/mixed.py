@@ -155,7 +155,8 @@ def _source_of(rows: Any, name: str) -> Source:
             f'{name} is sparse or in Dask, and metric "mixed" codes whole columns in memory; '
             "pass a frame of pandas, polars or Arrow, or a list of dicts"
         )
-    return Source.of(rows, name)
+    source = Source.of(rows, name)
+    return replace(source, library=DICTS) if isinstance(rows, list) and not rows else source
 
 
 def _read_records(source: Source, schema: Schema, order: list[int] | None) -> Table:

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._inputs.fields import DATE, DAY, NUMBER, SECOND, TIME_TYPES
 from .._metrics.cosine import COSINE
+from .._model.em.prior import LEAST_NOISE
 from .._model.gaussian.covariance import restore_covariance
 from .._model.gaussian.distribution import DEGREES_OF_FREEDOM
 from .._stores.dense import DenseStore
@@ -53,7 +54,10 @@ def _fields_from_3(state: State) -> list[State] | None:
     for own in state.get("fields") or ():
         is_day = own["kind"] == DATE and own["step"] == DAY and "time" not in str(own["dtype"])
         form = "integer" if own["kind"] == NUMBER and own["step"] else "day" if is_day else ""
-        fields.append(own | {"form": form, "zone": "UTC" if own["has_zone"] else None})
+        step = 0 if own["kind"] == NUMBER else own["step"]
+        fields.append(
+            own | {"form": form, "step": step, "zone": "UTC" if own["has_zone"] else None}
+        )
     return fields or None
 
 
@@ -100,6 +104,8 @@ def _from_3(state: State) -> State:
     new["variance_factor"] = float(np.exp(np.log(table[:, 1].clip(1e-100)).mean()))
     if kind == "dense":
         weights["degrees_of_freedom"] = DEGREES_OF_FREEDOM
+        # Only its ridge made it regular, and learning from added rows leaves the ridge out.
+        new["gram"] = state["gram"] + LEAST_NOISE * np.eye(d)
     elif kind == "sketch":
         factors, rest = restore_covariance(state | new, 1, d).split()
         noise = rest.clip(np.finfo(float).tiny)

@@ -86,12 +86,16 @@ def notes_of(table: Table, schema: Schema | None) -> dict[str, Array]:
         return {}
     source, codes = table.source, np.full((table.n_rows, len(kept)), np.nan)
     residues = np.zeros(codes.shape)
-    places = {label: at for at, label in enumerate(source.labels or ())}
-    places |= dict(zip(schema.labels, table.order or range(table.n_columns), strict=True))
+    places = dict(zip(schema.used, table.order or range(table.n_columns), strict=True))
+    labels = [field.label for field in schema.fields]
+    for at in source.saved_labels(schema.labels):
+        if source.labels[at] in labels:
+            places[labels.index(source.labels[at])] = at
     records = table.records if isinstance(table, RecordTable) else None
     known = dict(zip(records.fields(), records.values.T, strict=True)) if records else {}
-    for place, field in enumerate(schema.fields[j] for j in kept):
-        if (at := places.get(field.label, ABSENT)) != ABSENT:
+    for place, j in enumerate(kept):
+        field, at = schema.fields[j], places.get(j, ABSENT)
+        if at != ABSENT:
             own = known.get(field)
             codes[:, place] = field.encode(source.columns[at], table.name) if own is None else own
             residues[:, place] = field.residues(source.columns[at], codes[:, place], table.name)

@@ -17,7 +17,7 @@ from .._kernels import Floats
 from .._model.gaussian.covariance import DenseCovariance
 from .._model.gaussian.distribution import Distribution
 from .._runtime.threads import default_threads
-from ._base import GappyEstimator, validate
+from ._base import GappyEstimator, names_of_features, validate
 
 # A column whose variance, given the others, is below this share of its own is their combination.
 LEAST_RESIDUAL = 1e-13
@@ -87,8 +87,7 @@ class GappyCovariance(GappyEstimator):
         request = check_request(self.estimator, *how, None)
         request = request._replace(ddof=check_count(self.ddof, "ddof", least=0))
         table = Table("X", validate(self, X, reset=True), False)
-        if hasattr(self, "feature_names_in_"):
-            table.columns = tuple(self.feature_names_in_)
+        table.columns = names_of_features(self)
         self.covariance_, info = estimate(table, request)
         self.location_, self.shrinkage_ = info.means, info.shrinkage
         if check_flag(self.assume_centered, "assume_centered"):

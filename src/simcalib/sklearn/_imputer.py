@@ -158,6 +158,8 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         if np.ndim(self.missing_values):
             raise ValueError(f"missing_values is {self.missing_values!r:.40}; pass one value")
         table = self._read(X, reset=True)
+        if table.n_columns == 0:
+            raise ValueError("every column of X is ignored; leave at least one to fill")
         bounds = read_sides(self.min_value, self.max_value, ("min_value", "max_value"), table)
         bounds = bounds._replace(has_lows=bounds.lows > -np.inf)
         moments = Moments.of(table)

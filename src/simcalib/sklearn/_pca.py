@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from copy import copy
 from typing import Any, Self, cast
 
 import numpy as np
@@ -17,7 +18,7 @@ from .._inputs.table import Table
 from .._kernels import Array, Floats
 from .._model.columns.moments import Moments
 from .._model.em.prior import LEAST_NOISE
-from ._base import GappyEstimator, validate
+from ._base import GappyEstimator, names_of_features, validate
 
 
 class PCA(GappyEstimator, sklearn.decomposition.PCA):
@@ -45,8 +46,7 @@ class PCA(GappyEstimator, sklearn.decomposition.PCA):
             return cast(Self, super().fit(X))
         if not np.isnan(rows := validate(self, X, reset=True)).any():
             return self._fit_whole(rows)
-        names = getattr(self, "feature_names_in_", None)
-        table = Table("X", rows, False, columns=None if names is None else tuple(names))
+        table = Table("X", rows, False, names_of_features(self))
         if not (moments := Moments.of(table)).counts.all():
             empty = name_columns(np.flatnonzero(moments.counts == 0), table.columns)
             raise ValueError(f"X has no observed entry in {empty}; drop it")
@@ -71,17 +71,24 @@ class PCA(GappyEstimator, sklearn.decomposition.PCA):
         check_is_fitted(self)
         return self._scores(X)
 
+    def score_samples(self, X: ArrayLike) -> Any:
+        """The log-likelihood of each row, which must be complete."""
+        check_is_fitted(self)
+        plain = copy(self)
+        plain.__dict__.pop("feature_names_in_", None)
+        plain.n_features_in_ = len(self.mean_)
+        return sklearn.decomposition.PCA.score_samples(plain, validate(self, X, reset=False))
+
     def _fit_whole(self, rows: Array) -> Self:
-        """scikit-learn's `fit` would forget the names, as these rows have none."""
-        names = getattr(self, "feature_names_in_", None)
+        """scikit-learn's `fit` would forget the columns of X, as these rows have no names."""
+        known = {name: own for name, own in vars(self).items() if name.endswith("_in_")}
         super().fit(rows if self.copy else rows.copy())
-        if names is not None:
-            self.feature_names_in_ = names
+        self.__dict__.update(known)
         return self
 
     def _add_variances(self, variances: Floats) -> None:
         """Of each column's fills. Their errors count as independent."""
-        rank = min(self.n_samples_, self.n_features_in_)
+        rank = min(self.n_samples_, len(self.mean_))
         left = self.noise_variance_ * (rank - self.n_components_)
         total = self.explained_variance_.sum() + left + variances.sum()
         self.explained_variance_ += self.components_**2 @ variances
