@@ -72,9 +72,7 @@ class Column:
     def fits_floats(self) -> bool:
         """Whether every item is a number that float64 gives back, if only in print."""
         kind = self.items.dtype.kind
-        if kind in "bf" or (
-            kind in "iu" and np.abs(self.items, dtype=float).max(initial=0) < 2**53
-        ):
+        if kind in "bf" or (kind in "iu" and np.all(np.abs(self.items, dtype=float) < 2**53)):
             return True
         return all(map(_fits_float, self.objects()[~self.gaps]))
 
@@ -150,11 +148,12 @@ def _read_series(data: Any, library: str) -> tuple[Array, Mask, ColumnType]:
     if is_integer or shared.is_float() or isinstance(shared, (nw.Datetime, nw.Date, nw.Duration)):
         return *_read_array(series.to_numpy()), own
     listed = series.to_list()
-    if isinstance(
-        shared, nw.String
-    ):  # equal texts share one object, which saves most of their memory
-        listed = map(dict[Any, Any]().setdefault, listed, listed)
-    return *_read_array(np.fromiter(listed, object, len(series))), own
+    if not isinstance(shared, nw.String):
+        return *_read_array(np.fromiter(listed, object, len(listed))), own
+    texts: dict[Any, Any] = {}  # equal ones share one object, which saves most of their memory
+    items = np.fromiter(map(texts.setdefault, listed, listed), object, len(listed))
+    blanks = set(filter(is_blank, texts))
+    return items, np.fromiter(map(blanks.__contains__, listed), bool, len(listed)), own
 
 
 def _fits_float(item: Any) -> bool:

@@ -37,7 +37,8 @@ def field_of(column: Column, name: str, reader: Reader, is_listed: bool = False)
             return _of_times(column, times[0], name)
         if kind in "iuf":
             return Field(label, NUMBER, (), own, "" if kind == "f" else "integer")
-        examples = list({type(item): item for item in column.items[~column.gaps]}.values())
+        observed = column.items[~column.gaps]
+        examples = list(dict(zip(map(type, observed), observed, strict=True)).values())
         for item in (item for item in examples if isinstance(item, complex)):
             raise not_real(item, where)
         if all(map(is_number, examples)) and not _are(examples, bool | np.bool_):

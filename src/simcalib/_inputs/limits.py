@@ -24,9 +24,8 @@ def read_limits(given: Any, table: Table, lows: Floats) -> Floats:
             f"detection_limit is {given!r}; pass 'min', a number, one for each column, or a dict"
         )
     both = zip(table.by_column(given, "detection_limit"), lows, strict=True)
-    limits = read_numbers(
-        [low if str(own) == "min" else own for own, low in both], "detection_limit"
-    )
+    items = [low if str(own) == "min" else own for own, low in both]
+    limits = read_numbers(items, "detection_limit")
     if np.isinf(limits).any():
         where = name_columns(np.flatnonzero(np.isinf(limits)), table.columns)
         raise ValueError(f"detection_limit is infinite for {where}; pass NaN for no limit")

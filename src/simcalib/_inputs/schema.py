@@ -87,11 +87,10 @@ class Schema(Caching):
         for j, field, at in zip(self.used, self.features, order, strict=True):
             if at == ABSENT or field.kind not in (CATEGORY, EMPTY):
                 continue
-            if field.kind == EMPTY and (column := source.columns[at]).first is not None:
+            column = source.columns[at]
+            if field.kind == EMPTY and column.first is not None:
                 fields[j] = field_of(replace(column, label=field.label), source.name, "search")
-            elif more := [
-                item for item in source.columns[at].distinct if field.code(item) == UNSEEN
-            ]:
+            elif more := [item for item in column.distinct if field.code(item) == UNSEEN]:
                 fields[j] = replace(field, levels=field.levels + in_order(more))
         return self if fields == list(self.fields) else replace(self, fields=tuple(fields))
 

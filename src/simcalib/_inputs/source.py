@@ -280,11 +280,8 @@ def _wrapped(data: Any) -> Any:
     else:
         frame = nw.from_native(data, pass_through=True, allow_series=True)
     frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
-    lone = (
-        frame[frame.columns[0]]
-        if isinstance(frame, nw.DataFrame) and frame.shape[1] == 1
-        else frame
-    )
+    is_lone = isinstance(frame, nw.DataFrame) and frame.shape[1] == 1
+    lone = frame[frame.columns[0]] if is_lone else frame
     if isinstance(lone, nw.Series) and lone.dtype == nw.Struct:
         fields = {own.name: lone.struct.field(own.name) for own in lone.dtype.fields}
         return nw.from_dict(fields, backend=lone.implementation)

@@ -36,11 +36,10 @@ class RecordTable(Table):
     @classmethod
     def of(cls, records: Table, coding: Coding) -> Self:
         stand_in = np.broadcast_to(0.0, (records.n_rows, coding.width))
-        assert records.schema is not None
-        about = records.schema.labels, records.source, records.order, records.schema
-        return cls(
-            records.name, stand_in, records.is_vector, *about, records=records, coding=coding
-        )
+        table = cls(records.name, stand_in, records.is_vector, records=records, coding=coding)
+        table.source, table.order, table.schema = records.source, records.order, records.schema
+        table.columns = tuple(field.label for field in records.fields())
+        return table
 
     @property
     def n_columns(self) -> int:
@@ -137,10 +136,9 @@ def check_levels(schema: Schema, name: str, before: Schema | None = None) -> Non
         return {field.label: len(field.levels) for field in own.fields if field.kind == CATEGORY}
 
     found = counts(schema)
-    total = sum(found.values()) * (
-        before is None or sum(counts(before).values()) <= 2 * MOST_LEVELS
-    )
-    if total > 2 * MOST_LEVELS or max(found.values(), default=0) > MOST_LEVELS:
+    was_past = before is not None and sum(counts(before).values()) > 2 * MOST_LEVELS
+    is_past = sum(found.values()) > 2 * MOST_LEVELS and not was_past
+    if is_past or max(found.values(), default=0) > MOST_LEVELS:
         label = max(found, key=found.__getitem__)
         raise ValueError(
             f"column {label!r} of {name} makes {found[label]:,} levels, and all the columns "

@@ -55,9 +55,8 @@ def _fields_from_3(state: State) -> list[State] | None:
         is_day = own["kind"] == DATE and own["step"] == DAY and "time" not in str(own["dtype"])
         form = "integer" if own["kind"] == NUMBER and own["step"] else "day" if is_day else ""
         step = 0 if own["kind"] == NUMBER else own["step"]
-        fields.append(
-            own | {"form": form, "step": step, "zone": "UTC" if own["has_zone"] else None}
-        )
+        zone = "UTC" if own["has_zone"] else None
+        fields.append(own | {"form": form, "step": step, "zone": zone})
     return fields or None
 
 

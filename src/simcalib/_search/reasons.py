@@ -102,10 +102,9 @@ def information(snapshot: Snapshot, table: Table, n_threads: int) -> Any:
         shares[i] = np.sum(slopes @ inverse * slopes)
     shares /= covariance.trace() or 1
     order = np.argsort(-shares, kind="stable")
-    labels = np.fromiter(schema_of(snapshot).labels, object)[columns[order]]
-    return _frame(
-        {"column": labels, "share": shares[order].clip(0, 1)}, schema_of(snapshot).library
-    )
+    schema = schema_of(snapshot)
+    labels = np.fromiter(schema.labels, object)[columns[order]]
+    return _frame({"column": labels, "share": shares[order].clip(0, 1)}, schema.library)
 
 
 def _lone(table: Table, call: str) -> Floats:

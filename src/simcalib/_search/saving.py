@@ -87,9 +87,8 @@ def load(path: str | os.PathLike[str], mmap: bool, verify: bool) -> Snapshot:
     try:
         unchecked = () if verify or not mmap else GROWS_WITH_N
         header, arrays, version = container.read(path, mmap, unchecked)
-        return with_codes(
-            _restore(migrate(arrays | header, version, mmap), arrays), version
-        ).ready()
+        snapshot = _restore(migrate(arrays | header, version, mmap), arrays)
+        return with_codes(snapshot, version).ready()
     except ValueError as error:
         raise ValueError(f"cannot load {os.fspath(path)}: {error}") from error
     except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:

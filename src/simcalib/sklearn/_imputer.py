@@ -189,9 +189,8 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         dict has no order, so it goes by name."""
         is_dict = isinstance(X[0] if isinstance(X, list | tuple) and X else X, Mapping)
         has_levels = self.categorical is not None if reset else not self._schema.is_numeric
-        may_hold_text = (
-            has_levels or self.ignore is not None or isinstance(self.missing_values, str)
-        )
+        has_marker = isinstance(self.missing_values, str)
+        may_hold_text = has_levels or has_marker or self.ignore is not None
         source = Source.of(X, "X") if is_dict or may_hold_text else Source.of_frame(X, "X")
         if source is None:
             return Source.of(validate(self, X, reset=reset), "X")

@@ -61,9 +61,8 @@ class PCA(GappyEstimator, sklearn.decomposition.PCA):
 
     def fit_transform(self, X: ArrayLike, y: object = None) -> Any:
         """Fit, and return the scores of `X`."""
-        X = (
-            frame.native if (frame := Source.of_frame(X, "X")) else X
-        )  # computed once, if it is lazy
+        if frame := Source.of_frame(X, "X"):
+            X = frame.native  # computed once, if it is lazy
         return self.fit(X)._scores(X)
 
     def transform(self, X: ArrayLike) -> Any:
