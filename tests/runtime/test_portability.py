@@ -14,7 +14,8 @@ from ..processes import run
 def test_it_works_without_the_posix_parts_of_os(tmp_path):
     printed = run(f"""
         import os
-        import numpy as np, scipy.linalg, scipy.sparse, joblib
+        import numpy as np, scipy.linalg, scipy.sparse, joblib, threadpoolctl
+        threadpoolctl.ThreadpoolController()  # its code for Linux finds libc once, by os.uname
         for name in ("RTLD_NOLOAD RTLD_NOW fork register_at_fork fchmod fchown chown getuid "
                      "sched_getaffinity sysconf uname O_DIRECTORY").split():
             vars(os).pop(name, None)

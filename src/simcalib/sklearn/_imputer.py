@@ -6,6 +6,7 @@ from itertools import compress
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
@@ -188,6 +189,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         """A plain array gets scikit-learn's checks, and any other table those of its columns. A
         dict has no order, so it goes by name."""
         is_dict = isinstance(X[0] if isinstance(X, list | tuple) and X else X, Mapping)
+        is_dict &= not scipy.sparse.issparse(X)  # the DOK format is a dict too
         has_levels = self.categorical is not None if reset else not self._schema.is_numeric
         has_marker = isinstance(self.missing_values, str)
         may_hold_text = has_levels or has_marker or self.ignore is not None
