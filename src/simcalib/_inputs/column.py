@@ -13,7 +13,7 @@ import numpy as np
 from .._kernels import Array, Mask
 from .._runtime.extras import import_extra, narwhals
 from .._runtime.lazy import lazy
-from .conversion import REAL_KINDS, Where, from_objects, is_blank, is_number, is_pandas
+from .conversion import LONG, REAL_KINDS, Where, from_objects, is_blank, is_number, is_pandas
 
 
 class ColumnType(NamedTuple):
@@ -40,10 +40,11 @@ class Column:
     def of(cls, label: Hashable, data: Any) -> Self:
         """From a series, an array or a sequence."""
         origin = type(data).__module__.partition(".")[0]
-        if origin in ("pandas", "polars", "pyarrow") or is_pandas(data):
-            if origin not in ("polars", "pyarrow"):
-                origin, data = "pandas", data if is_pandas(data) else _pandas().Series(data)
+        if origin in ("polars", "pyarrow"):
             return cls(label, *_read_series(data, origin), data)
+        if origin == "pandas" or is_pandas(data):
+            series = data if is_pandas(data) else _pandas().Series(data)
+            return cls(label, *_read_series(series, "pandas"), series)
         if hasattr(data, "__array__"):
             masked = np.ma.asarray(data.compute() if origin == "dask" else data)
             return cls(label, *_read_array(masked.data, np.ma.getmaskarray(masked)))
@@ -72,7 +73,7 @@ class Column:
     def fits_floats(self) -> bool:
         """Whether every item is a number that float64 gives back, if only in print."""
         kind = self.items.dtype.kind
-        if kind in "bf" or (kind in "iu" and np.all(np.abs(self.items, dtype=float) < 2**53)):
+        if kind in "bf" or (kind in "iu" and np.all(np.abs(self.items, dtype=float) < LONG)):
             return True
         return all(map(_fits_float, self.objects()[~self.gaps]))
 
@@ -159,7 +160,7 @@ def _read_series(data: Any, library: str) -> tuple[Array, Mask, ColumnType]:
 def _fits_float(item: Any) -> bool:
     if isinstance(item, Decimal):
         return item in (float(item), Decimal(repr(float(item))))
-    return is_number(item) and (not isinstance(item, int | np.integer) or abs(int(item)) <= 2**53)
+    return is_number(item) and (not isinstance(item, int | np.integer) or abs(int(item)) <= LONG)
 
 
 def _boxed_time(time: Any) -> Any:

@@ -15,6 +15,8 @@ from .columns import Columns
 REAL_KINDS = "biuf"
 # NumPy turns these into floats as we would, None into NaN.
 PLAIN_TYPES = {float, int, bool, type(None), np.float64, np.float32, np.int64}
+# From here on, float64 no longer holds every integer.
+LONG = 2**53
 ROW_TYPES = list, tuple, np.ndarray
 # Names the entry at a position.
 Where = Callable[[Sequence[int]], str]
@@ -67,7 +69,7 @@ def keeping_gaps(data: Any) -> Any:
     if isinstance(data, list | tuple) and any(map(np.ma.isMaskedArray, data)):
         return [row.tolist() if np.ma.isMaskedArray(row) else row for row in data]
     if np.ma.isMaskedArray(data):
-        is_long = data.dtype.kind in "iu" and np.any(np.abs(data.data, dtype=float) >= 2**53)
+        is_long = data.dtype.kind in "iu" and np.any(np.abs(data.data, dtype=float) >= LONG)
         gap: Any = np.nan if data.dtype.kind in REAL_KINDS and not is_long else None
         return np.where(np.ma.getmaskarray(data), gap, data.data)
     return data

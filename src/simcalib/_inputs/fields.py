@@ -13,7 +13,7 @@ import numpy as np
 from .._kernels import Array, Floats
 from .._runtime.lazy import Caching, lazy
 from .column import Column, ColumnType
-from .conversion import PLAIN_TYPES, REAL_KINDS, is_blank, is_number
+from .conversion import LONG, PLAIN_TYPES, REAL_KINDS, is_blank, is_number
 
 KINDS = "number", "date", "duration", "ordered", "category", "empty", "ignored"
 NUMBER, DATE, DURATION, ORDERED, CATEGORY, EMPTY, IGNORED = KINDS
@@ -115,7 +115,7 @@ class Field(Caching):
         is_rounded = np.isfinite(codes)
         is_plain = dtype.kind != "O" or set(map(type, column.items)) <= PLAIN_TYPES
         if is_plain and not dtype.str.endswith("[ns]"):
-            is_rounded &= np.abs(codes) >= 2**53
+            is_rounded &= np.abs(codes) >= LONG
         items = column.objects() if is_rounded.any() else column.items
         for row in np.flatnonzero(is_rounded).tolist():
             item, code = items[row], float(codes[row])
@@ -138,9 +138,10 @@ class Field(Caching):
         """The column that has these codes and residues."""
         gaps = np.isnan(codes)
         known, has_residues = np.where(gaps, 0, codes), residues is not None and residues.any()
-        is_whole = not (has_residues or np.any(known % 1) or np.any(np.abs(known) >= 2**53))
-        rests = residues.tolist() if residues is not None else [0.0] * len(codes)
-        pairs, items = zip(known.tolist(), rests, strict=True), codes
+        is_whole = not (has_residues or np.any(known % 1) or np.any(np.abs(known) >= LONG))
+        rests = np.zeros(len(codes)) if residues is None else residues
+        pairs = zip(map(float, known), map(float, rests), strict=True)
+        items = codes
         if self.levels or self.kind == EMPTY:
             items = np.fromiter([*self.levels, None], object)[np.where(gaps, -1, codes).astype(int)]
         elif self.kind in TIME_TYPES and is_whole:

@@ -23,23 +23,14 @@ def new_table(
     library: str | None, data: Array | list[Column], labels: Any = None, row_labels: Any = None
 ) -> Any:
     """From a matrix of floats or from columns. `labels` may be pandas' own axis."""
-    is_matrix = isinstance(data, np.ndarray)
     if library is None:
-        return data if is_matrix else _stacked(list(data))
-    if library == "pandas":  # so that naming an axis of the result leaves the caller's alone
-        labels, row_labels = (x.view() if hasattr(x, "view") else x for x in (labels, row_labels))
-    if library == "pandas" and is_matrix:
-        return import_extra("pandas", "pandas").DataFrame(data, row_labels, labels, copy=False)
+        return data if isinstance(data, np.ndarray) else _stacked(data)
+    if library == "pandas":
+        return _pandas_frame(data, labels, row_labels)
     if isinstance(data, np.ndarray):
         parts: list[Any] = list(np.ascontiguousarray(data.T))
     else:
         parts = [_new_column(library, column) for column in data]
-    if library == "pandas":
-        pandas = import_extra("pandas", "pandas")
-        frame = pandas.DataFrame(dict(enumerate(parts)))
-        frame.index = frame.index if row_labels is None else row_labels
-        frame.columns = frame.columns if labels is None else labels
-        return frame
     labels = [f"column_{j}" for j in range(len(parts))] if labels is None else labels
     if library == DICTS:
         rows = data.tolist() if isinstance(data, np.ndarray) else zip(*parts, strict=True)
@@ -49,6 +40,18 @@ def new_table(
     module = import_module(library)
     make = module.table if library == "pyarrow" else module.DataFrame
     return make(dict(zip(map(str, labels), parts, strict=True)))
+
+
+def _pandas_frame(data: Array | list[Column], labels: Any, row_labels: Any) -> Any:
+    """It gets views of the axes, so that naming one of them leaves the caller's alone."""
+    pandas = import_extra("pandas", "pandas")
+    labels, row_labels = (x.view() if hasattr(x, "view") else x for x in (labels, row_labels))
+    if isinstance(data, np.ndarray):
+        return pandas.DataFrame(data, row_labels, labels, copy=False)
+    frame = pandas.DataFrame({j: _new_column("pandas", own) for j, own in enumerate(data)})
+    frame.index = frame.index if row_labels is None else row_labels
+    frame.columns = frame.columns if labels is None else labels
+    return frame
 
 
 def typed_series(library: str, column: Column) -> Any:
@@ -94,6 +97,11 @@ def _levels(column: Column, known: Any) -> list[Any]:
     return list(dict.fromkeys([*known, *column.distinct]))
 
 
+def _zone_name(column: Column) -> str:
+    """One that polars and Arrow know."""
+    return str(zone_named(str(column.type.zone)))
+
+
 def _in_pandas(column: Column, dtype: Any) -> Any:
     pandas, values, own = import_module("pandas"), _values(column), column.type
     dtype = None if dtype is None else pandas.api.types.pandas_dtype(dtype)
@@ -121,7 +129,7 @@ def _in_polars(column: Column, dtype: Any) -> Any:
         return polars.Series(values, dtype=dtype)
     made = polars.Series(values, nan_to_null=True)
     if own.zone:
-        made = made.dt.replace_time_zone("UTC").dt.convert_time_zone(str(zone_named(str(own.zone))))
+        made = made.dt.replace_time_zone("UTC").dt.convert_time_zone(_zone_name(column))
     return made if dtype is None else made.cast(dtype)
 
 
@@ -137,5 +145,5 @@ def _in_arrow(column: Column, dtype: Any) -> Any:
         return arrow.array(values, dtype)
     made = arrow.array(values, from_pandas=True)
     if own.zone:
-        made = made.cast(arrow.timestamp(made.type.unit, str(zone_named(str(own.zone)))))
+        made = made.cast(arrow.timestamp(made.type.unit, _zone_name(column)))
     return made if dtype is None else made.cast(dtype)

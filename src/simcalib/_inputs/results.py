@@ -11,7 +11,7 @@ from .._kernels import Array, Floats, Mask
 from .._runtime.extras import import_extra, narwhals
 from .column import Column, ColumnType
 from .columns import ABSENT
-from .conversion import is_number
+from .conversion import LONG, is_number
 from .fields import DURATION, TIME_TYPES, Field
 from .frames import BY_COLUMN, DICTS, new_table
 from .source import NO_FRAMES, Source
@@ -50,10 +50,11 @@ def _floats_serve(table: Table, layout: list[tuple[int, int]], library: str | No
         return False
     if _is_float(table):
         return True
+    if source.array is None and not (source.is_real and library in (None, source.library)):
+        return False
     values = table.values.data if isinstance(table, SparseTable) else table.values
     low, high = (float(end.reduce(values, None, initial=0)) for end in (np.fmin, np.fmax))
-    is_known = source.array is not None or (source.is_real and library in (None, source.library))
-    return is_known and max(-low, high) < 2**53
+    return max(-low, high) < LONG
 
 
 def _with_own_columns(result: Any, source: Source, whole: dict[int, int]) -> Any:

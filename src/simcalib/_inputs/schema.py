@@ -36,8 +36,7 @@ class Schema(Caching):
         listed = set() if is_auto else _listed(categorical, "categorical", source)
         ignored = set() if ignore is None else _listed(ignore, "ignore", source)
         ignored.update(source.row_numbers(), also_ignored)
-        is_plain = source.array is not None or all(own.kind in "iuf" for own in source.dtypes)
-        are_numbers = reader != "search" and (is_plain or categorical is False)
+        are_numbers = reader != "search" and (categorical is False or _is_plain(source))
 
         def field(j: int, label: Any) -> Field:
             if j in ignored:
@@ -62,6 +61,11 @@ class Schema(Caching):
     @lazy
     def labels(self) -> Columns:
         return tuple(field.label for field in self.features)
+
+    @lazy
+    def all_labels(self) -> Columns:
+        """Those of the ignored fields too."""
+        return tuple(field.label for field in self.fields)
 
     @lazy
     def is_numeric(self) -> bool:
@@ -98,8 +102,9 @@ class Schema(Caching):
         """As if it were made from only the rows that have these codes (n, fields), which it changes
         to its own. So nothing stays of a removed row, but for a level that an order declares."""
         fields = list(self.fields)
-        for j, own in zip(self.used, (codes[:, j] for j in self.used), strict=True):
-            field, is_seen = fields[j], ~np.isnan(own)
+        for j, field in zip(self.used, self.features, strict=True):
+            own = codes[:, j]
+            is_seen = ~np.isnan(own)
             if not is_seen.any():
                 fields[j] = Field(field.label, EMPTY, (), field.type)
             elif field.kind in TIME_TYPES:
@@ -141,6 +146,11 @@ class Schema(Caching):
             return record | fills
         ignored = {label: item for label, item in record.items() if self._plan[label][0] == ABSENT}
         return ignored | dict.fromkeys(self.labels) | record | fills
+
+
+def _is_plain(source: Source) -> bool:
+    """Whether it is an array, or its types alone show that every column is of numbers."""
+    return source.array is not None or all(dtype.kind in "iuf" for dtype in source.dtypes)
 
 
 def _listed(given: Any, name: str, source: Source) -> set[int]:

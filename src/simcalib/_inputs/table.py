@@ -132,11 +132,6 @@ class Table:
             gaps = np.full((self.n_rows, 1), np.nan, self.float_dtype)
             self.values = np.hstack([self.values, gaps], dtype=self.float_dtype)
         self.values, self.order = self.values[:, order], order
-        self.columns = self.columns and tuple(self.columns[at] for at in order)
-
-    def leave_out(self, positions: list[int]) -> None:
-        if positions:
-            self.select([j for j in range(self.n_columns) if j not in positions])
 
     def hide(self, missing: Any, columns: Columns | None) -> None:
         """Takes the `missing` argument. `columns` are those that it was matched to."""
@@ -225,8 +220,11 @@ def read_table(data: Any, name: str, *, vector_ok: bool = True) -> Table:
     if source.is_vector and not vector_ok:
         raise wrong_dimensions(name, 1)
     left_out = source.row_numbers() if source.labels else []
-    table = table_of(source, source.numbers())
-    table.leave_out(left_out)
+    table = _table_of(source, source.numbers())
+    if left_out:
+        kept = {j: label for j, label in enumerate(source.labels or ()) if j not in left_out}
+        table.select(list(kept))
+        table.columns = tuple(kept.values())
     return table
 
 
@@ -236,9 +234,10 @@ def read_matched(
     """A table of numbers with the columns of `other`, as `Source.order` finds them."""
     source = Source.of(data, name)
     order = source.order(columns, width, other, may_lack)
-    table = table_of(source, source.numbers())
+    table = _table_of(source, source.numbers())
     table.select(order)
-    table.columns = table.columns if columns is None or source.labels is None else columns
+    if source.labels is not None and order is not None:
+        table.columns = tuple(source.labels[at] for at in order) if columns is None else columns
     return table
 
 
@@ -251,12 +250,12 @@ def read_codes(source: Source, schema: Schema, order: list[int] | None = None) -
         values = source.numbers()
     else:
         values = schema.encode(source, schema.used if order is None else order)
-    table = table_of(source, values)
+    table = _table_of(source, values)
     table.order, table.schema = order, schema
     table.columns = None if source.labels is None else schema.labels
     return table
 
 
-def table_of(source: Source, values: Any) -> Table:
+def _table_of(source: Source, values: Any) -> Table:
     kind = SparseTable if scipy.sparse.issparse(values) else Table
     return kind(source.name, values, source.is_vector, source.labels, source)

@@ -82,10 +82,11 @@ class Mixed(Euclidean):
         assert table.schema is not None
         coding = coding_of(table.schema)
         centres, factors = np.where(coding.is_indicator, [[0], [1]], np.asarray(fitted.columns))
-        is_coded = isinstance(table, RecordTable)
-        values = table.records.values if isinstance(table, RecordTable) else table.values
-        for part in row_blocks(len(coding.numeric), table.n_rows):
-            numbers = values[:, coding.numeric[part] if is_coded else part].astype(np.float64)
+        values, places = table.values, np.arange(len(coding.numeric))
+        if isinstance(table, RecordTable):
+            values, places = table.records.values, coding.numeric
+        for part in row_blocks(len(places), table.n_rows):
+            numbers = values[:, places[part]].astype(np.float64)
             low, high = RobustSummary(numbers).fences()
             inliers = Moments.of(np.where((numbers < low) | (numbers > high), np.nan, numbers))
             fields = [table.schema.features[j] for j in coding.numeric[part]]

@@ -12,6 +12,7 @@ import numpy as np
 from .._estimators.candidates import Candidates
 from .._inputs.column import Column
 from .._inputs.columns import ABSENT
+from .._inputs.conversion import LONG
 from .._inputs.fields import IGNORED, NUMBER, Field
 from .._inputs.frames import BY_COLUMN, DICTS, new_table, typed_series
 from .._inputs.results import patched
@@ -54,7 +55,8 @@ def widened(snapshot: Snapshot, table: Table) -> Schema | None:
     if (old := snapshot.schema) is None or not snapshot.metric.has_records:
         return old
     schema = old.widened(table.source, table.order or [])
-    check_levels(schema, table.name, old)
+    if schema is not old:
+        check_levels(schema, table.name, old)
     return schema
 
 
@@ -66,7 +68,7 @@ def check_types(new: Snapshot, n_written: int, is_widened: bool) -> None:
     n = new.store.shape[0]
     slots = np.arange(n) if is_widened else np.r_[: min(n, FULL_BLOCK), n - n_written : n]
     notes = new.store.notes_of(slots, "codes", "residues")
-    if is_widened or "residues" in notes or np.any(np.abs(notes.get("codes", 0)) >= 2**53):
+    if is_widened or "residues" in notes or np.any(np.abs(notes.get("codes", 0)) >= LONG):
         for column in stored_columns(new, slots[~new.store.is_removed(slots)], False):
             if typed_series(new.schema.library, column) is None:
                 raise TypeError(
@@ -87,10 +89,9 @@ def notes_of(table: Table, schema: Schema | None) -> dict[str, Array]:
     source, codes = table.source, np.full((table.n_rows, len(kept)), np.nan)
     residues = np.zeros(codes.shape)
     places = dict(zip(schema.used, table.order or range(table.n_columns), strict=True))
-    labels = [field.label for field in schema.fields]
     for at in source.saved_labels(schema.labels):
-        if source.labels[at] in labels:
-            places[labels.index(source.labels[at])] = at
+        if source.labels[at] in schema.all_labels:
+            places[schema.all_labels.index(source.labels[at])] = at
     records = table.records if isinstance(table, RecordTable) else None
     known = dict(zip(records.fields(), records.values.T, strict=True)) if records else {}
     for place, j in enumerate(kept):
@@ -149,7 +150,7 @@ def rows_of(snapshot: Snapshot, slots: Ids, is_filled: bool) -> Any:
         data = [replace(own, items=own.objects()) for own in data] if is_listed else data
     else:
         data = stored_codes(snapshot, slots, is_filled).astype(store.dtype)
-    return new_table(schema.library, data, [field.label for field in schema.fields], labels)
+    return new_table(schema.library, data, list(schema.all_labels), labels)
 
 
 def stored_table(snapshot: Snapshot) -> tuple[Table, Schema | None]:

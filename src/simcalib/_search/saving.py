@@ -67,7 +67,7 @@ def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
         "is_vacant": snapshot.store.n_live == 0,
         "next_id": snapshot.id_map.next_number,
         "data_eps": store.eps,
-        "columns": schema and to_json(tuple(field.label for field in schema.fields)),
+        "columns": schema and to_json(schema.all_labels),
         "fields": list(map(_field_state, schema.fields)) if schema and is_typed else None,
         "row_labels": labels and labels.description,
     }

@@ -136,7 +136,9 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
     def transform(self, X: ArrayLike) -> Any:
         """Fill the gaps of any rows. The observed entries are unchanged."""
         check_is_fitted(self)
-        return self._filled(self._read(X, reset=False), is_fitted_table=False)
+        table = self._read(X, reset=False)
+        table.reject_infinity()
+        return self._filled(table, is_fitted_table=False)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the columns that are kept, and then those of the indicators."""
@@ -197,7 +199,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         if source is None:
             return Source.of(validate(self, X, reset=reset), "X")
         if is_dict and not reset:
-            labels = tuple(field.label for field in self._schema.fields)
+            labels = self._schema.all_labels
             source.order(labels, len(labels), "the fitted table", True)  # refuses an unknown name
             given = dict(zip(source.labels or (), source.parts(), strict=True))
             return Source.of({k: given.get(k, [None] * source.shape[0]) for k in labels}, "X")
@@ -225,7 +227,6 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
 
     def _filled(self, table: Table, is_fitted_table: bool) -> Any:
         completer = self._completer
-        table.reject_infinity()
         filled = completer.draw(table) if self._draws else completer.fill(table, is_fitted_table)
         filled[:, self._is_empty] = np.nan_to_num(filled[:, self._is_empty])
         flags = np.empty((len(filled), 0), filled.dtype)
