@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import simcalib
+from simcalib._inputs.limits import Limits
 from simcalib._model.censored.fitting import Margins
 from simcalib._model.censored.truncated import Truncated
 
@@ -66,7 +67,8 @@ class BelowALimit:
         return float(np.sqrt(np.mean(self.errors**2)))
 
     def track_error_of_each_column_alone(self, _: str) -> float:
-        fills = Truncated(*Margins.of(self.gappy, self.limits)[:2], self.limits).moments()[0]
+        margins = Margins.of(self.gappy, Limits(self.limits, np.nan * self.limits))
+        fills = Truncated(*margins[:2], self.limits).moments()[0]
         return float(np.sqrt(np.mean((fills - self.truth)[self.gaps] ** 2)))
 
     def track_bias(self, _: str) -> float:

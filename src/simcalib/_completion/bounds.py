@@ -1,28 +1,37 @@
 """The limits of the fills, as `bounds`, or `min_value` and `max_value`, give them."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._inputs.columns import name_columns
-from .._inputs.limits import read_numbers
+from .._inputs.fields import NUMBER
+from .._inputs.limits import Limits, by_cell, read_cells, read_limits, refuse
 from .._inputs.table import Table
 from .._kernels import DType, Floats, Mask
 from .._model.columns.moments import Moments
+from .._model.columns.scale import floors_of
+
+SHUT_OUT = (
+    "there is a detection_limit for {}, which has a lower bound above it; lower the bound",
+    "there is an upper_limit for {}, which has an upper bound below it; raise the bound",
+)
 
 
 class Bounds(NamedTuple):
+    """For a table (n, d), each has the shape (1, d) or (n, d)."""
+
     lows: Floats
     highs: Floats
-    has_lows: Mask | bool = False  # which were given, even as -inf
+    has_lows: Mask  # which were given, even as -inf
 
-    def within(self, dtype: DType) -> Self:
-        """Finite, and moved inwards to numbers of that type, so that rounding keeps to them."""
-        limit = float(np.finfo(dtype).max)
-        lows, highs = (side.clip(-limit, limit) for side in self[:2])
-        low, high = lows.astype(dtype), highs.astype(dtype)
-        inner_low = np.where(low < lows, np.nextafter(low, high), low)
-        return type(self)(inner_low, np.where(high > highs, np.nextafter(high, low), high))
+
+def within(lows: Floats, highs: Floats, dtype: DType) -> tuple[Floats, Floats]:
+    """Finite, and moved inwards to numbers of that type, so that rounding keeps to them."""
+    limit = float(np.finfo(dtype).max)
+    lows, highs = lows.clip(-limit, limit), highs.clip(-limit, limit)
+    low, high = lows.astype(dtype), highs.astype(dtype)
+    inner_low = np.where(low < lows, np.nextafter(low, high), low)
+    return inner_low, np.where(high > highs, np.nextafter(high, low), high)
 
 
 def read_bounds(bounds: Any, table: Table, found: Moments) -> Bounds:
@@ -31,22 +40,52 @@ def read_bounds(bounds: Any, table: Table, found: Moments) -> Bounds:
         return read_sides(low, high, ("bounds[0]", "bounds[1]"), table)
     ranges = zip(found.lows, found.highs, strict=True)
     pairs = list(map(_pair, table.by_column(bounds, "bounds"), ranges))
-    lows, highs = (table.spread([pair[side] for pair in pairs], None) for side in (0, 1))
-    return read_sides(lows, highs, ("bounds", "bounds"), table)
+    lows, highs = (read_cells([pair[side] for pair in pairs], "bounds", table) for side in (0, 1))
+    return _checked(lows, highs, "bounds", table)
 
 
 def read_sides(low: Any, high: Any, names: tuple[str, str], table: Table) -> Bounds:
     sides = zip((low, high), names, strict=True)
-    lows, highs = (read_numbers(table.by_column(side, name), name) for side, name in sides)
-    found = Bounds(np.fmax(lows, -np.inf), np.fmin(highs, np.inf), ~np.isnan(lows))
-    is_crossed = (found.lows > found.highs) | (found.lows == np.inf) | (found.highs == -np.inf)
-    if is_crossed.any():
-        where = name_columns(np.flatnonzero(is_crossed), table.columns)
-        raise ValueError(
-            f"no number lies within {' and '.join(dict.fromkeys(names))} for {where}; "
-            "give the lower limit first"
-        )
-    return found
+    lows, highs = (read_cells(by_cell(side, name, table), name, table) for side, name in sides)
+    return _checked(lows, highs, " and ".join(names), table)
+
+
+def limits_within(
+    given: dict[str, Any], bounds: Bounds, table: Table, found: Moments
+) -> Limits | None:
+    """The limits that are `given`, if any. Of two, the bounds may rule out the side of one."""
+    if not given:
+        return None
+    limits = read_limits(given, table, found.lows, found.highs)
+    is_shut = bounds.lows > limits.lower, bounds.highs < limits.upper
+    left = Limits(*(np.where(shut, np.nan, own) for shut, own in zip(is_shut, limits, strict=True)))
+    for shut, message in zip(is_shut, SHUT_OUT, strict=True):
+        refuse(shut & ~left.exist, table, message)
+    return left
+
+
+def with_floors(
+    bounds: Bounds, table: Table, found: Moments, limits: Limits | None
+) -> tuple[Floats, Floats]:
+    """The lower bounds, with 0 where none is given and no value seems negative; and for each
+    column, the floor that this gives all its rows.
+
+    Above a limit, a column's own entries say nothing of the sign below it. So the table decides.
+    """
+    floors = floors_of(found)
+    if limits is not None:
+        is_number = np.array([field.kind == NUMBER for field in table.fields()], bool)
+        has_negative = np.any(found.lows[is_number] < 0) or np.any(limits.lower < 0)
+        floors[is_number] = floors[is_number] if has_negative else 0
+        floors[np.any(limits.lower <= (np.inf if has_negative else 0), axis=0)] = -np.inf
+    floors = np.where(bounds.has_lows | (bounds.highs < 0), -np.inf, floors)
+    return np.maximum(bounds.lows, floors), floors.min(axis=0)
+
+
+def _checked(lows: Floats, highs: Floats, name: str, table: Table) -> Bounds:
+    is_crossed = (lows > highs) | (lows == np.inf) | (highs == -np.inf)
+    refuse(is_crossed, table, f"no number lies within {name} for {{}}; give the lower limit first")
+    return Bounds(np.fmax(lows, -np.inf), np.fmin(highs, np.inf), ~np.isnan(lows))
 
 
 def _pair(bounds: Any, observed: Any) -> Any:

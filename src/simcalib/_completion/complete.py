@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._inputs.columns import name_columns
+from .._inputs.limits import given_limits
 from .._inputs.results import deviations_table, filled_table
 from .._inputs.scalars import check_flag, check_threads
 from .._inputs.schema import Schema
@@ -18,12 +19,11 @@ from .._model.columns.moments import Moments
 from .._model.columns.transforms import check_transform
 from .._runtime.diagnostics import UndefinedWarning, warn_caller
 from .._runtime.threads import limited_threads
-from .below_limits import warn_of_negative_fills
-from .bounds import read_bounds
-from .completer import Completer, read_detection_limits
-from .in_time import warn_of_time
+from .bounds import limits_within, read_bounds
+from .completer import Completer
 from .method import CompletionInfo
 from .settings import check_settings
+from .time_request import TimeRequest, is_auto, warn_of_time
 
 
 def complete(
@@ -37,8 +37,11 @@ def complete(
     transform: Any = "auto",
     rank: int | str | None = None,
     detection_limit: Any = None,
+    upper_limit: Any = None,
     time: Any = None,
     by: Any = None,
+    time_methods: Any = "auto",
+    cycles: Any = "auto",
     as_frame: bool = False,
     return_std: bool = False,
     kernel: str | None = None,
@@ -146,38 +149,37 @@ def complete(
     time, is_in_time = (True if time is np.True_ else time), time is not None and time is not False
     if by is not None and not is_in_time:
         raise ValueError("by needs time; pass time=True if the rows of each series are in order")
-    if is_in_time and detection_limit is not None:
-        raise ValueError("time does not work with detection_limit; pass one of them")
-    cause = "time" if is_in_time else None if detection_limit is None else "detection_limit"
-    settings = check_settings(*how, spread_for, rank, cause)
+    if not is_in_time and not (is_auto(time_methods) and is_auto(cycles)):
+        raise ValueError("time_methods and cycles need time; pass it, or leave them out")
+    cause = next(iter(given := given_limits(detection_limit, upper_limit)), None)
+    if is_in_time and cause:
+        raise ValueError(f"time does not work with {cause}; pass one of them")
+    settings = check_settings(*how, spread_for, rank, "time" if is_in_time else cause)
     if (source := Source.of(X, "X")).is_vector:
         raise wrong_dimensions("X", 1)
     timeline = Timeline.of(source, time, by) if is_in_time and source.shape[0] else None
     of_timeline = timeline.columns if timeline else ()
     table = read_codes(source, Schema.of(source, "complete", categorical, ignore, of_timeline))
+    in_time = timeline and TimeRequest.of(timeline, table, time_methods, cycles)
     moments = Moments.of(table)
-    counts, limits = moments.counts, read_bounds(bounds, table, moments)
+    counts, bounds = moments.counts, read_bounds(bounds, table, moments)
+    limits = limits_within(given, bounds, table, moments)
     if np.all(counts == table.n_rows):
-        if detection_limit is not None:
-            read_detection_limits(detection_limit, table, moments, limits)
         filled = table.block(slice(None)).astype(table.float_dtype, copy=False)
         std = np.zeros_like(filled) if return_std else None
         info = CompletionInfo.of(settings.method.replace("auto", "gaussian"))
         check_transform(transform, table)
         info.transforms = (None,) * source.shape[1]
     else:
-        if time is None and detection_limit is None:
+        if time is None and limits is None:
             warn_of_time(table)
-        options = transform, detection_limit, timeline
         with limited_threads(n_threads):
-            completer = Completer(table, moments, limits, settings, *options)
+            completer = Completer(table, moments, bounds, settings, transform, limits, in_time)
             if return_std:
                 filled, std = completer.fill_with_deviations(table)
             else:
                 filled, std = completer.fill(table, is_fitted_table=True), None
         info = completer.info
-        if completer.detection_limits is not None:
-            warn_of_negative_fills(filled, completer.detection_limits, table.columns)
         if not counts.all():
             names = name_columns(np.flatnonzero(counts == 0), table.columns)
             warn_caller(f"X has no observed entry in {names}, which stays NaN", UndefinedWarning)

@@ -9,14 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._inputs.columns import name_columns
-from .._inputs.fields import CATEGORY, EMPTY, NUMBER
-from .._inputs.limits import check_above, read_limits
+from .._inputs.fields import CATEGORY
+from .._inputs.limits import Limits, check_entries
 from .._inputs.table import Table
-from .._inputs.timeline import Timeline
 from .._kernels import Array, Floats, Ids, Mask
 from .._model.columns.coding import Coding
 from .._model.columns.moments import Moments, snapped
-from .._model.columns.scale import floors_of
 from .._model.columns.transforms import Names, check_transform
 from .._model.holdout.error_bars import unbound, warn_of_scarce
 from .._model.holdout.sampling import FIT_ROWS, Source
@@ -24,14 +22,15 @@ from .._runtime.blocks import row_blocks
 from .._runtime.diagnostics import ConvergenceWarning, UndefinedWarning, warn_caller
 from .._runtime.progress import progress_bar, ticking
 from . import choice
-from .below_limits import BelowLimits
-from .bounds import Bounds
+from .beyond_limits import BeyondLimits
+from .bounds import Bounds, with_floors, within
 from .conditional import Conditional, most_fitted
 from .in_time import InTime
 from .method import CompletionInfo, Method, Settings
 from .scaling import ScaledPolynomial, Scaling
 from .settings import POLYNOMIAL
 from .spectral import MAX_BLOCK_ROWS
+from .time_request import TimeRequest
 
 # A column that fewer rows have is often one that does not apply to the others.
 LEAST_SHARE = 0.1
@@ -66,18 +65,13 @@ class Completer:
         bounds: Bounds,
         settings: Settings,
         transform: Any = "auto",
-        detection_limit: Any = None,
-        timeline: Timeline | None = None,
+        limits: Limits | None = None,
+        in_time: TimeRequest | None = None,
     ) -> None:
-        counts, self.detection_limits = moments.counts, None
+        counts, self._limits = moments.counts, limits
         is_categorical = np.array([field.kind == CATEGORY for field in table.fields()], bool)
-        floors = np.where(bounds.has_lows | (bounds.highs < 0), -np.inf, floors_of(moments))
-        if detection_limit is not None:
-            self.detection_limits = read_detection_limits(detection_limit, table, moments, bounds)
-            floors[self.detection_limits < np.inf] = -np.inf
-            bounds = bounds._replace(highs=np.minimum(bounds.highs, self.detection_limits))
-        limits = np.maximum(bounds.lows, floors), bounds.highs
-        lows, highs = np.where(is_categorical, [[-np.inf], [np.inf]], limits)
+        lows, floors = with_floors(bounds, table, moments, limits)
+        lows, highs = np.where(is_categorical, -np.inf, lows), np.where(is_categorical, np.inf, bounds.highs)
         names = check_transform(transform, table)
         if any(names or ()) and (
             settings.method in POLYNOMIAL or np.array(names, bool)[is_categorical].any()
@@ -86,15 +80,14 @@ class Completer:
                 "transform is for numeric columns, under method 'auto', 'gaussian' or 'local'; "
                 "leave it out"
             )
-        self._bounds, self._progress = Bounds(lows, highs), settings.progress
+        self._bounds, self._progress = (lows, highs), settings.progress
         with ticking(False if settings.method in POLYNOMIAL else settings.progress, "fitting"):
             about = Columns(moments, is_categorical, floors, names)
-            if timeline is not None:
-                self._coding, self._method = _fit_in_time(table, about, timeline, settings)
-            elif self.detection_limits is not None:
-                self._coding, self._method = _fit_below(
-                    table, about, self.detection_limits, settings
-                )
+            if in_time is not None:
+                self._coding, self._method = _fit_in_time(table, about, in_time, settings)
+            elif limits is not None:
+                is_positive = np.all(lows >= 0, axis=0) & ~np.any(limits.lower <= 0, axis=0)
+                self._coding, self._method = _fit_beyond(table, about, limits, is_positive, settings)
             else:
                 self._coding, self._method = _fit(table, about, settings)
         self._seed = settings.seed
@@ -112,11 +105,7 @@ class Completer:
                 UndefinedWarning,
             )
         is_rare = (counts > 0) & (counts < LEAST_SHARE * table.n_rows)
-        if len(
-            rare := np.flatnonzero(
-                is_rare & (self.detection_limits is None or self.detection_limits == np.inf)
-            )
-        ):
+        if len(rare := np.flatnonzero(is_rare & (limits is None or ~limits.exist.any(axis=0)))):
             warn_caller(
                 f"X lacks over {1 - LEAST_SHARE:.0%} of {name_columns(rare, table.columns)}, and "
                 'every gap there gets a value; if a gap means "does not apply", first replace it '
@@ -167,8 +156,8 @@ class Completer:
 
     def _gappy_blocks(self, table: Table, out: Array) -> Iterator[tuple[Ids, Floats]]:
         """Copies the table to `out`, and gives the rows that have gaps, coded."""
-        if self.detection_limits is not None:
-            check_above(table, self.detection_limits)
+        if self._limits is not None:
+            check_entries(table, self._limits)
         width = max(self._coding.width, out.shape[1], 32)
         cost = width**2 // 200 if self._method.rank in (None, "full") else width // 4
         with progress_bar(self._progress, self.info.method, table.n_rows) as count_rows:
@@ -179,11 +168,15 @@ class Completer:
                 count_rows(len(given))
 
     def _put(self, filled: Floats, rows: Ids, out: Array) -> None:
-        given, (lows, highs, _) = out[rows], self._bounds.within(out.dtype)
+        given = out[rows]
         gaps = np.flatnonzero(np.isnan(given))
-        fills = self._coding.decode(filled) if self._coding.categories else filled
-        columns = gaps % len(lows)
-        given.put(gaps, snapped(fills.take(gaps)).clip(lows[columns], highs[columns]))
+        fills = snapped((self._coding.decode(filled) if self._coding.categories else filled).take(gaps))
+        bounds = within(*(own[rows] if len(own) > 1 else own for own in self._bounds), out.dtype)
+        fills = fills.clip(*(own.take(gaps % own.size) for own in bounds))
+        if self._limits is not None:
+            limits = self._limits.of_rows(rows).at(np.isnan(given))
+            fills = fills.clip(*within(*limits.sides(fills), out.dtype))
+        given.put(gaps, fills)
         out[rows] = given
 
 
@@ -210,44 +203,37 @@ def _fit(table: Table, about: Columns, settings: Settings) -> tuple[Coding, Meth
 
 
 def _fit_in_time(
-    table: Table, about: Columns, timeline: Timeline, settings: Settings
+    table: Table, about: Columns, request: TimeRequest, settings: Settings
 ) -> tuple[Coding, Method]:
     rows = table.block(slice(None))
     coding = Coding.of(rows, about.is_categorical)
-    method = InTime(coding.encode(rows), timeline, settings, **about.coded(coding, table, settings))
-    uses_time = coding.sums(method.uses_time[None] * 1.0)[0] > 0
-    method.info.uses_time = table.spread(uses_time.tolist(), False)
+    request, columns = request.take(coding.sources), about.coded(coding, table, settings)
+    method = InTime(coding.encode(rows), request, settings, **columns)
+    info, coded = method.info, dict(zip(coding.sources.tolist(), range(coding.width), strict=True))
+    places = table.spread(list(map(coded.get, range(table.n_columns))), None)
+    info.time_methods = tuple(None if at is None else method.methods[at] for at in places)
+    info.cycles = tuple(() if at is None else method.cycles[at] for at in places)
+    info.uses_time = tuple(own not in (None, "without time") for own in info.time_methods)
     return coding, method
 
 
-def _fit_below(
-    table: Table, about: Columns, limits: Floats, settings: Settings
+def _fit_beyond(
+    table: Table, about: Columns, limits: Limits, is_positive: Mask, settings: Settings
 ) -> tuple[Coding, Method]:
     """Equal rows and empty ones all count, as many may lie below every limit."""
     order = Source(table.values.shape, table.block).order(about.moments, settings.seed)
-    rows = table.block(order[:FIT_ROWS])
+    rows = table.block(fitted := order[:FIT_ROWS])
     if np.any((Moments.of(rows).spreads == 0) & (about.moments.spreads > 0)):
-        rows = table.block(order)
+        rows = table.block(fitted := order)
     coding = Coding.of(rows, about.is_categorical)
     names = about.coded(coding, table, settings)["transforms"]
-    limits = coding.spread_out(limits, np.inf)
-    return coding, BelowLimits(coding.encode(rows), limits, names)
-
-
-def read_detection_limits(given: Any, table: Table, moments: Moments, bounds: Bounds) -> Floats:
-    is_coded = np.array([field.kind not in (NUMBER, EMPTY) for field in table.fields()], bool)
-    numbers = (
-        replace(table, values=np.where(is_coded, np.nan, table.values)) if is_coded.any() else table
-    )
-    limits = read_limits(given, numbers, moments.lows)
-    for is_bad, cause in (
-        (is_coded & (limits < np.inf), "holds categories or dates; pass a dict of the others"),
-        (bounds.lows > limits, "has a lower bound above it; lower the bound"),
-    ):
-        if is_bad.any():
-            where = name_columns(np.flatnonzero(is_bad), table.columns)
-            raise ValueError(f"there is a detection_limit for {where}, which {cause}")
-    return limits
+    limits, is_positive = limits.of_columns(coding.sources), coding.spread_out(is_positive, False)
+    method = BeyondLimits(coding.encode(rows), limits.of_rows(fitted), names, is_positive)
+    if limits.are_by_cell:
+        blocks = row_blocks(table.n_rows, coding.width)
+        parts = (method.fill_beyond(coding.encode(table.block(own)), limits.of_rows(own)) for own in blocks)
+        method.filled, method.spreads = np.concatenate(list(parts), axis=1)
+    return coding, method
 
 
 def warn_if_unsettled(info: CompletionInfo) -> None:

@@ -25,6 +25,8 @@ class CompletionInfo(Steps):
     rank: Rank = None
     time_step: Any = None
     uses_time: tuple[bool, ...] | None = None
+    time_methods: tuple[str | None, ...] | None = None
+    cycles: tuple[tuple[str, ...], ...] | None = None
 
     @classmethod
     def of(cls, method: str, steps: Steps | None = None) -> Self:

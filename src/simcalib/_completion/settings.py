@@ -37,12 +37,12 @@ def check_settings(
     cause: str | None = None,
 ) -> Settings:
     """`spread_for` names the argument that needs the fills' uncertainty, if one does. `cause`
-    is "time" or "detection_limit", if that was given."""
+    is "time" or the argument of a limit, if that was given."""
     options = {"kernel": kernel, "degree": degree, "width": width, "max_iter": max_iter}
     given = [name for name, value in options.items() if value is not None]
     if check_choice(method, "method", METHODS) == "auto" and given:
         method = "pmc-w"
-    allowed = CONDITIONAL[: 2 if cause == "detection_limit" else 3]
+    allowed = CONDITIONAL[: 3 if cause == "time" else 2]
     if cause and (method not in allowed or rank is not None):
         other = "a rank" if method in allowed else given[0] if given else f"method {method!r}"
         raise ValueError(

@@ -6,6 +6,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from .._inputs.limits import given_limits
 from .._inputs.results import like, like_columns
 from .._inputs.scalars import check_choice, check_count, check_flag, check_real, check_threads
 from .._inputs.table import read_table
@@ -24,6 +25,7 @@ def correlation(
     *,
     robust: bool = False,
     detection_limit: Any = None,
+    upper_limit: Any = None,
     tol: float | None = None,
     max_iter: int = 500,
     n_threads: int | None = None,
@@ -50,9 +52,9 @@ def correlation(
     robust : bool
         Treat a cell as a gap if it is far from what the rest of its row predicts. Long tails and
         the rare values of binary and count columns are kept.
-    detection_limit : float, array_like of shape (d,), dict by column, or "min", optional
-        As for `complete`: the gaps of such a column lie below its limit. ``shrinkage="auto"`` is
-        then d / (d + 5 n), or with more columns than rows, a fit of a few factors.
+    detection_limit, upper_limit : optional
+        As for `complete`: a gap that has a limit lies below the first, or above the second.
+        ``shrinkage="auto"`` is then d / (d + 5 n), or for a wide table, a fit of a few factors.
     tol : float, optional
         Stop when a step moves the correlations by this, in the root mean square. By default it is
         far below their sampling error, and with ``shrinkage=0`` at most 1e-9.
@@ -84,7 +86,8 @@ def correlation(
     by_ranks = check_choice(method, "method", ("pearson", "spearman")) == "spearman"
     how = min_overlap, shrinkage, robust, tol, max_iter, n_threads, progress
     request = check_request(estimator, *how)
-    return _answer(X, request._replace(by_ranks=by_ranks), detection_limit, return_info)
+    limits = given_limits(detection_limit, upper_limit)
+    return _answer(X, request._replace(by_ranks=by_ranks, limits=limits), return_info)
 
 
 def covariance(
@@ -97,6 +100,7 @@ def covariance(
     *,
     robust: bool = False,
     detection_limit: Any = None,
+    upper_limit: Any = None,
     tol: float | None = None,
     max_iter: int = 500,
     n_threads: int | None = None,
@@ -110,7 +114,7 @@ def covariance(
         NaN marks a missing entry.
     ddof : int
         A column with c observed entries has its variance scaled by c / (c - ddof).
-    robust, detection_limit, tol, max_iter, n_threads, progress
+    robust, detection_limit, upper_limit, tol, max_iter, n_threads, progress
         As for `correlation`.
     estimator, min_overlap, shrinkage, return_info
         As for `correlation`. "raw" gives the entries of ``DataFrame.cov()``.
@@ -137,7 +141,8 @@ def covariance(
     how = min_overlap, shrinkage, robust, tol, max_iter, n_threads, progress
     request = check_request(estimator, *how)
     request = request._replace(ddof=check_count(ddof, "ddof", least=0))
-    return _answer(X, request, detection_limit, return_info)
+    limits = given_limits(detection_limit, upper_limit)
+    return _answer(X, request._replace(limits=limits), return_info)
 
 
 def check_request(
@@ -168,14 +173,13 @@ def check_request(
     return Request(estimator, options, progress, bool(robust))
 
 
-def _answer(X: ArrayLike, request: Request, detection_limit: Any, return_info: bool) -> Any:
+def _answer(X: ArrayLike, request: Request, return_info: bool) -> Any:
     is_plain = request.estimator == "em" and not (request.robust or request.by_ranks)
-    if detection_limit is not None and not is_plain:
+    if request.limits and not is_plain:
         raise ValueError(
-            "detection_limit needs estimator='em', Pearson's correlation and robust=False; leave "
-            "the others as they are by default"
+            f"{next(iter(request.limits))} needs estimator='em', Pearson's correlation and "
+            "robust=False; leave the others as they are by default"
         )
-    request = request._replace(detection_limit=detection_limit)
     check_flag(return_info, "return_info")
     table = read_table(X, "X", vector_ok=False)
     matrix, info = estimate(table, request._replace(with_overlaps=return_info))

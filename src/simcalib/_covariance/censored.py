@@ -1,7 +1,8 @@
-"""The estimator "em" where the gaps of some columns lie below a limit."""
+"""The estimator "em" where the gaps of some columns lie beyond a limit."""
 
 import numpy as np
 
+from .._inputs.limits import Limits
 from .._kernels import Floats
 from .._model.censored.fitting import (
     Margins,
@@ -14,10 +15,10 @@ from .._model.kinds import is_wide
 from .problem import CovarianceOptions, Estimate
 
 
-def estimate_censored(rows: Floats, limits: Floats, options: CovarianceOptions) -> Estimate:
+def estimate_censored(rows: Floats, limits: Limits, options: CovarianceOptions) -> Estimate:
     """The columns vary, and their observed entries are standard."""
     (n, d), margins = rows.shape, Margins.of(rows, limits)
-    rows, limits = ((own - margins.means) / margins.deviations for own in (rows, limits))
+    rows, limits = margins.standardize(rows), limits.map(margins.standardize)
     share = options.shrinkage
     share = usual_shrinkage(n, d) * (not is_wide(n, d)) if share is None else share
     # The rows' sites settle together with the model, so it cannot get as close as plain EM.

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._inputs.columns import MOST_NAMED, label_of, list_some, name_columns
-from .._inputs.limits import read_limits
+from .._inputs.limits import Limits, read_limits
 from .._inputs.table import Table
 from .._kernels import Floats, Ids, Mask
 from .._kernels.lapack import gram
@@ -59,7 +59,7 @@ class Request(NamedTuple):
     ddof: int | None = None  # None for correlations
     by_ranks: bool = False
     with_overlaps: bool = False  # if false, the info may lack them
-    detection_limit: Any = None
+    limits: dict[str, Any] | None = None  # as `given_limits` has them
 
     @property
     def name(self) -> str:
@@ -88,10 +88,10 @@ def estimate(table: Table, request: Request) -> tuple[Floats, CovarianceInfo]:
             n_threads = request.options.n_threads
             outliers = interruptibly(work, find_outliers, values, n_threads, count_step)
             columns = Moments.of(values := np.where(outliers, np.nan, values))
-        if request.detection_limit is None:
+        if not request.limits:
             found = interruptibly(work, _estimate, values, columns, request)
         else:
-            limits = read_limits(request.detection_limit, table, columns.lows)
+            limits = read_limits(request.limits, table, columns.lows, columns.highs)
             found = interruptibly(work, _estimate_censored, values, columns, limits, request)
     variances = found.matrix.diagonal()
     is_lost = found.is_varying & (np.isinf(variances) | (variances < np.finfo(float).tiny))
@@ -184,21 +184,22 @@ def _estimate_wide(rows: Floats, columns: Moments, means: Floats, request: Reque
     return Found(matrix, info, is_varying, unknown)
 
 
-def _estimate_censored(rows: Floats, columns: Moments, limits: Floats, request: Request) -> Found:
-    d, ddof, is_varying = len(limits), request.ddof, columns.spreads > 0
+def _estimate_censored(rows: Floats, columns: Moments, limits: Limits, request: Request) -> Found:
+    d, ddof, is_varying = rows.shape[1], request.ddof, columns.spreads > 0
+    is_known = limits.exist | ~np.isnan(rows)
     used, means = np.flatnonzero(is_varying), np.where(columns.counts > 0, columns.means, np.nan)
     matrix, found = np.eye(d) * (ddof is None), Estimate(np.eye(0), np.empty(0), 0.0, 0, True)
     if len(used):
         part = columns.take(used)
-        standard = part.standardize(rows.take(used, axis=1)), part.standardize(limits[used])
-        found = estimate_censored(*standard, request.options)
-        counts = np.where(limits[used] < np.inf, len(rows), part.counts)
+        standard = limits.of_columns(used).map(part.standardize)
+        found = estimate_censored(part.standardize(rows[:, used]), standard, request.options)
+        counts = is_known.sum(axis=0)[used]
         corrections = np.sqrt(counts / np.maximum(counts - (ddof or 0), 1))
         covariance = found.covariance * np.outer(corrections, corrections)
         matrix[np.ix_(used, used)] = to_correlations(covariance) if ddof is None else covariance
         means[used] += found.mean * part.deviations
     overlaps = gram(1.0 - np.isnan(rows)).astype(np.int64)
-    is_free = np.outer(*[is_varying & (limits == np.inf)] * 2)
+    is_free = np.outer(*[is_varying & ~limits.exist.any(axis=0)] * 2)
     unknown = np.argwhere(np.triu(is_free & (overlaps < request.options.min_overlap), 1))
     info = Summary(found.shrinkage, means, overlaps, found.iterations, found.converged)
     return Found(_in_units(matrix, columns, ddof), info, is_varying, unknown)

@@ -1,47 +1,146 @@
-"""The argument `detection_limit`."""
+"""The arguments `detection_limit` and `upper_limit`, and numbers given by column or by cell."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import Floats
+from .._kernels import Floats, Ids, Mask
 from .columns import name_columns
-from .conversion import to_real_array
+from .conversion import as_array, is_pandas, to_real_array
+from .fields import EMPTY, NUMBER
+from .source import Source
 from .table import Table
 
-
-def read_numbers(items: list[Any], name: str) -> Floats:
-    """One for each column, as from `Table.by_column`, with NaN for None."""
-    if (values := to_real_array(items, name)).ndim > 1:
-        raise ValueError(f"{name} has the shape {values.shape}; pass one number for each column")
-    return values.astype(np.float64)
+# The arguments, each with its word for the end of a column's entries.
+WORDS = {"detection_limit": "min", "upper_limit": "max"}
 
 
-def read_limits(given: Any, table: Table, lows: Floats) -> Floats:
-    """Infinite for a column that has none. `lows` are the columns' least entries."""
-    if isinstance(given, str) and given != "min":
-        raise ValueError(
-            f"detection_limit is {given!r}; pass 'min', a number, one for each column, or a dict"
-        )
-    both = zip(table.by_column(given, "detection_limit"), lows, strict=True)
-    items = [low if str(own) == "min" else own for own, low in both]
-    limits = read_numbers(items, "detection_limit")
-    if np.isinf(limits).any():
-        where = name_columns(np.flatnonzero(np.isinf(limits)), table.columns)
-        raise ValueError(f"detection_limit is infinite for {where}; pass NaN for no limit")
-    limits = np.where(np.isnan(limits), np.inf, limits)
-    check_above(table, limits)
+class Limits(NamedTuple):
+    """A gap lies below its lower limit or above its upper one. NaN is no limit.
+
+    For a table (n, d), each has the shape (1, d) or (n, d).
+    """
+
+    lower: Floats
+    upper: Floats
+
+    @property
+    def exist(self) -> Mask:
+        return np.asarray(~np.isnan(self.lower) | ~np.isnan(self.upper))
+
+    @property
+    def are_by_cell(self) -> bool:
+        return max(map(len, self)) > 1
+
+    def map(self, function: Callable[[Floats], Floats]) -> Self:
+        return type(self)(function(self.lower), function(self.upper))
+
+    def of_rows(self, rows: slice | Ids) -> Self:
+        return self.map(lambda own: own[rows] if len(own) > 1 else own)
+
+    def of_columns(self, columns: Ids) -> Self:
+        return self.map(lambda own: own[:, columns])
+
+    def at(self, cells: Mask) -> Self:
+        """An entry for each of those."""
+        return self.map(lambda own: np.broadcast_to(own, cells.shape)[cells])
+
+    def sides(self, fills: Floats) -> tuple[Floats, Floats]:
+        """The ends of the range beyond the nearer limit, for fills in the limits' shape."""
+        is_below = self.is_nearer_lower(fills)
+        lows, highs = np.where(is_below, np.nan, self.upper), np.where(is_below, self.lower, np.nan)
+        return np.fmax(lows, -np.inf), np.fmin(highs, np.inf)
+
+    def is_nearer_lower(self, values: Floats) -> Mask:
+        """It is also true without any limit."""
+        return np.asarray(np.isnan(self.upper) | (values < self.lower / 2 + self.upper / 2))
+
+    def without(self, cells: Mask) -> Self:
+        return self.map(lambda own: np.where(cells, np.nan, own)) if cells.any() else self
+
+
+def given_limits(detection_limit: Any, upper_limit: Any) -> dict[str, Any]:
+    """Those of the two arguments that were passed, by name."""
+    both = zip(WORDS, (detection_limit, upper_limit), strict=True)
+    return {name: given for name, given in both if given is not None}
+
+
+def read_limits(given: dict[str, Any], table: Table, lows: Floats, highs: Floats) -> Limits:
+    """From `given_limits`, and the least and the greatest entry of each column."""
+    is_coded = np.array([field.kind not in (NUMBER, EMPTY) for field in table.fields()], bool)
+    sides = []
+    for (name, word), ends in zip(WORDS.items(), (lows, highs), strict=True):
+        if isinstance(own := given.get(name), str) and own != word:
+            raise ValueError(
+                f"{name} is {own!r}; pass {word!r}, a number, one for each column, or a dict"
+            )
+        items = zip(by_cell(own, name, table), ends, strict=True)
+        items = [end if isinstance(item, str) and item == word else item for item, end in items]
+        sides.append(side := read_cells(items, name, table))
+        refuse(np.isinf(side), table, f"{name} is infinite for {{}}; pass NaN for no limit")
+        cause = "holds categories or dates; pass a dict of the others"
+        refuse(is_coded & ~np.isnan(side), table, f"there is a {name} for {{}}, which {cause}")
+    limits = Limits(*sides)
+    message = "upper_limit is below detection_limit for {}; swap them"
+    refuse(limits.upper < limits.lower, table, message)
+    check_entries(table, limits)
     return limits
 
 
-def check_above(table: Table, limits: Floats) -> None:
+def check_entries(table: Table, limits: Limits) -> None:
     """An entry may have been rounded to the table's type from the limit itself."""
+    rows = table.block(slice(None))
     with np.errstate(over="ignore"):
-        lows = np.where(
-            limits < np.inf, np.minimum(limits, limits.astype(table.float_dtype)), -np.inf
-        )
-    if entry := Table.first(table, lambda rows: rows < lows):
-        raise ValueError(
-            f"{entry} is below its column's detection_limit; lower the limit, or make such entries "
-            "gaps"
-        )
+        rounded = limits.map(lambda own: own.astype(table.float_dtype))
+    for is_beyond, message in (
+        (rows < np.minimum(limits.lower, rounded.lower), "below its detection_limit; lower"),
+        (rows > np.maximum(limits.upper, rounded.upper), "above its upper_limit; raise"),
+    ):
+        if is_beyond.any():
+            entry = Table.first(replace(table, values=is_beyond), lambda marks: marks > 0)
+            raise ValueError(f"{entry} is {message} the limit, or make such entries gaps")
+
+
+def by_cell(given: Any, name: str, table: Table) -> list[Any]:
+    """As `Table.by_column`, but the argument may also have the shape of the user's table."""
+    if frame := Source.of_frame(given, name):
+        is_alike = frame.labels == table.given_columns()[0]
+        parts = list(frame.parts())
+        given = parts if is_alike else dict(zip(frame.labels or (), parts, strict=True))
+    elif getattr(given, "ndim", 0) > 1 or (isinstance(given, list) and all(map(np.ndim, given))):
+        cells, d = as_array(given, name), table.given_columns()[1]
+        if cells.shape[1:] != (d,):
+            raise ValueError(
+                f"{name} has the shape {cells.shape}; pass one for each of the {d} columns, or "
+                f"the shape {(table.n_rows, d)} for each cell of "
+                f"{name_columns(np.arange(table.n_columns), table.columns)}"
+            )
+        given = list(cells.T)
+    return table.by_column(given, name)
+
+
+def read_cells(items: list[Any], name: str, table: Table) -> Floats:
+    """From an item for each column: a number, None, or one of those for each row. The result has
+    NaN for None, and only one row if no item has more."""
+    if not any(map(np.ndim, items)):
+        return to_real_array(items, name).astype(np.float64)[None]
+    cells, labels = np.empty(table.values.shape), table.row_labels
+    for j, item in enumerate(items):
+        where = f"{name} for {name_columns(np.array([j]), table.columns)}"
+        if np.shape(item) not in ((), (table.n_rows,)):
+            raise ValueError(
+                f"{where} has the shape {np.shape(item)}; pass one number, or one for each of the "
+                f"{table.n_rows} rows"
+            )
+        if is_pandas(item) and labels is not None and not item.index.equals(labels):
+            raise ValueError(f"{where} has other row labels than X; reindex it, or pass an array")
+        cells[:, j] = to_real_array(item if np.ndim(item) else [item], where)
+    return cells
+
+
+def refuse(is_bad: Mask, table: Table, message: str) -> None:
+    """Raises the message, with the columns of any bad cell in its braces."""
+    if len(columns := np.flatnonzero(is_bad.any(axis=0))):
+        raise ValueError(message.format(name_columns(columns, table.columns)))

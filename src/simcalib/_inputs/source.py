@@ -56,6 +56,7 @@ class Source:
     array: Any = None  # all its cells, if they came as one array, dense or sparse
     row_labels: Any = None  # these two are pandas'
     axis: Any = None
+    saved_index: Any = None  # the columns in which pandas put its index in an Arrow table, by name
 
     @classmethod
     def of(cls, data: Any, name: str) -> Self:
@@ -88,9 +89,12 @@ class Source:
         elif is_pandas(data) or isinstance(data, NO_FRAMES) or (frame := _wrapped(data)) is None:
             return None
         else:
+            index = _saved_index(frame.to_native())
+            frame = frame.drop(list(index)) if index else frame
             native, library = frame.to_native(), frame.implementation.value
             parts = native.get_columns() if library == "polars" else native.columns
             found = cls(name, native, frame.shape, parts.__iter__, library, tuple(frame.columns))
+            found.saved_index = index
         if found.shape[1] == 1 and isinstance(found.columns[0].first, ROW_TYPES):
             rows = cls._of_array(next(iter(found.parts())), name)
             return replace(rows, row_labels=found.row_labels)
@@ -142,6 +146,12 @@ class Source:
     def columns(self) -> list[Column]:
         """One without a label has its position for one."""
         return list(map(Column.of, self.labels or range(self.shape[1]), self.parts()))
+
+    def index_levels(self) -> list[Column]:
+        """Those of pandas' index, also if it was saved in an Arrow table."""
+        index, saved = self.row_labels, self.saved_index or {}
+        levels = [index.get_level_values(k) for k in range(getattr(index, "nlevels", 0))]
+        return [Column.of(own.name, own) for own in levels] + [*map(Column.of, saved, saved.values())]
 
     def changed(self, columns: Iterable[Column]) -> Self:
         """The same table with other columns, which are all that is then read of it."""
@@ -272,8 +282,7 @@ def _types_in(part: Any) -> set[Any]:
 
 
 def _wrapped(data: Any) -> Any:
-    """As a frame of narwhals, or None. A lone column of structs gives its fields, and the index
-    that pandas put in an Arrow table is no column."""
+    """As a frame of narwhals, or None. A lone column of structs gives its fields."""
     nw = narwhals()
     if type(data).__name__ == "RecordBatch":
         frame = nw.from_arrow(data, backend="pyarrow")
@@ -287,8 +296,11 @@ def _wrapped(data: Any) -> Any:
         return nw.from_dict(fields, backend=lone.implementation)
     if not isinstance(frame, nw.DataFrame):
         return None
-    if not frame.implementation.is_polars():
-        frame = nw.from_native(frame.to_arrow())
-        labels = (frame.to_native().schema.pandas_metadata or {}).get("index_columns", ())
-        frame = frame.drop([own for own in labels if own in frame.columns])
-    return frame
+    return frame if frame.implementation.is_polars() else nw.from_native(frame.to_arrow())
+
+
+def _saved_index(table: Any) -> dict[str, Any]:
+    """The columns of an Arrow table that pandas made of its index. They are no columns of ours."""
+    metadata = getattr(table.schema, "pandas_metadata", None) or {}
+    names = metadata.get("index_columns", ())
+    return {name: table[name] for name in names if name in table.column_names}

@@ -13,7 +13,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.impute import MissingIndicator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from .._completion.bounds import read_sides
+from .._completion.bounds import limits_within, read_sides
 from .._completion.completer import Completer
 from .._completion.settings import check_settings
 from .._inputs.column import Column
@@ -21,6 +21,7 @@ from .._inputs.columns import ABSENT, name_columns
 from .._inputs.conversion import in_column, is_blank, parses
 from .._inputs.fields import EMPTY, IGNORED, NUMBER
 from .._inputs.frames import new_table
+from .._inputs.limits import given_limits
 from .._inputs.results import filled_columns, filled_table
 from .._inputs.scalars import check_flag
 from .._inputs.schema import Schema
@@ -30,6 +31,8 @@ from .._kernels import Array
 from .._model.columns.moments import Moments
 from .._runtime.diagnostics import UndefinedWarning, warn_caller
 from ._base import GappyEstimator, validate
+
+BY_COLUMN = "min_value", "max_value", "detection_limit", "upper_limit"
 
 
 class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
@@ -43,9 +46,9 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
     method, kernel, degree, width, max_iter, random_state, progress, categorical, ignore, rank
         As for `simcalib.complete`. With text among the categories, the result is an array of
         objects; under `set_output`, each column has its own type.
-    detection_limit : optional
-        As for `simcalib.complete`. Later rows may not lie below it either, so ``"min"`` suits only
-        `fit_transform`.
+    detection_limit, upper_limit : optional
+        As for `simcalib.complete`, but not for each cell. The entries of later rows may not lie
+        beyond them either, so ``"min"`` and ``"max"`` suit only `fit_transform`.
     transforms : "auto", None, or a dict by column
         As `transform` of `simcalib.complete`.
     missing_values : number, str or None
@@ -98,6 +101,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         transforms: Any = "auto",
         rank: int | str | None = None,
         detection_limit: Any = None,
+        upper_limit: Any = None,
         kernel: str | None = None,
         degree: int | None = None,
         width: float | None = None,
@@ -117,6 +121,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         self.transforms = transforms
         self.rank = rank
         self.detection_limit = detection_limit
+        self.upper_limit = upper_limit
         self.kernel = kernel
         self.degree = degree
         self.width = width
@@ -155,7 +160,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         self._draws = check_flag(self.sample_posterior, "sample_posterior")
         how = self.method, self.kernel, self.degree, self.width, self.max_iter, self.random_state
         spread_for = "sample_posterior" if self._draws else None
-        cause = None if self.detection_limit is None else "detection_limit"
+        cause = next(iter(given := given_limits(self.detection_limit, self.upper_limit)), None)
         settings = check_settings(*how, self.progress, spread_for, self.rank, cause)
         keeps_empty = check_flag(self.keep_empty_features, "keep_empty_features")
         if np.ndim(self.missing_values):
@@ -166,7 +171,14 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         bounds = read_sides(self.min_value, self.max_value, ("min_value", "max_value"), table)
         bounds = bounds._replace(has_lows=bounds.lows > -np.inf)
         moments = Moments.of(table)
-        counts = moments.counts
+        counts, limits = moments.counts, limits_within(given, bounds, table, moments)
+        sides = (*bounds[:2], *(limits or ()))
+        for name, side in zip(BY_COLUMN, sides, strict=False):
+            if len(side) > 1:
+                raise ValueError(
+                    f"{name} has one for each cell, which later rows would lack; pass one for each "
+                    "column, or use simcalib.complete"
+                )
         self._is_empty = counts == 0
         self._is_kept = np.array(table.spread((counts > 0) | keeps_empty, True), bool)
         if not self._is_kept.all():
@@ -180,8 +192,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         if check_flag(self.add_indicator, "add_indicator"):
             indicator = MissingIndicator(error_on_new=False).set_output(transform="default")
             self.indicator_ = indicator.fit(_gaps(table))
-        options = self.transforms, self.detection_limit
-        self._completer = Completer(table, moments, bounds, settings, *options)
+        self._completer = Completer(table, moments, bounds, settings, self.transforms, limits)
         info = self._completer.info
         self.transforms_, self.rank_ = info.transforms, info.rank
         self.method_, self.n_iter_ = info.method, max(1, info.iterations)

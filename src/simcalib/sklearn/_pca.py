@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from copy import copy
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._completion.bounds import read_bounds
 from .._completion.completer import Completer
-from .._completion.settings import check_settings
+from .._completion.settings import CONDITIONAL, check_settings
 from .._inputs.columns import name_columns
-from .._inputs.source import Source
+from .._inputs.scalars import check_choice
 from .._inputs.table import Table
 from .._kernels import Array, Floats
 from .._model.columns.moments import Moments
@@ -24,13 +24,24 @@ from ._base import GappyEstimator, names_of_features, validate
 class PCA(GappyEstimator, sklearn.decomposition.PCA):
     """scikit-learn's `PCA`, for rows with gaps. On complete rows it gives that class's results.
 
-    `fit` fills the gaps as `simcalib.complete` does with ``"gaussian"``, and finds the components
-    of the filled table. The explained variances include the uncertainty of the fills. `transform`
-    fits each row's scores to its observed entries by least squares, so that a row with many gaps is
-    not drawn to the centre. A row needs several times more entries than there are components, or
-    its scores are noisy. `score` and `score_samples` take only complete rows.
+    `fit` fills the gaps as `simcalib.complete` does, and finds the components of the filled table.
+    The explained variances include the uncertainty of the fills. `transform` fills each row in the
+    same way, and projects it. If `fit` saw no gap, it fills from `get_covariance` instead. `score`
+    and `score_samples` take only complete rows.
 
-    The parameters and the attributes are scikit-learn's. `random_state` also seeds the fills.
+    Parameters
+    ----------
+    n_components, copy, whiten, svd_solver, tol, iterated_power, n_oversamples
+        As in scikit-learn.
+    power_iteration_normalizer, random_state
+        As in scikit-learn. `random_state` also seeds the fills.
+    fill_method : {"auto", "gaussian", "local"}
+        The `method` of `simcalib.complete`. ``"local"`` keeps training rows, to fill later ones.
+
+    Attributes
+    ----------
+    fill_method_ : str or None
+        The method that ran, or None if `fit` saw no gap. The other attributes are scikit-learn's.
 
     Examples
     --------
@@ -40,35 +51,54 @@ class PCA(GappyEstimator, sklearn.decomposition.PCA):
     array([[ 4.,  8., 12.]])
     """
 
+    def __init__(
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        copy: bool = True,
+        whiten: bool = False,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Any = None,
+        fill_method: str = "auto",
+    ) -> None:
+        super().__init__(
+            n_components,
+            copy=copy,
+            whiten=whiten,
+            svd_solver=svd_solver,
+            tol=tol,
+            iterated_power=iterated_power,
+            n_oversamples=n_oversamples,
+            power_iteration_normalizer=power_iteration_normalizer,
+            random_state=random_state,
+        )
+        self.fill_method = fill_method
+
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the components. Every column needs an observed entry."""
-        if scipy.sparse.issparse(X):
-            return cast(Self, super().fit(X))
-        if not np.isnan(rows := validate(self, X, reset=True)).any():
-            return self._fit_whole(rows)
-        table = Table("X", rows, False, names_of_features(self))
-        if not (moments := Moments.of(table)).counts.all():
-            empty = name_columns(np.flatnonzero(moments.counts == 0), table.columns)
-            raise ValueError(f"X has no observed entry in {empty}; drop it")
-        seed = 0 if self.random_state is None else self.random_state
-        settings = check_settings("gaussian", None, None, None, None, seed, None, "PCA")
-        bounds = read_bounds(None, table, moments)
-        completer = Completer(table, moments, bounds, settings, None)
-        filled, deviations = completer.fill_with_deviations(table, warns=False)
-        self._fit_whole(filled)
-        self._add_variances(np.einsum("ij,ij->j", deviations, deviations) / (len(rows) - 1))
+        self._fit_filled(X)
         return self
 
     def fit_transform(self, X: ArrayLike, y: object = None) -> Any:
         """Fit, and return the scores of `X`."""
-        if frame := Source.of_frame(X, "X"):
-            X = frame.native  # computed once, if it is lazy
-        return self.fit(X)._scores(X)
+        rows = self._fit_filled(X)
+        return super().transform(X) if scipy.sparse.issparse(X) else self._scores(rows)
 
     def transform(self, X: ArrayLike) -> Any:
-        """The scores. Where a row has too few entries to fix them, they are the likeliest."""
+        """The scores. A row without an entry lies at the centre."""
         check_is_fitted(self)
-        return self._scores(X)
+        if scipy.sparse.issparse(X):
+            return super().transform(X)
+        rows = validate(self, X, reset=False)
+        if not np.isnan(rows).any():
+            return self._scores(rows)
+        if self._completer is None:
+            return self._scores(self._filled_by_components(rows))
+        return self._scores(self._centring_empty(self._completer.fill(Table("X", rows, False)), rows))
 
     def score_samples(self, X: ArrayLike) -> Any:
         """The log-likelihood of each row, which must be complete."""
@@ -78,41 +108,84 @@ class PCA(GappyEstimator, sklearn.decomposition.PCA):
         plain.n_features_in_ = len(self.mean_)
         return sklearn.decomposition.PCA.score_samples(plain, validate(self, X, reset=False))
 
-    def _fit_whole(self, rows: Array) -> Self:
-        """scikit-learn's `fit` would forget the columns of X, as these rows have no names."""
-        known = {name: own for name, own in vars(self).items() if name.endswith("_in_")}
-        super().fit(rows if self.copy else rows.copy())
-        self.__dict__.update(known)
-        return self
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.array_api_support = False
+        return tags
 
-    def _add_variances(self, variances: Floats) -> None:
-        """Of each column's fills. Their errors count as independent."""
-        rank = min(self.n_samples_, len(self.mean_))
-        left = self.noise_variance_ * (rank - self.n_components_)
-        total = self.explained_variance_.sum() + left + variances.sum()
-        self.explained_variance_ += self.components_**2 @ variances
-        order = np.argsort(-self.explained_variance_, kind="stable")
-        self.components_: Array = self.components_[order]
-        self.explained_variance_: Array = self.explained_variance_[order]
-        self.explained_variance_ratio_ = self.explained_variance_ / (total or 1)
-        self.singular_values_ = np.sqrt(self.explained_variance_ * (self.n_samples_ - 1))
-        if rank > self.n_components_:
-            left = total - self.explained_variance_.sum()
-            self.noise_variance_: float = left / (rank - self.n_components_)
-
-    def _scores(self, X: ArrayLike) -> Any:
+    def _fit_filled(self, X: Any) -> Any:
+        """Returns the rows, filled."""
+        method = check_choice(self.fill_method, "fill_method", CONDITIONAL)
+        self._completer: Completer | None = None
+        self.fill_method_: str | None = None
         if scipy.sparse.issparse(X):
-            return super().transform(X)
-        centred = validate(self, X, reset=False) - self.mean_
-        gaps, spreads = np.isnan(centred), np.sqrt(self.explained_variance_, dtype=float)
-        centred[gaps] = 0
-        scores = centred @ self.components_.T
-        # In units of the spreads, the shortest solution is the likeliest.
+            super().fit(X)
+            return X
+        if not np.isnan(rows := validate(self, X, reset=True)).any():
+            self._fit_whole(rows, self.n_components)
+            return rows
+        table = Table("X", rows, False, names_of_features(self))
+        if not (moments := Moments.of(table)).counts.all():
+            empty = name_columns(np.flatnonzero(moments.counts == 0), table.columns)
+            raise ValueError(f"X has no observed entry in {empty}; drop it")
+        seed = 0 if self.random_state is None else self.random_state
+        settings = check_settings(method, None, None, None, None, seed, None, "PCA")
+        self._completer = Completer(table, moments, read_bounds(None, table, moments), settings)
+        self.fill_method_ = self._completer.info.method
+        filled, deviations = self._completer.fill_with_deviations(table, warns=False)
+        # A share is counted once the fills' variances are in. The other solvers refuse one.
+        is_share = isinstance(self.n_components, float | np.floating) and 0 < self.n_components < 1
+        is_share &= self.svd_solver not in ("arpack", "randomized")
+        self._fit_whole(filled, None if is_share else self.n_components)
+        variances = np.einsum("ij,ij->j", deviations, deviations) / (len(rows) - 1)
+        self._add_variances(filled, variances, self.n_components if is_share else None)
+        return self._centring_empty(filled, rows)
+
+    def _fit_whole(self, rows: Array, n_components: Any) -> None:
+        """Of these rows, which have no names. It keeps what it knows of the columns of X."""
+        options = self.get_params() | {"n_components": n_components, "copy": True}
+        del options["fill_method"]
+        for name, own in vars(sklearn.decomposition.PCA(**options).fit(rows)).items():
+            if name not in options and not name.endswith("_in_"):
+                setattr(self, name, own)
+
+    def _add_variances(self, filled: Array, variances: Floats, share: Any) -> None:
+        """Adds those of each column's fills, whose errors count as independent. Given a `share` of
+        the total, it keeps only the components that are needed for that."""
+        (n, d), added = filled.shape, self.components_**2 @ variances
+        rank, total = min(n, d), filled.var(axis=0, ddof=1).sum() + variances.sum()
+        # Without gaps, a wide table would have in its n components what lies outside the fills'.
+        inside = added.sum() if len(added) == rank else variances.sum() * rank / d
+        explained = self.explained_variance_ + added + (variances.sum() - inside) / rank
+        order = np.argsort(-explained, kind="stable")
+        if share is not None:
+            order = order[: np.searchsorted(np.cumsum(explained[order]), share * total, "right") + 1]
+        self.components_: Array = self.components_[order]
+        self.explained_variance_: Array = explained[order].astype(filled.dtype)
+        self.explained_variance_ratio_ = self.explained_variance_ / (total or 1)
+        self.singular_values_ = np.sqrt(self.explained_variance_ * (n - 1))
+        self.n_components_ = k = len(order)
+        left = max(total - self.explained_variance_.sum(), 0)
+        self.noise_variance_: float = left / (rank - k) if k < rank else 0.0
+
+    def _centring_empty(self, filled: Array, rows: Array) -> Array:
+        filled[np.isnan(rows).all(axis=1)] = self.mean_
+        return filled
+
+    def _filled_by_components(self, rows: Array) -> Array:
+        """With the gaps' means under probabilistic PCA, whose rows are W' z plus noise."""
+        gaps, filled, noise = np.isnan(rows), rows.copy(), self.noise_variance_
+        spreads = np.sqrt(np.maximum(self.explained_variance_ - noise, 0), dtype=float)
         loadings = self.components_ * spreads[:, None]
         for i in np.flatnonzero(gaps.any(axis=1)):
-            seen = loadings[:, ~gaps[i]]
-            right = seen @ centred[i, ~gaps[i]]
-            scores[i] = spreads * np.linalg.lstsq(seen @ seen.T, right, LEAST_NOISE)[0]
+            seen, centred = loadings[:, ~gaps[i]], (rows[i] - self.mean_)[~gaps[i]]
+            system = seen @ seen.T + noise * np.eye(len(seen))
+            factors = np.linalg.lstsq(system, seen @ centred, LEAST_NOISE)[0]
+            filled[i, gaps[i]] = (self.mean_ + factors @ loadings)[gaps[i]]
+        return filled
+
+    def _scores(self, rows: Array) -> Any:
+        scores = (rows - self.mean_) @ self.components_.T
         if self.whiten:
-            scores /= spreads.clip(np.finfo(scores.dtype).eps)
+            scores /= np.sqrt(self.explained_variance_).clip(np.finfo(scores.dtype).eps)
         return scores

@@ -1,11 +1,12 @@
-"""A Gaussian of rows whose gaps lie below known limits. A column of ordinary gaps has an infinite
-limit. EM fits it, with expectation propagation for each row's gaps."""
+"""A Gaussian of rows whose gaps lie beyond known limits. An ordinary gap has none. EM fits it, with
+expectation propagation for each row's gaps."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..._kernels import Floats, Mask
+from ..._inputs.limits import Limits
+from ..._kernels import Floats, Ids, Mask
 from ..._kernels.lapack import gram
 from ..._runtime.progress import CountStep, tick
 from ..columns.moments import FEW
@@ -15,7 +16,7 @@ from ..gaussian.covariance import DenseCovariance, Loadings
 from ..gaussian.distribution import Distribution
 from ..kinds import is_wide
 from .propagation import Marginals, Sites, joint, marginals
-from .truncated import Truncated
+from .truncated import Beyond
 
 # A site moves this share of the way in each pass. New rows get so many passes.
 DAMPING, N_PASSES = 0.7, 6
@@ -35,39 +36,50 @@ class Margins(NamedTuple):
     log_likelihoods: Floats
 
     @classmethod
-    def of(cls, rows: Floats, limits: Floats) -> Self:
+    def of(cls, rows: Floats, limits: Limits) -> Self:
         """By EM. The entries are within a few orders of 1, and each column has two that differ."""
-        from scipy.special import log_ndtr  # which would slow the import of the package
-
         counts, origins = np.sum(~np.isnan(rows), axis=0), np.nanmean(rows, axis=0)
-        squares = np.nansum((rows - origins) ** 2, axis=0)
-        below = (len(rows) - counts) * (limits < np.inf)
+        squares, d = np.nansum((rows - origins) ** 2, axis=0), rows.shape[1]
+        columns, limits, repeats = _distinct(np.isnan(rows), limits.map(lambda own: own - origins))
+        totals = counts + np.bincount(columns, repeats, d)
 
-        def step(given: Truncated) -> tuple[Truncated, float]:
-            means, variances = given.moments()
-            mean = below * means / (counts + below)
-            variance = (squares + below * (means**2 + variances)) / (counts + below) - mean**2
-            change = np.max(np.abs(mean - given.means) * np.sqrt(counts / variance), initial=0)
-            return given._replace(means=mean, deviations=np.sqrt(variance)), float(change)
+        def step(given: tuple[Floats, Floats]) -> tuple[tuple[Floats, Floats], float]:
+            means, variances = Beyond(given[0][columns], given[1][columns], limits).moments()
+            mean = np.bincount(columns, repeats * means, d) / totals
+            variance = squares + np.bincount(columns, repeats * (means**2 + variances), d)
+            variance = variance / totals - mean**2
+            change = np.max(np.abs(mean - given[0]) * np.sqrt(counts / variance), initial=0)
+            return (mean, np.sqrt(variance)), float(change)
 
-        start = Truncated(0 * origins, np.sqrt(squares / counts), limits - origins)
-        found = run_em(step, start, FINE_TOL).found
-        mean, variance = found.means, found.deviations**2
-        seen = (squares + counts * mean**2) / variance + counts * np.log(variance)
-        return cls(origins + mean, found.deviations, below * log_ndtr(found.reaches()) - seen / 2)
+        mean, deviation = run_em(step, (0 * origins, np.sqrt(squares / counts)), FINE_TOL).found
+        beyond = repeats * Beyond(mean[columns], deviation[columns], limits).log_chances()
+        seen = (squares + counts * mean**2) / deviation**2 + 2 * counts * np.log(deviation)
+        return cls(origins + mean, deviation, np.bincount(columns, beyond, d) - seen / 2)
+
+    def standardize(self, rows: Floats) -> Floats:
+        return np.asarray((rows - self.means) / self.deviations)
+
+
+def _distinct(gaps: Mask, limits: Limits) -> tuple[Ids, Limits, Ids]:
+    """The columns and the limits of the gaps that have one, and how often each comes in a run."""
+    cells = (gaps & limits.exist).T
+    columns, limits = np.nonzero(cells)[0], limits.map(np.transpose).at(cells)
+    keys, is_new = np.fmin([columns, *limits], np.inf), np.ones(len(columns), bool)
+    is_new[1:] = np.any(keys[:, 1:] != keys[:, :-1], axis=0)
+    return columns[is_new], limits.at(is_new), np.diff(np.flatnonzero(is_new), append=len(columns))
 
 
 class Propagation:
-    """The sites of some rows, which stay as the model changes. `limits` has one for each entry."""
+    """The sites of some rows, which stay as the model changes."""
 
-    def __init__(self, rows: Floats, limits: Floats, n_threads: int) -> None:
+    def __init__(self, rows: Floats, limits: Limits, n_threads: int) -> None:
         rows = np.ascontiguousarray(rows)
         self.gaps: Mask = np.isnan(rows)
         self._rows, self._n_threads = rows, n_threads
-        self._limits = np.broadcast_to(limits, rows.shape)[self.gaps]
+        self._limits = limits.at(self.gaps)
         self.sites = Sites(*np.zeros((2, *rows.shape)))
 
-    def step(self, given: Distribution) -> tuple[Truncated, Marginals]:
+    def step(self, given: Distribution) -> tuple[Beyond, Marginals]:
         """One pass. Returns each gap as all else leaves it, and the Gaussians before the pass."""
         (precisions, shifts), gaps = self.sites, self.gaps
         about = Sites(precisions, shifts - precisions * given.mean)
@@ -75,14 +87,16 @@ class Propagation:
         inverses, old = 1 / found.variances[gaps], Sites(precisions[gaps], shifts[gaps])
         rests = np.maximum(inverses - old.precisions, 1e-10 * inverses)
         pulls = (found.means + given.mean)[gaps] * inverses - old.shifts
-        cavities = Truncated(pulls / rests, rests**-0.5, self._limits)
+        cavities = Beyond(pulls / rests, rests**-0.5, self._limits)
         means, variances = cavities.moments()
-        rate = (DAMPING if old.precisions.any() else 1) * (self._limits < np.inf)
-        precisions[gaps] += rate * ((1 / variances - rests).clip(0) - old.precisions)
-        shifts[gaps] += rate * (means / variances - pulls - old.shifts)
+        rate = (DAMPING if old.precisions.any() else 1) * self._limits.exist
+        # A gap that may lie on either side is wider than its cavity. Its site only moves the mean.
+        narrowed = np.maximum(1 / variances, rests)
+        precisions[gaps] += rate * (narrowed - rests - old.precisions)
+        shifts[gaps] += rate * (means * narrowed - pulls - old.shifts)
         return cavities, found
 
-    def settled(self, given: Distribution) -> Truncated:
+    def settled(self, given: Distribution) -> Beyond:
         for _ in range(N_PASSES - 1):
             self.step(given)
         return self.step(given)[0]
@@ -107,7 +121,7 @@ def usual_shrinkage(n: int, d: int) -> float:
 
 def fit_censored(
     rows: Floats,
-    limits: Floats,
+    limits: Limits,
     shrinkage: float,
     tol: float,
     max_iter: int,
@@ -117,7 +131,7 @@ def fit_censored(
     """The rows are in the units of their `Margins`. `shrinkage` is that of a full covariance's
     correlations, towards their mean."""
     (n, d), propagation = rows.shape, Propagation(rows, limits, n_threads)
-    has_limit = np.any(np.atleast_2d(limits) < np.inf, axis=0)
+    has_limit = limits.exist.any(axis=0)
 
     def improved(given: Distribution) -> Distribution:
         cavities, found = propagation.step(given)

@@ -17,7 +17,7 @@ from ..em.loop import FINE_TOL, STEP_LIMITS, run_em
 from ..em.steps import fit_beside
 from ..gaussian.covariance import DenseCovariance
 from ..gaussian.distribution import DEGREES_OF_FREEDOM, Distribution
-from .moments import ENOUGH, FLOAT_MAX
+from .moments import ENOUGH, FEW, FLOAT_MAX
 
 # In deviations. A suspect cell neither fits the model nor predicts another cell. One Gaussian cell
 # in 16,000 is outlying. No tail is so heavy as to excuse a gross one.
@@ -25,7 +25,8 @@ SUSPECT, OUTLYING, GROSS = 3.0, 4.0, 10.0
 # A column with this share on one value, or without enough entries, has no bell to judge a cell by.
 TIED_SHARE = 0.2
 # In such a column, an outlier is this many times as far from the median as nine in ten of the
-# entries that differ from it. In any column, it is enough to be FARTHEST times as far as half.
+# entries that differ from it. In any column, it is enough to be FARTHEST times as far as half, or
+# this many times as far as all that are nearer, if those are most.
 DISTANT = 30.0
 QUARTILE, DECILE = NormalDist().inv_cdf(0.75), NormalDist().inv_cdf(0.9)
 
@@ -51,28 +52,50 @@ def find_outliers(values: Floats, n_threads: int, count_step: CountStep = lambda
 def _screen(column: Floats) -> tuple[Floats, Mask, bool]:
     """Its standard scores; the outliers that need no model, which have none; and whether the model
     is to judge its other cells, or only to predict from them."""
-    entries = np.sort(column[~np.isnan(column)])
+    is_apart = _are_apart(column)
+    entries = np.sort(column[~np.isnan(column) & ~is_apart])
     if len(entries) == 0 or entries[0] == entries[-1]:
-        return np.full_like(column, np.nan), np.zeros(len(column), bool), False
+        return np.full_like(column, np.nan), is_apart, False
     most_tied = np.unique(entries, return_counts=True)[1].max()
     is_judged = len(entries) >= ENOUGH and most_tied < TIED_SHARE * len(entries)
-    low, high = entries[(len(entries) - 1) // 2], entries[len(entries) // 2]
+    distances = np.abs(offsets := _offsets(column, entries))
+    typical, large = np.quantile(distances[(distances > 0) & ~is_apart], [0.5, 0.9], method="lower")
     with np.errstate(over="ignore"):
-        median = low if low == high else low / 2 + high / 2
-        offsets = (column - median).clip(-FLOAT_MAX, FLOAT_MAX)
-        distances = np.abs(offsets)
-        typical, large = np.quantile(distances[distances > 0], [0.5, 0.9], method="lower")
         is_outlier = distances > min(FARTHEST * typical, np.inf if is_judged else DISTANT * large)
+    is_outlier |= is_apart
     scores = np.where(is_outlier, np.nan, offsets) / typical
     if is_judged:
         return scores * QUARTILE, is_outlier, True
     return (scores - np.nanmean(scores)) / (np.nanstd(scores) or 1), is_outlier, False
 
 
+def _offsets(column: Floats, entries: Floats) -> Floats:
+    """From the median of those entries, which are sorted."""
+    low, high = entries[(len(entries) - 1) // 2], entries[len(entries) // 2]
+    with np.errstate(over="ignore"):
+        return (column - (low if low == high else low / 2 + high / 2)).clip(-FLOAT_MAX, FLOAT_MAX)
+
+
+def _are_apart(column: Floats) -> Mask:
+    """The entries beyond a wide empty stretch, as a code for a gap is, however many they are."""
+    entries = np.sort(column[~np.isnan(column)])
+    if len(entries) < ENOUGH:
+        return np.zeros(len(column), bool)
+    distances = np.abs(_offsets(column, entries))
+    ordered = np.sort(distances[distances > 0])
+    first = max(FEW, len(entries) // 2 - np.count_nonzero(distances == 0))
+    is_last = ordered[first + 1 :] / DISTANT > ordered[first:-1]
+    return np.asarray(distances > ordered[first:-1].min(where=is_last, initial=np.inf))
+
+
 def _unskewed(scores: Floats) -> Floats:
     """The z of a shifted lognormal, s (exp(g z) - 1) / g, that has the same deciles and the median
-    0. It goes on straight from two deviations into the short tail, where the logarithm ends."""
-    low, high = np.nanquantile(scores, [0.1, 0.9])
+    0. It goes on straight from two deviations into the short tail, where the logarithm ends.
+
+    A suspect value at either end is left out, or a code that fills a decile would pass for a tail.
+    """
+    is_end = (scores == np.nanmin(scores)) | (scores == np.nanmax(scores))
+    low, high = np.nanquantile(scores[~is_end | (np.abs(scores) <= SUSPECT)], [0.1, 0.9])
     g = np.log(high / -low) / DECILE if low < 0 < high else 0
     if abs(g) * np.sqrt(np.count_nonzero(~np.isnan(scores))) < 2:  # within a Gaussian's noise
         return scores

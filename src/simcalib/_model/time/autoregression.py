@@ -9,57 +9,102 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..._kernels import Floats, Ids, Mask
-from ..._kernels.lapack import gram, matmul, whitening_rows
+from ..._kernels.lapack import gram, matmul
 from ..._kernels.model.envelope import solve_envelope
 from ..._runtime.blocks import row_blocks
 from ..em.loop import run_em
-from ..em.prior import Prior
 from ..gaussian.covariance import student_weights
 from ..gaussian.distribution import DEGREES_OF_FREEDOM
+from .grid import Grid
+from .whitening import whitener
 
-N_LAGS = 3
+# A lag is taken for each so many rows a column, up to the most.
+MOST_LAGS, ROWS_PER_LAG = 3, 16
 # Of stochastic EM. Each step fits one draw of the gaps.
-N_STEPS = 8
+N_STEPS = 6
+# A weight comes from so many rows.
+SPELL = 5
 # The factor of the gaps' precision has at most so many entries, and a row so many columns.
 MOST_ENTRIES, MOST_COLUMNS = 1 << 28, 512
 
 
 class Autoregression(NamedTuple):
     """For each order, the matrix that takes a *window* to its innovation in standard units. That
-    is the last N_LAGS + 1 rows end to end, and then a 1."""
+    is a row after its lags, end to end, and then a 1."""
 
     whiteners: Floats
     orders: Ids
     weights: Floats
+    sums: Floats  # for each order, of the products of the windows that it was fitted to
 
     @classmethod
-    def of(cls, filled: Floats, orders: Ids, weights: Floats) -> Self:
-        """The M step, for the filled table (n, d), and each row's order and weight (n,)."""
-        d = filled.shape[1]
-        width = (N_LAGS + 1) * d + 1
-        sums = np.zeros((N_LAGS + 1, width, width))
-        for rows in row_blocks(len(filled), width):
-            windows = _windows(filled, rows) * np.sqrt(weights[rows, None])
-            for order in np.unique(orders[rows]):
-                sums[order] += gram(windows[orders[rows] == order])
-        sums = np.cumsum(sums[::-1], axis=0)[::-1]
-        whiteners = np.zeros((N_LAGS + 1, d, width))
-        for order in range(N_LAGS + 1):
-            used = slice((N_LAGS - order) * d, width)
-            count = int(np.sum(orders >= order))
-            whiteners[order, :, used] = _whitener(sums[order, used, used], count, d)
-        return cls(whiteners, orders, weights)
+    def of_columns(cls, table: Floats, grid: Grid) -> Self:
+        """The start of EM: each column follows its own last value, as closely as its successive
+        entries do. So a column with no two adjacent entries still has a past."""
+        (n, d), n_lags = table.shape, count_lags(*table.shape)
+        slopes, deviations = np.zeros(d), np.nanstd(table, axis=0).clip(1 / n)
+        for j, column in enumerate(table.T):
+            rows = np.flatnonzero(~np.isnan(column))
+            if (follows := np.diff(rows) == np.diff(grid.ages[rows])).any():
+                lost = np.mean(np.diff(column[rows])[follows] ** 2) / 2 / deviations[j] ** 2
+                slopes[j] = np.clip(1 - lost, 0, 1 - n**-2) ** (1 / np.diff(rows)[follows].mean())
+        whiteners = np.zeros((n_lags + 1, d, width := (n_lags + 1) * d + 1))
+        whiteners[0, :, -d - 1 : -1] = np.diag(1 / deviations)
+        units = deviations * np.sqrt(1 - slopes**2)
+        whiteners[1:, :, -2 * d - 1 : -1] = np.c_[np.diag(-slopes / units), np.diag(1 / units)]
+        sums = np.zeros((n_lags + 1, width, width))
+        return cls(whiteners, np.minimum(grid.ages, n_lags), np.ones(n), sums)
+
+    @property
+    def n_lags(self) -> int:
+        return len(self.whiteners) - 1
+
+    def stepped(self, table: Floats, rng: np.random.Generator, memory: float = 0) -> Self:
+        """One step of stochastic EM on the table (n, d). It keeps that share of the last sums."""
+        drawn, sums = self.condition(table, rng)[0], np.zeros_like(self.sums)
+        weights = self._weights_of(drawn, np.sum(~np.isnan(table), axis=1))
+        for rows in row_blocks(len(table), sums.shape[1]):
+            windows = self._windows(drawn, rows) * np.sqrt(weights[rows, None])
+            for order in np.unique(self.orders[rows]):
+                sums[order] += gram(windows[self.orders[rows] == order])
+        sums = memory * self.sums + (1 - memory) * np.cumsum(sums[::-1], axis=0)[::-1]
+        whiteners, d = np.zeros_like(self.whiteners), table.shape[1]
+        for order, own in enumerate(sums):
+            used, count = slice((self.n_lags - order) * d, None), np.sum(self.orders >= order)
+            whiteners[order, :, used] = whitener(own[used, used], int(count), d)
+        return self._replace(whiteners=whiteners, weights=weights, sums=sums)
+
+    def forgetting(self, table: Floats, rng: np.random.Generator) -> Self:
+        """For its table with more gaps, without what it had learned from the entries there."""
+        return self._replace(weights=np.ones(len(table))).stepped(table, rng)
+
+    def _weights_of(self, drawn: Floats, counts: Ids) -> Floats:
+        """Each is from the rows around it, or a jump would be pinned to a random row of a gap."""
+        d, squares = drawn.shape[1], np.sum(self.innovations(drawn) ** 2, axis=1)
+        # The drawn entries add about 1 each to the weighted square, and tell nothing of the weight.
+        squares = np.maximum(squares - (d - counts) / self.weights, squares * counts / d / 4)
+        window = np.full(SPELL, 1 / SPELL)
+        squares, counts = (
+            np.convolve(own, window)[SPELL // 2 :][: len(drawn)]
+            for own in (squares, counts)
+        )
+        return student_weights(squares, counts, DEGREES_OF_FREEDOM)
+
+    def _windows(self, filled: Floats, rows: slice) -> Floats:
+        earlier = np.arange(rows.start, rows.stop)[:, None] + np.arange(-self.n_lags, 1)
+        lagged = filled.take(earlier, axis=0, mode="clip").reshape(len(earlier), -1)
+        return np.column_stack([lagged, np.ones(len(earlier))])
 
     def _by_order(self, vectors: Floats, rows: slice, transposes: bool) -> Floats:
-        found = matmul(vectors, self.whiteners[N_LAGS], transposes)
-        for order in range(N_LAGS):
+        found = matmul(vectors, self.whiteners[-1], transposes)
+        for order in range(self.n_lags):
             if (own := self.orders[rows] == order).any():
                 found[own] = matmul(vectors[own], self.whiteners[order], transposes)
         return found
 
     def innovations(self, filled: Floats) -> Floats:
         blocks = row_blocks(len(filled), self.whiteners.shape[2])
-        return np.vstack([self._by_order(_windows(filled, rows), rows, True) for rows in blocks])
+        return np.vstack([self._by_order(self._windows(filled, own), own, True) for own in blocks])
 
     def condition(
         self, table: Floats, rng: np.random.Generator | None = None
@@ -70,14 +115,14 @@ class Autoregression(NamedTuple):
         if not gaps.any():
             return filled, variances
         weighted = self.innovations(filled) * self.weights[:, None]
-        slopes = np.zeros((N_LAGS + n, d))
+        slopes = np.zeros((self.n_lags + n, d))
         for rows in row_blocks(n, self.whiteners.shape[2]):
             back = self._by_order(weighted[rows], rows, False)
-            for lag in range(N_LAGS + 1):
+            for lag in range(self.n_lags + 1):
                 slopes[rows.start + lag : rows.stop + lag] += back[:, lag * d : (lag + 1) * d]
         blocks = np.array([gram(np.ascontiguousarray(own[:, :-1])) for own in self.whiteners])
         times, columns = np.divmod(np.flatnonzero(gaps), d)
-        fills = -slopes[N_LAGS:][gaps]
+        fills = -slopes[self.n_lags :][gaps]
         noise = None if rng is None else rng.standard_normal(len(fills))
         found = solve_envelope(
             blocks, self.orders, self.weights, times, columns, fills, noise, rng is None
@@ -86,44 +131,29 @@ class Autoregression(NamedTuple):
         return filled, variances
 
 
-def count_entries(gaps: Mask) -> int:
-    """At most, of the factor."""
-    counts = gaps.sum(axis=1)
-    return int(counts @ np.convolve(counts, np.ones(N_LAGS + 1, np.int64))[: len(counts)])
+def count_lags(n: int, d: int) -> int:
+    return min(max(n // (ROWS_PER_LAG * max(1, d)), 1), MOST_LAGS)
 
 
-def fit_autoregression(table: Floats, orders: Ids, rng: np.random.Generator) -> Autoregression:
-    """The columns are standard, and each has an entry."""
-    n, d = table.shape
-    is_observed = ~np.isnan(table)
-    counts = is_observed.sum(axis=1)
+def check_size(gaps: Mask) -> None:
+    """Refuses a table, laid out on its grid, whose factor would be too large."""
+    counts, band = gaps.sum(axis=1), np.ones(count_lags(*gaps.shape) + 1, np.int64)
+    n_entries = counts @ np.convolve(counts, band)[: len(counts)]
+    if gaps.shape[1] > MOST_COLUMNS or n_entries > MOST_ENTRIES:
+        raise ValueError(
+            f"`time` takes at most {MOST_COLUMNS} columns, counting each level of a category, and "
+            f"{MOST_ENTRIES:,} pairs of gaps within {len(band)} rows of each other; fill fewer "
+            "columns or rows at a time"
+        )
+
+
+def fit_autoregression(table: Floats, grid: Grid, rng: np.random.Generator) -> Autoregression:
+    """The table is laid out on the grid. Its columns are standard, and each has an entry."""
+    # The last half of the steps are averaged, as each has the noise of its draw.
+    memories = iter(1 - 1 / np.arange(1 - N_STEPS // 2, N_STEPS).clip(1))
 
     def step(model: Autoregression) -> tuple[Autoregression, float]:
         """A draw never settles, so every step is taken."""
-        drawn = model.condition(table, rng)[0]
-        # The drawn entries add about 1 each to the weighted square, and tell nothing of the weight.
-        squares = np.sum(model.innovations(drawn) ** 2, axis=1)
-        squares = np.maximum(squares - (d - counts) / model.weights, squares * counts / d / 4)
-        weights = student_weights(squares, counts, DEGREES_OF_FREEDOM)
-        return Autoregression.of(drawn, orders, weights), np.inf
+        return model.stepped(table, rng, next(memories)), np.inf
 
-    times, columns = np.arange(n), zip(table.T, is_observed.T, strict=True)
-    lines = np.transpose([np.interp(times, times[seen], own[seen]) for own, seen in columns])
-    return run_em(step, Autoregression.of(lines, orders, np.ones(n)), max_iter=N_STEPS).found
-
-
-def _windows(filled: Floats, rows: slice) -> Floats:
-    earlier = np.arange(rows.start, rows.stop)[:, None] + np.arange(-N_LAGS, 1)
-    lagged = filled[earlier.clip(0)].reshape(len(earlier), -1)
-    return np.column_stack([lagged, np.ones(len(earlier))])
-
-
-def _whitener(sums: Floats, count: int, d: int) -> Floats:
-    """The matrix (d, w) that takes a window to its innovation, under the prior. `sums` (w, w) has
-    the products of `count` windows, and one more row of noise is added to them."""
-    total = sums[-1, -1] + 1
-    means = sums[-1, :-1] / total
-    scatter = sums[:-1, :-1] - total * np.outer(means, means) + np.eye(len(means)) / (count + 1)
-    covariance = Prior.fit(scatter, count + 1).covariance(scatter, count + 1)
-    slopes = whitening_rows(covariance, len(means) - d)
-    return np.asarray(np.c_[slopes, -slopes @ means])
+    return run_em(step, Autoregression.of_columns(table, grid), max_iter=N_STEPS).found

@@ -1,0 +1,87 @@
+"""Chooses a column's method in time, by how each fills copies of the column's own outages."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._kernels import Floats, Ids, Mask
+from .._model.holdout.choice import CLEAR_GAIN, wins
+from .._model.holdout.error_bars import widening
+from .time_methods import Fills
+
+# Each method in turn takes a column from the best so far, if it wins by so many standard errors,
+# and by this share of the squared error. A blend costs another fit.
+CHALLENGERS = {
+    "mean": (1, 0),
+    "without time": (1, 0),
+    "autoregression": (1.5, 0),
+    "blend": (1, CLEAR_GAIN),
+}
+# A method that has lost by so many standard errors is not tried again.
+DECISIVE = 3
+# No gap is taken for surer than this share of the hidden cells are.
+SUREST = 0.03
+
+
+class Trial(NamedTuple):
+    """Hidden cells. Each array has an entry for each, and NaN where a method was not tried."""
+
+    fields: Ids  # the table's column, for which a category has several coded ones
+    copies: Ids  # the outage
+    errors: dict[str, Fills]  # by method: the fills less the truths
+
+    @classmethod
+    def joined(cls, rounds: list[Self]) -> Self:
+        errors = {
+            name: Fills(*np.hstack([own.errors[name] for own in rounds]))
+            for name in rounds[0].errors
+        }
+        return cls(*np.hstack([own[:2] for own in rounds]), errors)
+
+    def of_field(self, field: int) -> Self:
+        """Its copies are numbered from 0."""
+        own = self.fields == field
+        errors = {name: Fills(a[own], b[own]) for name, (a, b) in self.errors.items()}
+        trial = type(self)(self.fields[own], np.unique(self.copies[own], return_inverse=True)[1], errors)
+        errors["blend"] = trial.blend(errors)
+        return trial
+
+    def blend(self, fills: dict[str, Fills]) -> Fills:
+        return self.widened("autoregression", fills).blend(self.widened("without time", fills))
+
+    def widened(self, name: str, fills: dict[str, Fills]) -> Fills:
+        """That method's fills of other cells, with deviations that would have covered these.
+
+        A column with an entry in every other row has gaps that lie closer to its entries than any
+        hidden cell can. Nothing shows that their smaller deviations would hold.
+        """
+        errors, deviations = self.errors[name]
+        is_known = deviations > 0
+        if not is_known.any():
+            return fills[name]
+        n_copies = len(np.unique(self.copies[is_known]))
+        factor = widening(np.abs(errors[is_known]) / deviations[is_known], n_copies)
+        least = np.quantile(deviations[is_known], SUREST)
+        return Fills(fills[name].means, factor * np.maximum(fills[name].deviations, least))
+
+    def winner(self) -> str:
+        best = "interpolation"
+        for name, margins in CHALLENGERS.items():
+            best = name if self._wins(name, best, *margins) else best
+        return best
+
+    def needs_time(self) -> bool:
+        """Whether the fill without time has lost beyond doubt, and adds nothing to the model."""
+        best = self.winner()
+        return best != "blend" and self._wins(best, "without time", DECISIVE)
+
+    def _wins(self, name: str, other: str, deviations: float, share: float = 0) -> bool:
+        both = np.array([self.errors[name].means, self.errors[other].means])
+        is_tried = ~np.isnan(both).any(axis=0)
+        both = both[:, is_tried] / (np.abs(both[:, is_tried]).max(initial=0) or 1)
+        copies = np.unique(self.copies[is_tried], return_inverse=True)[1]
+        ours, theirs = (np.bincount(copies, own**2) for own in both)
+        if ours.sum() >= (1 - share) * theirs.sum():
+            return False
+        # One large gain is one standard error by itself, however many small ones agree with it.
+        return any(wins(ours**power, theirs**power, 0, deviations) for power in (1, 0.5))
