@@ -30,19 +30,20 @@ class InTime(Method):
         winners = [trial.winner() for trial in trials]
         self.methods = [given or winners[at] for given, at in zip(request.methods, fields, strict=True)]
 
-        cells = gaps & ~gaps.all(axis=0)
-        found, (rows, at) = methods.with_time(cells), np.nonzero(cells)
-        found["without time"] = _untried(len(rows))
-        if {"without time", "blend"}.intersection(self.methods):
-            found["without time"] = methods.without_time(cells)
         self.filled, self.spreads = table[np.argsort(order)], np.zeros(table.shape)
         self.spreads[:, gaps.all(axis=0)] = np.nan
-        for j, name in enumerate(self.methods):
-            own, trial = np.flatnonzero(at == j), trials[fields[j]]
-            fills = {name: Fills(a[own], b[own]) for name, (a, b) in found.items()}
-            fills["blend"] = trial.blend(fills)
+        cells, names = gaps & ~gaps.all(axis=0), np.array(self.methods)
+        found, (rows, at) = methods.with_time(cells), np.nonzero(cells)
+        found["without time"] = plain = _untried(len(rows))
+        if (wanted := cells & np.isin(names, ["without time", "blend"])).any():
+            refits = wanted[:, names == "without time"].any()  # a trial's fit will do for a blend
+            is_wanted = wanted[cells]
+            plain.means[is_wanted], plain.deviations[is_wanted] = methods.without_time(wanted, refits)
+        for j in np.unique(at).tolist():
+            own = np.flatnonzero(at == j)
+            fills = {name: each.take(own) for name, each in found.items()}
             place = order[rows[own]], j
-            self.filled[place], self.spreads[place] = trial.widened(name, fills)
+            self.filled[place], self.spreads[place] = trials[fields[j]].widened(self.methods[j], fills)
 
         self.scarce = np.sum(~gaps, axis=0) < FEW
         self.cycles, self.transforms, self.rank = methods.cycles, methods.transforms.names, "full"

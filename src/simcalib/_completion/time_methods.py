@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import Floats, Mask
+from .._kernels import Floats, Ids, Mask
 from .._model.columns.moments import Moments
 from .._model.columns.transforms import Transforms, are_skewed
 from .._model.holdout.sampling import Source
@@ -26,12 +26,16 @@ class Fills(NamedTuple):
     means: Floats
     deviations: Floats
 
+    def take(self, entries: Mask | Ids) -> Self:
+        return type(self)(self.means[entries], self.deviations[entries])
+
     def blend(self, other: Self) -> Self:
-        """Weighted by their precisions."""
-        both = np.hypot(self.deviations, other.deviations)
-        ratios = np.divide(self.deviations, both, out=np.zeros(len(both)), where=both > 0)
-        means = (1 - ratios**2) * self.means + ratios**2 * other.means
-        return type(self)(means, ratios * other.deviations)
+        """Weighted by their squared precisions. Their errors are alike, so the less sure of two
+        adds less than it would if they were independent."""
+        larger = np.maximum(self.deviations, other.deviations).clip(np.finfo(float).tiny)
+        ours, theirs = ((own.deviations / larger) ** 4 + 1e-300 for own in (self, other))
+        shares = ours / (ours + theirs)
+        return type(self)(*((1 - shares) * a + shares * b for a, b in zip(self, other, strict=True)))
 
 
 class TimeMethods:
@@ -73,15 +77,16 @@ class TimeMethods:
             found[name] = Fills(means, np.hypot(model.deviations, means - model.means))
         return found
 
-    def without_time(self, cells: Mask) -> Fills:
-        """As `complete` fills them without `time`."""
+    def without_time(self, cells: Mask, refits: bool = True) -> Fills:
+        """As `complete` fills them without `time`. Unless it `refits`, by the last call's fit."""
         table, is_wanted = np.where(cells, np.nan, self._table), cells.any(axis=1)
-        source, found = Source(table.shape, table.__getitem__), Moments.of(table)
-        order = source.order(found, self._settings.seed)
-        rows = source.draw(order, found.counts > 0, most_fitted(table.shape[1]))[1]
-        method = Conditional(rows, self._settings, **self._columns)
+        if refits:
+            source, found = Source(table.shape, table.__getitem__), Moments.of(table)
+            order = source.order(found, self._settings.seed)
+            rows = source.draw(order, found.counts > 0, most_fitted(table.shape[1]))[1]
+            self._plain = Conditional(rows, self._settings, **self._columns)
         table, cells = table[is_wanted], cells[is_wanted]
-        means = method.fill(table, deviations := np.zeros(table.shape))
+        means = self._plain.fill(table, deviations := np.zeros(table.shape))
         return Fills(means[cells], deviations[cells])
 
     def _by_model(self, cells: Mask) -> Fills:

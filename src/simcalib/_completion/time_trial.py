@@ -5,17 +5,17 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._kernels import Floats, Ids, Mask
-from .._model.holdout.choice import CLEAR_GAIN, wins
+from .._model.holdout.choice import LEAST_GAIN, wins
 from .._model.holdout.error_bars import widening
 from .time_methods import Fills
 
 # Each method in turn takes a column from the best so far, if it wins by so many standard errors,
-# and by this share of the squared error. A blend costs another fit.
+# and by this share of the squared error.
 CHALLENGERS = {
     "mean": (1, 0),
     "without time": (1, 0),
     "autoregression": (1.5, 0),
-    "blend": (1, CLEAR_GAIN),
+    "blend": (1, 3 * LEAST_GAIN),
 }
 # A method that has lost by so many standard errors is not tried again.
 DECISIVE = 3
@@ -39,30 +39,25 @@ class Trial(NamedTuple):
         return cls(*np.hstack([own[:2] for own in rounds]), errors)
 
     def of_field(self, field: int) -> Self:
-        """Its copies are numbered from 0."""
+        """With the errors of the blend too."""
         own = self.fields == field
-        errors = {name: Fills(a[own], b[own]) for name, (a, b) in self.errors.items()}
-        trial = type(self)(self.fields[own], np.unique(self.copies[own], return_inverse=True)[1], errors)
-        errors["blend"] = trial.blend(errors)
+        errors = {name: each.take(own) for name, each in self.errors.items()}
+        trial = type(self)(self.fields[own], self.copies[own], errors)
+        errors["blend"] = trial._blend(errors)
         return trial
 
-    def blend(self, fills: dict[str, Fills]) -> Fills:
-        return self.widened("autoregression", fills).blend(self.widened("without time", fills))
-
     def widened(self, name: str, fills: dict[str, Fills]) -> Fills:
-        """That method's fills of other cells, with deviations that would have covered these.
+        """That method's fills of any cells, with deviations that would have covered these.
 
         A column with an entry in every other row has gaps that lie closer to its entries than any
         hidden cell can. Nothing shows that their smaller deviations would hold.
         """
-        errors, deviations = self.errors[name]
-        is_known = deviations > 0
+        means, deviations = self._blend(fills) if name == "blend" else fills[name]
+        errors, expected = self.errors[name].take(is_known := self.errors[name].deviations > 0)
         if not is_known.any():
-            return fills[name]
-        n_copies = len(np.unique(self.copies[is_known]))
-        factor = widening(np.abs(errors[is_known]) / deviations[is_known], n_copies)
-        least = np.quantile(deviations[is_known], SUREST)
-        return Fills(fills[name].means, factor * np.maximum(fills[name].deviations, least))
+            return Fills(means, deviations)
+        factor = widening(np.abs(errors) / expected, len(np.unique(self.copies[is_known])))
+        return Fills(means, factor * np.maximum(deviations, np.quantile(expected, SUREST)))
 
     def winner(self) -> str:
         best = "interpolation"
@@ -75,6 +70,9 @@ class Trial(NamedTuple):
         best = self.winner()
         return best != "blend" and self._wins(best, "without time", DECISIVE)
 
+    def _blend(self, fills: dict[str, Fills]) -> Fills:
+        return self.widened("autoregression", fills).blend(self.widened("without time", fills))
+
     def _wins(self, name: str, other: str, deviations: float, share: float = 0) -> bool:
         both = np.array([self.errors[name].means, self.errors[other].means])
         is_tried = ~np.isnan(both).any(axis=0)
@@ -84,4 +82,4 @@ class Trial(NamedTuple):
         if ours.sum() >= (1 - share) * theirs.sum():
             return False
         # One large gain is one standard error by itself, however many small ones agree with it.
-        return any(wins(ours**power, theirs**power, 0, deviations) for power in (1, 0.5))
+        return any(wins(ours**power, theirs**power, 0, deviations) for power in (1, 0.25))

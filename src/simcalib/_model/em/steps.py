@@ -94,11 +94,11 @@ def m_step(found: Statistics, noise: Floats | None, degrees_of_freedom: float) -
     return Estimate(Distribution(found.mean, covariance, degrees_of_freedom), prior.noise)
 
 
-def first_statistics(rows: Floats, n_threads: int) -> Statistics:
+def first_statistics(rows: Floats, n_threads: int, keeps_variances: bool = True) -> Statistics:
     """A start for EM, from the rows that each pair of the columns (n, d) shares.
 
     That estimate is indefinite by its noise, so its eigenvalues are raised to the size of the most
-    negative.
+    negative. Scaling the variances back after that shrinks the covariances.
     """
     mask = zero_gaps(centred := rows.copy()).astype(np.float32)
     counts = _gram(mask, n_threads).clip(1)
@@ -111,7 +111,7 @@ def first_statistics(rows: Floats, n_threads: int) -> Statistics:
     np.fill_diagonal(vectors, 1)
     values = eigh_in_place(vectors)
     vectors *= np.sqrt(np.maximum(values, max(0, -values[0])))[:, None]
-    vectors *= spreads / np.sqrt(np.einsum("ij,ij->j", vectors, vectors))
+    vectors *= spreads / np.sqrt(np.einsum("ij,ij->j", vectors, vectors) if keeps_variances else 1)
     return Statistics(len(rows), mean, len(rows) * gram(vectors))
 
 

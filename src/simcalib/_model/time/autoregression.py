@@ -21,7 +21,7 @@ from .whitening import whitener
 # A lag is taken for each so many rows a column, up to the most.
 MOST_LAGS, ROWS_PER_LAG = 3, 16
 # Of stochastic EM. Each step fits one draw of the gaps.
-N_STEPS = 6
+N_STEPS = 5
 # A weight comes from so many rows.
 SPELL = 5
 # The factor of the gaps' precision has at most so many entries, and a row so many columns.
@@ -91,9 +91,11 @@ class Autoregression(NamedTuple):
         return student_weights(squares, counts, DEGREES_OF_FREEDOM)
 
     def _windows(self, filled: Floats, rows: slice) -> Floats:
-        earlier = np.arange(rows.start, rows.stop)[:, None] + np.arange(-self.n_lags, 1)
-        lagged = filled.take(earlier, axis=0, mode="clip").reshape(len(earlier), -1)
-        return np.column_stack([lagged, np.ones(len(earlier))])
+        d, numbers = filled.shape[1], np.arange(rows.start, rows.stop)
+        windows = np.ones((len(numbers), self.whiteners.shape[2]))
+        for k in range(self.n_lags + 1):
+            windows[:, k * d : (k + 1) * d] = filled[(numbers + k - self.n_lags).clip(0)]
+        return windows
 
     def _by_order(self, vectors: Floats, rows: slice, transposes: bool) -> Floats:
         found = matmul(vectors, self.whiteners[-1], transposes)

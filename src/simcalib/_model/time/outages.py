@@ -8,7 +8,7 @@ from ..._kernels import Floats, Ids, Mask
 from ..columns.moments import FEW
 
 # A column is judged on so many copies, if it can be. One round hides about this share of it.
-N_TRIALS, HIDDEN_SHARE = 200, 0.15
+N_TRIALS, HIDDEN_SHARE = 200, 0.1
 # All the rounds together go over a table of so many cells, and there are at most so many.
 MOST_CELLS, MOST_ROUNDS = 1 << 17, 16
 
@@ -24,19 +24,20 @@ class Outages(NamedTuple):
     @classmethod
     def of(cls, gaps: Mask, n_cells: int) -> Self:
         """A round costs so many cells. Outages are cut up if the rounds have no room for a few."""
-        d, most_rounds = gaps.shape[1], min(max(MOST_CELLS // n_cells, 1), MOST_ROUNDS)
+        (n, d), most_rounds = gaps.shape, min(max(MOST_CELLS // n_cells, 1), MOST_ROUNDS)
         columns, rows = np.nonzero(np.diff(gaps.T, prepend=False, append=False))
         columns, starts, lengths = columns[::2], rows[::2], np.diff(rows)[::2]
-        rooms = HIDDEN_SHARE * np.sum(~gaps, axis=0)
-        longest = np.ceil(rooms * most_rounds / FEW).astype(np.int64).clip(1)[columns]
+        # A copy hides nothing where it lands on a gap.
+        shares = np.mean(~gaps, axis=0)
+        longest = np.ceil(HIDDEN_SHARE * n * most_rounds * shares / FEW).astype(int).clip(1)[columns]
         whole, nth = _each(-(-lengths // longest))
         columns, skipped = columns[whole], nth * longest[whole]
         starts, lengths = starts[whole] + skipped, np.minimum(lengths[whole] - skipped, longest[whole])
         totals, squares = (np.bincount(columns, lengths**power, d).clip(1) for power in (1, 2))
         # Long outages outweigh the others: together they count as totals^2 / squares equal ones.
-        wanted = N_TRIALS * squares / totals**2
-        rates = np.minimum(wanted, rooms / totals)
-        is_judged = gaps.any(axis=0) & (rates > 0)
+        wanted = N_TRIALS * squares / totals**2 / shares.clip(1 / n)
+        rates = np.minimum(wanted, HIDDEN_SHARE * n / totals) * (shares > 0)
+        is_judged = (shares > 0) & (shares < 1)
         n_rounds = np.ceil(np.max(wanted[is_judged] / rates[is_judged], initial=1))
         return cls(gaps, columns, starts, lengths, rates, int(min(n_rounds, most_rounds)))
 

@@ -29,7 +29,8 @@ class RowsFit:
     def run(self, start: Estimate | None = None, max_iter: int | None = None) -> Run[Estimate]:
         """The distribution of the columns, from `start` or from the pairs of rows."""
         if start is None:
-            first = first_statistics(self._columns.values, self._n_threads)
+            # EM is slow to undo a shrunk start for a row that lacks most of its entries.
+            first = first_statistics(self._columns.values, self._n_threads, keeps_variances=False)
             start = m_step(_with_free_means(first), None, np.inf)
         step = PriorStep(self._columns, self._n_threads, _with_free_means)
         # A step leaves about the missing share of the way. Later ones only fit their own fills.
