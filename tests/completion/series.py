@@ -9,7 +9,17 @@ from scipy.signal import lfilter
 
 from simcalib import UndefinedWarning, complete
 
-KINDS = "walks", "noisy walks", "trends", "cycles", "slow cycles", "steps", "noise", "fading", "panel"
+KINDS = (
+    "walks",
+    "noisy walks",
+    "trends",
+    "cycles",
+    "slow cycles",
+    "steps",
+    "noise",
+    "fading",
+    "panel",
+)
 PATTERNS = "scattered", "outages", "long outage", "end", "start", "slower", "irregular"
 CASES = list(product(KINDS, PATTERNS))
 PANEL_LENGTH = 20
@@ -81,7 +91,9 @@ def judge(kind, pattern, n, seeds):
             filled, std = complete(table, time=times, by=series, return_std=True)
             fills = np.array([filled, *simple_fills(table, times, series)])
         errors.append(np.sum((fills - truth) ** 2 * gaps, axis=1) / gaps.sum(axis=0).clip(1))
-        covered.append([np.sum((abs(filled - truth) <= 1.645 * std) & gaps, axis=0), gaps.sum(axis=0)])
+        covered.append(
+            [np.sum((abs(filled - truth) <= 1.645 * std) & gaps, axis=0), gaps.sum(axis=0)]
+        )
     (hits, counts), errors = np.sum(covered, axis=0), np.mean(np.sqrt(errors), axis=0)
     errors = errors[:, counts > 0]
     return errors[0] / errors[1:].min(axis=0), hits[counts > 0] / counts[counts > 0]

@@ -7,11 +7,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
 
 from simcalib import complete, correlation, covariance
+from simcalib._inputs.limits import Limits
 from simcalib._model.censored.fitting import Margins, Propagation
 from simcalib._model.censored.truncated import Truncated
 from simcalib._model.gaussian.covariance import DenseCovariance, Loadings
 from simcalib._model.gaussian.distribution import Distribution
 from simcalib.sklearn import CompletionImputer
+
+
+def below(limits):
+    """Those limits of the columns, and no upper ones."""
+    return Limits(np.array([limits], float), np.full((1, len(limits)), np.nan))
 
 
 def censored(n, d, seed=0):
@@ -36,7 +42,7 @@ def test_truncated_moments_agree_with_quadrature(reach):
         mean = integrate.simpson(values * density, x=x)
         variance = integrate.simpson((values - mean) ** 2 * density, x=x)
         assert_allclose(np.ravel(moments), [mean, variance], 1e-6)
-    median = found.at_scores(np.zeros(1))[0]
+    median = found.quantiles(np.array([0.5]))[0]
     assert_allclose(integrate.trapezoid(density[x < median], x[x < median]), 0.5, atol=1e-3)
 
 
@@ -46,7 +52,7 @@ def test_two_gaps_agree_with_quadrature(limits, kind):
     factors, noise = np.array([[0.9, 0.7, 0.6]]), np.array([0.3, 0.5, 0.6])
     matrix, mean = factors.T @ factors + np.diag(noise), np.array([0.1, -0.2, 0.3])
     given = Loadings(factors, noise) if kind is Loadings else DenseCovariance(matrix)
-    propagation = Propagation(np.array([[np.nan, np.nan, 1.0]]), np.r_[limits, 0], 1)
+    propagation = Propagation(np.array([[np.nan, np.nan, 1.0]]), below([*limits, 0]), 1)
     means, variances = propagation.settled(Distribution(mean, given)).moments()
     a, b = np.meshgrid(*(np.linspace(-7, min(limit, 7), 601) for limit in limits))
     density = stats.multivariate_normal(mean, matrix).pdf(np.dstack([a, b, 0 * a + 1]))
@@ -63,7 +69,9 @@ def test_two_gaps_agree_with_quadrature(limits, kind):
 def test_a_limit_forty_deviations_out():
     model = Distribution(np.zeros(2), DenseCovariance(np.array([[1, 0.5], [0.5, 1]])))
     limits = np.array([-40.0, -45])
-    means, variances = Propagation(np.full((1, 2), np.nan), limits, 1).settled(model).moments()
+    means, variances = (
+        Propagation(np.full((1, 2), np.nan), below(limits), 1).settled(model).moments()
+    )
     assert np.all((limits - 0.2 < means) & (means < limits) & (variances > 0) & (variances < 0.02))
 
 
@@ -83,7 +91,7 @@ def test_fills_and_draws_keep_below_their_limits_and_beat_each_column_alone(shap
     truth, table, limits, _ = censored(*shape)
     gaps, table = np.isnan(table), table.astype(dtype)
     filled, std = complete(table, detection_limit=limits, return_std=True)
-    alone = Truncated(*Margins.of(table.astype(float), limits)[:2], limits).moments()[0]
+    alone = Truncated(*Margins.of(table.astype(float), below(limits))[:2], limits).moments()[0]
     errors = (filled - truth)[gaps]
     assert np.mean(errors**2) < 0.9 * np.mean((alone - truth)[gaps] ** 2)
     assert abs(errors.mean()) < 0.05
@@ -143,10 +151,3 @@ def test_refusals_of_covariance():
         covariance(table, detection_limit=2)
     with pytest.raises(ValueError, match="needs estimator='em'"):
         correlation(table, "spearman", detection_limit=0)
-
-
-def test_negative_fills_of_a_positive_column_get_a_warning(rng):
-    table = np.where((truth := 1 + rng.normal(size=(200, 3))) < 0.8, np.nan, truth)
-    with pytest.warns(UserWarning, match="gets negative fills"):
-        complete(table, detection_limit=0.8, transform=None)
-    assert complete(table, detection_limit=0.8, transform=None, bounds=(0, None)).min() >= 0

@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
 from simcalib import complete
-from simcalib._model.time.autoregression import N_LAGS, fit_autoregression
+from simcalib._model.time.autoregression import MOST_LAGS, fit_autoregression
+from simcalib._model.time.grid import Grid
 
 
 def sensors(n=1500, d=4, seed=0):
@@ -26,15 +27,16 @@ def error(filled, truth, gappy):
 
 def test_the_fills_equal_a_dense_gaussian_conditional(rng):
     """Of three series, one of a single row."""
-    table = sensors(60, 3)[1]
-    table[[0, 24, 25, 26, 59], [0, 1, 2, 0, 1]] = np.nan
-    orders = np.minimum(np.r_[np.arange(25), 0, np.arange(34)], N_LAGS)
-    model = fit_autoregression(table, orders, rng)
-    design, constants = np.zeros((60, 3, 3 * (N_LAGS + 60))), np.zeros((60, 3))
-    for t, order in enumerate(orders):
+    table = sensors(100, 2)[1]
+    table[[0, 24, 25, 26, 99], [0, 1, 1, 0, 1]] = np.nan
+    ages = np.r_[np.arange(25), 0, np.arange(74)]
+    model = fit_autoregression(table, Grid(np.arange(100), ages), rng)
+    design, constants = np.zeros((100, 2, 2 * (MOST_LAGS + 100))), np.zeros((100, 2))
+    for t, order in enumerate(np.minimum(ages, MOST_LAGS)):
         whitener = model.whiteners[order] * model.weights[t] ** 0.5
-        design[t, :, 3 * t : 3 * (t + N_LAGS + 1)], constants[t] = whitener[:, :-1], whitener[:, -1]
-    design = design.reshape(180, -1)[:, 3 * N_LAGS :]
+        design[t, :, 2 * t : 2 * (t + MOST_LAGS + 1)] = whitener[:, :-1]
+        constants[t] = whitener[:, -1]
+    design = design.reshape(200, -1)[:, 2 * MOST_LAGS :]
     mean, matrix = -np.linalg.solve(design, constants.ravel()), np.linalg.inv(design.T @ design)
     gaps = np.isnan(table.ravel())
     slopes = np.linalg.solve(matrix[~gaps][:, ~gaps], matrix[~gaps][:, gaps]).T
@@ -45,7 +47,7 @@ def test_the_fills_equal_a_dense_gaussian_conditional(rng):
     draws = [model.condition(table, rng)[0].ravel()[gaps] for _ in range(1500)]
     assert_allclose(np.cov(draws, rowvar=False), expected, atol=0.15 * expected.max())
 
-    changed = np.where(np.arange(60)[:, None] < 25, table + 9, table)
+    changed = np.where(np.arange(100)[:, None] < 25, table + 9, table)
     assert_allclose(model.condition(changed)[0][25:], model.condition(table)[0][25:], atol=1e-10)
 
 

@@ -36,7 +36,8 @@ class BeyondLimits(Method):
         self._constants, self._moments = moments.lows, moments.take(used)
         self.scarce = (moments.counts < FEW) | (moments.spreads == 0) & limits.exist.any(axis=0)
         rows, limits = table[:, used], limits.of_columns(used)
-        self._is_log = self._chosen_logs(rows, limits, np.array(names, bool)[used] if names else None)
+        given = np.array(names, bool)[used] if names else None
+        self._is_log = self._chosen_logs(rows, limits, given)
         logged = used[self._is_log]
         self.transforms = tuple("log" if j in logged else None for j in range(table.shape[1]))
         self._margins = Margins.of(self._transformed(rows), limits.map(self._transformed))
@@ -110,7 +111,7 @@ class BeyondLimits(Method):
         some = is_floored & ~is_log
         fills[some], variances[some] = side.take(some).moments_above(floors[some])
 
-        # Few entries leave a fill in doubt. It goes to half the limit, as far as that doubt reaches.
+        # Few entries leave a fill in doubt. It nears half the limit, as far as that doubt goes.
         halves = floors / 2 + side.limits / 2
         halves[is_floored & is_log] = np.exp(side.limits[is_floored & is_log]) / 2
         shifts = (halves - fills)[is_floored]
@@ -126,7 +127,8 @@ class BeyondLimits(Method):
         signs, others = gaps.likelier()
         is_far = ndtr(-signs * scores) < others
         signs, chances = np.where(is_far, -signs, signs), np.where(is_far, others, 1 - others)
-        side, shares, is_log = gaps.side(signs), ndtr(signs * scores) / chances, self._is_log[columns]
+        side, is_log = gaps.side(signs), self._is_log[columns]
+        shares = ndtr(signs * scores) / chances
         is_floored, floors = self._floors(side, signs, columns)
         some = is_floored & ~is_log
         shares[some] += (1 - shares[some]) * side.take(some).shares_below(floors[some])
@@ -151,7 +153,7 @@ class BeyondLimits(Method):
         return self._margins.standardize(self._transformed(rows))
 
     def _chosen_logs(self, rows: Floats, limits: Limits, given: Mask | None) -> Mask:
-        """A positive column with a lower limit is usually taken by its logarithm, and others not."""
+        """Which columns are taken by their logarithms: those `given`, or else by likelihood."""
         moments = self._moments
         has_logs = (moments.lows > 0) & ~np.any(limits.lower <= 0, axis=0)
         if given is not None:

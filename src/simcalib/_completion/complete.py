@@ -69,9 +69,10 @@ def complete(
     return_info : bool
         Whether to return `info` too.
     bounds : "observed", (low, high), or a dict of those by column, optional
-        Limits for the fills. A limit is a number, None, or one of those for each column.
-        ``"observed"`` is the range of the column's entries. Without a lower limit of its own, a
-        column of 20 or more entries, none of them negative, gets no negative fill.
+        Limits for the fills. Each is a number, None, or one of those for each column; or for each
+        cell, in the shape of `X` or as an array in the dict. ``"observed"`` is the range of the
+        column's entries. Without a lower limit of its own, a column of 20 or more entries, none of
+        them negative, gets no negative fill.
     categorical : list of column names or numbers, boolean mask, or False, optional
         More columns whose gaps get one of their own values, as a frame's category, boolean and
         text columns do. Blank text is a gap. False reads every column as numbers.
@@ -80,22 +81,30 @@ def complete(
         are. So does a column ``Unnamed: 0`` of saved row numbers.
     transform : "auto", None, or a dict of "sqrt" and "log" by column
         ``"gaussian"`` and ``"local"`` can model a skewed column by its root or its logarithm.
-        ``"auto"`` takes none, except with `time` or `detection_limit`. The fills and `std` are in
-        the table's units either way. ``info.transforms`` names each column's, and can be passed.
+        ``"auto"`` takes none, except with `time` or a limit. The fills and `std` are in the table's
+        units either way. ``info.transforms`` names each column's, and can be passed.
     rank : int, "rows" or "full", optional
         As for `Index`. ``info.rank`` reports it.
-    detection_limit : float, array_like of shape (d,), dict by column, or "min", optional
-        The gaps of a column that has a limit lie below it. NaN means no limit, and ``"min"`` is the
-        column's least entry. A column of positive entries is modelled by its logarithm if that
-        is far likelier; any other may get negative fills, with a warning.
+    detection_limit : float, array_like of shape (d,) or (n, d), dict by column, or "min", optional
+        A gap that has a limit lies below it. NaN means no limit, and ``"min"`` is the column's
+        least entry. A dict may hold an array with a limit for each row. If `X` has no negative
+        entry, the fills below a positive limit are positive, unless `bounds` say otherwise.
+    upper_limit : as `detection_limit`, or "max", optional
+        A gap that has one lies above it. A gap with both limits is filled on the likelier side.
     time : bool, a column's name, or array_like of shape (n,), optional
         Fill the gaps from the rows before and after too. A name may also be that of a level of
         pandas' index. True takes a frame's date index, or else the order of the rows.
-        ``info.time_step`` is the step of regular times, on whose grid an absent row counts as gaps;
-        it is None if the rows were only put in order. ``info.uses_time`` is false for a column that
-        is filled better without.
+        ``info.time_step`` is the step of regular times, and otherwise None.
     by : a column's name, or array_like of shape (n,), optional
         With `time`, the series of each row, such as its device. The series share one model.
+    time_methods : str, one for each column, or a dict by column
+        ``"interpolation"``, ``"mean"`` of the series, ``"without time"``, ``"autoregression"``, or
+        a ``"blend"`` of those last two. ``"auto"`` hides outages like a column's own, and takes the
+        method that restores them best. ``info.time_methods`` names each column's, and
+        ``info.uses_time`` is false for ``"without time"``.
+    cycles : "auto", a list of "day", "week" and "year", or a dict of those by column
+        The cycles whose means are taken out before a fill in time. They need dates. ``"auto"``
+        takes those that a column clearly shows, and ``info.cycles`` lists them.
     as_frame : bool
         Return frames: of the kind of `X` if it is one, and otherwise pandas'. A pandas `X` always
         gives those.

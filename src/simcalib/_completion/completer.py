@@ -71,7 +71,8 @@ class Completer:
         counts, self._limits = moments.counts, limits
         is_categorical = np.array([field.kind == CATEGORY for field in table.fields()], bool)
         lows, floors = with_floors(bounds, table, moments, limits)
-        lows, highs = np.where(is_categorical, -np.inf, lows), np.where(is_categorical, np.inf, bounds.highs)
+        lows = np.where(is_categorical, -np.inf, lows)
+        highs = np.where(is_categorical, np.inf, bounds.highs)
         names = check_transform(transform, table)
         if any(names or ()) and (
             settings.method in POLYNOMIAL or np.array(names, bool)[is_categorical].any()
@@ -84,12 +85,13 @@ class Completer:
         with ticking(False if settings.method in POLYNOMIAL else settings.progress, "fitting"):
             about = Columns(moments, is_categorical, floors, names)
             if in_time is not None:
-                self._coding, self._method = _fit_in_time(table, about, in_time, settings)
+                fit = _fit_in_time(table, about, in_time, settings)
             elif limits is not None:
                 is_positive = np.all(lows >= 0, axis=0) & ~np.any(limits.lower <= 0, axis=0)
-                self._coding, self._method = _fit_beyond(table, about, limits, is_positive, settings)
+                fit = _fit_beyond(table, about, limits, is_positive, settings)
             else:
-                self._coding, self._method = _fit(table, about, settings)
+                fit = _fit(table, about, settings)
+        self._coding, self._method = fit
         self._seed = settings.seed
         self.info = self._method.info
         names = self._coding.gathered(self._method.transforms or ())
@@ -170,9 +172,9 @@ class Completer:
     def _put(self, filled: Floats, rows: Ids, out: Array) -> None:
         given = out[rows]
         gaps = np.flatnonzero(np.isnan(given))
-        fills = snapped((self._coding.decode(filled) if self._coding.categories else filled).take(gaps))
+        filled = self._coding.decode(filled) if self._coding.categories else filled
         bounds = within(*(own[rows] if len(own) > 1 else own for own in self._bounds), out.dtype)
-        fills = fills.clip(*(own.take(gaps % own.size) for own in bounds))
+        fills = snapped(filled.take(gaps)).clip(*(own.take(gaps % own.size) for own in bounds))
         if self._limits is not None:
             limits = self._limits.of_rows(rows).at(np.isnan(given))
             fills = fills.clip(*within(*limits.sides(fills), out.dtype))
@@ -230,9 +232,9 @@ def _fit_beyond(
     limits, is_positive = limits.of_columns(coding.sources), coding.spread_out(is_positive, False)
     method = BeyondLimits(coding.encode(rows), limits.of_rows(fitted), names, is_positive)
     if limits.are_by_cell:
-        blocks = row_blocks(table.n_rows, coding.width)
-        parts = (method.fill_beyond(coding.encode(table.block(own)), limits.of_rows(own)) for own in blocks)
-        method.filled, method.spreads = np.concatenate(list(parts), axis=1)
+        method.filled, method.spreads = both = np.empty((2, table.n_rows, coding.width))
+        for own in row_blocks(table.n_rows, coding.width):
+            both[:, own] = method.fill_beyond(coding.encode(table.block(own)), limits.of_rows(own))
     return coding, method
 
 

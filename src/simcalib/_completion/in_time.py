@@ -28,7 +28,7 @@ class InTime(Method):
         gaps, methods = np.isnan(table), TimeMethods(table, request, settings, columns)
         trials = _trials(table, fields, methods, np.random.default_rng([settings.seed, 7]))
         winners = [trial.winner() for trial in trials]
-        self.methods = [given or winners[at] for given, at in zip(request.methods, fields, strict=True)]
+        self.methods = [request.methods[j] or winners[fields[j]] for j in range(d)]
 
         self.filled, self.spreads = table[np.argsort(order)], np.zeros(table.shape)
         self.spreads[:, gaps.all(axis=0)] = np.nan
@@ -37,13 +37,12 @@ class InTime(Method):
         found["without time"] = plain = _untried(len(rows))
         if (wanted := cells & np.isin(names, ["without time", "blend"])).any():
             refits = wanted[:, names == "without time"].any()  # a trial's fit will do for a blend
-            is_wanted = wanted[cells]
-            plain.means[is_wanted], plain.deviations[is_wanted] = methods.without_time(wanted, refits)
+            among = wanted[cells]
+            plain.means[among], plain.deviations[among] = methods.without_time(wanted, refits)
         for j in np.unique(at).tolist():
-            own = np.flatnonzero(at == j)
-            fills = {name: each.take(own) for name, each in found.items()}
-            place = order[rows[own]], j
-            self.filled[place], self.spreads[place] = trials[fields[j]].widened(self.methods[j], fills)
+            own, trial = np.flatnonzero(at == j), trials[fields[j]]
+            fills = trial.widened(self.methods[j], {k: each.take(own) for k, each in found.items()})
+            self.filled[order[rows[own]], j], self.spreads[order[rows[own]], j] = fills
 
         self.scarce = np.sum(~gaps, axis=0) < FEW
         self.cycles, self.transforms, self.rank = methods.cycles, methods.transforms.names, "full"
@@ -57,7 +56,7 @@ class InTime(Method):
 def _trials(
     table: Floats, fields: Ids, methods: TimeMethods, rng: np.random.Generator
 ) -> list[Trial]:
-    """One for each field. The fill without time costs the most, so it is dropped once it has lost."""
+    """One for each field. The fill without time is costly, so it is dropped once it has lost."""
     gaps = np.isnan(table[:, np.unique(fields, return_index=True)[1]])
     outages, rounds, is_open = Outages.of(gaps, table.size), [], True
 

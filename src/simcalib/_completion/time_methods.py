@@ -35,7 +35,7 @@ class Fills(NamedTuple):
         larger = np.maximum(self.deviations, other.deviations).clip(np.finfo(float).tiny)
         ours, theirs = ((own.deviations / larger) ** 4 + 1e-300 for own in (self, other))
         shares = ours / (ours + theirs)
-        return type(self)(*((1 - shares) * a + shares * b for a, b in zip(self, other, strict=True)))
+        return type(self)(*((1 - shares) * np.array(self) + shares * np.array(other)))
 
 
 class TimeMethods:

@@ -28,8 +28,9 @@ class TimeRequest(NamedTuple):
     def of(cls, timeline: Timeline, table: Table, methods: Any, cycles: Any) -> Self:
         if isinstance(cycles, list | tuple) and all(isinstance(own, str) for own in cycles):
             cycles = [cycles] * table.given_columns()[1]
-        methods = map(_method_named, table.by_column(methods, "time_methods"))
-        return cls(timeline, list(methods), list(map(_cycles_named, table.by_column(cycles, "cycles"))))
+        methods = [_method_named(own) for own in table.by_column(methods, "time_methods")]
+        cycles = [_cycles_named(own) for own in table.by_column(cycles, "cycles")]
+        return cls(timeline, methods, cycles)
 
     def take(self, columns: Any) -> Self:
         """For those columns, which may repeat."""

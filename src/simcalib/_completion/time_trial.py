@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import Floats, Ids, Mask
+from .._kernels import Ids
 from .._model.holdout.choice import LEAST_GAIN, wins
 from .._model.holdout.error_bars import widening
 from .time_methods import Fills
@@ -79,7 +79,9 @@ class Trial(NamedTuple):
         both = both[:, is_tried] / (np.abs(both[:, is_tried]).max(initial=0) or 1)
         copies = np.unique(self.copies[is_tried], return_inverse=True)[1]
         ours, theirs = (np.bincount(copies, own**2) for own in both)
-        if ours.sum() >= (1 - share) * theirs.sum():
-            return False
-        # One large gain is one standard error by itself, however many small ones agree with it.
-        return any(wins(ours**power, theirs**power, 0, deviations) for power in (1, 0.25))
+        # One large gain is one standard error by itself, however many small ones agree with it. So
+        # it is enough to win by the roots, without losing more than that share by the squares.
+        return bool(ours.sum() < (1 + share) * theirs.sum()) and any(
+            wins(ours**power, theirs**power, share * power * np.mean(theirs**power), deviations)
+            for power in (1, 0.25)
+        )

@@ -37,7 +37,8 @@ def clocks_of(column: Column) -> list[Clock]:
     themselves. Dates also have local times, working days and months."""
     if _holds_periods(column):
         periods = column.objects()
-        ticks = clocks_of(Column.of(column.label, [own and own.ordinal for own in periods]))[0].ticks
+        ordinals = Column.of(column.label, [own and own.ordinal for own in periods])
+        ticks = clocks_of(ordinals)[0].ticks
         ends = periods[ticks.argmin()].start_time, periods[ticks.argmax()].start_time
         return [Clock(ticks, 1, ticks / max(1, ticks.max()) * ((ends[1] - ends[0]) / DAY))]
     times = _exact_times(column)

@@ -151,7 +151,8 @@ class Source:
         """Those of pandas' index, also if it was saved in an Arrow table."""
         index, saved = self.row_labels, self.saved_index or {}
         levels = [index.get_level_values(k) for k in range(getattr(index, "nlevels", 0))]
-        return [Column.of(own.name, own) for own in levels] + [*map(Column.of, saved, saved.values())]
+        named = [*((own.name, own) for own in levels), *saved.items()]
+        return [Column.of(name, level) for name, level in named]
 
     def changed(self, columns: Iterable[Column]) -> Self:
         """The same table with other columns, which are all that is then read of it."""

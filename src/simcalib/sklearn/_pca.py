@@ -98,7 +98,8 @@ class PCA(GappyEstimator, sklearn.decomposition.PCA):
             return self._scores(rows)
         if self._completer is None:
             return self._scores(self._filled_by_components(rows))
-        return self._scores(self._centring_empty(self._completer.fill(Table("X", rows, False)), rows))
+        filled = self._completer.fill(Table("X", rows, False))
+        return self._scores(self._centring_empty(filled, rows))
 
     def score_samples(self, X: ArrayLike) -> Any:
         """The log-likelihood of each row, which must be complete."""
@@ -159,7 +160,7 @@ class PCA(GappyEstimator, sklearn.decomposition.PCA):
         explained = self.explained_variance_ + added + (variances.sum() - inside) / rank
         order = np.argsort(-explained, kind="stable")
         if share is not None:
-            order = order[: np.searchsorted(np.cumsum(explained[order]), share * total, "right") + 1]
+            order = order[: 1 + np.sum(np.cumsum(explained[order]) <= share * total)]
         self.components_: Array = self.components_[order]
         self.explained_variance_: Array = explained[order].astype(filled.dtype)
         self.explained_variance_ratio_ = self.explained_variance_ / (total or 1)

@@ -85,8 +85,7 @@ class Autoregression(NamedTuple):
         squares = np.maximum(squares - (d - counts) / self.weights, squares * counts / d / 4)
         window = np.full(SPELL, 1 / SPELL)
         squares, counts = (
-            np.convolve(own, window)[SPELL // 2 :][: len(drawn)]
-            for own in (squares, counts)
+            np.convolve(own, window)[SPELL // 2 :][: len(drawn)] for own in (squares, counts)
         )
         return student_weights(squares, counts, DEGREES_OF_FREEDOM)
 

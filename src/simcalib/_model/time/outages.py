@@ -29,10 +29,12 @@ class Outages(NamedTuple):
         columns, starts, lengths = columns[::2], rows[::2], np.diff(rows)[::2]
         # A copy hides nothing where it lands on a gap.
         shares = np.mean(~gaps, axis=0)
-        longest = np.ceil(HIDDEN_SHARE * n * most_rounds * shares / FEW).astype(int).clip(1)[columns]
+        room = HIDDEN_SHARE * n * most_rounds * shares[columns]
+        longest = 1 + (room / FEW).astype(np.int64)
         whole, nth = _each(-(-lengths // longest))
-        columns, skipped = columns[whole], nth * longest[whole]
-        starts, lengths = starts[whole] + skipped, np.minimum(lengths[whole] - skipped, longest[whole])
+        columns, longest = columns[whole], longest[whole]
+        starts = starts[whole] + nth * longest
+        lengths = np.minimum(lengths[whole] - nth * longest, longest)
         totals, squares = (np.bincount(columns, lengths**power, d).clip(1) for power in (1, 2))
         # Long outages outweigh the others: together they count as totals^2 / squares equal ones.
         wanted = N_TRIALS * squares / totals**2 / shares.clip(1 / n)
