@@ -72,8 +72,8 @@ class BeyondLimits(Method):
         deviations = 0 * filled
         if self._model is None or len(table) == 0:
             return filled, deviations
-        rows, limits = self._tamed(table, limits)
-        standard = self._standard(rows[:, self._used])
+        tamed, limits = self._tamed(table, limits)
+        standard = self._standard(tamed[:, self._used])
         limits = limits.of_columns(self._used).map(self._standard)
         propagation = Propagation(standard, limits, default_threads())
         cavities, (rows, columns) = propagation.settled(self._model), np.nonzero(propagation.gaps)

@@ -173,7 +173,8 @@ class Completer:
         given = out[rows]
         gaps = np.flatnonzero(np.isnan(given))
         filled = self._coding.decode(filled) if self._coding.categories else filled
-        bounds = within(*(own[rows] if len(own) > 1 else own for own in self._bounds), out.dtype)
+        lows, highs = (own[rows] if len(own) > 1 else own for own in self._bounds)
+        bounds = within(lows, highs, out.dtype)
         fills = snapped(filled.take(gaps)).clip(*(own.take(gaps % own.size) for own in bounds))
         if self._limits is not None:
             limits = self._limits.of_rows(rows).at(np.isnan(given))

@@ -36,7 +36,8 @@ class InTime(Method):
         found, (rows, at) = methods.with_time(cells), np.nonzero(cells)
         found["without time"] = plain = _untried(len(rows))
         if (wanted := cells & np.isin(names, ["without time", "blend"])).any():
-            refits = wanted[:, names == "without time"].any()  # a trial's fit will do for a blend
+            # A trial's fit will do for a blend.
+            refits = bool(wanted[:, names == "without time"].any())
             among = wanted[cells]
             plain.means[among], plain.deviations[among] = methods.without_time(wanted, refits)
         for j in np.unique(at).tolist():
@@ -58,7 +59,8 @@ def _trials(
 ) -> list[Trial]:
     """One for each field. The fill without time is costly, so it is dropped once it has lost."""
     gaps = np.isnan(table[:, np.unique(fields, return_index=True)[1]])
-    outages, rounds, is_open = Outages.of(gaps, table.size), [], True
+    outages, is_open = Outages.of(gaps, table.size), True
+    rounds: list[Trial] = []
 
     def by_field() -> list[Trial]:
         return list(map(Trial.joined(rounds).of_field, range(gaps.shape[1])))

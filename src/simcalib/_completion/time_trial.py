@@ -36,7 +36,8 @@ class Trial(NamedTuple):
             name: Fills(*np.hstack([own.errors[name] for own in rounds]))
             for name in rounds[0].errors
         }
-        return cls(*np.hstack([own[:2] for own in rounds]), errors)
+        fields, copies = np.hstack([own[:2] for own in rounds])
+        return cls(fields, copies, errors)
 
     def of_field(self, field: int) -> Self:
         """With the errors of the blend too."""
@@ -78,7 +79,7 @@ class Trial(NamedTuple):
         is_tried = ~np.isnan(both).any(axis=0)
         both = both[:, is_tried] / (np.abs(both[:, is_tried]).max(initial=0) or 1)
         copies = np.unique(self.copies[is_tried], return_inverse=True)[1]
-        ours, theirs = (np.bincount(copies, own**2) for own in both)
+        ours, theirs = np.array([np.bincount(copies, own**2) for own in both])
         # One large gain is one standard error by itself, however many small ones agree with it. So
         # it is enough to win by the roots, without losing more than that share by the squares.
         return bool(ours.sum() < (1 + share) * theirs.sum()) and any(

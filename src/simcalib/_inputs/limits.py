@@ -76,8 +76,8 @@ def read_limits(given: dict[str, Any], table: Table, lows: Floats, highs: Floats
             raise ValueError(
                 f"{name} is {own!r}; pass {word!r}, a number, one for each column, or a dict"
             )
-        items = zip(by_cell(own, name, table), ends, strict=True)
-        items = [end if isinstance(item, str) and item == word else item for item, end in items]
+        pairs = zip(by_cell(own, name, table), ends, strict=True)
+        items = [end if isinstance(item, str) and item == word else item for item, end in pairs]
         sides.append(side := read_cells(items, name, table))
         refuse(np.isinf(side), table, f"{name} is infinite for {{}}; pass NaN for no limit")
         cause = "holds categories or dates; pass a dict of the others"

@@ -16,7 +16,7 @@ from .._inputs.columns import name_columns
 from .._inputs.scalars import check_choice
 from .._inputs.table import Table
 from .._kernels import Array, Floats
-from .._model.columns.moments import Moments
+from .._model.columns.moments import FEW, Moments
 from .._model.em.prior import LEAST_NOISE
 from ._base import GappyEstimator, names_of_features, validate
 
@@ -85,21 +85,15 @@ class PCA(GappyEstimator, sklearn.decomposition.PCA):
 
     def fit_transform(self, X: ArrayLike, y: object = None) -> Any:
         """Fit, and return the scores of `X`."""
-        rows = self._fit_filled(X)
-        return super().transform(X) if scipy.sparse.issparse(X) else self._scores(rows)
+        found = self._fit_filled(X)
+        return super().transform(X) if found is None else self._scores(*found)
 
     def transform(self, X: ArrayLike) -> Any:
         """The scores. A row without an entry lies at the centre."""
         check_is_fitted(self)
         if scipy.sparse.issparse(X):
             return super().transform(X)
-        rows = validate(self, X, reset=False)
-        if not np.isnan(rows).any():
-            return self._scores(rows)
-        if self._completer is None:
-            return self._scores(self._filled_by_components(rows))
-        filled = self._completer.fill(Table("X", rows, False))
-        return self._scores(self._centring_empty(filled, rows))
+        return self._scores(validate(self, X, reset=False))
 
     def score_samples(self, X: ArrayLike) -> Any:
         """The log-likelihood of each row, which must be complete."""
@@ -114,17 +108,17 @@ class PCA(GappyEstimator, sklearn.decomposition.PCA):
         tags.array_api_support = False
         return tags
 
-    def _fit_filled(self, X: Any) -> Any:
-        """Returns the rows, filled."""
+    def _fit_filled(self, X: Any) -> tuple[Array, Array] | None:
+        """Returns the rows and their fills, unless they are sparse."""
         method = check_choice(self.fill_method, "fill_method", CONDITIONAL)
         self._completer: Completer | None = None
         self.fill_method_: str | None = None
         if scipy.sparse.issparse(X):
             super().fit(X)
-            return X
+            return None
         if not np.isnan(rows := validate(self, X, reset=True)).any():
             self._fit_whole(rows, self.n_components)
-            return rows
+            return rows, rows
         table = Table("X", rows, False, names_of_features(self))
         if not (moments := Moments.of(table)).counts.all():
             empty = name_columns(np.flatnonzero(moments.counts == 0), table.columns)
@@ -140,7 +134,7 @@ class PCA(GappyEstimator, sklearn.decomposition.PCA):
         self._fit_whole(filled, None if is_share else self.n_components)
         variances = np.einsum("ij,ij->j", deviations, deviations) / (len(rows) - 1)
         self._add_variances(filled, variances, self.n_components if is_share else None)
-        return self._centring_empty(filled, rows)
+        return rows, filled
 
     def _fit_whole(self, rows: Array, n_components: Any) -> None:
         """Of these rows, which have no names. It keeps what it knows of the columns of X."""
@@ -169,24 +163,39 @@ class PCA(GappyEstimator, sklearn.decomposition.PCA):
         left = max(total - self.explained_variance_.sum(), 0)
         self.noise_variance_: float = left / (rank - k) if k < rank else 0.0
 
-    def _centring_empty(self, filled: Array, rows: Array) -> Array:
-        filled[np.isnan(rows).all(axis=1)] = self.mean_
-        return filled
-
-    def _filled_by_components(self, rows: Array) -> Array:
-        """With the gaps' means under probabilistic PCA, whose rows are W' z plus noise."""
-        gaps, filled, noise = np.isnan(rows), rows.copy(), self.noise_variance_
-        spreads = np.sqrt(np.maximum(self.explained_variance_ - noise, 0), dtype=float)
-        loadings = self.components_ * spreads[:, None]
-        for i in np.flatnonzero(gaps.any(axis=1)):
-            seen, centred = loadings[:, ~gaps[i]], (rows[i] - self.mean_)[~gaps[i]]
-            system = seen @ seen.T + noise * np.eye(len(seen))
-            factors = np.linalg.lstsq(system, seen @ centred, LEAST_NOISE)[0]
-            filled[i, gaps[i]] = (self.mean_ + factors @ loadings)[gaps[i]]
-        return filled
-
-    def _scores(self, rows: Array) -> Any:
-        scores = (rows - self.mean_) @ self.components_.T
+    def _scores(self, rows: Array, filled: Array | None = None) -> Any:
+        """Of rows with gaps, whose fills by the completer may be at hand."""
+        gaps, completer = np.isnan(rows), self._completer
+        if not gaps.any():
+            filled = rows
+        elif completer is None:
+            filled = np.where(gaps, self.mean_ + self._signals(rows), rows)
+        elif completer.info.rank != "full":
+            # The ridge of a wide table's model draws a row with few entries towards the centre. So
+            # it fills only what the leading components leave.
+            signals = self._signals(rows)
+            filled = completer.fill(Table("X", rows - signals, False)) + signals
+        elif filled is None:
+            filled = completer.fill(Table("X", rows, False))
+        scores = (filled - self.mean_) @ self.components_.T
+        scores[gaps.all(axis=1)] = 0
         if self.whiten:
             scores /= np.sqrt(self.explained_variance_).clip(np.finfo(scores.dtype).eps)
         return scores
+
+    def _signals(self, rows: Array) -> Array:
+        """Under probabilistic PCA, a centred row is W' z plus noise. For each row that has a gap,
+        this is W' z at the mean of z given its entries; for the others it is 0."""
+        n, d, variances = self.n_samples_, len(self.mean_), self.explained_variance_.astype(float)
+        total = variances.sum() / (self.explained_variance_ratio_.sum() or 1)
+        # In a wide table, noise alone gives components, up to Marchenko and Pastur's edge.
+        k = len(variances) if n > d else min(len(variances), 1 + n // FEW)
+        noise = max(total - variances[:k].sum(), 0) / max(1, d - k)
+        edge = noise if n > d else noise * (1 + np.sqrt(d / n)) ** 2
+        loadings = self.components_[:k] * np.sqrt(np.maximum(variances[:k, None] - edge, 0))
+        gaps, signals = np.isnan(rows), np.zeros_like(rows)
+        for i in np.flatnonzero(gaps.any(axis=1)):
+            seen, centred = loadings[:, ~gaps[i]], (rows[i] - self.mean_)[~gaps[i]]
+            system = seen @ seen.T + noise * np.eye(k)
+            signals[i] = np.linalg.lstsq(system, seen @ centred, LEAST_NOISE)[0] @ loadings
+        return signals

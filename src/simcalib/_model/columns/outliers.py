@@ -73,7 +73,8 @@ def _offsets(column: Floats, entries: Floats) -> Floats:
     """From the median of those entries, which are sorted."""
     low, high = entries[(len(entries) - 1) // 2], entries[len(entries) // 2]
     with np.errstate(over="ignore"):
-        return (column - (low if low == high else low / 2 + high / 2)).clip(-FLOAT_MAX, FLOAT_MAX)
+        offsets = column - (low if low == high else low / 2 + high / 2)
+    return np.asarray(offsets.clip(-FLOAT_MAX, FLOAT_MAX))
 
 
 def _are_apart(column: Floats) -> Mask:
@@ -83,7 +84,7 @@ def _are_apart(column: Floats) -> Mask:
         return np.zeros(len(column), bool)
     distances = np.abs(_offsets(column, entries))
     ordered = np.sort(distances[distances > 0])
-    first = max(FEW, len(entries) // 2 - np.count_nonzero(distances == 0))
+    first = max(FEW, len(entries) // 2 - int(np.sum(distances == 0)))
     is_last = ordered[first + 1 :] / DISTANT > ordered[first:-1]
     return np.asarray(distances > ordered[first:-1].min(where=is_last, initial=np.inf))
 

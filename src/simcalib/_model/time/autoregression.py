@@ -83,11 +83,9 @@ class Autoregression(NamedTuple):
         d, squares = drawn.shape[1], np.sum(self.innovations(drawn) ** 2, axis=1)
         # The drawn entries add about 1 each to the weighted square, and tell nothing of the weight.
         squares = np.maximum(squares - (d - counts) / self.weights, squares * counts / d / 4)
-        window = np.full(SPELL, 1 / SPELL)
-        squares, counts = (
-            np.convolve(own, window)[SPELL // 2 :][: len(drawn)] for own in (squares, counts)
-        )
-        return student_weights(squares, counts, DEGREES_OF_FREEDOM)
+        sums = np.array([np.convolve(own, np.ones(SPELL)) for own in (squares, counts)])
+        means = sums[:, SPELL // 2 :][:, : len(drawn)] / SPELL
+        return student_weights(means[0], means[1], DEGREES_OF_FREEDOM)
 
     def _windows(self, filled: Floats, rows: slice) -> Floats:
         d, numbers = filled.shape[1], np.arange(rows.start, rows.stop)

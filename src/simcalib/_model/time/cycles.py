@@ -1,12 +1,13 @@
 """Daily, weekly and yearly cycles: the mean of a column at each phase, about its passing level."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..._inputs.clocks import DAYS_A_YEAR
 from ..._inputs.timeline import Timeline
-from ..._kernels import Floats, Ids
+from ..._kernels import Array, Floats, Ids
 from .simple import interpolated
 
 # The length of each in days, and the most bins that its phases are put in.
@@ -73,7 +74,7 @@ class Cycle(NamedTuple):
         values[order] = interpolated(values[order, None], series[order], laps[order])[:, 0]
         return np.asarray(values[-n:])
 
-    def _harmonics(self, column: Floats) -> tuple[Floats, Floats, int]:
+    def _harmonics(self, column: Floats) -> tuple[Array, Floats, int]:
         """Those of the bins' means, without the constant; the variance of each, from the part that
         each period has in it; and the count of those periods."""
         is_observed, shape = ~np.isnan(column), (len(self.series), self.n_bins)
@@ -90,7 +91,7 @@ class Cycle(NamedTuple):
         noise = np.sum(np.abs(parts) ** 2, axis=0) * count / max(1, count - 1)
         return np.fft.rfft(means)[1:], noise, count
 
-    def _drawn(self, harmonics: Floats) -> Floats:
+    def _drawn(self, harmonics: Array) -> Floats:
         """At each row. The last of an even number of bins has no mirror image to share it with."""
         terms, size = np.r_[0, harmonics], FINENESS * self.n_bins
         terms[-1] /= 2 - self.n_bins % 2
@@ -99,11 +100,12 @@ class Cycle(NamedTuple):
 
 
 def fit_cycles(
-    table: Floats, timeline: Timeline, given: list[CycleNames | None]
+    table: Floats, timeline: Timeline, given: Sequence[CycleNames | None]
 ) -> tuple[Floats, list[CycleNames]]:
     """The sum (n, d) of each column's cycles, and their names. Those are `given`, or for None, the
     ones that it shows. The rows are in the timeline's order, and their entries are standard."""
-    total, names = np.zeros(table.shape), [()] * len(given)
+    total = np.zeros(table.shape)
+    names: list[CycleNames] = [()] * len(given)
     for name in CYCLES:
         if (cycle := Cycle.of(name, timeline)) is None:
             if any(name in (own or ()) for own in given):
