@@ -12,8 +12,8 @@ from simcalib._inputs.limits import Limits
 from simcalib._model.censored.fitting import Margins
 from simcalib._model.censored.truncated import Truncated
 
-from .datasets import data_file, load
-from .measures import relative_time
+from .datasets import data_file, hide, load
+from .measures import peak_bytes, relative_time
 from .tiers import always_and_slow, slow
 
 
@@ -96,7 +96,7 @@ class InTime:
         self.errors, self.std = np.abs(filled - truth)[scored], std[scored]
 
     def track_error(self, _: str) -> float:
-        """Target: at most 10.1 and 0.135."""
+        """Target: at most 10.0 and 0.133."""
         return float(self.errors.mean())
 
     def track_coverage(self, _: str) -> float:
@@ -112,3 +112,24 @@ class InTime:
     def track_four_times_the_rows(self, _: str) -> float:
         calls = (partial(simcalib.complete, np.tile(self.gappy, (k, 1)), time=True) for k in (4, 1))
         return relative_time(*calls, duration=0, min_rounds=1)
+
+
+class LongBreak:
+    """20,000 rows with one break of 1.9 million steps, over the same rows without it."""
+
+    unit = "ratio"
+
+    def setup(self) -> None:
+        rng, steps = np.random.default_rng(0), np.arange(20_000)
+        gappy = hide(rng.normal(size=(20_000, 2)).cumsum(axis=0), 0.1, rng)
+        broken = steps + 1_900_000 * (steps > 10_000)
+        self.calls = [partial(simcalib.complete, gappy, time=own) for own in (broken, steps)]
+
+    def track_time(self) -> float:
+        """Target: at most 2."""
+        return relative_time(*self.calls, duration=0, min_rounds=3)
+
+    def track_memory(self) -> float:
+        """Target: at most 2."""
+        with_break, without = map(peak_bytes, self.calls)
+        return with_break / without

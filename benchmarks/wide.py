@@ -163,7 +163,7 @@ class PoorSamples:
     unit = "ratio"
 
     def track_distance_from_the_centre(self) -> float:
-        """In 2 components of hapmap, where every fourth row loses 90%. Target: 0.92 to 1.08."""
+        """In 2 components of hapmap, where every fourth row loses 90%. Target: 0.9 to 1.1."""
         rows = wide_table("hapmap")[0]
         rows[::4] = hide(rows[::4], 0.9, np.random.default_rng(1))
         radii = np.linalg.norm(PCA(2).fit_transform(rows), axis=1)

@@ -1,7 +1,8 @@
-"""Gaps that lie below a limit."""
+"""Gaps that lie below a limit, or above one."""
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
@@ -9,7 +10,7 @@ from scipy import integrate, stats
 from simcalib import complete, correlation, covariance
 from simcalib._inputs.limits import Limits
 from simcalib._model.censored.fitting import Margins, Propagation
-from simcalib._model.censored.truncated import Truncated
+from simcalib._model.censored.truncated import Beyond, Truncated
 from simcalib._model.gaussian.covariance import DenseCovariance, Loadings
 from simcalib._model.gaussian.distribution import Distribution
 from simcalib.sklearn import CompletionImputer
@@ -127,6 +128,9 @@ def test_concentrations_are_taken_by_their_logarithms_beside_other_columns():
     )
 
 
+BOTH_CROSSED = {"detection_limit": {"a": 1}, "upper_limit": {"a": 0.5}}
+
+
 @pytest.mark.parametrize(
     ("message", "options"),
     [
@@ -137,6 +141,21 @@ def test_concentrations_are_taken_by_their_logarithms_beside_other_columns():
         ("is infinite", {"detection_limit": {"a": -np.inf}}),
         ("lower bound above it", {"detection_limit": {"a": 0}, "bounds": (0.5, 9)}),
         ("not work with method 'pmc-w'", {"detection_limit": {"a": 0}, "method": "pmc-w"}),
+        ("upper_limit is below detection_limit for column 'a'", BOTH_CROSSED),
+        (r"X\[3, 0\] \(column 'a'\) is above its upper_limit", {"upper_limit": {"a": 3}}),
+        (r"X\[1, 0\] \(column 'a'\) is below", {"detection_limit": {"a": [0, 3, 0, 0]}}),
+        ("upper bound below it", {"upper_limit": {"a": 9}, "bounds": (0, 8)}),
+        ("pass 'max'", {"upper_limit": "min"}),
+        (
+            r"detection_limit for column 'a' has the shape \(3,\)",
+            {"detection_limit": {"a": [0] * 3}},
+        ),
+        (r"upper_limit for column 'a' has the shape \(5,\)", {"upper_limit": np.ones((5, 2))}),
+        (r"has the shape \(4, 1\).*columns 'a', 'kind'", {"upper_limit": np.ones((4, 1))}),
+        (r"bounds for column 'a' has the shape \(2,\)", {"bounds": {"a": ([0, 1], 9)}}),
+        ("no number lies within bounds for column 'a'", {"bounds": {"a": ([0, 0, 10, 0], 9)}}),
+        ("'a' has other row labels", {"detection_limit": {"a": pd.Series(0, [3, 2, 1, 0])}}),
+        ("not work with upper_limit", {"upper_limit": {"a": 9}, "time": True}),
         ("not work with detection_limit", {"detection_limit": {"a": 0}, "time": True}),
     ],
 )
@@ -151,3 +170,121 @@ def test_refusals_of_covariance():
         covariance(table, detection_limit=2)
     with pytest.raises(ValueError, match="needs estimator='em'"):
         correlation(table, "spearman", detection_limit=0)
+
+
+@pytest.mark.parametrize(("lower", "upper"), [(0, 3), (-4, 1.5), (np.nan, 2), (1, 1)])
+def test_moments_beyond_two_limits_agree_with_quadrature(lower, upper):
+    found = Beyond(np.ones(1), np.full(1, 2.0), Limits(*np.array([[lower], [upper]], float)))
+    parts = [(upper, np.inf), *[(-np.inf, lower)] * (lower == lower)]
+    chance, first, second = (
+        sum(integrate.quad(lambda x, k=k: x**k * stats.norm.pdf(x, 1, 2), *own)[0] for own in parts)
+        for k in range(3)
+    )
+    expected = first / chance, second / chance - (first / chance) ** 2
+    assert_allclose(np.ravel(found.moments()), expected, 1e-6)
+    assert_allclose(np.exp(found.log_chances()), chance, 1e-6)
+
+
+@pytest.mark.parametrize(("floor", "limit"), [(0, 3), (-9, -8), (4, 4.1), (-50, 0)])
+def test_moments_above_a_floor_are_scipys(floor, limit):
+    found = Truncated(*np.array([[1.0], [2], [limit]])).moments_above(np.array([floor], float))
+    expected = stats.truncnorm((floor - 1) / 2, (limit - 1) / 2, 1, 2).stats()
+    assert_allclose(np.ravel(found), expected, 1e-6)
+
+
+@pytest.mark.parametrize("shape", [(300, 5), (40, 300)])
+def test_an_upper_limit_mirrors_a_lower_one(shape):
+    _, table, limits, _ = censored(*shape)
+    filled, std = complete(table, detection_limit=limits, return_std=True)
+    assert_allclose(
+        complete(-table, upper_limit=-limits, return_std=True), [-filled, std], atol=1e-6
+    )
+    expected = covariance(table, detection_limit=limits)
+    assert_allclose(covariance(-table, upper_limit=-limits), expected, atol=1e-6)
+    imputer = CompletionImputer(upper_limit=-limits, sample_posterior=True)
+    drawn, gaps = imputer.fit_transform(-table), np.isnan(table)
+    assert (drawn >= -limits)[gaps].all()
+    assert_allclose(np.std((drawn + filled)[gaps] / std[gaps]), 1, 0.1)
+
+
+@pytest.mark.parametrize("scale", [np.positive, np.exp])
+def test_with_both_limits_a_gap_gets_the_side_that_its_row_suggests(scale, rng):
+    normal = 0.9 * rng.normal(size=(2000, 1)) + 0.19**0.5 * rng.normal(size=(2000, 4))
+    truth, (lower, upper) = scale(normal), scale(np.array([[-0.8], [1.1]]))
+    gaps = ((truth < lower) | (truth > upper)) & [True, True, False, False]
+    table = np.where(gaps, np.nan, truth)
+    limits = {"detection_limit": dict.fromkeys([0, 1], lower[0])}
+    limits["upper_limit"] = dict.fromkeys([0, 1], upper[0])
+    filled, std = complete(table, return_std=True, **limits)
+    drawn = CompletionImputer(sample_posterior=True, **limits).fit_transform(table)
+    for found in filled, drawn:
+        assert ((found <= lower) | (found >= upper))[gaps].all()
+        assert np.mean(((found <= lower) == (truth < lower))[gaps]) > 0.97
+        for side in truth < lower, truth > upper:
+            assert_allclose(found[gaps & side].mean(), truth[gaps & side].mean(), 0.06)
+    assert 0.85 < np.mean((np.abs(filled - truth) <= 1.645 * std)[gaps]) < 0.96
+    if scale is np.positive:
+        assert_allclose(covariance(table, **limits), np.cov(truth.T), atol=0.06)
+
+
+def test_each_cell_may_have_its_own_limit_in_any_container(rng):
+    truth, _, _, matrix = censored(9000, 3)
+    limits = rng.choice([-1.5, -0.5, 0.3], (9000, 1)) + np.array([0, 0.1, np.nan])
+    gaps = truth < limits
+    frame = pd.DataFrame(np.where(gaps, np.nan, truth), columns=list("abc"))
+    filled = complete(frame, detection_limit=limits)
+    assert (filled <= limits).to_numpy()[gaps].all()
+    for limit in -1.5, -0.5, 0.3:
+        assert abs((filled - truth).to_numpy()[gaps & (limits == limit)].mean()) < 0.04
+    assert_allclose(covariance(frame, detection_limit=limits), matrix, atol=0.05)
+    columns = {"b": limits[:, 1], "a": limits[:, 0]}
+    for given in columns, pd.DataFrame(columns), pl.DataFrame(columns), limits.tolist():
+        assert complete(frame, detection_limit=given).equals(filled)
+    with pytest.raises(ValueError, match="detection_limit has one for each cell"):
+        CompletionImputer(detection_limit=limits).fit(frame)
+
+
+def test_a_cell_without_a_limit_is_an_ordinary_gap(rng):
+    truth = censored(2000, 3)[0]
+    is_lost, is_low = rng.random(2000) < 0.2, truth[:, 0] < -0.5
+    table = np.where((is_lost | is_low)[:, None] & [True, False, False], np.nan, truth)
+    errors = complete(table, detection_limit={0: np.where(is_lost, np.nan, -0.5)}) - truth
+    assert max(abs(errors[rows, 0].mean()) for rows in (is_lost, is_low & ~is_lost)) < 0.08
+
+
+@pytest.mark.parametrize("options", [{}, {"time": True}])
+def test_bounds_may_differ_by_row(options, rng):
+    truth = censored(200, 3)[0]
+    table = np.where(rng.random(truth.shape) < 0.3, np.nan, truth)
+    lows, highs, free = truth - 0.2, truth + 0.3, complete(table, **options)
+    assert_array_equal(complete(table, bounds=(lows, highs), **options), free.clip(lows, highs))
+    free[:, 1] = free[:, 1].clip(lows[:, 1])
+    assert_array_equal(complete(table, bounds={1: (lows[:, 1], None)}, **options), free)
+    with pytest.raises(ValueError, match="min_value has one for each cell"):
+        CompletionImputer(min_value=lows).fit(table)
+
+
+@pytest.mark.parametrize("transform", ["auto", None])
+def test_a_table_without_a_negative_entry_gets_positive_fills(transform, rng):
+    table = np.where((truth := 1 + rng.normal(size=(200, 3))) < 0.8, np.nan, truth)
+    assert complete(table, detection_limit=0.8, transform=transform).min() > 0
+    imputer = CompletionImputer(detection_limit=0.8, transforms=transform, sample_posterior=True)
+    assert imputer.fit_transform(table).min() > 0
+    unbounded = complete(table, detection_limit=0.8, transform=transform, bounds=(-np.inf, None))
+    beside = complete(np.c_[table, -truth[:, 0]], detection_limit=[0.8] * 3 + [None])[:, :3]
+    assert max(unbounded.min(), beside.min()) < 0
+
+
+def test_a_column_with_one_entry_gets_half_its_limit():
+    table = [[np.nan, 1], [np.nan, 2], [5, 4], [np.nan, 3]]
+    assert_array_equal(complete(table, detection_limit={0: 3})[:, 0], [1.5, 1.5, 5, 1.5])
+
+
+@pytest.mark.parametrize("column", [0, 1])
+def test_a_wild_cell_is_set_aside(column):
+    _, table, limits, _ = censored(500, 5)
+    spoiled, row = table.copy(), np.flatnonzero(~np.isnan(table).any(axis=1))[0]
+    spoiled[row, column] = 999
+    filled, expected = (complete(own, detection_limit=limits) for own in (spoiled, table))
+    expected[row, column] = 999
+    assert_allclose(filled, expected, atol=0.06)

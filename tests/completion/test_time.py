@@ -1,8 +1,11 @@
 """`time` and `by`."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
@@ -10,6 +13,8 @@ from scipy.signal import lfilter
 from simcalib import complete
 from simcalib._model.time.autoregression import MOST_LAGS, fit_autoregression
 from simcalib._model.time.grid import Grid
+
+from .series import simple_fills
 
 
 def sensors(n=1500, d=4, seed=0):
@@ -104,11 +109,168 @@ def test_absent_rows_count_as_gaps_across_a_change_of_the_clocks(step, zone, rng
     assert_allclose(complete(gappy[kept], time=times[kept]), filled)
 
 
-def test_irregular_times_are_only_put_in_order(rng):
-    gappy, times = sensors(300)[1], np.sort(rng.random(300))
-    filled, info = complete(gappy, return_info=True, time=times)
-    assert info.time_step is None
-    assert_array_equal(filled, complete(gappy, time=True))
+def walk(n, d, rng):
+    return rng.normal(size=(n, d)).cumsum(axis=0)
+
+
+def rms(filled, truth, gaps):
+    return np.sqrt(np.mean((np.asarray(filled) - truth)[gaps] ** 2))
+
+
+def test_each_simple_method_can_be_set_and_equals_its_oracle(rng):
+    times, series = rng.lognormal(size=90).cumsum(), np.arange(90) % 3
+    table = np.where(rng.random((90, 3)) < 0.3, np.nan, walk(90, 3, rng))
+    table[series == 1, 2] = np.nan
+    names = "interpolation", "mean", "without time"
+    for name, expected in zip(names, simple_fills(table, times, series), strict=True):
+        filled, info = complete(table, return_info=True, time=times, by=series, time_methods=name)
+        assert (info.time_step, info.time_methods) == (None, (name,) * 3)
+        assert info.uses_time == (name != "without time",) * 3
+        assert_allclose(filled, np.where(np.isnan(table), expected, table), atol=1e-9)
+
+
+def test_what_the_info_reports_can_be_passed_and_the_order_of_the_rows_does_not_count(rng):
+    hours = pd.date_range("2024", periods=300, freq="h")
+    frame = pd.DataFrame(sensors(600, 2)[1], columns=["a", "b"])
+    frame = frame.assign(at=np.tile(hours, 2), site=np.repeat(["x", "y"], 300))
+    frame["a"] += 3 * np.sin(frame["at"].dt.hour * np.pi / 12)
+    filled, info = complete(frame, return_info=True, time="at", by="site")
+    assert (info.cycles, info.time_methods[2:]) == ((("day",), (), (), ()), (None, None))
+    given = {"time_methods": info.time_methods, "cycles": info.cycles}
+    for options in {}, given:
+        again = complete(frame[::-1], time="at", by="site", **options)
+        pd.testing.assert_frame_equal(again[::-1], filled)
+
+
+@pytest.mark.parametrize("every", [2, 3, 8])
+def test_a_slower_column_is_no_worse_than_a_straight_line(every, rng):
+    truth = walk(2400, 2, rng)
+    gaps = np.c_[np.arange(2400) % every > 0, np.zeros(2400, bool)]
+    table = np.where(gaps, np.nan, truth)
+    filled, std = complete(table, time=True, return_std=True)
+    assert rms(filled, truth, gaps) < 1.05 * rms(pd.DataFrame(table).interpolate(), truth, gaps)
+    assert np.mean((np.abs(filled - truth) <= 1.645 * std)[gaps]) > 0.85
+
+
+def test_a_quarterly_column_follows_the_monthly_one_beside_it(rng):
+    shocks = rng.normal(0.2, 0.5, 480)
+    truth = np.c_[shocks, shocks + 0.3 * rng.normal(size=480)].cumsum(axis=0)
+    gaps = np.c_[np.arange(480) % 3 > 0, np.zeros(480, bool)]
+    table = np.where(gaps, np.nan, truth)
+    lines = pd.DataFrame(table).interpolate()
+    assert rms(complete(table, time=True), truth, gaps) < 0.8 * rms(lines, truth, gaps)
+
+
+def test_the_model_leaves_unrelated_walks_where_they_were(rng):
+    """Least squares alone would pull the first towards its mean, or towards the others."""
+    ratios = []
+    for _ in range(20):
+        truth, gaps = walk(500, 3, rng), np.zeros((500, 3), bool)
+        gaps[400:, 0] = True
+        filled = complete(np.where(gaps, np.nan, truth), time=True, time_methods="autoregression")
+        ratios.append([rms(own, truth, gaps) for own in (filled, truth[399])])
+    ours, last = np.mean(ratios, axis=0)
+    assert ours < 1.1 * last
+
+
+def test_columns_that_fail_together_are_not_filled_from_each_other(rng):
+    level = lfilter([0.1], [1, -0.99], rng.normal(size=1500))
+    truth = np.c_[level, np.sin(3 * level), rng.normal(size=1500)]
+    gaps = np.outer(rng.random(300).repeat(5) < 0.1, [1, 1, 0]).astype(bool)
+    table = np.where(gaps, np.nan, truth)
+    filled, info = complete(table, return_info=True, time=True)
+    assert all(info.uses_time[:2])
+    lines = pd.DataFrame(table).interpolate(limit_direction="both")
+    assert rms(filled, truth, gaps) < 1.05 * rms(lines, truth, gaps)
+
+
+LATE = pd.to_timedelta(1 * (np.arange(120) == 5), "s")
+JITTER = pd.to_timedelta((np.arange(120) % 7 - 3) * (np.arange(120) % 3 == 0), "min")
+
+
+@pytest.mark.parametrize(
+    ("times", "step"),
+    [
+        (pd.date_range("2010", periods=120, freq="MS"), np.timedelta64(1, "M")),
+        (pd.date_range("2010", periods=120, freq="ME", tz="Asia/Tokyo"), np.timedelta64(1, "M")),
+        (pd.date_range("2010", periods=120, freq="BME"), np.timedelta64(1, "M")),
+        (pd.date_range("1990", periods=120, freq="QE"), np.timedelta64(3, "M")),
+        (pd.date_range("1900", periods=120, freq="YS").date, np.timedelta64(1, "Y")),
+        (pd.date_range("2010", periods=120, freq="B"), np.timedelta64(1, "D")),
+        (pd.date_range("2010", periods=120, freq="W-TUE"), np.timedelta64(7, "D")),
+        (pd.date_range("2010", periods=120, freq="30D"), np.timedelta64(30, "D")),
+        (pd.date_range("2010", periods=120, freq="h") + LATE, np.timedelta64(1, "h")),
+        (pd.date_range("2010", periods=120, freq="h") + JITTER, np.timedelta64(1, "h")),
+        (pd.period_range("2010", periods=120, freq="M"), 1),
+        (pd.timedelta_range(0, periods=120, freq="2s"), np.timedelta64(2, "s")),
+        (np.arange(120) / 10, pytest.approx(0.1)),
+    ],
+)
+def test_the_grid_is_found_across_absent_rows(times, step, rng):
+    values = np.arange(120.0) + 0.02 * rng.normal(size=120)
+    values[49], kept = np.nan, np.r_[:50, 80:120]
+    filled, info = complete(values[kept, None], return_info=True, time=times[kept])
+    assert info.time_step == step
+    assert abs(filled[49, 0] - 49) < 0.15
+
+
+def test_a_weekend_is_no_outage_between_working_days():
+    days = pd.date_range("2024-01-01", periods=30, freq="B")
+    frame = pd.DataFrame({"v": np.where(days == "2024-01-08", np.nan, np.arange(30.0))}, days)
+    assert_allclose(complete(frame, time=True, time_methods="interpolation")["v"], range(30))
+
+
+def test_the_date_index_of_an_arrow_table_is_read(rng):
+    frame = pd.DataFrame(sensors(100, 2)[1], pd.date_range("2024", periods=100, name="when"))
+    frame = frame.rename(columns=str).sample(frac=1, random_state=0)
+    for time in True, "when":
+        filled, info = complete(pa.Table.from_pandas(frame), return_info=True, time=time)
+        assert info.time_step == np.timedelta64(1, "D")
+        assert_array_equal(filled, complete(frame, time=True))
+
+
+def test_a_long_break_splits_a_series_and_costs_no_memory(rng):
+    truth = walk(3000, 2, rng) + 500 * (np.arange(3000) >= 1500)[:, None]
+    gaps = rng.random(truth.shape) < 0.1
+    gaps[1499:1501] = True
+    table, peaks = np.where(gaps, np.nan, truth), []
+    for length in 0, 10**9:
+        tracemalloc.start()
+        filled = complete(table, time=np.arange(3000) + length * (np.arange(3000) >= 1500))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 2 * peaks[0]
+    assert np.abs(filled - truth).max() < 10
+
+
+@pytest.mark.parametrize(
+    ("name", "step", "length"), [("day", "h", 24), ("week", "D", 7), ("year", "MS", 12)]
+)
+def test_a_cycle_carries_through_a_long_outage(name, step, length, rng):
+    n = 40 * length
+    shape = np.tile(100 * np.sin(np.arange(length) * 2 * np.pi / length).clip(0), 40)
+    truth = np.c_[shape * rng.uniform(0.8, 1.2, n), walk(n, 1, rng)]
+    gaps = np.isin(np.arange(n) // length, [10, 11, 12, 30, 31, 32])[:, None] & [True, False]
+    frame = pd.DataFrame(np.where(gaps, np.nan, truth), pd.date_range("1980", periods=n, freq=step))
+    filled, info = complete(frame, return_info=True, time=True)
+    assert info.cycles == ((name,), ())
+    means = frame.groupby(np.arange(n) % length).transform("mean")
+    assert rms(filled, truth, gaps) < 1.05 * rms(means, truth, gaps)
+    assert rms(complete(frame, time=True, cycles=[]), truth, gaps) > 2 * rms(means, truth, gaps)
+
+
+def test_walks_trends_and_noise_seldom_seem_to_have_a_cycle(rng):
+    n = 24 * 60
+    table = np.c_[walk(n, 20, rng), rng.normal(size=(n, 40))]
+    table[:, 40:] += np.arange(n)[:, None] / 50
+    table[rng.random(table.shape) < 0.05] = np.nan
+    hours = pd.date_range("2024", periods=n, freq="h")
+    assert sum(map(len, complete(table, return_info=True, time=hours)[1].cycles)) <= 4
+
+
+def test_a_long_fit_shows_its_progress(capsys):
+    complete(sensors(100)[1], time=True, progress=True)
+    assert "fitting" in capsys.readouterr().err
 
 
 def test_categories_constants_and_few_rows():
@@ -139,7 +301,10 @@ def test_a_date_index_with_alike_neighbours_gets_a_warning(rng):
         ),
         ("rows 1 and 3 of X have the same time", {"time": [1, 2, 3, 2, 5]}),
         ("row 0 of X has no series", {"time": True, "by": [None, "a", "a", "b", "b"]}),
-        ("has 1,000 rows for the 5 of X", {"time": [1, 2, 3, 4, 1000]}),
+        ("time_methods is 'spline'", {"time": True, "time_methods": "spline"}),
+        ("cycles is 'month'", {"time": True, "cycles": ["month"]}),
+        ("cycles has 'day', which needs dates", {"time": True, "cycles": "day"}),
+        ("cycles need time", {"cycles": ["day"]}),
         ("Convert dates saved as text", {"time": list("abcde")}),
         ("time has 'when'", {"time": "when"}),
         (r"time has the shape \(2,\)", {"time": [1, 2]}),

@@ -60,6 +60,15 @@ def test_clean_gaussian_rows_lose_almost_nothing(shape, rng):
     assert outliers_of(hide(factor_rows(rng, *shape)[0], 0.2 * (shape[1] > 3), rng)).mean() < 3e-4
 
 
+@pytest.mark.parametrize(("code", "share"), [(-999, 0.15), (-999, 0.4), (-99, 0.15), (9, 0.15)])
+def test_a_code_for_a_gap_is_set_aside_though_it_is_common(code, share, rng):
+    truth = 0.7 * rng.normal(size=(1000, 1)) + 0.7 * rng.normal(size=(1000, 5))
+    is_coded = rng.random(truth.shape) < share
+    found, info = covariance(np.where(is_coded, code, truth), robust=True, return_info=True)
+    assert info.outliers[is_coded].mean() > 0.99
+    assert_allclose(found, np.cov(truth.T), atol=0.15)
+
+
 def test_binary_count_and_skewed_columns_are_unharmed(rng):
     Z = 0.7 * rng.normal(size=(2000, 1)) + 0.7 * rng.normal(size=(2000, 9))
     counts = rng.poisson(np.exp(Z[:, :2]) * [0.1, 8])

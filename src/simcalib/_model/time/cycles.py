@@ -24,7 +24,8 @@ class Cycle(NamedTuple):
     """Where the rows of a timeline lie in one cycle. A *period* is one lap of one series."""
 
     n_bins: int
-    laps: Floats  # of each row, since the earliest
+    times: Floats  # of each row, as the timeline has them
+    laps: Floats  # since the earliest row
     bins: Ids
     periods: Ids
     series: Ids  # of each period
@@ -44,7 +45,7 @@ class Cycle(NamedTuple):
             return None
         whole, bins = np.divmod(np.rint(laps * n_bins).astype(np.int64), n_bins)
         is_first = np.r_[True, ~follows | (np.diff(whole) != 0)]
-        return cls(n_bins, laps, bins, np.cumsum(is_first) - 1, series[is_first])
+        return cls(n_bins, timeline.times, laps, bins, np.cumsum(is_first) - 1, series[is_first])
 
     def fit(self, column: Floats, is_forced: bool) -> Floats | None:
         """Its value at each row; or None, if no harmonic stands out from how the periods differ."""
@@ -66,12 +67,12 @@ class Cycle(NamedTuple):
         used = np.flatnonzero(counts := np.bincount(periods, minlength=size))
         means, centres = (
             np.bincount(periods, own[is_observed], size)[used] / counts[used]
-            for own in (column, self.laps)
+            for own in (column, self.times)
         )
         series = np.r_[self.series[used], self.series[self.periods]]
-        laps, values = np.r_[centres, self.laps], np.r_[means, np.full(n, np.nan)]
-        order = np.lexsort([laps, series])
-        values[order] = interpolated(values[order, None], series[order], laps[order])[:, 0]
+        times, values = np.r_[centres, self.times], np.r_[means, np.full(n, np.nan)]
+        order = np.lexsort([times, series])
+        values[order] = interpolated(values[order, None], series[order], times[order])[:, 0]
         return np.asarray(values[-n:])
 
     def _harmonics(self, column: Floats) -> tuple[Array, Floats, int]:
