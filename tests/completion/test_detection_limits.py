@@ -39,7 +39,9 @@ def test_truncated_moments_agree_with_quadrature(reach):
     x = np.linspace(min(limit, 1) - 5 / max(1, -reach / 4), min(limit, 7), 200_001)
     logs = stats.norm.logpdf(x, 1, 0.5)
     density = np.exp(logs - logs.max()) / integrate.simpson(np.exp(logs - logs.max()), x=x)
-    for values, moments in (x, found.moments()), (np.exp(x), found.exponential_moments()):
+    logs, ratios = found.exponential_moments()
+    exponential = np.exp(logs), np.exp(2 * logs) * ratios
+    for values, moments in (x, found.moments()), (np.exp(x), exponential):
         mean = integrate.simpson(values * density, x=x)
         variance = integrate.simpson((values - mean) ** 2 * density, x=x)
         assert_allclose(np.ravel(moments), [mean, variance], 1e-6)
@@ -150,7 +152,7 @@ BOTH_CROSSED = {"detection_limit": {"a": 1}, "upper_limit": {"a": 0.5}}
             r"detection_limit for column 'a' has the shape \(3,\)",
             {"detection_limit": {"a": [0] * 3}},
         ),
-        (r"upper_limit for column 'a' has the shape \(5,\)", {"upper_limit": np.ones((5, 2))}),
+        (r"upper_limit has the shape \(5, 2\).*columns 'a'", {"upper_limit": np.ones((5, 2))}),
         (r"has the shape \(4, 1\).*columns 'a', 'kind'", {"upper_limit": np.ones((4, 1))}),
         (r"bounds for column 'a' has the shape \(2,\)", {"bounds": {"a": ([0, 1], 9)}}),
         ("no number lies within bounds for column 'a'", {"bounds": {"a": ([0, 0, 10, 0], 9)}}),
@@ -220,8 +222,8 @@ def test_with_both_limits_a_gap_gets_the_side_that_its_row_suggests(scale, rng):
     for found in filled, drawn:
         assert ((found <= lower) | (found >= upper))[gaps].all()
         assert np.mean(((found <= lower) == (truth < lower))[gaps]) > 0.97
-        for side in truth < lower, truth > upper:
-            assert_allclose(found[gaps & side].mean(), truth[gaps & side].mean(), 0.06)
+        for ours, true in (found <= lower, truth < lower), (found >= upper, truth > upper):
+            assert_allclose(found[gaps & ours].mean(), truth[gaps & true].mean(), 0.06)
     assert 0.85 < np.mean((np.abs(filled - truth) <= 1.645 * std)[gaps]) < 0.96
     if scale is np.positive:
         assert_allclose(covariance(table, **limits), np.cov(truth.T), atol=0.06)
@@ -288,3 +290,34 @@ def test_a_wild_cell_is_set_aside(column):
     filled, expected = (complete(own, detection_limit=limits) for own in (spoiled, table))
     expected[row, column] = 999
     assert_allclose(filled, expected, atol=0.06)
+
+
+def test_two_limits_do_not_take_away_a_correlation(rng):
+    truth = 0.5**0.5 * (rng.normal(size=(4000, 1)) + rng.normal(size=(4000, 3)))
+    table = np.where(np.abs(truth) > 1.28, np.nan, truth)
+    found = correlation(table, detection_limit=-1.28, upper_limit=1.28)
+    assert_allclose(found, np.corrcoef(truth.T), atol=0.08)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5])
+def test_few_rows_of_a_long_tail_are_filled_no_worse_than_by_the_upper_limit(share, rng):
+    errors = []
+    for _ in range(10):
+        truth = np.exp(2**0.5 * (rng.normal(size=(24, 30)) + rng.normal(size=(24, 1))))
+        limits = np.quantile(truth, 1 - share, axis=0)
+        filled = complete(np.where(gaps := truth > limits, np.nan, truth), upper_limit=limits)
+        errors.append([np.linalg.norm((own - truth)[gaps]) for own in (filled, limits)])
+    ours, simple = np.mean(errors, axis=0)
+    assert ours < 1.05 * simple
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_the_unit_of_a_concentration_does_not_count(unit, rng):
+    table = np.where((truth := rng.lognormal(size=(80, 2))) < 0.7, np.nan, truth)
+    found = complete(unit * table, detection_limit=0.7 * unit, return_std=True)
+    assert_allclose(np.divide(found, unit), complete(table, detection_limit=0.7, return_std=True))
+
+
+def test_a_draw_where_only_a_constant_column_has_gaps():
+    imputer = CompletionImputer(detection_limit=[1.8, 1], sample_posterior=True)
+    assert imputer.fit_transform([[np.nan, 1], [2, 1], [2, 3]])[0, 0] == 0.9

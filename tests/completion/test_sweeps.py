@@ -1,4 +1,4 @@
-"""Fills in time and below a limit are no worse than the simple ones. `make fuzz` runs every case."""
+"""Fills in time and below a limit are no worse than simple ones. `make fuzz` runs every case."""
 
 import os
 

@@ -201,6 +201,7 @@ JITTER = pd.to_timedelta((np.arange(120) % 7 - 3) * (np.arange(120) % 3 == 0), "
         (pd.date_range("2010", periods=120, freq="30D"), np.timedelta64(30, "D")),
         (pd.date_range("2010", periods=120, freq="h") + LATE, np.timedelta64(1, "h")),
         (pd.date_range("2010", periods=120, freq="h") + JITTER, np.timedelta64(1, "h")),
+        (pd.Categorical(pd.date_range("2010", periods=120)), np.timedelta64(1, "D")),
         (pd.period_range("2010", periods=120, freq="M"), 1),
         (pd.timedelta_range(0, periods=120, freq="2s"), np.timedelta64(2, "s")),
         (np.arange(120) / 10, pytest.approx(0.1)),
@@ -271,6 +272,14 @@ def test_walks_trends_and_noise_seldom_seem_to_have_a_cycle(rng):
 def test_a_long_fit_shows_its_progress(capsys):
     complete(sensors(100)[1], time=True, progress=True)
     assert "fitting" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("names", [[7, 3, 101], [-1, 0, 1], [0.1, 0.2, 0.3], 2**60 + np.arange(3)])
+def test_series_may_have_any_names(names, rng):
+    table = rng.normal(size=(120, 2)) + np.repeat([0, 100, 200], 40)[:, None]
+    truth, table[::5] = table.copy(), np.nan
+    filled = complete(table, time=True, by=np.repeat(names, 40), time_methods="mean")
+    assert np.abs(filled - truth).max() < 5
 
 
 def test_categories_constants_and_few_rows():

@@ -60,13 +60,20 @@ def test_clean_gaussian_rows_lose_almost_nothing(shape, rng):
     assert outliers_of(hide(factor_rows(rng, *shape)[0], 0.2 * (shape[1] > 3), rng)).mean() < 3e-4
 
 
-@pytest.mark.parametrize(("code", "share"), [(-999, 0.15), (-999, 0.4), (-99, 0.15), (9, 0.15)])
+@pytest.mark.parametrize(("code", "share"), [(-999, 0.15), (-999, 0.4), (-99, 0.25), (9, 0.15)])
 def test_a_code_for_a_gap_is_set_aside_though_it_is_common(code, share, rng):
     truth = 0.7 * rng.normal(size=(1000, 1)) + 0.7 * rng.normal(size=(1000, 5))
     is_coded = rng.random(truth.shape) < share
     found, info = covariance(np.where(is_coded, code, truth), robust=True, return_info=True)
     assert info.outliers[is_coded].mean() > 0.99
     assert_allclose(found, np.cov(truth.T), atol=0.15)
+
+
+def test_a_second_regime_and_real_zeros_are_no_codes(rng):
+    is_on, noise = rng.random(1000) < 0.4, rng.normal(size=(2, 1000))
+    speed = np.where(is_on, 1500 + 100 * noise[0], 2 + 0.3 * noise[0])
+    table = np.c_[speed, np.where(is_on, 0, 900 + noise[1]), is_on]
+    assert_allclose(correlation(table, robust=True), np.corrcoef(table.T), atol=0.02)
 
 
 def test_binary_count_and_skewed_columns_are_unharmed(rng):

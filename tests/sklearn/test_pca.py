@@ -8,7 +8,7 @@ import pytest
 import sklearn.decomposition
 from numpy.testing import assert_allclose
 from scipy.linalg import orthogonal_procrustes
-from sklearn.datasets import load_diabetes, load_iris
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris
 
 from simcalib import complete
 from simcalib.sklearn import PCA
@@ -125,13 +125,14 @@ def test_after_a_fit_without_gaps_it_beats_mean_fill(shape, k, rng):
     assert np.linalg.norm(pca.transform(gappy) - true) < 0.8 * np.linalg.norm(simple - true)
 
 
-def test_its_scores_after_such_a_fit_are_those_of_the_conditional_mean(rng):
-    truth = factor_table(200, 8, rng)
-    pca, row = PCA(3).fit(truth), truth[0].copy()
-    matrix = pca.get_covariance()
-    slopes = np.linalg.solve(matrix[3:, 3:], matrix[3:, :3])
-    row[:3] = pca.mean_[:3] + (row - pca.mean_)[3:] @ slopes
-    assert_allclose(pca.transform([np.r_[[np.nan] * 3, row[3:]]]), pca.transform([row]))
+def test_after_such_a_fit_it_is_as_good_as_gaussian_fills_in_any_units(rng):
+    truth = np.c_[load_breast_cancer().data, np.full(569, 0.1)]
+    pca, gappy = PCA(2).fit(truth), hide(truth, 0.2, rng)
+    ours, theirs = (
+        np.linalg.norm(pca.transform(own) - pca.transform(truth))
+        for own in (gappy, complete(gappy, "gaussian"))
+    )
+    assert ours < 1.1 * theirs
 
 
 @pytest.mark.parametrize("shape", [(80, 10), (15, 60), (40, 400)])

@@ -16,6 +16,8 @@ from .method import CompletionInfo, Method, Steps
 LOG_GAIN, LOG_LOSS = 3, 1
 # A fill's variance over its column's count of entries, times this, is the error of the fit in it.
 DOUBT = 8
+# A logarithm lies at most sqrt(count / this) above an upper limit.
+EXCESS_DOUBT = 4
 
 
 class BeyondLimits(Method):
@@ -87,13 +89,13 @@ class BeyondLimits(Method):
             fills, variances = self._drawn(gaps, columns, scores), 0 * scores
         moments, is_log = self._moments.take(columns), self._is_log[columns]
         at = rows, self._used[columns]
-        filled[at] = np.where(is_log, fills, moments.restore(np.where(is_log, 0, fills)))
-        deviations[at] = np.sqrt(variances) * np.where(is_log, 1, moments.deviations)
+        filled[at] = moments._replace(centres=moments.centres * ~is_log).restore(fills)
+        deviations[at] = np.sqrt(variances) * moments.deviations
         return filled, deviations
 
     def _expected(self, gaps: Beyond, columns: Ids) -> tuple[Floats, Floats]:
         """The mean on the likelier side, as that of both lies where no gap can; and the squared
-        error to expect of it. They are standard, or for a logarithm, in the table's units."""
+        error to expect of it. They are standard, but not centred for a logarithm."""
         signs, others = gaps.likelier()
         fills, variances = self._on_side(gaps, signs, columns)
         if (some := others > 0).any():
@@ -105,8 +107,13 @@ class BeyondLimits(Method):
         side, is_log = gaps.side(signs), self._is_log[columns]
         fills, variances = side.moments()
         fills *= signs
-        with np.errstate(over="ignore", invalid="ignore"):
-            fills[is_log], variances[is_log] = side.take(is_log).exponential_moments(signs[is_log])
+        counts = self._moments.counts[columns]
+        logs, ratios = side.take(is_log).exponential_moments(signs[is_log])
+        # Above a limit, an error of the fit grows exponentially. So few entries cap the excess.
+        excess = np.maximum(np.where(signs < 0, side.limits, -np.inf)[is_log] + logs, 0)
+        capped = logs - excess + excess / np.sqrt(1 + EXCESS_DOUBT * excess**2 / counts[is_log])
+        fills[is_log] = np.exp(capped)
+        variances[is_log] = np.exp(np.minimum(2 * logs, np.finfo(float).maxexp / 4)) * ratios
         is_floored, floors = self._floors(side, signs, columns)
         some = is_floored & ~is_log
         fills[some], variances[some] = side.take(some).moments_above(floors[some])
@@ -115,7 +122,7 @@ class BeyondLimits(Method):
         halves = floors / 2 + side.limits / 2
         halves[is_floored & is_log] = np.exp(side.limits[is_floored & is_log]) / 2
         shifts = (halves - fills)[is_floored]
-        doubts = (DOUBT * variances / self._moments.counts[columns])[is_floored]
+        doubts = (DOUBT * variances / counts)[is_floored]
         fills[is_floored] += shifts * doubts / (doubts + shifts**2 + np.finfo(float).tiny)
         variances[is_floored] += doubts
         return fills, variances
@@ -147,6 +154,7 @@ class BeyondLimits(Method):
 
     def _transformed(self, rows: Floats) -> Floats:
         logs = np.log(np.where(self._is_log, rows, 1).clip(np.finfo(float).tiny))
+        logs -= np.log(self._moments.deviations)
         return np.where(self._is_log, logs, self._moments.standardize(rows))
 
     def _standard(self, rows: Floats) -> Floats:

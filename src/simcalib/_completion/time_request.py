@@ -26,7 +26,7 @@ class TimeRequest(NamedTuple):
 
     @classmethod
     def of(cls, timeline: Timeline, table: Table, methods: Any, cycles: Any) -> Self:
-        if isinstance(cycles, list | tuple) and all(isinstance(own, str) for own in cycles):
+        if isinstance(cycles, list | tuple) and all(map(np.isscalar, cycles)):
             cycles = [cycles] * table.given_columns()[1]
         methods = [_method_named(own) for own in table.by_column(methods, "time_methods")]
         cycles = [_cycles_named(own) for own in table.by_column(cycles, "cycles")]

@@ -5,20 +5,16 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._kernels import Ids
-from .._model.holdout.choice import LEAST_GAIN, wins
+from .._model.holdout.choice import wins
 from .._model.holdout.error_bars import widening
 from .time_methods import Fills
 
-# Each method in turn takes a column from the best so far, if it wins by so many standard errors,
-# and by this share of the squared error.
-CHALLENGERS = {
-    "mean": (1, 0),
-    "without time": (1, 0),
-    "autoregression": (1.5, 0),
-    "blend": (1, 3 * LEAST_GAIN),
-}
+# Each method in turn takes a column from the best so far, if it wins by so many standard errors.
+CHALLENGERS = {"mean": 1, "without time": 1, "autoregression": 1.5}
+# The blend then challenges either of its parts. It must also gain this share of the squared error.
+BLENDED, BLEND_GAIN = ("autoregression", "without time"), 0.03
 # A method that has lost by so many standard errors is not tried again.
-DECISIVE = 3
+DECISIVE = 2
 # No gap is taken for surer than this share of the hidden cells are.
 SUREST = 0.03
 
@@ -62,9 +58,9 @@ class Trial(NamedTuple):
 
     def winner(self) -> str:
         best = "interpolation"
-        for name, margins in CHALLENGERS.items():
-            best = name if self._wins(name, best, *margins) else best
-        return best
+        for name, deviations in CHALLENGERS.items():
+            best = name if self._wins(name, best, deviations) else best
+        return "blend" if best in BLENDED and self._wins("blend", best, 1, BLEND_GAIN) else best
 
     def needs_time(self) -> bool:
         """Whether the fill without time has lost beyond doubt, and adds nothing to the model."""
@@ -72,13 +68,14 @@ class Trial(NamedTuple):
         return best != "blend" and self._wins(best, "without time", DECISIVE)
 
     def _blend(self, fills: dict[str, Fills]) -> Fills:
-        return self.widened("autoregression", fills).blend(self.widened("without time", fills))
+        return Fills.blend(*(self.widened(name, fills) for name in BLENDED))
 
     def _wins(self, name: str, other: str, deviations: float, share: float = 0) -> bool:
         both = np.array([self.errors[name].means, self.errors[other].means])
-        is_tried = ~np.isnan(both).any(axis=0)
-        both = both[:, is_tried] / (np.abs(both[:, is_tried]).max(initial=0) or 1)
-        copies = np.unique(self.copies[is_tried], return_inverse=True)[1]
+        if np.isnan(both).any():  # only a method that has lost is left untried
+            return bool(not np.isnan(both[0]).any())
+        both /= np.abs(both).max(initial=0) or 1
+        copies = np.unique(self.copies, return_inverse=True)[1]
         ours, theirs = np.array([np.bincount(copies, own**2) for own in both])
         # One large gain is one standard error by itself, however many small ones agree with it. So
         # it is enough to win by the roots, without losing more than that share by the squares.

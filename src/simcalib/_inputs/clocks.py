@@ -90,6 +90,7 @@ def _holds_periods(column: Column) -> bool:
 
 def _exact_times(column: Column) -> Column:
     """As NumPy's numbers, dates or durations."""
+    column = Column.of(column.label, column.objects().tolist()) if column.type.is_coded else column
     is_time = holds_times(column)
     field = field_of(column, "time", "complete") if is_time else Field(column.label, form="integer")
     try:

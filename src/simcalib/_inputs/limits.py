@@ -72,12 +72,13 @@ def read_limits(given: dict[str, Any], table: Table, lows: Floats, highs: Floats
     is_coded = np.array([field.kind not in (NUMBER, EMPTY) for field in table.fields()], bool)
     sides = []
     for (name, word), ends in zip(WORDS.items(), (lows, highs), strict=True):
-        if isinstance(own := given.get(name), str) and own != word:
+        items = by_cell(given.get(name), name, table)
+        if texts := {item for item in items if isinstance(item, str)} - {word}:
             raise ValueError(
-                f"{name} is {own!r}; pass {word!r}, a number, one for each column, or a dict"
+                f"{name} has {texts.pop()!r}; pass {word!r}, a number, one for each column, or a "
+                "dict"
             )
-        pairs = zip(by_cell(own, name, table), ends, strict=True)
-        items = [end if isinstance(item, str) and item == word else item for item, end in pairs]
+        items = [ends[j] if isinstance(item, str) else item for j, item in enumerate(items)]
         sides.append(side := read_cells(items, name, table))
         refuse(np.isinf(side), table, f"{name} is infinite for {{}}; pass NaN for no limit")
         cause = "holds categories or dates; pass a dict of the others"
@@ -111,7 +112,7 @@ def by_cell(given: Any, name: str, table: Table) -> list[Any]:
         given = parts if is_alike else dict(zip(frame.labels or (), parts, strict=True))
     elif getattr(given, "ndim", 0) > 1 or (isinstance(given, list) and all(map(np.ndim, given))):
         cells, d = as_array(given, name), table.given_columns()[1]
-        if cells.shape[1:] != (d,):
+        if cells.shape != (table.n_rows, d):
             raise ValueError(
                 f"{name} has the shape {cells.shape}; pass one for each of the {d} columns, or "
                 f"the shape {(table.n_rows, d)} for each cell of "

@@ -9,7 +9,6 @@ from .._runtime.diagnostics import warn_caller
 from .clocks import Clock, clocks_of, holds_times, spacing_of
 from .column import Column
 from .columns import positions_of
-from .fields import Field
 from .source import Source
 
 
@@ -85,5 +84,5 @@ def _series_of(column: Column) -> Ids:
     if column.gaps.any():
         row = column.gaps.argmax()
         raise ValueError(f"row {row} of X has no series in `by`; give it one, or drop it")
-    names = tuple(sorted(column.distinct, key=str))
-    return Field("by", levels=names).encode(column, "by").astype(np.int64)
+    numbers = {name: k for k, name in enumerate(sorted(column.distinct, key=str))}
+    return np.array([numbers[name] for name in column.objects().tolist()], np.int64)

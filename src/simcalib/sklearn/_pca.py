@@ -18,6 +18,8 @@ from .._inputs.table import Table
 from .._kernels import Array, Floats
 from .._model.columns.moments import FEW, Moments
 from .._model.em.prior import LEAST_NOISE
+from .._model.gaussian.whole import WholeGaussian
+from .._model.kinds import is_wide
 from ._base import GappyEstimator, names_of_features, validate
 
 
@@ -26,8 +28,8 @@ class PCA(GappyEstimator, sklearn.decomposition.PCA):
 
     `fit` fills the gaps as `simcalib.complete` does, and finds the components of the filled table.
     The explained variances include the uncertainty of the fills. `transform` fills each row in the
-    same way, and projects it. If `fit` saw no gap, it fills from `get_covariance` instead. `score`
-    and `score_samples` take only complete rows.
+    same way, and projects it. If `fit` saw no gap, it fills from the covariance of its rows, or if
+    they are wide, from the components. `score` and `score_samples` take only complete rows.
 
     Parameters
     ----------
@@ -112,12 +114,14 @@ class PCA(GappyEstimator, sklearn.decomposition.PCA):
         """Returns the rows and their fills, unless they are sparse."""
         method = check_choice(self.fill_method, "fill_method", CONDITIONAL)
         self._completer: Completer | None = None
+        self._gaussian: WholeGaussian | None = None
         self.fill_method_: str | None = None
         if scipy.sparse.issparse(X):
             super().fit(X)
             return None
         if not np.isnan(rows := validate(self, X, reset=True)).any():
             self._fit_whole(rows, self.n_components)
+            self._gaussian = None if is_wide(*rows.shape) else WholeGaussian(rows)
             return rows, rows
         table = Table("X", rows, False, names_of_features(self))
         if not (moments := Moments.of(table)).counts.all():
@@ -168,6 +172,8 @@ class PCA(GappyEstimator, sklearn.decomposition.PCA):
         gaps, completer = np.isnan(rows), self._completer
         if not gaps.any():
             filled = rows
+        elif self._gaussian is not None:
+            filled = self._gaussian.fill(rows)
         elif completer is None:
             filled = np.where(gaps, self.mean_ + self._signals(rows), rows)
         elif completer.info.rank != "full":

@@ -20,6 +20,8 @@ from .truncated import Beyond
 
 # A site moves this share of the way in each pass. New rows get so many passes.
 DAMPING, N_PASSES = 0.7, 6
+# A site with a negative precision takes at most this share of the room that its row has.
+MOST_WIDENING = 0.9
 # A long table has a full covariance, shrunk as by so many prior rows for each column.
 PRIOR_ROWS_PER_COLUMN = 0.2
 # A wide one has at most so many factors, and one for every few rows.
@@ -82,6 +84,7 @@ class Propagation:
     def step(self, given: Distribution) -> tuple[Beyond, Marginals]:
         """One pass. Returns each gap as all else leaves it, and the Gaussians before the pass."""
         (precisions, shifts), gaps = self.sites, self.gaps
+        precisions[gaps] = np.maximum(precisions[gaps], least := -self._rooms(given))
         about = Sites(precisions, shifts - precisions * given.mean)
         found = marginals(given.covariance, self._rows - given.mean, about, self._n_threads)
         inverses, old = 1 / found.variances[gaps], Sites(precisions[gaps], shifts[gaps])
@@ -90,11 +93,24 @@ class Propagation:
         cavities = Beyond(pulls / rests, rests**-0.5, self._limits)
         means, variances = cavities.moments()
         rate = (DAMPING if old.precisions.any() else 1) * self._limits.exist
-        # A gap that may lie on either side is wider than its cavity. Its site only moves the mean.
-        narrowed = np.maximum(1 / variances, rests)
-        precisions[gaps] += rate * (narrowed - rests - old.precisions)
-        shifts[gaps] += rate * (means * narrowed - pulls - old.shifts)
+        wanted = np.maximum(1 / variances - rests, least)
+        precisions[gaps] += rate * (wanted - old.precisions)
+        shifts[gaps] += rate * (means * (rests + wanted) - pulls - old.shifts)
         return cavities, found
+
+    def _rooms(self, given: Distribution) -> Floats:
+        """How far below 0 the precision of each gap's site may go.
+
+        A gap that may lie on either side is wider than its cavity, which takes a negative one. The
+        precision of a row's gaps stays positive definite while it is diagonally dominant.
+        """
+        has_both = self._limits.lower <= self._limits.upper
+        if not (has_both.any() and isinstance(given.covariance, DenseCovariance)):
+            return np.zeros(len(has_both))
+        diagonal = (precision := given.inverted.precision).diagonal()
+        shares = 2 - self.gaps @ (np.abs(precision) / np.sqrt(np.outer(diagonal, diagonal)))
+        is_dominant = np.all(shares > 0, axis=1, where=self.gaps, keepdims=True)
+        return np.asarray((MOST_WIDENING * shares * diagonal * is_dominant)[self.gaps] * has_both)
 
     def settled(self, given: Distribution) -> Beyond:
         for _ in range(N_PASSES - 1):
@@ -104,9 +120,9 @@ class Propagation:
     def normal_scores(self, given: Distribution, seeds: list[int]) -> Floats:
         """Random ones for the gaps, with the correlations that each row's have."""
         scores = [np.empty(0)]
-        for gaps, precisions, seed in zip(self.gaps, self.sites.precisions, seeds, strict=True):
-            own = joint(given.covariance, gaps, precisions)
-            scores.append(own.draw(np.random.default_rng(seed)) / np.sqrt(own.diagonal()))
+        for i in np.flatnonzero(self.gaps.any(axis=1)):
+            own = joint(given.covariance, self.gaps[i], self.sites.precisions[i])
+            scores.append(own.draw(np.random.default_rng(seeds[i])) / np.sqrt(own.diagonal()))
         return np.concatenate(scores)
 
     def filled(self, fills: Floats) -> Floats:

@@ -56,7 +56,7 @@ class Truncated(NamedTuple):
         return means.clip(floors, self.limits), variances.clip(0, (self.limits - floors) ** 2 / 4)
 
     def exponential_moments(self, signs: Floats | int = 1) -> tuple[Floats, Floats]:
-        """The means and the variances of exp(sign x)."""
+        """Of exp(sign x): the logarithms of the means, and the variances over the squared means."""
         from scipy.special import log_ndtr
 
         b, s = self.reaches(), self.deviations
@@ -65,7 +65,7 @@ class Truncated(NamedTuple):
             k * centres + (k * s) ** 2 / 2 + log_ndtr(b - k * s) - log_ndtr(b)
             for k in (signs, 2 * signs)
         )
-        return np.exp(first), np.exp(2 * first) * np.expm1(second - 2 * first).clip(0)
+        return first, np.expm1((second - 2 * first).clip(0, np.finfo(float).maxexp / 4))
 
     def quantiles(self, shares: Floats) -> Floats:
         from scipy.special import ndtri_exp

@@ -25,9 +25,10 @@ SUSPECT, OUTLYING, GROSS = 3.0, 4.0, 10.0
 # A column with this share on one value, or without enough entries, has no bell to judge a cell by.
 TIED_SHARE = 0.2
 # In such a column, an outlier is this many times as far from the median as nine in ten of the
-# entries that differ from it. In any column, it is enough to be FARTHEST times as far as half, or
-# this many times as far as all that are nearer, if those are most.
+# entries that differ from it. In any column, it is enough to be FARTHEST times as far as half.
 DISTANT = 30.0
+# A column has at most so many codes for a gap.
+MOST_CODES = 3
 QUARTILE, DECILE = NormalDist().inv_cdf(0.75), NormalDist().inv_cdf(0.9)
 
 
@@ -52,17 +53,17 @@ def find_outliers(values: Floats, n_threads: int, count_step: CountStep = lambda
 def _screen(column: Floats) -> tuple[Floats, Mask, bool]:
     """Its standard scores; the outliers that need no model, which have none; and whether the model
     is to judge its other cells, or only to predict from them."""
-    is_apart = _are_apart(column)
-    entries = np.sort(column[~np.isnan(column) & ~is_apart])
+    is_code = _are_codes(column)
+    entries = np.sort(column[~np.isnan(column) & ~is_code])
     if len(entries) == 0 or entries[0] == entries[-1]:
-        return np.full_like(column, np.nan), is_apart, False
+        return np.full_like(column, np.nan), is_code, False
     most_tied = np.unique(entries, return_counts=True)[1].max()
     is_judged = len(entries) >= ENOUGH and most_tied < TIED_SHARE * len(entries)
     distances = np.abs(offsets := _offsets(column, entries))
-    typical, large = np.quantile(distances[(distances > 0) & ~is_apart], [0.5, 0.9], method="lower")
+    typical, large = np.quantile(distances[(distances > 0) & ~is_code], [0.5, 0.9], method="lower")
     with np.errstate(over="ignore"):
         is_outlier = distances > min(FARTHEST * typical, np.inf if is_judged else DISTANT * large)
-    is_outlier |= is_apart
+    is_outlier |= is_code
     scores = np.where(is_outlier, np.nan, offsets) / typical
     if is_judged:
         return scores * QUARTILE, is_outlier, True
@@ -77,16 +78,20 @@ def _offsets(column: Floats, entries: Floats) -> Floats:
     return np.asarray(offsets.clip(-FLOAT_MAX, FLOAT_MAX))
 
 
-def _are_apart(column: Floats) -> Mask:
-    """The entries beyond a wide empty stretch, as a code for a gap is, however many they are."""
+def _are_codes(column: Floats) -> Mask:
+    """The entries that are GROSS times as far out as all the nearer ones, which are most; if they
+    are a few values that recur, as -999 does. Another regime has many, and 0 is a real value."""
     entries = np.sort(column[~np.isnan(column)])
     if len(entries) < ENOUGH:
         return np.zeros(len(column), bool)
     distances = np.abs(_offsets(column, entries))
     ordered = np.sort(distances[distances > 0])
     first = max(FEW, len(entries) // 2 - int(np.sum(distances == 0)))
-    is_last = ordered[first + 1 :] / DISTANT > ordered[first:-1]
-    return np.asarray(distances > ordered[first:-1].min(where=is_last, initial=np.inf))
+    is_last = ordered[first + 1 :] / GROSS > ordered[first:-1]
+    is_apart = distances > ordered[first:-1].min(where=is_last, initial=np.inf)
+    values = np.unique(column[is_apart])
+    are_codes = len(values) <= MOST_CODES and is_apart.sum() >= FEW and values.all()
+    return np.asarray(is_apart & are_codes)
 
 
 def _unskewed(scores: Floats) -> Floats:
