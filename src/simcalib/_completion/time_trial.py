@@ -10,7 +10,7 @@ from .._model.holdout.error_bars import widening
 from .time_methods import Fills
 
 # Each method in turn takes a column from the best so far, if it wins by so many standard errors.
-CHALLENGERS = {"mean": 1, "without time": 1, "autoregression": 1.5}
+CHALLENGERS = {"mean": 0.5, "without time": 1, "autoregression": 1.5}
 # The blend then challenges either of its parts. It must also gain this share of the squared error.
 BLENDED, BLEND_GAIN = ("autoregression", "without time"), 0.03
 # A method that has lost by so many standard errors is not tried again.
@@ -54,7 +54,11 @@ class Trial(NamedTuple):
         if not is_known.any():
             return Fills(means, deviations)
         factor = widening(np.abs(errors) / expected, len(np.unique(self.copies[is_known])))
-        return Fills(means, factor * np.maximum(deviations, np.quantile(expected, SUREST)))
+        deviations = factor * np.maximum(deviations, np.quantile(expected, SUREST))
+        if name in ("interpolation", "mean"):
+            # At the end of a trend they fall behind the model, as they did in no hidden outage.
+            deviations = np.maximum(deviations, np.abs(means - fills["autoregression"].means))
+        return Fills(means, deviations)
 
     def winner(self) -> str:
         best = "interpolation"

@@ -16,7 +16,7 @@ from ..em.loop import run_em
 from ..gaussian.covariance import student_weights
 from ..gaussian.distribution import DEGREES_OF_FREEDOM
 from .grid import Grid
-from .whitening import whitener
+from .whitening import loosened, whitener
 
 # A lag is taken for each so many rows a column, up to the most.
 MOST_LAGS, ROWS_PER_LAG = 3, 16
@@ -72,6 +72,8 @@ class Autoregression(NamedTuple):
         for order, own in enumerate(sums):
             used, count = slice((self.n_lags - order) * d, None), np.sum(self.orders >= order)
             whiteners[order, :, used] = whitener(own[used, used], int(count), d)
+        first, second = whiteners[0, :, -d - 1 :], whiteners[1, :, -2 * d - 1 :]
+        first[:] = loosened(first, second, len(table), int(np.sum(self.orders == 0)))
         return self._replace(whiteners=whiteners, weights=weights, sums=sums)
 
     def forgetting(self, table: Floats, rng: np.random.Generator) -> Self:

@@ -7,8 +7,9 @@ import numpy as np
 from ..._kernels import Floats, Ids, Mask
 from ..columns.moments import FEW
 
-# A column is judged on so many copies, if it can be. One round hides about this share of it.
-N_TRIALS, HIDDEN_SHARE = 200, 0.1
+# A column is judged on so many copies, if it can be. One round hides about the first share of it,
+# or the second in a table so large that it gets only one.
+N_TRIALS, HIDDEN_SHARES = 200, (0.2, 0.1)
 # All the rounds together go over a table of so many cells, and there are at most so many.
 MOST_CELLS, MOST_ROUNDS = 1 << 17, 16
 
@@ -29,7 +30,8 @@ class Outages(NamedTuple):
         columns, starts, lengths = columns[::2], rows[::2], np.diff(rows)[::2]
         # A copy hides nothing where it lands on a gap.
         shares = np.mean(~gaps, axis=0)
-        room = HIDDEN_SHARE * n * most_rounds * shares[columns]
+        n_covered = n * HIDDEN_SHARES[most_rounds == 1]
+        room = n_covered * most_rounds * shares[columns]
         longest = 1 + (room / FEW).astype(np.int64)
         whole, nth = _each(-(-lengths // longest))
         columns, longest = columns[whole], longest[whole]
@@ -38,7 +40,7 @@ class Outages(NamedTuple):
         totals, squares = (np.bincount(columns, lengths**power, d).clip(1) for power in (1, 2))
         # Long outages outweigh the others: together they count as totals^2 / squares equal ones.
         wanted = N_TRIALS * squares / totals**2 / shares.clip(1 / n)
-        rates = np.minimum(wanted, HIDDEN_SHARE * n / totals) * (shares > 0)
+        rates = np.minimum(wanted, n_covered / totals) * (shares > 0)
         is_judged = (shares > 0) & (shares < 1)
         n_rounds = np.ceil(np.max(wanted[is_judged] / rates[is_judged], initial=1))
         return cls(gaps, columns, starts, lengths, rates, int(min(n_rounds, most_rounds)))

@@ -17,6 +17,8 @@ from ..em.prior import Prior
 CRITICAL = 6.7
 # A combination is always kept if it explains this share of its own change. No long walk does.
 LEAST_SURE = 0.2
+# The first row of a lone random walk has this many more times the variance of its rows.
+FIRST_DOUBT = 8
 
 
 def whitener(sums: Floats, count: int, d: int) -> Floats:
@@ -32,6 +34,19 @@ def whitener(sums: Floats, count: int, d: int) -> Floats:
     moments = np.outer(*[np.r_[means, 1]] * 2) * total / (count + 1)
     moments[:-1, :-1] += covariance
     return _error_correction(moments, count, d)
+
+
+def loosened(first: Floats, second: Floats, n_rows: int, n_series: int) -> Floats:
+    """The whitener (d, d + 1) of a series' first row, given that (d, 2 d + 1) of its second.
+
+    The rows of a walk say little of where it began. A direction in which a change undoes the share
+    s of a level, both in their deviations, has about n s^2 independent rows, and one each series.
+    """
+    d = len(first)
+    pulls = np.linalg.solve(first[:, :d].T, (second[:, :d] + second[:, d:-1]).T)
+    directions, sizes, _ = np.linalg.svd(pulls)
+    counts = n_rows * sizes**2 + n_series
+    return np.asarray(directions.T @ first / np.sqrt(1 + FIRST_DOUBT / counts[:, None]))
 
 
 def _error_correction(moments: Floats, count: int, d: int) -> Floats:
