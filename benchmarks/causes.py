@@ -67,7 +67,7 @@ class BelowALimit:
         return float(np.sqrt(np.mean(self.errors**2)))
 
     def track_error_of_each_column_alone(self, _: str) -> float:
-        margins = Margins.of(self.gappy, Limits(self.limits, np.nan * self.limits))
+        margins = Margins.of(self.gappy, Limits(lower := self.limits[None], np.nan * lower))
         fills = Truncated(*margins[:2], self.limits).moments()[0]
         return float(np.sqrt(np.mean((fills - self.truth)[self.gaps] ** 2)))
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import Floats, Ids
+from .._kernels import Array, Floats, Ids
 from .._model.columns.moments import FEW
 from .._model.time.autoregression import N_STEPS
 from .._model.time.outages import Outages
@@ -25,27 +25,13 @@ class InTime(Method):
         order, d = request.timeline.order, table.shape[1]
         table = table[order]
         fields = np.arange(d) if columns["fields"] is None else columns["fields"]
-        gaps, methods = np.isnan(table), TimeMethods(table, request, settings, columns)
+        methods = TimeMethods(table, request, settings, columns)
         trials = _trials(table, fields, methods, np.random.default_rng([settings.seed, 7]))
         winners = [trial.winner() for trial in trials]
         self.methods = [request.methods[j] or winners[fields[j]] for j in range(d)]
-
-        self.filled, self.spreads = table[np.argsort(order)], np.zeros(table.shape)
-        self.spreads[:, gaps.all(axis=0)] = np.nan
-        cells, names = gaps & ~gaps.all(axis=0), np.array(self.methods)
-        found, (rows, at) = methods.with_time(cells), np.nonzero(cells)
-        found["without time"] = plain = _untried(len(rows))
-        if (wanted := cells & np.isin(names, ["without time", "blend"])).any():
-            # A trial's fit will do for a blend.
-            refits = bool(wanted[:, names == "without time"].any())
-            among = wanted[cells]
-            plain.means[among], plain.deviations[among] = methods.without_time(wanted, refits)
-        for j in np.unique(at).tolist():
-            own, trial = np.flatnonzero(at == j), trials[fields[j]]
-            fills = trial.widened(self.methods[j], {k: each.take(own) for k, each in found.items()})
-            self.filled[order[rows[own]], j], self.spreads[order[rows[own]], j] = fills
-
-        self.scarce = np.sum(~gaps, axis=0) < FEW
+        fills = _fills(table, methods, np.array(self.methods), [trials[at] for at in fields])
+        self.filled, self.spreads = fills[:, np.argsort(order)]
+        self.scarce = np.sum(~np.isnan(table), axis=0) < FEW
         self.cycles, self.transforms, self.rank = methods.cycles, methods.transforms.names, "full"
         self.info = CompletionInfo.of("autoregression", Steps(np.empty(0), N_STEPS, True))
         self.info.time_step = request.timeline.step
@@ -76,6 +62,23 @@ def _trials(
         numbers = copies[cells] * outages.n_rounds + count
         rounds.append(Trial(fields[np.nonzero(cells)[1]], numbers, errors))
     return by_field()
+
+
+def _fills(table: Floats, methods: TimeMethods, names: Array, trials: list[Trial]) -> Floats:
+    """The filled table and its deviations (2, n, d), by the method named for each column."""
+    cells = np.isnan(table) & ~np.isnan(table).all(axis=0)
+    found, (rows, columns) = methods.with_time(cells), np.nonzero(cells)
+    found["without time"] = plain = _untried(len(rows))
+    if (wanted := cells & np.isin(names, ["without time", "blend"])).any():
+        refits = bool(wanted[:, names == "without time"].any())  # a trial's fit does for a blend
+        among = wanted[cells]
+        plain.means[among], plain.deviations[among] = methods.without_time(wanted, refits)
+    both = np.array([table, 0 * table])
+    for j in np.unique(columns).tolist():
+        own = np.flatnonzero(columns == j)
+        fills = {name: each.take(own) for name, each in found.items()}
+        both[:, rows[own], j] = trials[j].widened(names[j], fills)
+    return both
 
 
 def _untried(count: int) -> Fills:
