@@ -321,3 +321,13 @@ def test_the_unit_of_a_concentration_does_not_count(unit, rng):
 def test_a_draw_where_only_a_constant_column_has_gaps():
     imputer = CompletionImputer(detection_limit=[1.8, 1], sample_posterior=True)
     assert imputer.fit_transform([[np.nan, 1], [2, 1], [2, 3]])[0, 0] == 0.9
+
+
+def test_columns_with_one_limit_and_with_two_go_together(rng):
+    truth = np.exp(rng.normal(size=(200, 1)) + rng.normal(size=(200, 3)))
+    lower, upper = np.array([[0.4, 0.4, np.nan], [np.nan, 6, 6]])
+    gaps = (truth < lower) | (truth > upper)
+    table = np.where(gaps, np.nan, truth)
+    filled, std = complete(table, detection_limit=lower, upper_limit=upper, return_std=True)
+    assert ((filled <= lower) | (filled >= upper))[gaps].all()
+    assert np.mean((np.abs(filled - truth) <= 1.645 * std)[gaps]) > 0.85

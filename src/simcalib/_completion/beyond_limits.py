@@ -98,9 +98,9 @@ class BeyondLimits(Method):
         error to expect of it. They are standard, but not centred for a logarithm."""
         signs, others = gaps.likelier()
         fills, variances = self._on_side(gaps, signs, columns)
-        if (some := others > 0).any():
-            far, far_variances = self._on_side(gaps, -signs, columns)
-            variances[some] += (others * (far_variances + (far - fills) ** 2 - variances))[some]
+        if others.any():
+            far, far_variances = self._on_side(gaps, np.where(others > 0, -signs, signs), columns)
+            variances += others * (far_variances + (far - fills) ** 2 - variances)
         return fills, variances
 
     def _on_side(self, gaps: Beyond, signs: Floats, columns: Ids) -> tuple[Floats, Floats]:
