@@ -331,3 +331,11 @@ def test_columns_with_one_limit_and_with_two_go_together(rng):
     filled, std = complete(table, detection_limit=lower, upper_limit=upper, return_std=True)
     assert ((filled <= lower) | (filled >= upper))[gaps].all()
     assert np.mean((np.abs(filled - truth) <= 1.645 * std)[gaps]) > 0.85
+
+
+def test_a_later_entry_beyond_its_limit_is_named_by_its_row():
+    imputer = CompletionImputer(detection_limit=0, upper_limit=9).fit([[1, 2], [np.nan, 3], [3, 1]])
+    later = np.ones((1_000_000, 2))
+    later[-1, 1] = 10
+    with pytest.raises(ValueError, match=r"X\[999999, 1\] is above"):
+        imputer.transform(later)

@@ -115,6 +115,12 @@ class Completer:
                 UndefinedWarning,
             )
 
+    def check_later(self, table: Table) -> None:
+        """Refuses entries that the fitted table could not have had. Reading it checked its own."""
+        table.reject_infinity()
+        if self._limits is not None:
+            check_entries(table, self._limits)
+
     def fill(self, table: Table, is_fitted_table: bool = False) -> Array:
         together = self._method.filled if is_fitted_table else None
         out = np.empty(table.values.shape, table.float_dtype)
@@ -158,8 +164,6 @@ class Completer:
 
     def _gappy_blocks(self, table: Table, out: Array) -> Iterator[tuple[Ids, Floats]]:
         """Copies the table to `out`, and gives the rows that have gaps, coded."""
-        if self._limits is not None:
-            check_entries(table, self._limits)
         width = max(self._coding.width, out.shape[1], 32)
         cost = width**2 // 200 if self._method.rank in (None, "full") else width // 4
         with progress_bar(self._progress, self.info.method, table.n_rows) as count_rows:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._kernels import Floats, Ids, Mask
+from .._runtime.blocks import row_blocks
 from .columns import name_columns
 from .conversion import as_array, is_pandas, to_real_array
 from .fields import EMPTY, NUMBER
@@ -29,6 +30,10 @@ class Limits(NamedTuple):
     @property
     def exist(self) -> Mask:
         return np.asarray(~np.isnan(self.lower) | ~np.isnan(self.upper))
+
+    @property
+    def are_both(self) -> Mask:
+        return np.asarray(self.lower <= self.upper)
 
     @property
     def are_by_cell(self) -> bool:
@@ -92,16 +97,19 @@ def read_limits(given: dict[str, Any], table: Table, lows: Floats, highs: Floats
 
 def check_entries(table: Table, limits: Limits) -> None:
     """An entry may have been rounded to the table's type from the limit itself."""
-    rows = table.block(slice(None))
     with np.errstate(over="ignore"):
         rounded = limits.map(lambda own: own.astype(table.float_dtype))
-    for is_beyond, message in (
-        (rows < np.minimum(limits.lower, rounded.lower), "below its detection_limit; lower"),
-        (rows > np.maximum(limits.upper, rounded.upper), "above its upper_limit; raise"),
-    ):
-        if is_beyond.any():
-            entry = Table.first(replace(table, values=is_beyond), lambda marks: marks > 0)
-            raise ValueError(f"{entry} is {message} the limit, or make such entries gaps")
+    ends = Limits(np.minimum(limits.lower, rounded.lower), np.maximum(limits.upper, rounded.upper))
+    for rows in row_blocks(*table.values.shape):
+        block, (lower, upper) = table.block(rows), ends.of_rows(rows)
+        for is_beyond, message in (
+            (block < lower, "below its detection_limit; lower"),
+            (block > upper, "above its upper_limit; raise"),
+        ):
+            if is_beyond.any():
+                marks = replace(table, values=is_beyond, first_row=table.first_row + rows.start)
+                entry = Table.first(marks, lambda own: own > 0)
+                raise ValueError(f"{entry} is {message} the limit, or make such entries gaps")
 
 
 def by_cell(given: Any, name: str, table: Table) -> list[Any]:

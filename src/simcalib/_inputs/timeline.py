@@ -24,19 +24,19 @@ class Timeline(NamedTuple):
 
     @classmethod
     def of(cls, source: Source, time: Any, by: Any) -> Self:
-        n, columns, levels = source.shape[0], [], source.index_levels()
+        n, columns = source.shape[0], []
 
         def read(given: Any, name: str) -> Column:
             if np.ndim(given) and not isinstance(given, tuple):
                 return _column_of(given, name, n)
-            named = [level for level in levels if level.label == given]
-            if named and given not in (source.labels or ()):
+            levels = [] if given in (source.labels or ()) else source.index_levels()
+            if named := [level for level in levels if level.label == given]:
                 return named[0]
             columns.extend(positions_of([given], name, source.labels, source.shape[1]))
             return source.columns[columns[-1]]
 
         series = np.zeros(n, np.int64) if by is None else _series_of(read(by, "by"))
-        if times := _dates_among(levels) if time is True else read(time, "time"):
+        if times := _dates_among(source.index_levels()) if time is True else read(time, "time"):
             clocks = clocks_of(times)
             order = np.lexsort([clocks[0].ticks, series])
         else:

@@ -142,7 +142,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         """Fill the gaps of any rows. The observed entries are unchanged."""
         check_is_fitted(self)
         table = self._read(X, reset=False)
-        table.reject_infinity()
+        self._completer.check_later(table)
         return self._filled(table, is_fitted_table=False)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:

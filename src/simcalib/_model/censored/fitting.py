@@ -104,7 +104,7 @@ class Propagation:
         A gap that may lie on either side is wider than its cavity, which takes a negative one. The
         precision of a row's gaps stays positive definite while it is diagonally dominant.
         """
-        has_both = self._limits.lower <= self._limits.upper
+        has_both = self._limits.are_both
         if not (has_both.any() and isinstance(given.covariance, DenseCovariance)):
             return np.zeros(len(has_both))
         diagonal = (precision := given.inverted.precision).diagonal()

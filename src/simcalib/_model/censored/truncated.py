@@ -92,7 +92,7 @@ class Beyond(NamedTuple):
         """The sign of each one's likelier side, and the chance of the other."""
         signs = np.where(self.limits.is_nearer_lower(self.means), 1.0, -1.0)
         others = np.zeros(len(signs))
-        if (has_both := self.limits.lower <= self.limits.upper).any():
+        if (has_both := self.limits.are_both).any():
             ours, theirs = (self.side(own).take(has_both).log_chances() for own in (signs, -signs))
             others[has_both] = np.exp(theirs - np.logaddexp(ours, theirs))
         return signs, others

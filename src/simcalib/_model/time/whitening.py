@@ -58,8 +58,7 @@ def _error_correction(moments: Floats, count: int, d: int) -> Floats:
     # Each of these has what the terms before it leave: the levels with the 1, then the innovation.
     white = whitening_rows(terms @ moments @ terms.T, w - 2 * d - 1) @ terms
     levels, innovation = white[: d + 1], white[d + 1 :]
-    scale = np.linalg.inv(innovation[:, -d - 1 : -1])
-    pulls = np.linalg.solve(scale, changes[-d:] @ moments @ levels.T)
+    pulls = innovation[:, -d - 1 : -1] @ changes[-d:] @ moments @ levels.T
     left, sizes, right = np.linalg.svd(pulls, full_matrices=False)
     shares = sizes**2 / (1 + sizes**2)
     is_real = (count * shares > CRITICAL * np.arange(d + 1, 1, -1)) | (shares > LEAST_SURE)
