@@ -91,8 +91,8 @@ docs: .venv/built .venv/group-docs
 # The two variables would slow the baselines' OpenBLAS.
 UNHINDERED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 ASV := $(UNHINDERED) $(BIN)/asv
-# Without ONLY, the tracking set: the time and the memory of each public call.
-CHOSEN := --bench '$(or $(ONLY),PublicCalls.(time_call|track_peak_bytes))'
+# Without ONLY, the tracking set: the time and the memory of each public call, and one request.
+CHOSEN := --bench '$(or $(ONLY),PublicCalls.(time_call|track_peak_bytes)|one_request.*synthetic)'
 
 # With ONLY, the slow cases too, which take hours in all. For example: make bench ONLY=OneQuery
 bench: .venv/built .venv/asv-machine

@@ -17,6 +17,7 @@ OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() 
 # The flags for compiling and for linking, to be tried in turn. The second pair is Apple's.
 OPENMP_FLAGS = [(["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"])]
 WINDOWS_OPENMP_FLAGS = [(["/openmp"], ["libomp.lib"])]
+HEADER = Path("src/simcalib/include/simcalib.h")
 
 
 class BuildKernels(build_ext):
@@ -70,8 +71,8 @@ def kernel(source: Path) -> Extension:
     return Extension(
         ".".join(source.with_suffix("").parts[1:]),
         [str(source), *c_sources],
-        depends=csrc("*.h") if c_sources else list(map(str, Path("csrc").glob("*.h"))),
-        include_dirs=["csrc", numpy.get_include()],
+        depends=csrc("*.h") if c_sources else list(map(str, [HEADER, *Path("csrc").glob("*.h")])),
+        include_dirs=["csrc", str(HEADER.parent), numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
     )
 

@@ -305,6 +305,53 @@ def imputer() -> Case:
     return fill(lambda gappy: CompletionImputer(progress=False).fit(gappy).transform(gappy))
 
 
+def public_imputer(call: str) -> Case:
+    """The error is that of 200 rows, each filled alone."""
+    rows, folder = Rows(), tempfile.TemporaryDirectory()
+    fit = partial(
+        simcalib.Imputer, hide(rows.candidates, 0.2, np.random.default_rng(1)), "gaussian"
+    )
+    gappy, fitted = hide(rows.candidates[:200], 0.5, np.random.default_rng(2)), fit()
+
+    def save() -> None:
+        fitted.save(Path(folder.name, "imputer"))
+
+    def load() -> simcalib.Imputer:
+        return simcalib.Imputer.load(Path(folder.name, "imputer"))
+
+    def fills(imputer: simcalib.Imputer) -> np.ndarray:
+        return np.array([imputer.fill(row) for row in gappy])
+
+    def by_numba() -> np.ndarray:
+        from simcalib import numba
+
+        kernel, filled = numba.prepare(fitted), gappy.copy()
+        workspace = np.empty(kernel.workspace_size)
+        for row in filled:
+            numba.fill(kernel, row, workspace, row)
+        return filled
+
+    def error_of(result: Any) -> float:
+        filled = result if isinstance(result, np.ndarray) else fills(result or load())
+        return rse(filled, gappy, rows.candidates[:200])
+
+    calls = {"fit": fit, "fill": partial(fills, fitted), "save": save, "load": load}
+    chosen = (calls | {"numba": by_numba})[call]
+    save()
+    chosen()  # which compiles
+    return Case(chosen, error_of)
+
+
+def capsule() -> Case:
+    index = simcalib.Index(Rows().candidates, "gaussian")
+
+    def call() -> None:
+        simcalib.capsule(index)
+        simcalib.get_include()
+
+    return Case(call, None)
+
+
 def principal_components() -> Case:
     """The error is that of the rows as their scores give them back."""
     from simcalib.sklearn import PCA
@@ -420,6 +467,9 @@ CASES: dict[str, Callable[[], Case]] = {
         f"complete: {name}": partial(fill, partial(simcalib.complete, method=name, progress=False))
         for name in METHODS
     },
+    "Imputer": partial(public_imputer, "fit"),
+    **{f"Imputer.{name}": partial(public_imputer, name) for name in ("fill", "save", "load")},
+    "capsule get_include": capsule,
     "evaluate": evaluate,
     "show_config": show_config,
     "sklearn.CalibratedNeighborsTransformer": neighbors_transformer,
@@ -432,6 +482,7 @@ CASES: dict[str, Callable[[], Case]] = {
     "sklearn.TransductiveClassifier": classifier,
     "numba.prepare numba.search": partial(numba_kernel, True),
     "numba.prepare numba.embed": partial(numba_kernel, False),
+    "numba.prepare numba.fill": partial(public_imputer, "numba"),
 }
 
 

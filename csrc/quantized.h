@@ -72,15 +72,36 @@ size_t sc_screen_workspace(const sc_panels *rows, ptrdiff_t n_vectors, ptrdiff_t
 /* What a head and partitions add to that. */
 size_t sc_extra_workspace(const sc_quantized *quantized, ptrdiff_t n_vectors);
 
+/* Probing reads more partitions the more rows are hidden. A row costs it about twice what it costs
+ * a screen of them all, so it gives way to that where it would read over half. */
 static inline int sc_is_probing(const sc_sweep *sweep)
 {
-    return sweep->quantized->partitions.order && sweep->filter.probes && sweep->sink == SC_TOP_K;
+    const sc_partitions *partitions = &sweep->quantized->partitions;
+    const double most = (1 - sweep->filter.hidden_share) * partitions->centroids.n_rows / 2;
+    return partitions->order && sweep->sink == SC_TOP_K && sweep->filter.probes &&
+           (!sweep->filter.hidden_share || sweep->filter.probes < most);
 }
 
 static inline int sc_is_guided(const sc_sweep *sweep)
 {
     return sweep->quantized->head.blocks && sweep->filter.shortlist && !sc_is_probing(sweep) &&
            sweep->source == SC_MASKED_COSINES && sweep->sink == SC_TOP_K;
+}
+
+/* Of the block at `first_row`, a bit for each position from `first` to `end` that is not hidden. */
+static inline uint32_t sc_eligible_rows(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t first,
+                                        ptrdiff_t end)
+{
+    const ptrdiff_t n_lanes = end - first_row < SC_BLOCK_ROWS ? end - first_row : SC_BLOCK_ROWS;
+    const uint32_t *order = sweep->quantized->partitions.order;
+    const uint8_t *hidden = sweep->filter.hidden, *in_order = order ? sweep->filter.arranged : hidden;
+    uint32_t bits = sc_visible(in_order, sweep->first_row + first_row, n_lanes);
+    for (ptrdiff_t lane = 0; hidden && !in_order && lane < n_lanes; lane++) {
+        const ptrdiff_t row = order[first_row + lane];
+        const int is_lost = row >= sweep->rows.n_rows;
+        bits ^= (uint32_t)(is_lost || sc_is_hidden(hidden, sweep->first_row + row)) << lane;
+    }
+    return first > first_row ? bits & UINT32_MAX << (first - first_row) : bits;
 }
 
 /* Whether it cannot be cut into slices of the panels. */

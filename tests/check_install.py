@@ -21,7 +21,7 @@ def main():
         assert min(np.mean(found == truth), np.mean(by_faiss == truth)) > 0.95
     assert all(
         (files("simcalib") / name).is_file()
-        for name in ("py.typed", "_kernels/scanning/panels.pyi")
+        for name in ("py.typed", "include/simcalib.h", "_kernels/scanning/panels.pyi")
     )
     simcalib.show_config()
 

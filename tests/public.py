@@ -10,7 +10,7 @@ def public_calls():
         value = getattr(simcalib, name)
         if callable(value) and not name.endswith("Warning"):
             yield name
-        if value in (simcalib.Index, simcalib.Calibrator):
+        if value in (simcalib.Index, simcalib.Imputer, simcalib.Calibrator):
             methods = inspect.getmembers(value, inspect.isroutine)
             yield from (f"{name}.{method}" for method, _ in methods if method[0] != "_")
     yield from (f"sklearn.{name}" for name in simcalib.sklearn.__all__)

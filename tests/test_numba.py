@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import simcalib
-from simcalib.numba import STATUSES, embed, prepare, search
+from simcalib.numba import STATUSES, embed, fill, prepare, search
 
 from .problems import INDEX_KINDS, index_of_kind, regime
 from .processes import run
@@ -252,3 +252,27 @@ def test_the_kernels_run_with_the_compiler_turned_off():
         NUMBA_DISABLE_JIT="1",
     )
     assert printed.split() == ["[1]", "refused"]
+
+
+@numba.njit(parallel=True)
+def fill_all(kernel, rows):
+    filled, statuses = np.empty_like(rows), np.empty(len(rows), np.int64)
+    for i in numba.prange(len(rows)):
+        statuses[i] = fill(kernel, rows[i], np.empty(kernel.workspace_size), filled[i])
+    return filled, statuses
+
+
+@pytest.mark.parametrize("make", [simcalib.Imputer, simcalib.Index])
+def test_a_prange_loop_fills_as_python_does(make, learned, dtype):
+    candidates, queries, _ = regime("tall")
+    fitted, queries = make(candidates, learned), queries.astype(dtype)
+    queries[0], queries[1], queries[2, 0] = np.nan, candidates[0], np.inf
+    filled, codes = fill_all(prepare(fitted), queries)
+    assert [STATUSES[code] for code in codes[:4]] == ["empty", "complete", "infinite", "estimated"]
+    assert_allclose(np.delete(filled, 2, 0), fitted.fill(np.delete(queries, 2, 0)), 1e-6)
+
+
+def test_a_call_that_the_kernel_lacks_is_an_error(arguments):
+    kernel = prepare(simcalib.Imputer(np.eye(4)))
+    with pytest.raises(ValueError, match="an imputer only fills"):
+        search(**arguments | {"kernel": kernel, "workspace": np.empty(kernel.workspace_size)})

@@ -21,14 +21,13 @@ INLINE void read_measures(head_block *own, int is_distance)
 {
     const unsigned_words *line =
         (const void *)(own->rows.lines + own->rows.n_groups * SC_LINE_BYTES);
+    unsigned_words lanes;
+    UNROLL for (int lane = 0; lane < WIDTH; lane++) lanes[lane] = 1u << lane;
     UNROLL for (int v = 0; v < LINE_VECS; v++) {
-        own->steps[v] = (vec)(line[v] & 0xFFFF0000);
-        own->halves[v] = (vec)(line[v] << 16 & -(uint32_t)is_distance);
-    }
-    for (uint32_t lanes = ~own->rows.eligible; lanes; lanes &= lanes - 1) {
-        const int lane = __builtin_ctz(lanes);
-        own->steps[lane / WIDTH][lane % WIDTH] = 0;
-        own->halves[lane / WIDTH][lane % WIDTH] = INFINITY;
+        const unsigned_words is_out = (unsigned_words)((lanes & own->rows.eligible >> v * WIDTH) == 0);
+        const unsigned_words halves = line[v] << 16 & -(uint32_t)is_distance;
+        own->steps[v] = (vec)(line[v] & 0xFFFF0000 & ~is_out);
+        own->halves[v] = (vec)((halves & ~is_out) | ((unsigned_words)((vec){0} + INFINITY) & is_out));
     }
 }
 
@@ -105,7 +104,7 @@ OUTLINE ptrdiff_t list_strips(sc_screen *screen, ptrdiff_t first, ptrdiff_t end)
         if (row > first && row % SC_ROWS_PER_CHECK == 0 && has_full_strips(screen))
             return row;
         own.rows = (block){head->blocks + row / LANES * bytes, head->n_codes / SC_GROUP, row,
-                           eligible_rows(screen->sweep, row, first, end)};
+                           sc_eligible_rows(screen->sweep, row, first, end)};
         if (!own.rows.eligible)
             continue;
         for (ptrdiff_t at = 0; at < bytes; at += SC_LINE_BYTES)

@@ -41,11 +41,9 @@ static void rank_partitions(const sc_screen *screen)
 
 static ptrdiff_t count_visible(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end)
 {
-    const uint32_t *order = sweep->quantized->partitions.order;
-    ptrdiff_t count = end - first;
-    for (ptrdiff_t i = first; sweep->filter.hidden && i < end; i++)
-        count -= order[i] >= sweep->rows.n_rows ||
-                 sc_is_hidden(sweep->filter.hidden, sweep->first_row + order[i]);
+    ptrdiff_t count = 0;
+    for (ptrdiff_t row = first - first % SC_BLOCK_ROWS; row < end; row += SC_BLOCK_ROWS)
+        count += __builtin_popcount(sc_eligible_rows(sweep, row, first, end));
     return count;
 }
 

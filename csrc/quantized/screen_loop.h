@@ -127,21 +127,6 @@ INLINE void screen_block(sc_bound bound, sc_screen *screen, block rows)
     }
 }
 
-/* Of the block's rows, those from `first` to `end` that are not hidden. */
-INLINE uint32_t eligible_rows(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t first,
-                              ptrdiff_t end)
-{
-    const ptrdiff_t n_lanes = smaller(LANES, end - first_row);
-    const uint32_t *order = sweep->quantized->partitions.order;
-    const uint8_t *hidden = sweep->filter.hidden;
-    uint32_t bits = sc_visible(order ? NULL : hidden, sweep->first_row + first_row, n_lanes);
-    for (ptrdiff_t lane = 0; order && hidden && lane < n_lanes; lane++) {
-        const ptrdiff_t row = smaller(order[first_row + lane], sweep->rows.n_rows - 1);
-        bits ^= (uint32_t)sc_is_hidden(hidden, sweep->first_row + row) << lane;
-    }
-    return first > first_row ? bits & UINT32_MAX << (first - first_row) : bits;
-}
-
 /* Rows in random order give a vector about s (1 + ln(n / s)) contenders, where s is 2 k to 5 k.
  * Far more than that, or nearly every row, means that the bounds are too wide for these rows. */
 INLINE int has_too_many(const sc_screen *screen, ptrdiff_t n_screened)
@@ -159,7 +144,7 @@ INLINE ptrdiff_t screen_blocks(sc_bound bound, sc_screen *screen, ptrdiff_t firs
         if (row > first && (screen->is_full || has_too_many(screen, row - first)))
             return row;
         const block rows = {sweep->quantized->blocks + row / LANES * sc_block_bytes(d),
-                            sc_count_groups(d), row, eligible_rows(sweep, row, first, end)};
+                            sc_count_groups(d), row, sc_eligible_rows(sweep, row, first, end)};
         if (!rows.eligible)
             continue;
         const uint8_t *measures = rows.lines + rows.n_groups * SC_LINE_BYTES;

@@ -16,12 +16,15 @@ from ._version import __version__
 _LATER = {
     "Calibrator": "._pairwise.calibrator",
     "Filter": "._search.filters",
+    "Imputer": "._completion.imputer",
     "Index": "._search.index",
+    "capsule": "._capsule",
     "complete": "._completion.complete",
     "correlation": "._covariance.calls",
     "cosine_similarity": "._pairwise.cosine_similarity",
     "covariance": "._covariance.calls",
     "evaluate": "._evaluate.evaluate",
+    "get_include": "._capsule",
     "knn": "._search.knn",
     "masked_cosine": "._pairwise.masked_cosine",
     "nearest_correlation": "._repair.nearest_correlation",
@@ -30,7 +33,9 @@ _LATER = {
 }
 
 if TYPE_CHECKING:
+    from ._capsule import capsule, get_include
     from ._completion.complete import complete
+    from ._completion.imputer import Imputer
     from ._covariance.calls import correlation, covariance
     from ._evaluate.evaluate import evaluate
     from ._pairwise.calibrator import Calibrator
@@ -58,14 +63,17 @@ __all__ = [
     "ConvergenceWarning",
     "EmptyQueryWarning",
     "Filter",
+    "Imputer",
     "Index",
     "UndefinedWarning",
     "__version__",
+    "capsule",
     "complete",
     "correlation",
     "cosine_similarity",
     "covariance",
     "evaluate",
+    "get_include",
     "knn",
     "masked_cosine",
     "nearest_correlation",

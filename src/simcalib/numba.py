@@ -16,30 +16,29 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._estimators.base import Estimator
-from ._inputs.scalars import check_count
-from ._kernels.handle import handle_of, run_query_address
+from ._capsule import prepared
+from ._completion.imputer import Imputer
+from ._kernels.handle import Call, from_numba_address
 from ._kernels.reports import STATUS_NAMES as STATUSES
 from ._runtime.extras import import_extra
-from ._search.filters import allowing
 from ._search.index import Index
-from ._search.partitions import probing
 
-__all__ = ["STATUSES", "Kernel", "embed", "prepare", "search"]
+__all__ = ["STATUSES", "Kernel", "embed", "fill", "prepare", "search"]
 
 _numba = import_extra("numba", "numba")
 
 # Calling by a symbol's name, not its address, keeps the user's functions cacheable. The name
 # changes with the signature, so that a stale cache fails to link.
-_SYMBOL = "simcalib_run_query_v1"
-import_extra("llvmlite.binding", "numba").add_symbol(_SYMBOL, run_query_address())
-_run_query = _numba.types.ExternalFunction(_SYMBOL, _numba.intp(*[_numba.intp] * 12))
+_SYMBOL = "simcalib_from_numba_v1"
+import_extra("llvmlite.binding", "numba").add_symbol(_SYMBOL, from_numba_address())
+_from_numba = _numba.types.ExternalFunction(_SYMBOL, _numba.intp(*[_numba.intp] * 13))
 if _numba.config.DISABLE_JIT:  # the functions below then run as Python
-    _run_query = ctypes.PYFUNCTYPE(*[ctypes.c_ssize_t] * 13)(run_query_address())
+    _from_numba = ctypes.PYFUNCTYPE(*[ctypes.c_ssize_t] * 14)(from_numba_address())
+_SEARCH, _EMBED, _FILL = map(int, Call)
 
 
 class Kernel(NamedTuple):
-    """An index as `prepare` found it, for this process. A later write does not change it.
+    """An index or an imputer as `prepare` found it, for this process. No write changes it.
 
     A thread needs a workspace of its own: ``np.empty(kernel.workspace_size)``.
     """
@@ -49,23 +48,19 @@ class Kernel(NamedTuple):
 
 
 def prepare(
-    index: Index, max_k: int = 100, *, allow: Any = None, probes: int | str | None = None
+    index: Index | Imputer, max_k: int = 100, *, allow: Any = None, probes: int | str | None = None
 ) -> Kernel:
-    """Make a dense index callable from compiled code.
+    """Make a dense index, or an imputer of numbers, callable from compiled code.
 
     Parameters
     ----------
-    index : simcalib.Index
-        Of dense candidates in memory, with any solver but ``"cg"`` and ``"taylor"``.
-    max_k : int
-        The most results that a search will ask for.
-    allow, probes : optional
-        As for `Index.search`. For several filters, prepare a kernel for each; they share the rows.
+    index, max_k, allow, probes
+        As for `simcalib.capsule`.
 
     Returns
     -------
     Kernel
-        The first argument of `search` and `embed`.
+        The first argument of `search`, `embed` and `fill`.
 
     Examples
     --------
@@ -74,24 +69,7 @@ def prepare(
     >>> STATUSES[embed(kernel, np.ones(2), workspace, np.empty(2))]
     'complete'
     """
-    snapshot = index._snapshot
-    if snapshot.metric.has_records:
-        raise ValueError(
-            'a compiled query is an array of numbers, and metric "mixed" takes records, which '
-            'Python must code; call `index.search`, or code them yourself for metric="euclidean"'
-        )
-    store, names = snapshot.store, snapshot.id_map.names
-    max_k = min(check_count(max_k, "max_k"), store.shape[0])
-    numbers = np.arange(store.shape[0])
-    if names.is_text:
-        numbers[store.live()] = np.arange(store.n_live)
-    else:
-        numbers = names.at(numbers)
-    pipeline = snapshot.pipeline
-    if pipeline.calls_python:  # some estimators prefer BLAS, and have a kernel too
-        pipeline = Estimator.pipeline(snapshot.estimator, store, snapshot.metric)
-    row_filter = probing(probes, snapshot, allowing(allow, snapshot))
-    return Kernel(*handle_of(pipeline, max_k, row_filter, numbers))
+    return Kernel(*prepared(index, max_k, allow, probes))
 
 
 def _check_vector(name: str, given: Any, dtypes: tuple[str, ...], is_written: bool) -> None:
@@ -130,14 +108,15 @@ def _address(vector: Any) -> int:
 
 
 @_numba.njit(nogil=True)
-def _run(handle: Any, query: Any, workspace: Any, out: Any, ids_address: int, n_ids: int) -> int:
+def _run(call: int, handle: Any, query: Any, workspace: Any, out: Any, ids: tuple[int, int]) -> int:
+    """`ids` is their address and their count."""
     # fmt: off
-    status: int = _run_query(
-        _address(handle), handle.size,
+    status: int = _from_numba(
+        call, _address(handle), handle.size,
         _address(query), query.size, query.itemsize,
         _address(workspace), workspace.size,
         _address(out), out.size, out.itemsize,
-        ids_address, n_ids,
+        ids[0], ids[1],
     )
     # fmt: on
     if status == -1:
@@ -154,7 +133,10 @@ def _run(handle: Any, query: Any, workspace: Any, out: Any, ids_address: int, n_
     if status == -5:
         raise ValueError("ids must have a length from 1 to prepare's max_k, and at most n")
     if status == -6:
-        raise ValueError('estimator "masked" has no embedding')
+        raise ValueError(
+            'the kernel lacks this call: an imputer only fills, estimator "masked" has no '
+            'embedding, and only "gaussian" and "local" can fill'
+        )
     if status == -7:
         raise ValueError("an array is strided; pass contiguous ones")
     return status
@@ -206,7 +188,7 @@ def search(kernel: Kernel, query: Any, workspace: Any, scores: Any, ids: Any) ->
     (array([1.]), array([1]))
     """
     _check_types(kernel.handle, query, workspace, scores, ids)
-    status: int = _run(kernel.handle, query, workspace, scores, _address(ids), ids.size)
+    status: int = _run(_SEARCH, kernel.handle, query, workspace, scores, (_address(ids), ids.size))
     return status
 
 
@@ -235,5 +217,35 @@ def embed(kernel: Kernel, query: Any, workspace: Any, out: Any) -> int:
     array([0.6, 0.8])
     """
     _check_types(kernel.handle, query, workspace, out, None)
-    status: int = _run(kernel.handle, query, workspace, out, 0, -1)
+    status: int = _run(_EMBED, kernel.handle, query, workspace, out, (0, 0))
+    return status
+
+
+@_compiled
+def fill(kernel: Kernel, row: Any, workspace: Any, out: Any) -> int:
+    """Fill the gaps of one row, as `Imputer.fill` or `Index.fill` does.
+
+    Parameters
+    ----------
+    kernel, workspace
+        As for `search`.
+    row : contiguous float32 or float64 array of shape (d,)
+        NaN marks a gap.
+    out : float32 or float64 array of shape (d,)
+        Overwritten with the filled row. It may be `row` itself.
+
+    Returns
+    -------
+    int
+        The row's status, as a position in `STATUSES`.
+
+    Examples
+    --------
+    >>> kernel = prepare(Imputer([[size, 2 * size] for size in range(20)]))
+    >>> row = np.array([np.nan, 14])
+    >>> STATUSES[fill(kernel, row, np.empty(kernel.workspace_size), row)], row.round(1)
+    ('estimated', array([ 7., 14.]))
+    """
+    _check_types(kernel.handle, row, workspace, out, None)
+    status: int = _run(_FILL, kernel.handle, row, workspace, out, (0, 0))
     return status

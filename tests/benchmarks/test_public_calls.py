@@ -19,6 +19,7 @@ MOST_ERRORS = {
     ("Index.similarity: return_std", "Index.vectors", "Index.information"): 0.05,
     ("Index.explain",): 1e-6,
     ("complete: lrmc", "Index.fill", "Index.rows", "Index: gaussian", "Index: local", "knn"): 0.25,
+    ("Imputer", "numba.prepare numba.fill"): 0.3,
     ("complete", "sklearn.CompletionImputer"): 0.12,
     ("Index.neighbors", "Index.distance", "Index.embedder: refine", "evaluate"): 0.18,
     ("Index.search: gaussian", "Index.search: local", "Index.prepare_filter"): 0.28,

@@ -65,7 +65,7 @@ def test_terms_and_a_row_that_is_the_vector(source, dtype, rng):
         search.panels.write(0, 0.9 * oracles.unit(search.panels.take(np.arange(6000))))
         search = search._replace(vectors=oracles.unit(search.vectors))
     search = search._replace(panels=search.panels.with_axes(terms, keys))
-    axes = RowFilter().with_axes(rng.random(14), np.r_[keys[5000:5007], np.zeros(7, np.uint64)])
+    axes = RowFilter(terms=rng.random(14), keys=np.r_[keys[5000:5007], np.zeros(7, np.uint64)])
     panels = headed(search.panels, 7)
     assert_array_equal(panels.top_k(*search[1:], 1, axes)[1][:7, 0], np.arange(5000, 5007))
     assert is_exact(panels, search, axes)
@@ -130,7 +130,7 @@ def test_partitions_are_exact_without_probes_and_with_all(kind, bound, dtype, rn
     for panels in with_copy(search.panels), headed(search.panels, 3):
         panels = filed(panels, 13)
         assert is_exact(panels, search)
-        assert is_exact(panels, search, RowFilter().with_probes(13))
+        assert is_exact(panels, search, RowFilter(probes=13))
 
 
 def test_a_shortlist_is_the_same_alone_and_in_a_batch(rng):
@@ -149,5 +149,5 @@ def test_damage_still_gives_rows_of_the_store(bound, dtype, rng):
     damaged = filed(headed(search.panels, 7), 5)
     damaged.head.blocks[...] = rng.integers(256, size=damaged.head.blocks.shape)
     damaged.partitions.order[::3] = 2**32 - 1
-    for how in (None,), (RowFilter().with_probes(2),), (None, search.vectors, 64):
+    for how in (None,), (RowFilter(probes=2),), (None, search.vectors, 64):
         assert np.isin(damaged.top_k(*search[1:], 1, *how)[1], np.arange(-1, 1000)).all()

@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from simcalib import Index
-from simcalib._search.names import Texts
 
 ROWS = np.array([[1.0, 0], [1, 1], [0, 1]])
 WORDS = ["b", "é\0", ""]
@@ -56,7 +55,7 @@ def test_unfit_ids_are_refused(given, error, message):
 
 
 def test_strings_that_share_a_hash_stay_apart(monkeypatch):
-    monkeypatch.setattr(Texts, "_codes", lambda _, ids: np.array([len(each) for each in ids], int))
+    monkeypatch.setattr("zlib.crc32", len)
     index = Index(ROWS, ids=["a", "b", "cc"])
     index.add([0, 2], "d")
     index.update("a", [0, 3])

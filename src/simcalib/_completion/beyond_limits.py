@@ -1,5 +1,7 @@
 """Completion where a gap means that the value was below a limit, or above one."""
 
+from typing import Any, Self
+
 import numpy as np
 
 from .._inputs.limits import Limits
@@ -9,6 +11,8 @@ from .._model.censored.truncated import Beyond, Truncated
 from .._model.columns.moments import FEW, Moments, RobustSummary
 from .._model.columns.transforms import Names
 from .._model.em.loop import STEP_LIMITS, TOL
+from .._model.gaussian.covariance import restore_covariance
+from .._model.gaussian.distribution import Distribution
 from .._runtime.threads import default_threads
 from .method import CompletionInfo, Method, Steps
 
@@ -23,6 +27,8 @@ EXCESS_DOUBT = 4
 class BeyondLimits(Method):
     """A wild cell counts as an ordinary gap. A column with under two distinct entries is left out
     of the model, and gets its constant, or the simple fill for its limit."""
+
+    name = "limits"
 
     def __init__(
         self, table: Floats, limits: Limits, names: Names | None, is_positive: Mask
@@ -44,7 +50,8 @@ class BeyondLimits(Method):
         self.transforms = tuple("log" if j in logged else None for j in range(table.shape[1]))
         self._margins = Margins.of(self._transformed(rows), limits.map(self._transformed))
 
-        self.info, self._model = CompletionInfo.of("gaussian"), None
+        self.info = CompletionInfo.of("gaussian")
+        self._model: Distribution | None = None
         if len(used) == 0:
             return
         standard = self._standard(rows), limits.map(self._standard)
@@ -92,6 +99,26 @@ class BeyondLimits(Method):
         filled[at] = moments._replace(centres=moments.centres * ~is_log).restore(fills)
         deviations[at] = np.sqrt(variances) * moments.deviations
         return filled, deviations
+
+    def state(self) -> dict[str, Any]:
+        flags = np.array([self._is_positive, self.scarce])
+        ends = np.vstack([*self._limits, *self._fences, self._constants])
+        state = {"flags": flags, "ends": ends, "used": self._used, "is_log": self._is_log}
+        state |= {"moments": np.array(self._moments), "margins": np.array(self._margins)}
+        model = self._model
+        return state if model is None else state | {"mean": model.mean} | model.covariance.state()
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], d: int) -> Self:
+        method, ends = cls.__new__(cls), state["ends"]
+        method._is_positive, method.scarce = state["flags"]
+        method._limits, method._fences = Limits(ends[:1], ends[1:2]), (ends[2], ends[3])
+        method._constants, method._used, method._is_log = ends[4], state["used"], state["is_log"]
+        method._moments = Moments.of_array(state["moments"])
+        method._margins, method._model = Margins(*state["margins"]), None
+        if n_used := len(method._used):
+            method._model = Distribution(state["mean"], restore_covariance(state, 1, n_used))
+        return method
 
     def _expected(self, gaps: Beyond, columns: Ids) -> tuple[Floats, Floats]:
         """The mean on the likelier side, as that of both lies where no gap can; and the squared

@@ -7,7 +7,7 @@ import numpy as np
 from .._inputs.fields import NUMBER
 from .._inputs.limits import Limits, by_cell, read_cells, read_limits, refuse
 from .._inputs.table import Table
-from .._kernels import DType, Floats, Mask
+from .._kernels import Floats, Mask
 from .._model.columns.moments import Moments
 from .._model.columns.scale import floors_of
 
@@ -23,15 +23,6 @@ class Bounds(NamedTuple):
     lows: Floats
     highs: Floats
     has_lows: Mask  # which were given, even as -inf
-
-
-def within(lows: Floats, highs: Floats, dtype: DType) -> tuple[Floats, Floats]:
-    """Finite, and moved inwards to numbers of that type, so that rounding keeps to them."""
-    limit = float(np.finfo(dtype).max)
-    lows, highs = lows.clip(-limit, limit), highs.clip(-limit, limit)
-    low, high = lows.astype(dtype), highs.astype(dtype)
-    inner_low = np.where(low < lows, np.nextafter(low, high), low)
-    return inner_low, np.where(high > highs, np.nextafter(high, low), high)
 
 
 def read_bounds(bounds: Any, table: Table, found: Moments) -> Bounds:
@@ -72,7 +63,7 @@ def with_floors(
 
     Above a limit, a column's own entries say nothing of the sign below it. So the table decides.
     """
-    floors = floors_of(found)
+    floors = floors_of(found.counts, found.lows)
     if limits is not None:
         is_number = np.array([field.kind == NUMBER for field in table.fields()], bool)
         has_negative = np.any(found.lows[is_number] < 0) or np.any(limits.lower < 0)

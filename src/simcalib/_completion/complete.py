@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs.columns import name_columns
 from .._inputs.limits import given_limits
 from .._inputs.results import deviations_table, filled_table
 from .._inputs.scalars import check_flag, check_threads
@@ -16,11 +15,9 @@ from .._inputs.source import Source, wrong_dimensions
 from .._inputs.table import read_codes
 from .._inputs.timeline import Timeline
 from .._model.columns.moments import Moments
-from .._model.columns.transforms import check_transform
-from .._runtime.diagnostics import UndefinedWarning, warn_caller
 from .._runtime.threads import limited_threads
-from .bounds import limits_within, read_bounds
-from .completer import Completer
+from .bounds import read_bounds
+from .fitting import Problem
 from .method import CompletionInfo
 from .settings import check_settings
 from .time_request import TimeRequest, is_auto, warn_of_time
@@ -171,27 +168,23 @@ def complete(
     table = read_codes(source, Schema.of(source, "complete", categorical, ignore, of_timeline))
     in_time = timeline and TimeRequest.of(timeline, table, time_methods, cycles)
     moments = Moments.of(table)
-    counts, bounds = moments.counts, read_bounds(bounds, table, moments)
-    limits = limits_within(given, bounds, table, moments)
-    if np.all(counts == table.n_rows):
+    problem = Problem.of(table, moments, read_bounds(bounds, table, moments), given, transform)
+    if np.all(moments.counts == table.n_rows):
         filled = table.block(slice(None)).astype(table.float_dtype, copy=False)
         std = np.zeros_like(filled) if return_std else None
         info = CompletionInfo.of(settings.method.replace("auto", "gaussian"))
-        check_transform(transform, table)
         info.transforms = (None,) * source.shape[1]
     else:
-        if time is None and limits is None:
+        if time is None and not given:
             warn_of_time(table)
         with limited_threads(n_threads):
-            completer = Completer(table, moments, bounds, settings, transform, limits, in_time)
+            completer = problem.fit(settings, in_time)
             if return_std:
                 filled, std = completer.fill_with_deviations(table)
             else:
                 filled, std = completer.fill(table, is_fitted_table=True), None
-        info = completer.info
-        if not counts.all():
-            names = name_columns(np.flatnonzero(counts == 0), table.columns)
-            warn_caller(f"X has no observed entry in {names}, which stays NaN", UndefinedWarning)
+        info = completer.method.info
+        problem.warn_of_empty()
 
     library = "pandas" if as_frame or source.row_labels is not None else None
     if as_frame and source.library in ("polars", "pyarrow"):

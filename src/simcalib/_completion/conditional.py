@@ -1,13 +1,13 @@
 """The methods "gaussian" and "local": a row's gaps given the rest, under the model of the table."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from .._kernels import Floats
 from .._model.base import some_of
 from .._model.holdout.sampling import FIT_ROWS
-from .._model.kinds import fit_table
+from .._model.kinds import fit_table, restore_table
 from .._model.table.pool import pool_size
 from .._model.table.request import Request
 from .._runtime.threads import default_threads
@@ -28,21 +28,22 @@ class Conditional(Method):
     Any method but "gaussian" and "local" gets the better of those. An empty column stays empty.
     """
 
+    name = "conditional"
     saving = 0.0  # the share of the held-out squared error that the neighbours save
 
     def __init__(self, table: Floats, settings: Settings, **about_columns: Any) -> None:
         """The keywords are those of a `Request`."""
         gaps, method = np.isnan(table), settings.method
         rows = table[~is_void] if (is_void := gaps.all(axis=1)).any() else table
-        self._is_empty, self._model = gaps.all(axis=0), None
+        self.is_empty, self.model = np.asarray(gaps.all(axis=0)), None
         self.scarce = np.zeros(table.shape[1], bool)
         self.info = CompletionInfo.of("local" if method == "local" else "gaussian")
         if len(rows) == 0:
             return
         n_pooled = 0 if method == "gaussian" else pool_size(rows.shape[1])
-        how = settings.seed, default_threads(), settings.needs_spread
+        how = settings.seed, default_threads(), settings.needs_spread or settings.measures_errors
         fit = fit_table(rows, Request(n_pooled, {}, *how, **about_columns))
-        self._model, self.transforms = fit.model, fit.model.transforms.names
+        self.model, self.transforms = fit.model, fit.model.transforms.names
         self.rank, self.saving = fit.model.rank, fit.saving
         self.scarce = fit.model.scarce()
         steps = Steps(np.empty(0), fit.iterations if np.isnan(rows).any() else 0, fit.converged)
@@ -50,21 +51,21 @@ class Conditional(Method):
 
     def fill(self, table: Floats, deviations: Floats | None = None) -> Floats:
         filled = table.copy()
-        if self._model:
-            self._model.condition(filled, default_threads(), out=deviations)
-        filled[:, self._is_empty] = np.nan
+        if self.model:
+            self.model.condition(filled, default_threads(), out=deviations)
+        filled[:, self.is_empty] = np.nan
         return filled
 
     def deviations(self, table: Floats) -> tuple[Floats, Floats]:
         filled = self.fill(table, deviations := np.zeros(table.shape))
-        if self._model:
+        if self.model:
             with np.errstate(over="ignore"):
-                deviations *= self._model.variance_factor**0.5
-        deviations[:, self._is_empty] = np.nan
+                deviations *= self.model.variance_factor**0.5
+        deviations[:, self.is_empty] = np.nan
         return filled, deviations
 
     def draw(self, table: Floats, seeds: list[int]) -> Floats:
-        if (model := self._model) is None:
+        if (model := self.model) is None:
             return self.fill(table)
         drawn, near = table.copy(), model.neighbors(table, default_threads())
         kinds, origins, rates = model.transforms
@@ -79,8 +80,21 @@ class Conditional(Method):
             with np.errstate(over="ignore"):
                 spreads = widening * deviations * units
                 drawn[i, gaps] += _skewed(scores, spreads, drawn[i, gaps] - ends[gaps])
-        drawn[:, self._is_empty] = np.nan
+        drawn[:, self.is_empty] = np.nan
         return drawn
+
+    def state(self) -> dict[str, Any]:
+        own = {"is_empty": self.is_empty, "dtype": self.model and self.model.dtype.name}
+        return own | (self.model.state() if self.model else {})
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], d: int) -> Self:
+        method = cls.__new__(cls)
+        method.is_empty, method.scarce = state["is_empty"], np.zeros(d, bool)
+        if state["dtype"] is not None:
+            method.model = restore_table(state, d, np.dtype(state["dtype"]))
+            method.scarce = method.model.scarce()
+        return method
 
 
 def _skewed(scores: Floats, spreads: Floats, rooms: Floats) -> Floats:

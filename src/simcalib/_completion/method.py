@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from .._kernels import Floats, Mask
 from .._model.columns.transforms import Names
+from .._model.table.model import TableModel
 from .._model.table.request import Rank
 
 
@@ -49,12 +50,17 @@ class Settings:
     progress: bool | None
     needs_spread: bool = False  # for `return_std` or `sample_posterior`
     rank: Rank = None
+    measures_errors: bool = False  # even if the spread is not needed yet
 
 
 class Method(ABC):
     """Fitted on a table. A row with nothing observed is filled with the means."""
 
+    name: ClassVar[str]  # in a saved state
+
     info: CompletionInfo
+    model: TableModel | None = None  # if it does nothing but condition each row on one
+    is_empty: Mask  # with a model: the columns that it leaves NaN
     transforms: Names | None = None  # of its columns
     rank: Rank = None
     # The table that it was fitted on, if it fills those rows together.
@@ -72,4 +78,13 @@ class Method(ABC):
 
     def draw(self, table: Floats, seeds: list[int]) -> Floats:
         """As `fill`, but from the posterior, with a seed for each row. It takes `needs_spread`."""
+        raise NotImplementedError
+
+    def state(self) -> dict[str, Any]:
+        """What `restore` takes, as arrays and as values that JSON can hold."""
+        raise NotImplementedError
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], d: int) -> Self:
+        """The method of d columns whose `state` that is, without its `info`."""
         raise NotImplementedError

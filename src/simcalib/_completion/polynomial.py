@@ -3,7 +3,7 @@
 Their tables are standardised.
 """
 
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Polynomial(Method):
     def __init__(self, table: Floats, settings: Settings, shrinks: bool = True) -> None:
         self._mercer = Mercer.of(table.shape[1], settings.degree, settings.width)
         self._settings = settings
-        self._weights = np.ones(table.shape[1])
+        self._weights, self._atoms = np.ones(table.shape[1]), table[:0].copy()
         self.filled: Floats = np.nan_to_num(table)
         self.info = CompletionInfo.of(settings.method)
         used = np.flatnonzero(~np.isnan(table).all(axis=1))
@@ -48,6 +48,16 @@ class Polynomial(Method):
             guesses = self._dictionary.fill(table[rows]) * self._weights
             filled[rows] = np.where(gaps[rows], guesses, table[rows])
         return filled
+
+    def state(self) -> dict[str, Any]:
+        return {"atoms": self._atoms, "reliabilities": self._weights, "mercer": self._mercer}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], d: int) -> Self:
+        method, (gamma, degree) = cls.__new__(cls), state["mercer"]
+        method._atoms, method._weights = state["atoms"], state["reliabilities"]
+        method._mercer = Mercer(float(gamma), int(degree))
+        return method
 
     @lazy
     def _dictionary(self) -> Dictionary:

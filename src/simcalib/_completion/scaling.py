@@ -1,5 +1,7 @@
 """The polynomial methods take standardised columns, whose units and outliers do not matter."""
 
+from typing import Any, Self
+
 import numpy as np
 
 from .._kernels import Floats, Ids, Mask
@@ -8,6 +10,7 @@ from .._model.columns.coding import INDICATOR_SPREAD
 from .._model.columns.moments import FLOAT_MAX, Moments, RobustSummary
 from .._model.columns.scale import on_grid
 from .method import Method, Settings
+from .polynomial import Polynomial
 from .settings import POLYNOMIAL
 
 
@@ -49,9 +52,24 @@ class Scaling:
         table[:, self.varies] = standard * self._moments.deviations
         return table
 
+    def state(self) -> dict[str, Any]:
+        own = {"constants": self._constants, "varies": self.varies}
+        ends = np.vstack([self._fences, self._ends])
+        return own | {"ends": ends, "moments": np.array(self._moments)}
+
+    @classmethod
+    def of_state(cls, state: dict[str, Any]) -> Self:
+        scaling, ends = cls.__new__(cls), state["ends"]
+        scaling._constants, scaling.varies = state["constants"], state["varies"]
+        scaling._fences, scaling._ends = (ends[0], ends[1]), ends[2:]
+        scaling._moments = Moments.of_array(state["moments"])
+        return scaling
+
 
 class ScaledPolynomial(Method):
     """A polynomial method, for a table (n, d) in its own units, whose rows it takes in `order`."""
+
+    name = "polynomial"
 
     def __init__(self, table: Floats, order: Ids, is_indicator: Mask, settings: Settings) -> None:
         self._scaling = Scaling(table := table[order], is_indicator)
@@ -61,3 +79,12 @@ class ScaledPolynomial(Method):
 
     def fill(self, table: Floats) -> Floats:
         return self._scaling.restore(self._method.fill(self._scaling.standardize(table)))
+
+    def state(self) -> dict[str, Any]:
+        return self._scaling.state() | self._method.state()
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], d: int) -> Self:
+        method = cls.__new__(cls)
+        method._scaling, method._method = Scaling.of_state(state), Polynomial.restore(state, d)
+        return method

@@ -1,6 +1,6 @@
 """The methods by name, and the checks of their options."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -58,10 +58,8 @@ def check_settings(
     if rank is not None:
         raise ValueError(f"method {method!r} has no rank; leave it out, or use 'gaussian'")
     if spread_for:
-        raise ValueError(
-            f"{spread_for} needs a model of the errors, which method {method!r} lacks; use "
-            f"'auto', 'gaussian' or 'local'{f', without {given[0]}' if given else ''}"
-        )
+        without = f", without {given[0]}" if given else ""
+        refuse_spread(spread_for, method, f"use 'auto', 'gaussian' or 'local'{without}")
     kernels = POLYNOMIAL[method][1]
     kernel = kernels[0] if kernel is None else check_choice(kernel, "kernel", kernels)
     degree = DEGREE if degree is None else check_count(degree, "degree")
@@ -76,3 +74,8 @@ def check_settings(
         rng,
         progress,
     )
+
+
+def refuse_spread(name: str, method: str, remedy: str) -> NoReturn:
+    """For the argument of that name, which needs the uncertainty of a polynomial method's fills."""
+    raise ValueError(f"{name} needs a model of the errors, which method {method!r} lacks; {remedy}")

@@ -9,10 +9,12 @@ import numpy as np
 from .._inputs.table import Table
 from .._kernels import Floats, Ids, Reports
 from .._kernels.model.conditioner import Conditioner
+from .._kernels.model.filler import Filler
 from .._kernels.scanning.estimator import CallsPython, EstimatorKernel
 from .._kernels.scanning.pipeline import Pipeline
 from .._kernels.solvers.eigen_solver import EigenSolver
 from .._metrics.base import Metric
+from .._model.columns.coding import NewLevels
 from .._model.columns.transforms import Names
 from .._stores.base import MemoryStore, Store
 from .candidates import Candidates
@@ -120,6 +122,10 @@ class Estimator:
         for this, so it must refuse nothing."""
         return self.fit(store.settled, self.options, n_threads)
 
+    def with_levels(self, added: NewLevels, store: Store) -> Self:
+        """For that store, whose records have gained these coordinates. It learns nothing."""
+        return self
+
     def is_outgrown(self, n_before: int, n_now: int) -> bool:
         """Whether a write that takes the rows from the one count to the other is to refit it."""
         return False
@@ -138,6 +144,10 @@ class Estimator:
 
     def pipeline(self, store: Store, metric: Metric) -> Pipeline:
         return Pipeline(metric.kernel, self.kernel(store, metric), store.kernel)
+
+    def filler(self, store: Store, metric: Metric) -> Filler | None:
+        """The compiled form of its fill, if it has one."""
+        return None
 
     def state(self) -> State:
         """What it learned, besides the sample."""

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from .._inputs.scalars import check_choice, check_count
+from .._inputs.scalars import check_count
 from .._inputs.table import Table
 from .._io.container import require
 from .._kernels import Floats, Ids, Reports
@@ -15,10 +15,11 @@ from .._kernels.scanning.estimator import CallsPython
 from .._kernels.scanning.pipeline import Pipeline
 from .._metrics.base import Metric
 from .._model.base import Trial
+from .._model.columns.coding import NewLevels
 from .._model.columns.scale import floors_of, on_grid
 from .._model.holdout.sampling import FIT_ROWS, Source, resample, value_order
 from .._model.holdout.split import HoldOut
-from .._model.kinds import TABLE_MODELS, fit_table
+from .._model.kinds import fit_table, restore_table
 from .._model.table.learning import with_more_neighbors, with_more_rows
 from .._model.table.model import TableModel
 from .._model.table.pool import Pool, pool_size
@@ -30,7 +31,7 @@ from .._stores.originals import observed_rows, scaled_rows
 from .base import Built, Change, State
 from .candidates import Candidates
 from .learned import Learned
-from .options import Options, saved_weights
+from .options import Options
 
 # Added rows wait to update the model until there are this many, or one for this many stored rows.
 MOST_WAITING, ROWS_PER_WAITING = 256, 64
@@ -62,7 +63,7 @@ class InUnits(Learned):
         slots, rows = _source(table, metric).draw(order, is_observed, max(n_pooled, FIT_ROWS))
         if len(slots) == 0:
             raise ValueError(f"{table.name} has no observed entry; pass at least one")
-        floors = floors_of(candidates.survey.moments)
+        floors = floors_of(candidates.survey.moments.counts, candidates.survey.moments.lows)
         if metric.columns is not None:
             centres, factors = metric.columns
             with np.errstate(over="ignore"):
@@ -138,7 +139,7 @@ class InUnits(Learned):
     def update(self, store: Store, change: Change | None, n_threads: int) -> Self:
         """Removals thin the pool out, so it is drawn again from all the rows."""
         if change is not None or self.model.pool is None:
-            return self
+            return replace(self, model=self.model_for(store))
         order = np.random.default_rng(self.options.seed).permutation(store.shape[0])
         order = order[~store.is_empty(order) & ~np.isin(order, self.waiting)]
         slots = order[: self.options.sample or pool_size(store.shape[1])]
@@ -146,6 +147,9 @@ class InUnits(Learned):
         rows = self.model.standardize(rows)
         pool = Pool.of(np.where(gaps, np.nan, rows), np.nan_to_num(rows))
         return self._with_pool(pool, slots)._searching(store)
+
+    def with_levels(self, added: NewLevels, store: Store) -> Self:
+        return replace(self, model=self.model.with_levels(added))._searching(store)
 
     def renumbered(self, slots: Ids) -> Self:
         waiting, pooled = _positions(self.waiting, slots), _positions(self.pooled, slots)
@@ -155,10 +159,10 @@ class InUnits(Learned):
     def model_for(self, store: Store) -> TableModel:
         if self.model.pool is None or store.removed is None:
             return self.model
-        is_removed = store.is_removed(self.pooled)
-        most = min(self.model.most_neighbors, int(np.count_nonzero(~is_removed)) - 1)
-        pool = self.model.pool._replace(rows=self.model.pool.rows.hiding(pack(is_removed)))
-        return replace(self.model, pool=pool, most_neighbors=most)
+        pool, hidden = self.model.pool, pack(store.is_removed(self.pooled))
+        if pool.rows.hidden is not None and np.array_equal(hidden, pool.rows.hidden):
+            return self.model  # which has its kernel
+        return replace(self.model, pool=pool._replace(rows=pool.rows.hiding(hidden)))
 
     def pipeline(self, store: Store, metric: Metric) -> Pipeline:
         """A model that fills in batches fills a query exactly as it did the candidates."""
@@ -201,7 +205,7 @@ class InUnits(Learned):
             trial = with_blind_pool(trial, standard, request)
         return trial, rows, request
 
-    def floors(self, store: Store) -> Floats:
+    def least_fills(self) -> Floats:
         return np.where(np.isfinite(self.model.scale.floors), 0, -np.inf)
 
     def for_embedding(self, store: Store) -> tuple[Store, Self]:
@@ -218,9 +222,7 @@ class InUnits(Learned):
     @classmethod
     def restore(cls, state: State, store: Store, options: Options) -> Self:
         n, d = store.shape
-        kind = TABLE_MODELS[check_choice(state["model"], "model", TABLE_MODELS)]
-        model = kind.restore(state, saved_weights(state["weights"]), d)
-        model = replace(model, dtype=store.dtype) if state["covariance"] == "loadings" else model
+        model = restore_table(state, d, store.dtype)
         lists = {name: state.get(name, np.arange(0)) for name in ("pool.ids", "waiting")}
         for name, slots in lists.items():
             is_sound = slots.ndim == 1 and slots.dtype == np.int64

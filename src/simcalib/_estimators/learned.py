@@ -9,9 +9,11 @@ import numpy as np
 from .._inputs.table import Table
 from .._kernels import Floats
 from .._kernels.model.conditioner import Conditioner
+from .._kernels.model.filler import Filler
 from .._kernels.scanning.estimator import EstimatorKernel
 from .._metrics.base import Encoded, Metric
 from .._model.base import Model, Trial
+from .._model.columns.scale import filler_bounds
 from .._model.columns.transforms import Names
 from .._model.holdout.sampling import FIT_ROWS
 from .._stores.base import Store
@@ -39,8 +41,8 @@ class Learned(Estimator, ABC):
         """What the variances of its fills are to be multiplied by."""
 
     @abstractmethod
-    def floors(self, store: Store) -> Floats:
-        """0 for a column that gets no negative fill, and otherwise -inf."""
+    def least_fills(self) -> Floats:
+        """0 for a coordinate that gets no negative fill, and otherwise -inf."""
 
     def is_outgrown(self, n_before: int, n_now: int) -> bool:
         return n_before < FIT_ROWS and n_now >= 2 * self.n_fitted
@@ -49,9 +51,18 @@ class Learned(Estimator, ABC):
         return self.model.state() | {"n_fitted": self.n_fitted}
 
     def kernel(self, store: Store, metric: Metric) -> EstimatorKernel:
-        model = replace(self.model_for(store), dtype=store.dtype)
-        kernel = model.compiled().scored_by(metric.source)
+        model = self.model_for(store)
+        model = model if model.dtype == store.dtype else replace(model, dtype=store.dtype)
+        kernel = model.kernel.scored_by(metric.source)
         return kernel.with_axes() if self.has_axes(metric) else kernel
+
+    def filler(self, store: Store, metric: Metric) -> Filler | None:
+        if store.kernel.calls_python:
+            return None
+        coding = metric.coding(store.shape[1])
+        lows = np.fmax(coding.numbers(self.least_fills()[None])[0], -np.inf)
+        bounds = filler_bounds(lows, np.full(len(lows), np.inf))
+        return Filler(coding.kernel, metric.kernel, self.model_for(store).kernel, bounds)
 
     def has_axes(self, metric: Metric) -> bool:
         return self.options.has_axes and metric.counts_variances

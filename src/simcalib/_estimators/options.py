@@ -1,14 +1,14 @@
 """The options of `Index` that go to its estimator."""
 
-import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._inputs.scalars import check_choice, check_count, check_real, check_seed
+from .._inputs.scalars import check_choice, check_count, check_seed
 from .._kernels.scanning.store import MOST_SHORTLISTED
 from .._model.columns.transforms import Names
 from .._model.table.request import Rank, check_rank
+from .._model.weights import LIMITS, check_weights
 from .._runtime.diagnostics import warn_caller
 from .._solvers.settings import SolverSettings, check_solver
 
@@ -22,16 +22,6 @@ DEFAULTS: Named = {
     "shortlist": None,
 }
 LEAST_SHORTLISTED = 64
-# Of the weights. Outside these, the factorisations would lose most of their digits.
-LIMITS = {
-    "ridge": (0.0, 1e8),
-    "neighbor_weight": (0.0, 1e4),
-    "neighbor_ridge": (0.0, 1e4),
-    "shrinkage": (0.0, 1e8),
-    "least_variance": (0.0, 1.0),
-    "variance_weight": (0.0, 1e4),
-    "degrees_of_freedom": (0.1, math.inf),
-}
 
 
 @dataclass(frozen=True)
@@ -85,12 +75,3 @@ def check_options(
     weights = check_weights(fixed)
     rank = check_rank(given["rank"])
     return Options(settings, sample, check_seed(seed), weights, transforms, shortlist, rank)
-
-
-def check_weights(weights: Named) -> dict[str, float]:
-    return {name: check_real(weights[name], name, *LIMITS[name], closed=True) for name in weights}
-
-
-def saved_weights(weights: Named) -> dict[str, float]:
-    """Checked, from a file, in which null stands for infinity."""
-    return check_weights({name: math.inf if own is None else own for name, own in weights.items()})

@@ -11,16 +11,16 @@ import numpy as np
 from .._inputs.scalars import check_count
 from .._inputs.table import Table
 from .._io.container import require
-from .._kernels import Floats, Reports
+from .._kernels import Floats, Ids, Reports
 from .._kernels.scanning.estimator import CallsPython, EstimatorKernel
 from .._metrics.base import Metric
 from .._metrics.cosine import COSINE
 from .._model.base import Trial
-from .._model.columns.moments import Moments
 from .._model.columns.scale import floors_of
 from .._model.gaussian.covariance import second_moment
 from .._model.scale_free.model import ScaleFreeModel
 from .._model.table.tuning import USUAL_VARIANCE_WEIGHT
+from .._model.weights import saved_weights
 from .._runtime.blocks import SAMPLE_ROWS
 from .._stores.base import MemoryStore, Store
 from .._stores.dense import DenseStore
@@ -29,7 +29,7 @@ from .base import Built, Change, Estimator, State, draw_sample
 from .candidates import Candidates
 from .in_units import GaussianInUnits, InUnits, LocalInUnits
 from .learned import Learned
-from .options import Options, saved_weights
+from .options import Options
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +37,7 @@ class ScaleFree(Learned):
     twin: ClassVar[type[InUnits]]
 
     model: ScaleFreeModel  # of the whole store, and without a pool
+    floors: Floats  # as from `least_fills`
 
     @classmethod
     def check_scale_free(cls, wanted: bool, candidates: Candidates) -> None:
@@ -71,7 +72,7 @@ class ScaleFree(Learned):
         given |= {} if "neighbor_weight" in cls.takes else {"neighbor_weight": 0.0}
         how = given, options.shortlist, options.seed, n_threads
         model = ScaleFreeModel.fit(store, sample or store, *how)
-        return cls(options, model, sample=sample, n_fitted=store.n_live)
+        return cls(options, model, sampled_floors(store), sample=sample, n_fitted=store.n_live)
 
     def refit(self, store: Store, candidates: Candidates, n_threads: int) -> Built:
         """It stays scale-free. A model is fitted to the complete rows, and fills any others. If
@@ -98,13 +99,15 @@ class ScaleFree(Learned):
     def update(self, store: Store, change: Change | None, n_threads: int) -> Self:
         rng = np.random.default_rng(self.options.seed)
         sample = draw_sample(store, self.options.sample, rng)
-        moment = self.model.moment
+        moment, floors = self.model.moment, self.floors
         if change is None:
             moment = second_moment(store.kernel, rng, moment.weighting)
+            floors = sampled_floors(store)
         else:
             added, removed = (DenseStore.of_some(store, slots).kernel for slots in change)
             moment = moment.changed(added, removed, lambda: store.settled.kernel, rng)
-        return replace(self, model=self.model.with_moment(moment), sample=sample)
+            floors = np.where(np.any(_sampled(store, change.added) < 0, axis=0), -np.inf, floors)
+        return replace(self, model=self.model.with_moment(moment), floors=floors, sample=sample)
 
     def model_for(self, store: Store) -> ScaleFreeModel:
         pool = self.sample or store
@@ -128,10 +131,8 @@ class ScaleFree(Learned):
     def variance_factor(self, store: Store, metric: Metric, n_threads: int) -> float:
         return self.trial(store, metric, n_threads).widening(n_threads) ** 2
 
-    def floors(self, store: Store) -> Floats:
-        """By a sample of the rows."""
-        live = store.live()
-        return floors_of(Moments.of(observed_rows(store, live[:: 1 + len(live) // SAMPLE_ROWS])))
+    def least_fills(self) -> Floats:
+        return self.floors
 
     def for_embedding(self, store: Store) -> tuple[Store, Self]:
         if self.options.sample is None:
@@ -146,13 +147,28 @@ class ScaleFree(Learned):
     def shortlist(self, store: Store) -> int:
         return self.model_for(store).shortlist_in_use
 
+    def state(self) -> State:
+        return super().state() | {"floors": self.floors}
+
     @classmethod
     def restore(cls, state: State, store: Store, options: Options) -> Estimator:
         if state["model"] != ScaleFreeModel.name:
             return cls.twin.restore(state, store, options)
         require(state["metric"] == COSINE.name and "placing" not in state, "metric")
         model = ScaleFreeModel.restore(state, saved_weights(state["weights"]), store.shape)
-        return cls(options, model, n_fitted=check_count(state["n_fitted"], "n_fitted"))
+        require(state["floors"].shape == store.shape[1:], "floors")
+        n_fitted = check_count(state["n_fitted"], "n_fitted")
+        return cls(options, model, state["floors"], n_fitted=n_fitted)
+
+
+def sampled_floors(store: Store) -> Floats:
+    """The least fill of each column, by a sample of the rows."""
+    rows = _sampled(store, store.live())
+    return floors_of(np.sum(rows == rows, axis=0), np.fmin.reduce(rows, initial=np.nan))
+
+
+def _sampled(store: Store, slots: Ids) -> Floats:
+    return observed_rows(store, slots[:: 1 + len(slots) // SAMPLE_ROWS])
 
 
 class Gaussian(ScaleFree):

@@ -14,7 +14,6 @@ from .._kernels import Array, Floats, Ids, Mask
 from .._metrics.correlation import Correlation
 from .._runtime.bits import pack, unpack
 from .._runtime.blocks import row_blocks
-from .._search.partitions import probing
 from .._search.snapshot import Snapshot
 from .baselines import Fill
 from .scenarios import Scenario, uneven_shares
@@ -136,7 +135,7 @@ class Judge:
         """The mean squared error, the recall, and the seconds for each query."""
         squares = count = seconds = 0.0
         found: list[Ids] = []
-        probed = probing(None, method.snapshot, None)
+        probed = method.snapshot.unfiltered
         for rows, queries, hidden in self._blocks(masks):
             start = time.perf_counter()
             if method.fill is not None:

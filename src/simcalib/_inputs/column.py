@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from .._kernels import Array, Mask
+from .._kernels import Array, Ids, Mask
 from .._runtime.extras import import_extra, narwhals
 from .._runtime.lazy import lazy
 from .conversion import LONG, REAL_KINDS, Where, from_objects, is_blank, is_number, is_pandas
@@ -35,6 +35,8 @@ class Column:
     gaps: Mask
     type: ColumnType = field(default_factory=ColumnType)
     series: Any = None  # the library's own, if the column is as it was given
+    # If it was decoded from levels: a column that has each of them, and the rows of that to take.
+    picks: tuple["Column", Ids] | None = None
 
     @classmethod
     def of(cls, label: Hashable, data: Any) -> Self:
@@ -58,6 +60,11 @@ class Column:
         except TypeError as error:
             message = f"column {self.label!r} holds no categories ({error}); drop it"
             raise TypeError(message) from None
+
+    @lazy
+    def made(self) -> dict[str, Any]:
+        """Its series in each library, once that was made for another column's `picks`."""
+        return {}
 
     @property
     def first(self) -> Any:
@@ -134,6 +141,16 @@ def _read_series(data: Any, library: str) -> tuple[Array, Mask, ColumnType]:
         if hasattr(data.dtype, "pyarrow_dtype"):
             items, gaps, own = _read_series(data.array.__arrow_array__(), "pyarrow")
             return items, gaps, own._replace(library=library, dtype=data.dtype)
+        # narwhals takes longer to wrap a series than a short one takes to read.
+        if isinstance(data.dtype, _pandas().StringDtype):
+            return *_read_texts(data.array.to_numpy(object).tolist()), ColumnType(
+                library, data.dtype
+            )
+        if isinstance(data.dtype, _pandas().CategoricalDtype):
+            levels, codes = data.dtype.categories.tolist(), data.array.codes
+            items, gaps = _read_array(np.fromiter([*levels, None], object))
+            order = tuple(levels) if data.dtype.ordered else ()
+            return items[codes], gaps[codes], ColumnType(library, data.dtype, True, order)
     nw = narwhals()
     series = nw.from_native(data, series_only=True)
     dtype, shared = data.type if library == "pyarrow" else data.dtype, series.dtype
@@ -149,12 +166,16 @@ def _read_series(data: Any, library: str) -> tuple[Array, Mask, ColumnType]:
     if is_integer or shared.is_float() or isinstance(shared, (nw.Datetime, nw.Date, nw.Duration)):
         return *_read_array(series.to_numpy()), own
     listed = series.to_list()
-    if not isinstance(shared, nw.String):
-        return *_read_array(np.fromiter(listed, object, len(listed))), own
+    if isinstance(shared, nw.String):
+        return *_read_texts(listed), own
+    return *_read_array(np.fromiter(listed, object, len(listed))), own
+
+
+def _read_texts(listed: list[Any]) -> tuple[Array, Mask]:
     texts: dict[Any, Any] = {}  # equal ones share one object, which saves most of their memory
     items = np.fromiter(map(texts.setdefault, listed, listed), object, len(listed))
     blanks = set(filter(is_blank, texts))
-    return items, np.fromiter(map(blanks.__contains__, listed), bool, len(listed)), own
+    return items, np.fromiter(map(blanks.__contains__, listed), bool, len(listed))
 
 
 def _fits_float(item: Any) -> bool:

@@ -137,14 +137,20 @@ class Field(Caching):
     def decode(self, codes: Floats, residues: Floats | None = None) -> Column:
         """The column that has these codes and residues."""
         gaps = np.isnan(codes)
+        if self.levels or self.kind == EMPTY:
+            positions = np.where(gaps, len(self.levels), codes).astype(int)
+            levels = self.level_columns[bool(gaps.any())]
+            return Column(
+                self.label, levels.items[positions], gaps, self.type, None, (levels, positions)
+            )
+        if self.kind == NUMBER and not self.form and residues is None:
+            return Column(self.label, codes, gaps, self.type)
         known, has_residues = np.where(gaps, 0, codes), residues is not None and residues.any()
         is_whole = not (has_residues or np.any(known % 1) or np.any(np.abs(known) >= LONG))
         rests = np.zeros(len(codes)) if residues is None else residues
         pairs = zip(map(float, known), map(float, rests), strict=True)
         items = codes
-        if self.levels or self.kind == EMPTY:
-            items = np.fromiter([*self.levels, None], object)[np.where(gaps, -1, codes).astype(int)]
-        elif self.kind in TIME_TYPES and is_whole:
+        if self.kind in TIME_TYPES and is_whole:
             items = self._times(known.astype(np.int64), 1000)
         elif self.kind in TIME_TYPES:
             ticks = [round(EXACTLY.multiply(_sum(*pair), 1000)) for pair in pairs]
@@ -155,6 +161,14 @@ class Field(Caching):
             items = np.fromiter((self._number(*pair) for pair in pairs), object)
             items[gaps] = None
         return Column(self.label, items, gaps, self.type)
+
+    @lazy
+    def level_columns(self) -> tuple[Column, Column]:
+        """Each of its levels in turn; and those and then a gap, which may need another type."""
+        items = np.fromiter([*self.levels, None], object)
+        gaps = np.arange(len(items)) == len(self.levels)
+        without = Column(self.label, items[:-1], gaps[:-1], self.type)
+        return without, Column(self.label, items, gaps, self.type)
 
     def item(self, fill: float) -> Any:
         """One fill, as Python's object."""

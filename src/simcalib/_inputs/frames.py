@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import Array
+from .._kernels import Array, Ids
 from .._runtime.extras import import_extra
 from .column import Column, zone_named
 
@@ -69,13 +69,42 @@ def _new_column(library: str, column: Column) -> Any:
     if library in (DICTS, BY_COLUMN):
         return (column.items if column.items.dtype.kind == "f" else column.objects()).tolist()
     if column.series is not None and column.type.library == library:
-        return column.series.reset_index(drop=True) if library == "pandas" else column.series
+        return _unlabelled(column.series) if library == "pandas" else column.series
+    if column.picks is not None:
+        return _picked(library, *column.picks)
+    if library == "pandas" and (numbers := _numpy_numbers(column)) is not None:
+        return numbers
     if (made := typed_series(library, column)) is not None:
         return made
     module, items = import_module(library), column.objects().tolist()
     if library == "pyarrow":
         return module.array([None if item is None else str(item) for item in items])
     return module.Series(items, dtype=module.Object if library == "polars" else object)
+
+
+def _picked(library: str, levels: Column, positions: Ids) -> Any:
+    """Finding and checking a type takes far longer than taking rows, so it is done once."""
+    if (series := levels.made.get(library)) is None:
+        series = levels.made[library] = _new_column(library, levels)
+    if library != "pandas":
+        return series[positions] if library == "polars" else series.take(positions)
+    return (
+        _unlabelled(series.take(positions)) if series.dtype == object else series.array[positions]
+    )
+
+
+def _unlabelled(series: Any) -> Any:
+    """For a new frame of pandas, which would infer another type for a bare array of objects."""
+    return series.reset_index(drop=True) if series.dtype == object else series.array
+
+
+def _numpy_numbers(column: Column) -> Array | None:
+    """Its numbers, if it has no type in pandas but theirs."""
+    dtype, items = column.type.dtype if column.type.library == "pandas" else None, column.items
+    if items.dtype.kind == "f" or (items.dtype.kind in "iu" and not column.gaps.any()):
+        is_own = dtype is None or dtype is items.dtype or str(dtype) == items.dtype.name
+        return np.asarray(_values(column)) if is_own else None
+    return None
 
 
 def _stacked(columns: list[Column]) -> Array:

@@ -47,7 +47,8 @@ def read_row_ids(given: Any, n_rows: int, is_text: bool | None = None) -> Array:
 
 
 def read_id_groups(given: Any, n_groups: int, is_text: bool) -> tuple[Ids, Array]:
-    """`exclude`: the group of each id, and the ids. None, like a search's -1, is padding."""
+    """`exclude`: where each group starts among the ids, and those. None, like a search's -1, is
+    padding."""
     given = [given] if _is_one_id(given) else given
     rows: Any = np.asarray(given) if hasattr(given, "__array__") else list(given)
     if all(map(_is_one_id, rows)):
@@ -59,17 +60,13 @@ def read_id_groups(given: Any, n_groups: int, is_text: bool) -> tuple[Ids, Array
         rows = [rows][:n_groups]
     if len(rows) != n_groups:
         raise ValueError(f"exclude has {len(rows)} lists of ids; pass one for each of {n_groups}")
-    if isinstance(rows, np.ndarray) and rows.ndim == 2:
-        lengths, ids = np.full(n_groups, rows.shape[1]), rows.ravel()
-    else:
-        groups = [_as_array(row).ravel().astype(object) for row in rows]
-        lengths = np.fromiter(map(len, groups), np.int64)
-        ids = np.concatenate([np.empty(0, object), *groups])
-    owners = np.repeat(np.arange(n_groups), lengths)
-    if ids.dtype == object:
-        is_given = np.fromiter((each is not None for each in ids), bool)
-        owners, ids = owners[is_given], ids[is_given]
-    return owners, read_ids(ids, "exclude", is_text)
+    if isinstance(rows, np.ndarray) and rows.ndim == 2 and rows.dtype != object:
+        return rows.shape[1] * np.arange(n_groups + 1), read_ids(rows.ravel(), "exclude", is_text)
+    starts, ids = [0], []
+    for row in rows:
+        ids += [each for each in _as_array(row).ravel().tolist() if each is not None]
+        starts.append(len(ids))
+    return np.array(starts), read_ids(np.fromiter(ids, object), "exclude", is_text)
 
 
 def refuse_repeats(ids: Array) -> None:

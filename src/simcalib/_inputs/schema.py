@@ -1,6 +1,5 @@
 """What each column of a table is. Every later table, and every record, is read by it."""
 
-import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -8,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from .._kernels import Array, Floats
+from .._runtime.extras import import_extra
 from .._runtime.lazy import Caching, lazy
 from .columns import ABSENT, Columns, positions_of
-from .conversion import is_blank
 from .fields import CATEGORY, EMPTY, IGNORED, NUMBER, ORDERED, TIME_TYPES, UNSEEN, Field
 from .kinds import Reader, field_of, in_order
+from .records import RecordPlan
 from .source import Source
 
 
@@ -68,6 +68,11 @@ class Schema(Caching):
         return tuple(field.label for field in self.fields)
 
     @lazy
+    def axis(self) -> Any:
+        """`all_labels` as pandas heads columns with them."""
+        return import_extra("pandas", "pandas").Index(list(self.all_labels), tupleize_cols=False)
+
+    @lazy
     def is_numeric(self) -> bool:
         return all(field.kind == NUMBER for field in self.features)
 
@@ -117,35 +122,8 @@ class Schema(Caching):
         return replace(self, fields=tuple(fields))
 
     @lazy
-    def _plan(self) -> dict[Any, tuple[int, Field]]:
-        """For each name, its position among the features and its field."""
-        ignored = {field.label: (ABSENT, field) for field in self.fields}
-        return ignored | {field.label: (j, field) for j, field in enumerate(self.features)}
-
-    def read_record(self, record: dict[Any, Any]) -> dict[int, float] | None:
-        """The codes of a dict's entries, by feature. It touches no frame library. None if the dict
-        must be read as a table, for an unseen level or for an error that names the cause."""
-        plan, codes = self._plan, {}
-        try:
-            for label, item in record.items():
-                j, field = plan[label]
-                if j != ABSENT:
-                    codes[j] = code = field.code(item)
-                    if (code == UNSEEN and field.levels) or math.isinf(code):
-                        return None
-        except (KeyError, TypeError, OverflowError):
-            return None
-        return codes if len(plan) == len(self.fields) else None
-
-    def write_record(self, record: dict[Any, Any], codes: list[float]) -> dict[Any, Any]:
-        """A copy of a dict, with each feature that it lacks decoded from these. If that adds names,
-        the features come in their own order."""
-        pairs = zip(self.features, codes, strict=True)
-        fills = {f.label: f.item(code) for f, code in pairs if is_blank(record.get(f.label))}
-        if fills.keys() <= record.keys():
-            return record | fills
-        ignored = {label: item for label, item in record.items() if self._plan[label][0] == ABSENT}
-        return ignored | dict.fromkeys(self.labels) | record | fills
+    def plan(self) -> RecordPlan:
+        return RecordPlan(self.fields)
 
 
 def _is_plain(source: Source) -> bool:

@@ -5,7 +5,8 @@ import math
 import os
 import struct
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,12 @@ def _bytes_of(array: Array) -> Any:
     return array.reshape(-1).view(np.uint8)
 
 
+def split(state: dict[str, Any]) -> tuple[dict[str, Any], Arrays]:
+    """The values that are for a header, and the arrays."""
+    header = {name: own for name, own in state.items() if not isinstance(own, np.ndarray)}
+    return header, {name: own for name, own in state.items() if name not in header}
+
+
 def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: Arrays) -> None:
     arrays = {
         name: np.ascontiguousarray(a, a.dtype.newbyteorder("<")) for name, a in arrays.items()
@@ -46,18 +53,31 @@ def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: Arrays) 
             file.write(_bytes_of(array))
 
 
+@contextmanager
+def loading(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Whatever is wrong with a file's content becomes a ValueError that names the file."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"cannot load {os.fspath(path)}: {error}") from error
+    except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
+        raise ValueError(
+            f"cannot load {os.fspath(path)}: it is inconsistent ({error!r})"
+        ) from error
+
+
 def read(
-    path: str | os.PathLike[str], mmap: bool, unchecked: Collection[str]
+    path: str | os.PathLike[str], mmap: bool, unchecked: Collection[str], holds: str = "index"
 ) -> tuple[dict[str, Any], Arrays, int]:
     """The header, the arrays and the format's version; or a ValueError with the cause.
 
-    The arrays named in `unchecked` are not read through.
+    The arrays named in `unchecked` are not read through. It must hold an "index" or an "imputer".
     """
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size
         prefix = file.read(PREFIX.size)
         if not prefix or not MAGIC.startswith(prefix[: len(MAGIC)]):
-            raise ValueError("it is not a saved simcalib index")
+            raise ValueError(f"it is not a saved simcalib {holds}")
         if len(prefix) < PREFIX.size:
             raise ValueError("it is truncated")
         _, version, checksum, length = PREFIX.unpack(prefix)
@@ -77,6 +97,8 @@ def read(
     if zlib.crc32(content[PREFIX.size : end].data) != checksum:
         raise ValueError("its header is damaged")
     header = json.loads(content[PREFIX.size : end].tobytes())
+    if (held := header.get("holds", "index")) != holds:
+        raise ValueError(f"it holds an {held}, not an {holds}; call {held.title()}.load")
     arrays = {}
     for entry in header["arrays"]:
         name, shape = entry["name"], entry["shape"]

@@ -29,8 +29,8 @@ def to_json(label: Any) -> Any:
     plain = label.item() if isinstance(label, np.generic) and label.dtype.kind in "biuf" else label
     if plain is not None and not isinstance(plain, str | int | float):
         raise TypeError(
-            f"the label {label!r} cannot be saved; build the index from a frame whose labels are "
-            "text or numbers, or pickle it"
+            f"the label {label!r} cannot be saved; use a frame whose labels are text or numbers, "
+            "or use pickle"
         )
     return {"float": str(plain)} if isinstance(plain, float) and not math.isfinite(plain) else plain
 

@@ -37,3 +37,19 @@ cdef inline cnp.ndarray new_matrix(int type_number, Py_ssize_t n_rows, Py_ssize_
 cdef inline const void *vector_data(cnp.ndarray array, int type_number, Py_ssize_t n) except? NULL:
     """NULL for None."""
     return NULL if array is None else matrix_data(array[None], type_number, 1, n)
+
+
+cdef inline cnp.ndarray plain_row(given, Py_ssize_t d):
+    """The array, or a contiguous copy, if it is one row of d floats of either size; else None."""
+    if type(given) is not cnp.ndarray:
+        return None
+    cdef cnp.ndarray row = given
+    cdef int ndim = cnp.PyArray_NDIM(row)
+    if (
+        cnp.PyArray_TYPE(row) in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE)
+        and cnp.PyArray_ISBEHAVED_RO(row)
+        and ndim in (1, 2)
+        and cnp.PyArray_SIZE(row) == cnp.PyArray_DIM(row, ndim - 1) == d
+    ):
+        return cnp.PyArray_GETCONTIGUOUS(row)
+    return None

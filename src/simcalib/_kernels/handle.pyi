@@ -1,8 +1,21 @@
+from enum import IntEnum
+
 from . import Array, Ids
+from .model.filler import Filler
 from .scanning.filter import RowFilter
 from .scanning.pipeline import Pipeline
 
+class Call(IntEnum):
+    SEARCH = 0
+    EMBED = 1
+    FILL = 2
+
 def handle_of(
-    pipeline: Pipeline, max_k: int, row_filter: RowFilter | None = None, names: Ids | None = None
+    filler: Filler | None,
+    pipeline: Pipeline | None,
+    max_k: int,
+    row_filter: RowFilter | None,
+    names: Ids | None,
 ) -> tuple[Array, int]: ...
-def run_query_address() -> int: ...
+def capsule_of(handle: Array) -> object: ...
+def from_numba_address() -> int: ...

@@ -26,6 +26,8 @@ cdef extern from "filter.h" nogil:
         Py_ssize_t probes
         Py_ssize_t shortlist
         const double *guides
+        const uint8_t *arranged
+        double hidden_share
 
     int64_t sc_row_of_id(const sc_filter *filter, int64_t id)
 
@@ -39,6 +41,8 @@ cdef extern from "quantized.h" nogil:
 
     enum:
         SC_BLOCK_ROWS
+        SC_GROUP
+        SC_N_MEASURES
         SC_MOST_QUANTIZED_FEATURES
         SC_MOST_HEAD_CODES
         SC_MOST_SHORTLISTED

@@ -8,7 +8,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from .._inputs.columns import Columns
-from .._inputs.lone import lone_row
 from .._inputs.scalars import check_flag, check_real
 from .._inputs.sparse import Csr
 from .._inputs.table import Table, read_matched
@@ -76,10 +75,6 @@ class Metric(ABC):
     ) -> Table:
         """Later rows, for an index with these columns and d coordinates."""
         return read_matched(rows, name, columns, d, other, may_lack)
-
-    def read_lone(self, query: Any, columns: Columns | None) -> Floats | None:
-        """As `lone_row`."""
-        return lone_row(query, columns)
 
     def coding(self, d: int) -> Coding:
         """From the user's columns to the d coordinates."""

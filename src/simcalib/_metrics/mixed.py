@@ -15,7 +15,8 @@ from .._inputs.schema import Schema
 from .._inputs.source import Source
 from .._inputs.table import Table, read_codes
 from .._kernels import DType, Floats, Ids, Mask
-from .._model.columns.coding import Coding, Indicators
+from .._kernels.scanning.metric import MetricKernel
+from .._model.columns.coding import Coding, Indicators, NewLevels
 from .._model.columns.moments import Moments, RobustSummary, Survey
 from .._runtime.blocks import row_blocks
 from .._runtime.lazy import lazy
@@ -61,6 +62,8 @@ class Mixed(Euclidean):
     has_records = True
 
     schema: Schema = Schema(())  # noqa: RUF009
+    # For each coordinate of a level that came after the fit, that level's code; and otherwise 0.
+    later: Floats | None = None
 
     @classmethod
     def read_candidates(cls, rows: Any, name: str, read: Callable[[Any, str], Table]) -> Table:
@@ -117,9 +120,26 @@ class Mixed(Euclidean):
         order = list(range(len(labels))) if order is None else order
         return RecordTable.of(_read_records(source, self.schema, order), self._coding)
 
-    def read_lone(self, query: Any, columns: Columns | None) -> Floats | None:
-        codes = self.schema.read_record(query) if type(query) is dict else None
-        return None if codes is None else self._coding.encode_one(codes)
+    def with_levels(self, schema: Schema) -> tuple[Self, NewLevels]:
+        """For its schema with more levels; and how its coordinates change."""
+        assert self.columns is not None
+        coding = coding_of(schema)
+        added = NewLevels.between(self._coding, coding)
+        codes = np.concatenate([0 * coding.numeric, *(own.shown for own in coding.categories)])
+        later = codes * added.is_new + (0 if self.later is None else added.padded(self.later))
+        columns = self.columns.take(added.origins, axis=1)
+        return replace(self, columns=columns, schema=schema, later=later), added
+
+    @lazy
+    def kernel(self) -> MetricKernel:
+        return self.kernel_type(self.columns, self.largest, self.unit, self.later)
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | ({} if self.later is None else {"later_levels": self.later})
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], d: int) -> Self:
+        return replace(super().restore(state, d), later=state.get("later_levels"))
 
 
 def coding_of(schema: Schema) -> Coding:

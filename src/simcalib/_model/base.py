@@ -20,6 +20,7 @@ from .columns.transforms import Transforms
 from .gaussian.distribution import Distribution
 from .gaussian.gap_covariance import GapCovariance
 from .holdout.split import HoldOut
+from .weights import finite
 
 # With the query, they fill two panels of columns.
 N_NEIGHBORS = 31
@@ -100,7 +101,7 @@ class Model(Caching, ABC):
         return np.isnan(rows)
 
     @lazy
-    def _kernel(self) -> Conditioner:
+    def kernel(self) -> Conditioner:
         return self.compiled()
 
     def state(self) -> dict[str, Any]:
@@ -132,7 +133,7 @@ class Model(Caching, ABC):
             rows[slice(None) if is_all else gappy] = block
 
     def _blocks(self, n_rows: int) -> Iterator[slice]:
-        return fitting_blocks(n_rows, self._kernel.work_per_query)
+        return fitting_blocks(n_rows, self.kernel.work_per_query)
 
     def deviations(self, rows: Floats, n_threads: int, neighbors: Neighbors = None) -> Floats:
         """Fill the rows (m, d) in place, and return each entry's standard deviation."""
@@ -176,11 +177,6 @@ class Trial(NamedTuple, Generic[Kind]):
         """The factor for the model's deviations with which they cover the hidden entries."""
         filled = self.fill(n_threads, deviations := np.zeros(self.holdout.truth.shape))
         return self.holdout.widening(filled, deviations)
-
-
-def finite(weights: dict[str, float]) -> dict[str, float | None]:
-    """With None for infinity, which JSON cannot hold."""
-    return {name: value if value < np.inf else None for name, value in weights.items()}
 
 
 def nearest(

@@ -1,13 +1,18 @@
 """The models of a table by name, and which of them a table gets."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
-from .._kernels import Floats
+from .._inputs.scalars import check_choice
+from .._kernels import DType, Floats
 from .gaussian.covariance import MAX_DENSE_FEATURES
 from .holdout.choice import CLEAR_GAIN
 from .holdout.sampling import FIT_ROWS
 from .table.model import TableModel
 from .table.request import Fit, Request
+from .weights import saved_weights
 from .wide.model import WideModel
 from .wide.support import unsupported_gaps
 
@@ -42,3 +47,10 @@ def fit_table(rows: Floats, request: Request) -> Fit[TableModel]:
             request = request._replace(rank="full" if d <= n else "rows")
     is_full = request.rank == "full" or (request.rank is None and not is_wide(n, d))
     return (TableModel if is_full else WideModel).fit(rows, request)
+
+
+def restore_table(state: dict[str, Any], d: int, dtype: DType) -> TableModel:
+    """The model of d columns whose `state` that is. One of factors works in `dtype`."""
+    kind = TABLE_MODELS[check_choice(state["model"], "model", TABLE_MODELS)]
+    model = kind.restore(state, saved_weights(state["weights"]), d)
+    return replace(model, dtype=dtype) if state["covariance"] == "loadings" else model

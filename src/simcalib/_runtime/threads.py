@@ -1,6 +1,8 @@
 """How many threads a call may use."""
 
 import concurrent.futures.process  # noqa: F401  joblib's import of it fails once main has ended
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -19,6 +21,13 @@ def _within_quota(n_threads: int) -> int:
     import joblib
 
     return min(n_threads, int(joblib.cpu_count()))
+
+
+def let_others_run() -> None:
+    """Hand the GIL to any thread that waits for it, which would otherwise wait for up to 5 ms.
+    Releasing it for a short kernel is not enough, as the other is slower to wake."""
+    if threading.active_count() > 1:
+        time.sleep(0)
 
 
 @contextmanager

@@ -52,7 +52,8 @@ class Embeds:
         """
         snapshot = self._snapshot
         snapshot.require_embedding()
-        if missing is None and (found := snapshot.run_lone(queries, 0, self._threads())):
+        row = snapshot.read_lone(queries) if missing is None else None
+        if found := snapshot.pipeline.run_plain(row, 0, self._threads()):
             return found[0]
         table = snapshot.read_queries(queries, missing)
         result, reports = _embed(snapshot.pipeline, table, self._threads())

@@ -19,11 +19,13 @@ def filled_queries(
 ) -> Any:
     """The queries as they were given, with their gaps filled; and if asked, the deviations."""
     coding, schema = snapshot.coding, snapshot.schema
-    is_record = type(queries) is dict and missing is None and not with_std
-    if schema and is_record and (codes := schema.read_record(queries)) is not None:
-        table = Table("queries", coding.encode_one(codes)[None], True)
-        fills = coding.decode(fill(snapshot, table, False, n_threads)[0])
-        return schema.write_record(queries, fills[0].tolist())
+    if missing is None and not with_std and (filler := snapshot.filler):
+        if type(queries) is dict:
+            lone: Any = schema and schema.plan.filled(queries, filler, n_threads)
+        else:
+            lone = None if snapshot.metric.has_records else filler.run(queries, n_threads)
+        if lone is not None:
+            return lone
     table = snapshot.read_queries(queries, missing)
     filled, std = fill(snapshot, table, with_std, n_threads)
     if isinstance(table, RecordTable):
@@ -39,7 +41,8 @@ def fill(
     snapshot: Snapshot, table: Table, with_std: bool, n_threads: int
 ) -> tuple[Floats, Floats | None]:
     metric = snapshot.metric
-    model = snapshot.learned("fill").model_for(snapshot.store)
+    learned = snapshot.learned("fill")
+    model, floors = learned.model_for(snapshot.store), learned.least_fills()
     filled = np.empty(table.values.shape)
     deviations = np.zeros(filled.shape) if with_std else None
     has_gaps = np.zeros(filled.shape[1], bool)
@@ -49,9 +52,7 @@ def fill(
         gaps = np.isnan(given)
         has_gaps |= gaps.any(axis=0)
         model.condition(scaled, n_threads, out=None if deviations is None else deviations[rows])
-        fills = snapped(metric.restore_units(scaled))
-        if np.any(fills[gaps] < 0):
-            fills = np.maximum(fills, snapshot.floors)
+        fills = np.maximum(snapped(metric.restore_units(scaled)), floors)
         filled[rows] = np.where(gaps, fills, given)
         if deviations is not None:
             spreads = deviations[rows] * snapshot.variance_factor(n_threads) ** 0.5

@@ -10,18 +10,18 @@ from .._inputs.conversion import is_pandas
 from .._inputs.ids import read_id_groups
 from .._kernels import Array, Ids, Mask
 from .._kernels.scanning.filter import RowFilter
-from .._runtime.bits import pack, with_bits
+from .._runtime.bits import bits_at, pack, unpack, with_bits
 from .names import names_of
 from .snapshot import Snapshot
 
 
 class Laid(NamedTuple):
-    """A filter as it applies to one snapshot."""
+    """A filter as it applied to one snapshot, from which that of a later one follows quickly."""
 
     epoch: object
     n_slots: int
-    n_live: int
     allowed: Array | None  # a bit for each slot
+    order: Array | None  # of the partitions
     row_filter: RowFilter
 
 
@@ -54,21 +54,48 @@ class Filter:
         return Filter, (self._ids,)
 
     def _row_filter(self, snapshot: Snapshot) -> RowFilter:
+        if (row_filter := snapshot.filters.get(self)) is None:
+            self._laid = laid = self._laid_on(snapshot)
+            snapshot.filters[self] = row_filter = laid.row_filter
+        return row_filter
+
+    def _laid_on(self, snapshot: Snapshot) -> Laid:
         """After a write, only the new slots are looked up."""
         id_map, store, last = snapshot.id_map, snapshot.store, self._laid
-        n = store.shape[0]
-        if last is not None and last[:3] == (id_map.epoch, n, store.n_live):
-            return last.row_filter
+        n, order = store.shape[0], store.partitions and store.partitions.order
         if last is not None and last.epoch is id_map.epoch and last.n_slots <= n:
             new = np.arange(last.n_slots, n)
             allowed = with_bits(last.allowed, n, new[self._members.find(id_map.names.at(new)) >= 0])
         else:
             slots = id_map.find(id_map.read(self._ids, "allow"), store)
             allowed = _bits_of(slots[slots >= 0], n)
-        self._laid = last = Laid(
-            id_map.epoch, n, store.n_live, allowed, _row_filter(allowed, snapshot)
-        )
-        return last.row_filter
+        row_filter = _row_filter(allowed, snapshot)
+        if order is not None:
+            earlier = last.row_filter if last is not None and last.order is order else None
+            row_filter = row_filter.changed(arranged=_arranged(row_filter.hidden, order, earlier))
+        return Laid(id_map.epoch, n, allowed, order, row_filter)
+
+
+def _arranged(hidden: Any, order: Array, earlier: Any) -> Array:
+    """The bits by position, which an earlier filter in that order has but for those that differ."""
+    if earlier is None:
+        return pack(np.r_[bits_at(hidden, order), np.zeros(8 * len(hidden) - len(order), bool)])
+    size = (len(order) + 7) // 8
+    arranged: Array = np.zeros_like(hidden)
+    arranged[:size] = earlier.arranged[:size]
+    differences = hidden[:size] ^ earlier.hidden[:size]
+    at = np.flatnonzero(differences)
+    slots = (8 * at[:, None] + np.arange(8))[unpack(differences[at, None], 8)]
+    positions = np.flatnonzero(np.isin(order, slots.astype(order.dtype), kind="sort"))
+    np.bitwise_xor.at(arranged, positions >> 3, (1 << (positions & 7)).astype(np.uint8))
+    return arranged
+
+
+def carry_over(old: Snapshot, new: Snapshot) -> None:
+    """Lay the filters that were in use on the next snapshot, so that no query has to."""
+    for reference in old.filters.keyrefs():
+        if (allow := reference()) is not None:
+            allow._row_filter(new)
 
 
 def prepared(allow: Any, snapshot: Snapshot) -> Filter:
@@ -81,9 +108,10 @@ def prepared(allow: Any, snapshot: Snapshot) -> Filter:
     return result
 
 
-def allowing(allow: Any, snapshot: Snapshot) -> RowFilter | None:
+def allowing(allow: Any, snapshot: Snapshot) -> RowFilter:
+    """With the default probes."""
     if allow is None:
-        return None
+        return snapshot.unfiltered
     if isinstance(allow, Filter):
         return allow._row_filter(snapshot)
     store = snapshot.store
@@ -95,20 +123,20 @@ def allowing(allow: Any, snapshot: Snapshot) -> RowFilter | None:
     return _row_filter(pack(mask), snapshot)
 
 
-def excluding(
-    exclude: Any, n_queries: int, row_filter: RowFilter | None, snapshot: Snapshot
-) -> RowFilter | None:
+def excluding(exclude: Any, n_queries: int, row_filter: RowFilter, snapshot: Snapshot) -> RowFilter:
     """An id that is not in the index is left out already: another thread may have removed it."""
     if exclude is None:
         return row_filter
     id_map = snapshot.id_map
-    owners, ids = read_id_groups(exclude, n_queries, id_map.names.is_text)
-    if id_map.next_number is not None:
+    starts, ids = read_id_groups(exclude, n_queries, id_map.names.is_text)
+    slots = id_map.names.find(ids)
+    if id_map.next_number is not None and len(ids) and slots.min() < 0:
         id_map.slots_of(ids[(ids >= id_map.next_number) | (ids < -1)], "exclude", snapshot.store)
-    slots = id_map.find(ids, snapshot.store)
-    starts = owners.searchsorted(np.arange(n_queries + 1))
-    hidden = None if row_filter is None else row_filter.hidden
-    return RowFilter(hidden, starts, slots[np.lexsort((slots, owners))])
+    if n_queries == 1:
+        slots.sort()
+    else:
+        slots = slots[np.lexsort((slots, np.repeat(np.arange(n_queries), np.diff(starts))))]
+    return row_filter.changed(starts=starts, excluded=slots)
 
 
 def _slots(allow: Any, snapshot: Snapshot) -> Ids:
@@ -159,5 +187,7 @@ def _bits_of(slots: Ids, n: int) -> Array:
 
 
 def _row_filter(allowed: Any, snapshot: Snapshot) -> RowFilter:
-    hidden = snapshot.store.kernel.hidden
-    return RowFilter(~allowed if hidden is None else ~allowed | hidden)
+    store = snapshot.store
+    hidden = ~allowed if store.kernel.hidden is None else ~allowed | store.kernel.hidden
+    share = int(np.bitwise_count(hidden).sum()) / 8 / len(hidden) if store.partitions else 0
+    return RowFilter(hidden, probes=snapshot.unfiltered.probes, hidden_share=share)

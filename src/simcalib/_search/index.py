@@ -379,15 +379,16 @@ class Index(Writes, Lookups):
         k = check_count(k, "k")
         if allow is None and exclude is None:
             check_k(k, snapshot.store.n_live)
-        row_filter = filters.allowing(allow, snapshot)
         is_given = compare != "all" and given.is_asked(compare, snapshot.metric)
-        is_plain = missing is None and exclude is None and not is_given
-        probed = probing(probes, snapshot, row_filter)
-        if is_plain and (found := snapshot.run_lone(queries, k, n_threads, probed)):
+        probed = probing(probes, snapshot, filters.allowing(allow, snapshot))
+        probed = probed.changed(probes=0) if is_given else probed
+        row = snapshot.read_lone(queries) if missing is None and not is_given else None
+        table = snapshot.read_queries(queries, missing) if row is None else None
+        n_queries = table.n_rows if table else 1
+        row_filter = filters.excluding(exclude, n_queries, probed, snapshot)
+        if found := snapshot.pipeline.run_plain(row, k, n_threads, row_filter):
             return found[0], names.at(found[1])
-        table = snapshot.read_queries(queries, missing)
-        row_filter = filters.excluding(exclude, table.n_rows, row_filter, snapshot)
-        row_filter = row_filter if is_given else probing(probes, snapshot, row_filter)
+        table = table or snapshot.read_queries(queries, missing)
         scores, slots, reports = (given.top_k if is_given else Snapshot.top_k)(
             snapshot, table, k, n_threads, row_filter
         )
@@ -520,7 +521,7 @@ class Index(Writes, Lookups):
         k = check_k(check_count(k, "k"), snapshot.store.n_live, is_among_others=True)
         own, shape = snapshot.slots_of(ids)
         scores, slots, reports = snapshot.neighbors(
-            own, k, self._threads(), probing(probes, snapshot, None)
+            own, k, self._threads(), probing(probes, snapshot, snapshot.unfiltered)
         )
         warn_of(reports, "candidates")
         scores, slots = scores.reshape(*shape, k), slots.reshape(*shape, k)
@@ -767,7 +768,8 @@ class Index(Writes, Lookups):
         snapshot.require_embedding()
         store, estimator = snapshot.estimator.for_embedding(snapshot.store)
         id_map = IdMap.of(None, store.shape[0])
-        small = Snapshot(snapshot.metric, store, estimator, snapshot.columns, RowLabels(), id_map)
+        parts = snapshot.metric, store, estimator, snapshot.columns, RowLabels(), id_map
+        small = Snapshot(*parts, schema=snapshot.schema)
         return Embedder(small.ready(), self._n_threads)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -838,5 +840,6 @@ class Index(Writes, Lookups):
         return self._snapshot.for_copying(), self._n_threads
 
     def __setstate__(self, state: tuple[Snapshot, int | None]) -> None:
-        self._snapshot, self._n_threads = state
+        snapshot, self._n_threads = state
+        self._snapshot, _ = snapshot.ready(), self._threads()  # whose first call takes an import
         self._write_locks = {}

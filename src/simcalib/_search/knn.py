@@ -114,7 +114,7 @@ def knn(
     with ticking(progress, "knn"):
         snapshot = Snapshot.build(candidates, kind, options, n_threads)
         snapshot = partitioned(snapshot, asked, n_threads)
-        probed = probing(probes, snapshot, None)
+        probed = probing(probes, snapshot, snapshot.unfiltered)
         if queries is None:
             scores, ids, reports = snapshot.neighbors(np.arange(n), k, n_threads, probed)
         elif is_given:

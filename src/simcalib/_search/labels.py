@@ -70,8 +70,10 @@ class RowLabels:
 
     def _given(self, ranks: Ids) -> tuple[Any, Mask]:
         slots, labels = self._joined
-        is_kept = np.isin(slots, ranks)
-        return labels if is_kept.all() else labels[is_kept], np.isin(ranks, slots)
+        at = slots.searchsorted(ranks)
+        has_label = at < len(slots)
+        has_label[has_label] = slots[at[has_label]] == ranks[has_label]
+        return labels if has_label.sum() == len(slots) else labels[at[has_label]], has_label
 
     @lazy
     def _joined(self) -> tuple[Ids, Any]:

@@ -124,7 +124,7 @@ def pairs(
             own = searched[block]
             hidden[: own[0] // 8] = 0xFF
             vectors = store.take(own)
-            later = RowFilter(hidden).with_axes(*snapshot.axes_of(own, vectors))
+            later = RowFilter(hidden, None, None, *snapshot.axes_of(own, vectors))
             if not snapshot.has_axes:
                 vectors, _ = metric.encode(read_table(vectors, "candidates"), slice(None))
             matches = found.sweep(pipeline, vectors, later, len(own) * (len(own) + 8))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._estimators.scale_free import ScaleFree, sampled_floors
 from .._inputs.fields import DATE, DAY, NUMBER, SECOND, TIME_TYPES
 from .._metrics.cosine import COSINE
 from .._model.em.prior import LEAST_NOISE
@@ -30,11 +31,20 @@ def migrate(state: State, version: int, is_mapped: bool) -> State:
     return _from_3(state | {"fields": _fields_from_3(state)}) if version < 4 else state
 
 
-def with_codes(snapshot: Snapshot, version: int) -> Snapshot:
+def with_what_rows_tell(snapshot: Snapshot, version: int) -> Snapshot:
+    """What a file before version 4 lacks, and only its restored rows can give."""
+    if version >= 4:
+        return snapshot
+    if isinstance(learner := snapshot.learner, ScaleFree):
+        return replace(snapshot, learner=replace(learner, floors=sampled_floors(snapshot.store)))
+    return _with_codes(snapshot)
+
+
+def _with_codes(snapshot: Snapshot) -> Snapshot:
     """An index of records had only their coordinates, from which its codes are taken here. A time
     that is within rounding of a whole day, second or microsecond is taken to be that."""
     store, metric, coding = snapshot.store, snapshot.metric, snapshot.coding
-    if version >= 4 or not metric.has_records or not isinstance(store, DenseStore):
+    if not metric.has_records or not isinstance(store, DenseStore):
         return snapshot
     codes = store.notes["codes"] = stored_codes(snapshot, store.live(), False)
     centres = coding.numbers(metric.restore_units(np.zeros((1, coding.width))))[0]
@@ -91,7 +101,7 @@ def _from_3(state: State) -> State:
     if not state["chooses_variance_weight"]:  # which was then the default
         new["given_weights"] = {"variance_weight": 0.0} | state["given_weights"]
     if "frame" not in state:
-        return state | new | {"weights": weights}
+        return state | new | {"weights": weights, "floors": np.zeros(d)}
 
     frame, limits, table = state["frame"], state["limits"], state["calibration"]
     new["scale"] = np.vstack([frame[:4], limits[[0, 1, 2, 5]], np.zeros(d), limits[8:]])

@@ -1,13 +1,16 @@
 """The id of each slot, and the way back. An id that was written again has several slots."""
 
+import zlib
 from abc import ABC, abstractmethod
+from functools import reduce
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._io.container import Arrays, require
 from .._kernels import Array, Ids
+from .._kernels.ids import last_slots
 from .._runtime.appending import Growing, with_run
 from .._runtime.lazy import lazy
 
@@ -72,7 +75,8 @@ class Run(NamedTuple):
 
 
 class Listed(Names):
-    """Finds an id by its code, in sorted runs that are made when one is first sought."""
+    """Finds an id by its code, in sorted runs. Unless it was given those, it makes one when an id
+    is first sought."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -88,30 +92,19 @@ class Listed(Names):
         slots = np.arange(len(self))
         return (Run.of(self._codes(self.at(slots)), slots),) if len(self) else ()
 
-    def __getstate__(self) -> dict[str, Any]:
-        """The code of a string holds for this process only."""
-        return {name: value for name, value in vars(self).items() if name != "_runs"}
-
-    def find(self, ids: Array) -> Ids:
-        codes, slots = self._codes(ids), np.full(len(ids), -1)
-        for run in self._runs:
-            at = run.codes.searchsorted(codes, "right") - 1
-            (sought,) = (run.codes[at] == codes).nonzero()
-            while len(sought):  # again only where two strings share a code
-                found = run.slots[at[sought]]
-                is_same = self.at(found) == ids[sought]
-                slots[sought[is_same]] = found[is_same]
-                if len(sought := sought[~is_same]):
-                    at -= 1
-                    sought = sought[(at[sought] >= 0) & (run.codes[at[sought]] == codes[sought])]
-        return slots
-
     def followed_by(self, ids: Array) -> Names:
         longer = self._longer(ids)
         run = Run.of(self._codes(ids), np.arange(len(self), len(longer)))
         runs = with_run(self._runs, run, lambda each: len(each.slots), SHORT_RUN, Run.followed_by)
-        vars(longer)["_runs"] = runs
-        return longer
+        return longer.with_runs(runs)
+
+    def with_runs(self, runs: tuple[Run, ...]) -> "Listed":
+        vars(self)["_runs"] = runs
+        return self
+
+    def state(self) -> Arrays:
+        codes, slots = reduce(Run.followed_by, self._runs)
+        return {"ids.codes": codes, "ids.slots": slots}
 
 
 class Numbers(Listed):
@@ -126,6 +119,9 @@ class Numbers(Listed):
         ids[slots < 0] = -1
         return np.asarray(ids)
 
+    def find(self, ids: Array) -> Ids:
+        return last_slots(self._runs, np.ascontiguousarray(ids))
+
     def _codes(self, ids: Array) -> Ids:
         return ids
 
@@ -133,7 +129,7 @@ class Numbers(Listed):
         return Numbers(self._numbers.followed_by(ids))
 
     def state(self) -> Arrays:
-        return {"ids": self._numbers.items}
+        return {"ids": self._numbers.items} | super().state()
 
 
 class Texts(Listed):
@@ -156,17 +152,31 @@ class Texts(Listed):
         ]
         return np.array(ids, object).reshape(slots.shape)
 
+    def find(self, ids: Array) -> Ids:
+        encoded = _encoded(ids)
+        stored = self._text.items, self._starts.items
+        return last_slots(self._runs, _checksums(encoded), encoded, *stored)
+
     def _codes(self, ids: Array) -> Ids:
-        return np.fromiter(map(hash, ids), np.int64, len(ids))
+        return _checksums(_encoded(ids))
 
     def _longer(self, ids: Array) -> Listed:
-        encoded = [each.encode(*ENCODING) for each in ids]
+        encoded = _encoded(ids)
         ends = np.fromiter(accumulate(map(len, encoded), initial=len(self._text.items)), np.int64)
         text = self._text.followed_by(np.frombuffer(b"".join(encoded), np.uint8))
         return Texts(text, self._starts.followed_by(ends[1:]))
 
     def state(self) -> Arrays:
-        return {"ids": self._text.items, "ids.starts": self._starts.items}
+        return {"ids": self._text.items, "ids.starts": self._starts.items} | super().state()
+
+
+def _encoded(ids: Array) -> list[bytes]:
+    return [each.encode(*ENCODING) for each in ids.tolist()]
+
+
+def _checksums(encoded: list[bytes]) -> Ids:
+    """Unlike Python's hashes, they are the same in every process, so a file can hold them."""
+    return np.fromiter(map(zlib.crc32, encoded), np.int64, len(encoded))
 
 
 def names_of(ids: Array) -> Names:
@@ -182,9 +192,16 @@ def restore_names(arrays: Arrays, n: int) -> Names:
     if "ids" not in arrays:
         return RowNumbers(n)
     ids, starts = arrays["ids"], arrays.get("ids.starts")
+    names: Listed
     if starts is None:
         require(ids.shape == (n,) and ids.dtype == np.int64, "ids")
-        return Numbers(Growing(ids))
-    require(starts.shape == (n + 1,) and starts.dtype == np.int64, "ids")
-    require(ids.shape == (starts[-1],) and ids.dtype == np.uint8, "ids")
-    return Texts(Growing(ids), Growing(starts))
+        names = Numbers(Growing(ids))
+    else:
+        require(starts.shape == (n + 1,) and starts.dtype == np.int64, "ids")
+        require(ids.shape == (starts[-1],) and ids.dtype == np.uint8, "ids")
+        names = Texts(Growing(ids), Growing(starts))
+    if "ids.codes" not in arrays:
+        return names
+    run = Run(arrays["ids.codes"], arrays["ids.slots"])
+    require(all(own.shape == (n,) and own.dtype == np.int64 for own in run), "ids")
+    return names.with_runs((run,))

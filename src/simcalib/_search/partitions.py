@@ -61,22 +61,20 @@ def partitioned(snapshot: Snapshot, asked: int | None, n_threads: int) -> Snapsh
     return replace(snapshot, store=store.with_probes(probes)).ready()
 
 
-def probing(probes: Any, snapshot: Snapshot, row_filter: RowFilter | None) -> RowFilter | None:
-    """The filter, with the argument `probes` in it."""
-    partitions = snapshot.store.partitions
+def probing(probes: Any, snapshot: Snapshot, row_filter: RowFilter) -> RowFilter:
+    """A filter from `allowing`, which has the default probes, with the argument `probes`."""
     if probes is None:
-        probes = partitions and partitions.probes
-    elif isinstance(probes, str):
-        check_choice(probes, "probes", ["all"])
         return row_filter
+    partitions = snapshot.store.partitions
+    if isinstance(probes, str):
+        check_choice(probes, "probes", ["all"])
+        probes = 0
     elif (probes := check_count(probes, "probes")) and partitions is None:
         raise ValueError(
             f"probes is {probes}, but the index has no partitions; leave it out, or build the "
             'index with partitions="auto"'
         )
-    if partitions is None or probes >= partitions.centroids.shape[0]:
-        return row_filter
-    return (row_filter or RowFilter()).with_probes(probes)
+    return row_filter.changed(probes=partitions.reading(probes) if probes else 0)
 
 
 def _chosen_probes(snapshot: Snapshot, n_threads: int) -> int:
@@ -92,7 +90,9 @@ def _chosen_probes(snapshot: Snapshot, n_threads: int) -> int:
 
     def search(queries: Floats, probes: int) -> Ids:
         table = read_table(queries, "candidates")
-        return others.top_k(table, K, n_threads, probing(probes, others, None))[1]
+        return others.top_k(
+            table, K, n_threads, RowFilter(probes=store.partitions.reading(probes))
+        )[1]
 
     wanted = search(rows, count)
 

@@ -66,10 +66,14 @@ def check_types(new: Snapshot, n_written: int, is_widened: bool) -> None:
     if new.schema is None or new.schema.library not in ("polars", "pyarrow"):
         return
     n = new.store.shape[0]
-    slots = np.arange(n) if is_widened else np.r_[: min(n, FULL_BLOCK), n - n_written : n]
+    slots = np.r_[: min(n, FULL_BLOCK), n - n_written : n]
     notes = new.store.notes_of(slots, "codes", "residues")
     if is_widened or "residues" in notes or np.any(np.abs(notes.get("codes", 0)) >= LONG):
-        for column in stored_columns(new, slots[~new.store.is_removed(slots)], False):
+        columns = stored_columns(new, slots[~new.store.is_removed(slots)], False)
+        for column in (
+            *columns,
+            *(own.level_columns[0] for own in new.schema.fields if own.levels),
+        ):
             if typed_series(new.schema.library, column) is None:
                 raise TypeError(
                     f"rows has an entry in column {column.label!r}, which {new.schema.library} "
@@ -119,8 +123,8 @@ def stored_columns(snapshot: Snapshot, slots: Ids, is_filled: bool) -> list[Colu
     kept = kept_fields(schema, has_records)
     notes = snapshot.store.notes_of(slots, "codes", "residues")
     codes = notes.get("codes", np.full((len(slots), len(kept)), np.nan))
-    residues = notes.get("residues", np.zeros(codes.shape))
-    cells = zip(kept, codes.T, residues.T, strict=True)
+    residues = notes["residues"].T if "residues" in notes else [None] * len(kept)
+    cells = zip(kept, codes.T, residues, strict=True)
     columns = {j: schema.fields[j].decode(own, lost) for j, own, lost in cells}
     if is_filled or not has_records:
         stored = stored_codes(snapshot, slots, is_filled)
@@ -134,23 +138,22 @@ def stored_columns(snapshot: Snapshot, slots: Ids, is_filled: bool) -> list[Colu
 
 
 def rows_of(snapshot: Snapshot, slots: Ids, is_filled: bool) -> Any:
-    store, labels = snapshot.store, None
+    store = snapshot.store
     if is_filled:
         snapshot.learned("filled=True")
     if not store.is_dense:
         return original_table(store, snapshot.metric, slots).values.astype(store.dtype)
     schema = schema_of(snapshot)
     data: Array | list[Column]
-    if schema.library == "pandas":
-        _, firsts, positions = np.unique(store.ranks_of(slots), True, True)
-        labels = snapshot.row_labels(slots[firsts])[positions]
     is_listed = schema.library in (DICTS, BY_COLUMN)
     if is_listed or kept_fields(schema, snapshot.metric.has_records):
         data = stored_columns(snapshot, slots, is_filled)
         data = [replace(own, items=own.objects()) for own in data] if is_listed else data
     else:
         data = stored_codes(snapshot, slots, is_filled).astype(store.dtype)
-    return new_table(schema.library, data, list(schema.all_labels), labels)
+    if schema.library == "pandas":
+        return new_table("pandas", data, schema.axis, snapshot.row_labels(slots))
+    return new_table(schema.library, data, list(schema.all_labels))
 
 
 def stored_table(snapshot: Snapshot) -> tuple[Table, Schema | None]:

@@ -2,33 +2,29 @@
 
 import os
 from dataclasses import asdict, replace
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from .._estimators import ESTIMATORS
-from .._estimators.options import check_options, saved_weights
-from .._inputs.column import ColumnType, zone_named
-from .._inputs.fields import KINDS, ORDERED, Field
-from .._inputs.frames import DICTS
+from .._estimators.options import check_options
 from .._inputs.scalars import check_choice, check_count, check_real
 from .._inputs.schema import Schema
 from .._io import container
 from .._io.container import Arrays, require
-from .._io.labels import SavedLabels, from_json, to_json
-from .._io.levels import level_from_json, level_to_json
+from .._io.labels import SavedLabels
+from .._io.schemas import restore_schema, schema_state
 from .._metrics import METRICS
 from .._metrics.mixed import Mixed
-from .._model.base import finite
 from .._model.columns.transforms import checked_names
+from .._model.weights import finite, saved_weights
 from .._stores import STORES
 from .._stores.base import MemoryStore
 from .._stores.notes import SAVED_NAMES
 from .._stores.segments import without
 from .id_map import IdMap
 from .labels import RowLabels
-from .migration import migrate, with_codes
+from .migration import migrate, with_what_rows_tell
 from .names import restore_names
 from .rows import kept_fields
 from .snapshot import Snapshot
@@ -37,7 +33,7 @@ from .snapshot import Snapshot
 GROWS_WITH_N = (
     "row_labels",
     "ids",
-    "ids.starts",
+    *(f"ids.{part}" for part in ("starts", "codes", "slots")),
     "candidates",
     *(
         f"candidates.{part}"
@@ -50,7 +46,7 @@ def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
     snapshot = snapshot.compacted("save")
     (store,) = snapshot.store.segments("save")
     estimator, schema = snapshot.estimator, snapshot.schema
-    is_typed = schema and kept_fields(schema, snapshot.metric.has_records)
+    is_typed = bool(schema and kept_fields(schema, snapshot.metric.has_records))
     labels = snapshot.labels.saved()
     header = {
         "metric": snapshot.metric.name,
@@ -67,34 +63,24 @@ def save(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
         "is_vacant": snapshot.store.n_live == 0,
         "next_id": snapshot.id_map.next_number,
         "data_eps": store.eps,
-        "columns": schema and to_json(schema.all_labels),
-        "fields": list(map(_field_state, schema.fields)) if schema and is_typed else None,
         "row_labels": labels and labels.description,
+        **schema_state(schema, is_typed),
     }
     arrays = store.state("candidates") | snapshot.id_map.names.state()
     if labels is not None and labels.values is not None:
         arrays["row_labels"] = labels.values
     if estimator.sample is not None:
         arrays |= estimator.sample.state("sample")
-    learned = dict(**snapshot.metric.state(), **estimator.state())
-    more = {
-        name: learned.pop(name) for name in list(learned) if isinstance(learned[name], np.ndarray)
-    }
+    learned, more = container.split(dict(**snapshot.metric.state(), **estimator.state()))
     container.write(path, dict(**header, **learned), dict(**arrays, **more))  # refuses a name twice
 
 
 def load(path: str | os.PathLike[str], mmap: bool, verify: bool) -> Snapshot:
-    try:
+    with container.loading(path):
         unchecked = () if verify or not mmap else GROWS_WITH_N
         header, arrays, version = container.read(path, mmap, unchecked)
         snapshot = _restore(migrate(arrays | header, version, mmap), arrays)
-        return with_codes(snapshot, version).ready()
-    except ValueError as error:
-        raise ValueError(f"cannot load {os.fspath(path)}: {error}") from error
-    except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
-        raise ValueError(
-            f"cannot load {os.fspath(path)}: it is inconsistent ({error!r})"
-        ) from error
+        return with_what_rows_tell(snapshot, version).ready()
 
 
 def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
@@ -103,7 +89,7 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
     store_kind = STORES[check_choice(header["store"], "store", STORES)]
     kind = ESTIMATORS[check_choice(header["estimator"], "estimator", ESTIMATORS)]
     n, d = (check_count(length, "shape") for length in header["shape"])
-    metric, schema = metric_kind.restore(header, d), _restore_schema(header)
+    metric, schema = metric_kind.restore(header, d), restore_schema(header)
     if isinstance(metric, Mixed):
         metric = replace(metric, schema=schema or Schema(()))
         require(metric.columns is not None and metric.coding(d).width == d, "fields")
@@ -149,31 +135,3 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
     live = without(store, np.arange(1 if header["is_vacant"] else 0))
     id_map = IdMap(names, next_id)
     return Snapshot(metric, live, estimator, columns, RowLabels(saved=labels), id_map, None, schema)
-
-
-def _field_state(field: Field) -> dict[str, Any]:
-    """Of a column's type, it has only the name that pandas gives it."""
-    own = field.type
-    try:
-        levels = level_to_json(field.levels)
-    except TypeError:
-        raise TypeError(
-            f"column {field.label!r} has levels that a file cannot hold, like {field.levels[0]!r}; "
-            "convert them to text, numbers or dates, or pickle the index"
-        ) from None
-    dtype = "category" if own.is_coded else str(own.dtype) if own.library == "pandas" else None
-    state = {"kind": field.kind, "levels": levels, "dtype": dtype, "form": field.form}
-    return state | {"step": field.step, "zone": own.zone and str(own.zone)}
-
-
-def _restore_schema(header: dict[str, Any]) -> Schema | None:
-    if (labels := from_json(header["columns"])) is None:
-        return None
-    fields = list(map(Field, labels))
-    for j, state in enumerate(header["fields"] or ()):
-        kind, levels, dtype = state["kind"], level_from_json(state["levels"]), state["dtype"]
-        require(kind in KINDS and isinstance(dtype, str | None), "fields")
-        order, zone = levels if kind == ORDERED else (), zone_named(state["zone"])
-        own = ColumnType("pandas", dtype, dtype == "category", order, zone)
-        fields[j] = Field(labels[j], kind, levels, own, str(state["form"]), float(state["step"]))
-    return Schema(tuple(fields), "pandas" if find_spec("pandas") else DICTS)

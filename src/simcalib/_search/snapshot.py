@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from .._inputs.columns import Columns
 from .._inputs.schema import Schema
 from .._inputs.table import Table, read_table
 from .._kernels import Array, Floats, Ids, Reports
+from .._kernels.model.filler import Filler
 from .._kernels.reports import STATUS_CODES, blank_reports
 from .._kernels.scanning.filter import RowFilter
 from .._kernels.scanning.pipeline import Pipeline
@@ -53,6 +55,10 @@ class Snapshot:
     backlog: Backlog | None = None
     schema: Schema | None = None  # unless its columns are numbers without names
     _factors: dict[str, Any] = field(init=False, default_factory=dict)  # once they are measured
+    # Each prepared `Filter` that has been laid on it, for as long as that lives.
+    filters: WeakKeyDictionary[Any, RowFilter] = field(
+        init=False, default_factory=WeakKeyDictionary
+    )
 
     @classmethod
     def build(
@@ -84,9 +90,22 @@ class Snapshot:
     def pipeline(self) -> Pipeline:
         return self.estimator.pipeline(self.store, self.metric)
 
+    @lazy
+    def filler(self) -> Filler | None:
+        """For one row, unless Python is the better way to fill it."""
+        return (
+            None if self.pipeline.calls_python else self.estimator.filler(self.store, self.metric)
+        )
+
+    @lazy
+    def unfiltered(self) -> RowFilter:
+        """What a search takes by default: nothing but the probes of any partitions."""
+        partitions = self.store.partitions
+        return RowFilter(probes=partitions.reading(partitions.probes) if partitions else 0)
+
     def ready(self) -> Self:
         """Itself, with nothing left for the first query to do."""
-        _ = self.pipeline
+        _ = self.filler, self.unfiltered, self.coding.kernel, self.schema and self.schema.plan
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -120,14 +139,15 @@ class Snapshot:
         return self.metric.coding(self.store.shape[1])
 
     def row_labels(self, slots: Ids | None = None) -> Any:
-        """What heads the live rows in a labelled result: their labels, or else their ids. Any
-        slots that are given must be in the order of the rows."""
+        """What heads the live rows in a labelled result: their labels, or else their ids."""
         live = self.store.live() if slots is None else slots
         ids = self.id_map.names.at(live)
         if self.labels:
-            return self.labels.of(self.store.ranks_of(live), ids)
+            ranks, firsts, positions = np.unique(self.store.ranks_of(live), True, True)
+            labels = self.labels.of(ranks, ids[firsts])
+            return labels if slots is None else labels[positions]
         pandas = import_extra("pandas", "pandas")
-        is_plain = np.array_equal(ids, np.arange(len(ids)))
+        is_plain = ids.dtype != object and np.array_equal(ids, np.arange(len(ids)))
         return pandas.RangeIndex(len(ids)) if is_plain else pandas.Index(ids)
 
     def slots_of(self, ids: Any) -> tuple[Ids, tuple[int, ...]]:
@@ -137,13 +157,18 @@ class Snapshot:
         given = self.id_map.read(ids, "ids")
         return self.id_map.slots_of(given.ravel(), "ids", self.store), given.shape
 
-    def run_lone(
-        self, query: Any, k: int, n_threads: int, row_filter: RowFilter | None = None
-    ) -> tuple[Array, Ids] | None:
-        """As `Pipeline.run_plain`, for a query that may have names."""
-        if type(query) is not np.ndarray or self.metric.has_records:
-            query = self.metric.read_lone(query, self.columns)
-        return self.pipeline.run_plain(query, k, n_threads, row_filter)
+    def read_lone(self, query: Any) -> Array | None:
+        """One query as `Pipeline.run_plain` may take it. None if it must be read as a table."""
+        if type(query) is np.ndarray:
+            is_one_row = query.shape in (self.store.shape[1:], (1, self.store.shape[1]))
+            return query if is_one_row and not self.metric.has_records else None
+        if self.schema is None:
+            return None
+        record = query if type(query) is dict else self.schema.plan.record_of(query)
+        if record is None or (codes := self.schema.plan.read(record)) is None:
+            return None
+        rows = self.coding.encode(codes)
+        return rows if len(getattr(query, "shape", ())) == 2 else rows[0]
 
     def read_queries(self, queries: Any, missing: Any) -> Table:
         table = self.metric.read(queries, "queries", self.columns, self.store.shape[1], True)
@@ -189,11 +214,6 @@ class Snapshot:
         rows = self.store.take(live[:: max(1, len(live) // N_REFERENCES)])
         self.metric.kernel.normalize(rows)
         return rows
-
-    @lazy
-    def floors(self) -> Floats:
-        """Of the fills, in the user's units."""
-        return self.learned("fill").floors(self.store)
 
     @lazy
     def typical_variances(self) -> Floats:
@@ -257,11 +277,11 @@ class Snapshot:
         reports, is_empty = blank_reports(n), self.store.is_empty(live)
         for rows in row_blocks(n, d + k):
             queries = self.store.take(live[rows])
-            axes = self.axes_of(live[rows], queries)
+            terms, keys = self.axes_of(live[rows], queries)
             queries[is_empty[rows]] = np.nan
             table = read_table(queries, "candidates")
-            others = RowFilter(None, np.arange(len(queries) + 1), live[rows]).with_axes(*axes)
-            others = others.with_probes(probed.probes) if probed else others
+            probes = probed.probes if probed else 0
+            others = RowFilter(None, np.arange(len(queries) + 1), live[rows], terms, keys, probes)
             results = scores[rows], slots[rows]
             reports[rows] = answer(pipeline, table, n_threads, *results, items=k, row_filter=others)
         reports["status"][is_empty] = STATUS_CODES["complete"]
@@ -274,7 +294,7 @@ def with_axes_of(
     """For a later scan of the vectors that the pipeline made."""
     if not pipeline.estimator.has_axes:
         return row_filter
-    return (row_filter or RowFilter()).with_axes(reports["term"], reports["key"])
+    return (row_filter or RowFilter()).changed(terms=reports["term"], keys=reports["key"])
 
 
 def default_estimator(candidates: Candidates) -> str:

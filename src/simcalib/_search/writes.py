@@ -14,9 +14,11 @@ from numpy.typing import ArrayLike
 from .._inputs.ids import read_row_ids, refuse_repeats
 from .._inputs.table import Table
 from .._kernels import Array, Ids
+from .._metrics.mixed import RecordTable
 from .._runtime.diagnostics import warn_of_empty_rows
 from . import edits
 from .embedder import Embeds
+from .filters import carry_over
 from .snapshot import Snapshot
 
 
@@ -36,7 +38,8 @@ class Writes(Embeds):
         rows : array_like or sparse matrix of shape (m, d) or (d,)
             With gaps, unless the index is sparse or its estimator is ``"projection"``. A learned
             estimator refuses a value in a column that was empty when it was fitted. Under
-            ``"mixed"``, such a value or a new level is taken, and causes a `refit`.
+            ``"mixed"``, such a value is taken, and causes a `refit`. A new level causes none, but
+            copies the stored rows.
         ids : array_like of shape (m,), or one id
             For an index that was built with ids. Any other gives its rows the next numbers.
 
@@ -127,7 +130,7 @@ class Writes(Embeds):
             given = old.id_map.read(ids, "ids").ravel()
             refuse_repeats(given)
             if len(slots := old.id_map.slots_of(given, "ids", old.store)):
-                self._snapshot = edits.removed(old, slots, self._threads())
+                self._swap(edits.removed(old, slots, self._threads()))
 
     def refit(self) -> None:
         """Learn everything again from the observed entries of the rows that remain.
@@ -146,13 +149,17 @@ class Writes(Embeds):
         array([2., 2.])
         """
         with self._writing("refit") as old:
-            self._snapshot = edits.refitted(old, self._threads())
+            self._swap(edits.refitted(old, self._threads()))
 
     def _write(self, table: Table, ids: Array, replaced: Ids | None) -> None:
         if table.n_rows:
             new, empty_rows = edits.written(self._snapshot, table, ids, replaced, self._threads())
             warn_of_empty_rows(empty_rows, "rows")  # first, as a warning may be raised as an error
-            self._snapshot = new
+            self._swap(new)
+
+    def _swap(self, new: Snapshot) -> None:
+        carry_over(self._snapshot, new)
+        self._snapshot = new
 
     @contextmanager
     def _writing(self, call: str) -> Iterator[Snapshot]:
@@ -163,4 +170,11 @@ class Writes(Embeds):
 
 
 def _read_rows(rows: Any, snapshot: Snapshot) -> Table:
-    return snapshot.metric.read(rows, "rows", snapshot.columns, snapshot.store.shape[1], False)
+    """One plain record gets its notes at once."""
+    metric, schema = snapshot.metric, snapshot.schema
+    is_record = type(rows) is dict and metric.has_records
+    if schema and is_record and (codes := schema.plan.read_exactly(rows)) is not None:
+        table = RecordTable.of(Table("rows", codes, True, schema=schema), snapshot.coding)
+        table.notes = {"codes": codes}
+        return table
+    return metric.read(rows, "rows", snapshot.columns, snapshot.store.shape[1], False)

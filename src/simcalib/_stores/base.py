@@ -12,6 +12,7 @@ from .._kernels import Array, DType, Floats, Ids, Mask
 from .._kernels.scanning.panels import Panels
 from .._kernels.scanning.store import StoreKernel
 from .._metrics.base import Encoded, Metric
+from .._model.columns.coding import NewLevels
 from .._runtime.appending import Growing
 from .._runtime.bits import bits_at, unpack
 from .._runtime.blocks import row_blocks
@@ -126,6 +127,10 @@ class Store(ABC):
     def segments(self, call: str) -> tuple["MemoryStore", ...]:
         """The stores that hold its rows in turn, or the same error."""
         return (self.in_memory(call),)
+
+    def with_levels(self, added: NewLevels) -> "Store":
+        """A copy, for records that have gained these coordinates. Every row keeps its number."""
+        raise NotImplementedError(f"a {self.name} store holds no records")
 
     def gather(self, ids: Ids) -> tuple[Ids, Panels]:
         """Panels that hold these rows, and where in them each lies. An id of -1 stays."""

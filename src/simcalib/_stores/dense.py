@@ -11,7 +11,8 @@ from .._kernels import Array, DType, Floats, Ids, Mask
 from .._kernels.scanning.panels import Panels
 from .._kernels.scanning.store import PRODUCTS
 from .._metrics.base import Metric
-from .._runtime.bits import pack, with_bits
+from .._model.columns.coding import NewLevels
+from .._runtime.bits import pack, unpack, with_bits
 from .._runtime.blocks import blocks_of, row_blocks
 from . import notes as row_notes
 from .base import Encoder, MemoryStore, Store
@@ -100,6 +101,21 @@ class DenseStore(MemoryStore):
         row_notes.write(notes, joined.shape[0], slice(n, None), more.notes)
         has_gaps = self.has_gaps or more.has_gaps
         return self.kind(joined.hiding(hidden), max(self.eps, more.eps), has_gaps, notes)
+
+    def with_levels(self, added: NewLevels) -> Self:
+        (n, d), notes = self.shape, dict(self.notes)
+        data = Panels.zeros(n, len(added.origins), self.dtype).data
+        added.repeat(self.kernel.data, data)
+        data[:, added.is_new] *= 0  # which leaves NaN where the category is a gap
+        if (gaps := notes.get("gaps")) is not None:
+            blocks = (added.repeat(unpack(gaps[rows], d)) for rows in row_blocks(n, d))
+            notes["gaps"] = np.concatenate(list(map(pack, blocks)))
+        panels = self._with_copy_widened(Panels(data, n, self.kernel.hidden), added)
+        return type(self)(panels, self.eps, self.has_gaps, notes)
+
+    def _with_copy_widened(self, panels: Panels, added: NewLevels) -> Panels:
+        """Its rows with more levels, and with any 8-bit copy that it has."""
+        return panels
 
     def own_products(self, n_threads: int) -> Iterator[tuple[slice, Array]]:
         for rows, block in blocks_of(self.kernel, self.shape[0]):

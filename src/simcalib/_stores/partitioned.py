@@ -44,6 +44,10 @@ class Partitions(NamedTuple):
             labels[some] = centroids.top_k(rows.take(numbers[some]), source, 1, n_threads)[1][:, 0]
         return labels.clip(0)
 
+    def reading(self, probes: int) -> int:
+        """As a filter takes so many probes: 0, for an exact search, if they are all."""
+        return probes if probes < len(self.starts) - 1 else 0
+
     def labels(self) -> Ids:
         labels = np.zeros(len(self.order), np.int64)
         labels[self.order] = np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))

@@ -8,6 +8,7 @@ from .._io.container import Arrays
 from .._kernels import Floats
 from .._kernels.scanning.panels import Panels
 from .._kernels.scanning.screened import BLOCK_ROWS, MOST_FEATURES, ScreenedPanels, block_bytes
+from .._model.columns.coding import NewLevels
 from .._runtime.blocks import row_blocks
 from .dense import DenseStore
 from .head import Head, with_best_head
@@ -44,6 +45,20 @@ class QuantizedStore(DenseStore):
 
     def _mended(self) -> ScreenedPanels:
         return with_best_head(with_copy(self.kernel))
+
+    def _with_copy_widened(self, panels: Panels, added: NewLevels) -> Panels:
+        """A new column is 0 in the centre and in every row, so no row's measures change."""
+        if not isinstance(old := self.kernel, ScreenedPanels):
+            return panels
+        frame = np.c_[added.padded(old.frame[:, :-1]), old.frame[:, -1]]
+        head = old.head and old.head._replace(axes=added.padded(old.head.axes))
+        if partitions := old.partitions:
+            centroids = partitions.centroids.take(np.arange(partitions.centroids.shape[0]))
+            partitions = partitions._replace(
+                centroids=Panels.of(added.padded(centroids), self.dtype)
+            )
+        copy = old.blocks_with(added.is_new), frame, False, head, partitions
+        return ScreenedPanels(panels.data, panels.shape[0], panels.hidden, *copy)
 
     def state(self, name: str) -> Arrays:
         state = super().state(name)

@@ -17,6 +17,7 @@ from .._kernels.scanning.joined import Joined
 from .._kernels.scanning.panels import Panels
 from .._metrics.base import Metric
 from .._metrics.cosine import COSINE
+from .._model.columns.coding import NewLevels
 from .._runtime.appending import Growing, with_run
 from .._runtime.bits import unpack, with_bits
 from .._runtime.lazy import lazy
@@ -108,6 +109,10 @@ class SegmentedStore(Store):
 
     def subset(self, ids: Ids) -> MemoryStore:
         return self.kind.of_some(self, ids)
+
+    def with_levels(self, added: NewLevels) -> Store:
+        segments: Any = tuple(each.with_levels(added) for each in self._segments)
+        return SegmentedStore(segments, self.n_live, self.removed, self.kernel.hidden, self.ranks)
 
     def in_memory(self, call: str) -> MemoryStore:
         """A copy of the live rows, in order. No store is without rows, so if none is left, it has

@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from .._completion.completer import warn_if_unsettled
+from .._completion.fitting import warn_if_unsettled
 from .._completion.label_ridge import LabelRidge
 from .._completion.scaling import Scaling
 from .._completion.settings import POLYNOMIAL, check_settings

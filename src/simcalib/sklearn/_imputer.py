@@ -13,11 +13,11 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.impute import MissingIndicator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from .._completion.bounds import limits_within, read_sides
-from .._completion.completer import Completer
+from .._completion.bounds import read_sides
+from .._completion.fitting import Problem
 from .._completion.settings import check_settings
 from .._inputs.column import Column
-from .._inputs.columns import ABSENT, name_columns
+from .._inputs.columns import ABSENT
 from .._inputs.conversion import in_column, is_blank, parses
 from .._inputs.fields import EMPTY, IGNORED, NUMBER
 from .._inputs.frames import new_table
@@ -29,10 +29,7 @@ from .._inputs.source import Source
 from .._inputs.table import Table, read_codes
 from .._kernels import Array
 from .._model.columns.moments import Moments
-from .._runtime.diagnostics import UndefinedWarning, warn_caller
 from ._base import GappyEstimator, validate
-
-BY_COLUMN = "min_value", "max_value", "detection_limit", "upper_limit"
 
 
 class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
@@ -141,6 +138,8 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
     def transform(self, X: ArrayLike) -> Any:
         """Fill the gaps of any rows. The observed entries are unchanged."""
         check_is_fitted(self)
+        if (row := self._filled_record(X)) is not None:
+            return row
         table = self._read(X, reset=False)
         self._completer.check_later(table)
         return self._filled(table, is_fitted_table=False)
@@ -171,29 +170,19 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         bounds = read_sides(self.min_value, self.max_value, ("min_value", "max_value"), table)
         bounds = bounds._replace(has_lows=bounds.lows > -np.inf)
         moments = Moments.of(table)
-        counts, limits = moments.counts, limits_within(given, bounds, table, moments)
-        sides = (*bounds[:2], *(limits or ()))
-        for name, side in zip(BY_COLUMN, sides, strict=False):
-            if len(side) > 1:
-                raise ValueError(
-                    f"{name} has one for each cell, which later rows would lack; pass one for each "
-                    "column, or use simcalib.complete"
-                )
-        self._is_empty = counts == 0
-        self._is_kept = np.array(table.spread((counts > 0) | keeps_empty, True), bool)
-        if not self._is_kept.all():
-            names = name_columns(np.flatnonzero(self._is_empty), table.columns)
-            warn_caller(
-                f"X has no observed entry in {names}, which the result leaves out; pass "
-                "keep_empty_features=True for zeros instead",
-                UndefinedWarning,
-            )
+        problem = Problem.of(table, moments, bounds, given, self.transforms)
+        problem.refuse_by_cell(("min_value", "max_value"))
+        self._is_empty = moments.counts == 0
+        self._is_kept = np.array(table.spread(~self._is_empty | keeps_empty, True), bool)
+        if not keeps_empty:
+            remedy = "pass keep_empty_features=True for zeros instead"
+            problem.warn_of_empty(f"the result leaves out; {remedy}")
         self.indicator_ = None
         if check_flag(self.add_indicator, "add_indicator"):
             indicator = MissingIndicator(error_on_new=False).set_output(transform="default")
             self.indicator_ = indicator.fit(_gaps(table))
-        self._completer = Completer(table, moments, bounds, settings, self.transforms, limits)
-        info = self._completer.info
+        self._completer = problem.fit(settings)
+        info = self._completer.method.info
         self.transforms_, self.rank_ = info.transforms, info.rank
         self.method_, self.n_iter_ = info.method, max(1, info.iterations)
         return table
@@ -236,6 +225,26 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
                 marked.columns[j] = _marked(Column.of(column.label, numbers), marker)
         return read_codes(marked, self._schema)
 
+    def _filled_record(self, X: Any) -> Array | None:
+        """As `_filled`, far sooner, for a frame of one row with text if the result is just its
+        entries. None for any other."""
+        filler, plan = self._completer.filler, self._schema.plan
+        is_plain = not (self._draws or self.indicator_ or self._is_empty.any())
+        if not (filler and is_plain and is_blank(self.missing_values) and hasattr(X, "columns")):
+            return None
+        if self._output() != "default" or (record := plan.record_of(X)) is None:
+            return None
+        if tuple(record) != tuple(getattr(self, "feature_names_in_", ())):
+            return None
+        items = (plan.filled(record, filler, 1) or {}).values()
+        has_text = any(isinstance(item, str) for item in items)
+        return np.fromiter(items, object)[None] if has_text and not any(map(is_blank, items)) else None
+
+    def _output(self) -> Any:
+        """As `set_output` chose it."""
+        output = getattr(self, "_sklearn_output_config", {}).get("transform")
+        return output or get_config()["transform_output"]
+
     def _filled(self, table: Table, is_fitted_table: bool) -> Any:
         completer = self._completer
         filled = completer.draw(table) if self._draws else completer.fill(table, is_fitted_table)
@@ -243,8 +252,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         flags = np.empty((len(filled), 0), filled.dtype)
         if self.indicator_:
             flags = self.indicator_.transform(_gaps(table)).astype(filled.dtype)
-        output = getattr(self, "_sklearn_output_config", {}).get("transform")
-        output = output or get_config()["transform_output"]
+        output = self._output()
         is_whole, source = self._is_kept.all() and not self.indicator_, table.source
         if output not in ("pandas", "polars") or source.dtypes == {table.float_dtype}:
             values = filled_table(table, filled, None)

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._completion.bounds import read_bounds
 from .._completion.completer import Completer
+from .._completion.fitting import Problem
 from .._completion.settings import CONDITIONAL, check_settings
 from .._inputs.columns import name_columns
 from .._inputs.scalars import check_choice
@@ -129,8 +130,9 @@ class PCA(GappyEstimator, sklearn.decomposition.PCA):
             raise ValueError(f"X has no observed entry in {empty}; drop it")
         seed = 0 if self.random_state is None else self.random_state
         settings = check_settings(method, None, None, None, None, seed, None, "PCA")
-        self._completer = Completer(table, moments, read_bounds(None, table, moments), settings)
-        self.fill_method_ = self._completer.info.method
+        problem = Problem(table, moments, read_bounds(None, table, moments), None, None)
+        self._completer = problem.fit(settings)
+        self.fill_method_ = self._completer.method.info.method
         filled, deviations = self._completer.fill_with_deviations(table, warns=False)
         # A share is counted once the fills' variances are in. The other solvers refuse one.
         is_share = isinstance(self.n_components, float | np.floating) and 0 < self.n_components < 1
@@ -176,7 +178,7 @@ class PCA(GappyEstimator, sklearn.decomposition.PCA):
             filled = self._gaussian.fill(rows)
         elif completer is None:
             filled = np.where(gaps, self.mean_ + self._signals(rows), rows)
-        elif completer.info.rank != "full":
+        elif completer.method.info.rank != "full":
             # The ridge of a wide table's model draws a row with few entries towards the centre. So
             # it fills only what the leading components leave.
             signals = self._signals(rows)

@@ -134,7 +134,18 @@ cdef class FillKernel(Conditioner):
                 elif (z < column.low_fence) | (z > column.high_fence):
                     z = NAN
                 scratch[q * d + j] = LIMIT if z > LIMIT else -LIMIT if z < -LIMIT else z
+                if column.span:
+                    self.hide_unknown_level(j, scratch + q * d)
         return scratch
+
+    cdef void hide_unknown_level(self, Py_ssize_t last, double *z) noexcept nogil:
+        """The category that ends at this column is a gap, unless it has a level that was fitted."""
+        cdef Py_ssize_t first = last + 1 - <Py_ssize_t>self.columns[last].span, j
+        for j in range(first, last + 1):
+            if z[j] > (self.columns[j].low + self.columns[j].high) / 2:
+                return
+        for j in range(first, last + 1):
+            z[j] = NAN if self.columns[j].low < self.columns[j].high else z[j]
 
     cdef double share_known(self, Py_ssize_t row, const Mask *mask) noexcept nogil:
         """Of the query's gaps, in that row of the pool. So no row is its own neighbour. Nor is one
@@ -257,9 +268,13 @@ cdef class FillKernel(Conditioner):
         self, Py_ssize_t last, double *query, double *deviations, double factor
     ) noexcept nogil:
         """For the category that ends at this column. The nearest probabilities are the fills less
-        one shift, or 0 (Michelot, 1986). An indicator's variance is then p (1 - p)."""
+        one shift, or 0 (Michelot, 1986). An indicator's variance is then p (1 - p). A level that
+        no fitted row had gets 0."""
         cdef Py_ssize_t first = last + 1 - <Py_ssize_t>self.columns[last].span, count, j
         cdef double total = self.columns[last].total, shift = -INFINITY, excess
+        for j in range(first, last + 1):
+            if self.columns[j].low == self.columns[j].high and query[j] < total / 2:
+                query[j] = -INFINITY
         while True:
             count, excess = 0, -total
             for j in range(first, last + 1):

@@ -6,8 +6,9 @@ from ..native cimport sc_filter
 
 @cython.final
 cdef class RowFilter:
-    cdef readonly cnp.ndarray hidden, starts, excluded, terms, keys
+    cdef readonly cnp.ndarray hidden, starts, excluded, terms, keys, arranged
     cdef readonly Py_ssize_t probes
+    cdef readonly double hidden_share
 
     cdef sc_filter over(self, sc_filter own, Py_ssize_t n_rows, Py_ssize_t n_vectors) except *
 

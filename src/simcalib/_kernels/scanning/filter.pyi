@@ -5,10 +5,18 @@ class RowFilter:
     starts: Ids | None
     excluded: Ids | None
     probes: int
+    arranged: Array | None
     def __init__(
-        self, hidden: Array | None = None, starts: Ids | None = None, excluded: Ids | None = None
+        self,
+        hidden: Array | None = None,
+        starts: Ids | None = None,
+        excluded: Ids | None = None,
+        terms: Floats | None = None,
+        keys: Array | None = None,
+        probes: int = 0,
+        arranged: Array | None = None,
+        hidden_share: float = 0,
     ) -> None: ...
-    def with_axes(self, terms: Floats | None, keys: Array | None) -> RowFilter: ...
-    def with_probes(self, probes: int) -> RowFilter: ...
+    def changed(self, **parts: Array | int | None) -> RowFilter: ...
     def of_queries(self, queries: slice) -> RowFilter: ...
     def of_rows(self, first: int, count: int) -> RowFilter: ...

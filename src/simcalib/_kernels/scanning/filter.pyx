@@ -5,8 +5,6 @@ import numpy as np
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
-from ..arrays cimport vector_data
-
 cnp.import_array()
 
 
@@ -15,19 +13,15 @@ cdef class RowFilter:
     """`hidden` takes the place of the store's own hidden rows, so it must include them."""
 
     def __cinit__(
-        self, hidden=None, starts=None, excluded=None, terms=None, keys=None, Py_ssize_t probes=0
+        self, hidden=None, starts=None, excluded=None, terms=None, keys=None, Py_ssize_t probes=0,
+        arranged=None, double hidden_share=0,
     ):
-        self.probes = probes
-        if keys is not None:
-            self.terms = np.require(terms, np.float64, "CA")
-            self.keys = np.require(keys, np.uint64, "CA")
-        if hidden is not None:
-            self.hidden = np.require(hidden, np.uint8, "C")
-        if starts is not None:
-            self.starts = np.require(starts, np.int64, "CA")
-            self.excluded = np.require(excluded, np.int64, "CA")
-            if starts.ndim != 1 or np.any(np.diff(starts, prepend=0, append=excluded.size) < 0):
-                raise ValueError("the excluded rows are out of order or range")
+        self.probes, self.hidden_share = probes, hidden_share
+        self.hidden, self.arranged = plain(hidden, cnp.NPY_UINT8), plain(arranged, cnp.NPY_UINT8)
+        self.terms, self.keys = plain(terms, cnp.NPY_DOUBLE), plain(keys, cnp.NPY_UINT64)
+        self.starts, self.excluded = plain(starts, cnp.NPY_INT64), plain(excluded, cnp.NPY_INT64)
+        if starts is not None and not ascend(self.starts, len(self.excluded)):
+            raise ValueError("the excluded rows are out of order or range")
 
     def __reduce__(self):
         axes = self.terms, self.keys
@@ -36,30 +30,31 @@ cdef class RowFilter:
     cdef sc_filter over(self, sc_filter own, Py_ssize_t n_rows, Py_ssize_t n_vectors) except *:
         """A store's own filter, with this one laid over it."""
         if self.hidden is not None:
-            if cnp.PyArray_SIZE(self.hidden) != (n_rows + 7) // 8:
-                raise ValueError("the filter does not match the rows")
-            own.hidden = <uint8_t *>cnp.PyArray_DATA(self.hidden)
+            own.hidden = <uint8_t *>items_of(self.hidden, (n_rows + 7) // 8, "rows")
+        if self.arranged is not None:
+            own.arranged = <uint8_t *>items_of(self.arranged, (n_rows + 7) // 8, "rows")
         if self.starts is not None:
-            if self.starts.shape[0] != n_vectors + 1:
-                raise ValueError("the filter does not match the queries")
-            own.starts = <int64_t *>cnp.PyArray_DATA(self.starts)
+            own.starts = <int64_t *>items_of(self.starts, n_vectors + 1, "queries")
             own.excluded = <int64_t *>cnp.PyArray_DATA(self.excluded)
         if self.keys is not None:
-            own.axes.terms = <const double *>vector_data(self.terms, cnp.NPY_DOUBLE, n_vectors)
-            own.axes.keys = <const uint64_t *>vector_data(self.keys, cnp.NPY_UINT64, n_vectors)
-        own.probes = self.probes
+            own.axes.terms = <double *>items_of(self.terms, n_vectors, "queries")
+            own.axes.keys = <uint64_t *>items_of(self.keys, n_vectors, "queries")
+        own.probes, own.hidden_share = self.probes, self.hidden_share
         return own
 
-    def with_axes(self, terms, keys):
-        return RowFilter(self.hidden, self.starts, self.excluded, terms, keys, self.probes)
-
-    def with_probes(self, probes):
-        return RowFilter(self.hidden, self.starts, self.excluded, self.terms, self.keys, probes)
+    def changed(self, **parts):
+        """A copy with these of its arguments replaced."""
+        own = {
+            "hidden": self.hidden, "starts": self.starts, "excluded": self.excluded,
+            "terms": self.terms, "keys": self.keys, "probes": self.probes,
+            "arranged": self.arranged, "hidden_share": self.hidden_share,
+        }
+        return RowFilter(**own | parts)
 
     def of_queries(self, slice queries not None):
         starts = None if self.starts is None else self.starts[queries.start:queries.stop + 1]
-        axes = () if self.keys is None else (self.terms[queries], self.keys[queries])
-        return RowFilter(self.hidden, starts, self.excluded, *axes, probes=self.probes)
+        terms, keys = (own if own is None else own[queries] for own in (self.terms, self.keys))
+        return self.changed(starts=starts, terms=terms, keys=keys)
 
     def of_rows(self, first, count):
         """For a store of only these rows, which it numbers from 0."""
@@ -69,6 +64,29 @@ cdef class RowFilter:
             hidden = np.packbits(bits[first % 8:][:count], bitorder="little")
         excluded = None if self.starts is None else self.excluded - first
         return RowFilter(hidden, self.starts, excluded, self.terms, self.keys)
+
+
+cdef cnp.ndarray plain(given, int type_number):
+    """As an aligned, contiguous vector of that type; or None."""
+    if given is None:
+        return None
+    return cnp.PyArray_FROMANY(given, type_number, 1, 1, cnp.NPY_ARRAY_IN_ARRAY)
+
+
+cdef void *items_of(cnp.ndarray vector, Py_ssize_t size, str of_what) except NULL:
+    if vector is None or cnp.PyArray_SIZE(vector) != size:
+        raise ValueError(f"the filter does not match the {of_what}")
+    return cnp.PyArray_DATA(vector)
+
+
+cdef bint ascend(cnp.ndarray starts, int64_t end):
+    """From 0 or more, to at most `end`."""
+    cdef int64_t last = 0, start
+    for start in (<int64_t *>cnp.PyArray_DATA(starts))[:cnp.PyArray_SIZE(starts)]:
+        if start < last:
+            return False
+        last = start
+    return last <= end
 
 
 cdef RowFilter copy_of(sc_filter filter, Py_ssize_t n_rows, Py_ssize_t n_vectors):

@@ -4,7 +4,8 @@ from ..reports cimport Report
 
 
 cdef class MetricKernel:
-    cdef object columns
+    cdef object columns, later
+    cdef const double *later_levels
     cdef const double *centres  # NULL to leave the columns as they are
     cdef const double *factors
     cdef Py_ssize_t n_features  # 0 for any
@@ -14,6 +15,7 @@ cdef class MetricKernel:
 
     cdef uint64_t key_of(self, const double *row, Py_ssize_t d) noexcept nogil
     cdef bint scale_row(self, double *row, Py_ssize_t d, Report *report) noexcept nogil
+    cdef void restore_row(self, double *row, Py_ssize_t d) noexcept nogil
     cdef double normalize_row(self, double *row, Py_ssize_t d) noexcept nogil
     cdef void match_row(self, double *row, const double *query, Py_ssize_t d) noexcept nogil
     cdef void encode_row(self, double *row, Py_ssize_t d, Report *report) noexcept nogil

@@ -4,7 +4,11 @@ class MetricKernel:
     n_lifted: int
     is_scale_free: bool
     def __init__(
-        self, columns: Floats | None = None, largest: float = ..., unit: float = 1
+        self,
+        columns: Floats | None = None,
+        largest: float = ...,
+        unit: float = 1,
+        later: Floats | None = None,
     ) -> None: ...
     def keys(self, rows: Floats) -> Array: ...
     def encode(self, rows: Floats, normalize: bool = True) -> Reports: ...

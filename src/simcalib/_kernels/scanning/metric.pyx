@@ -15,7 +15,7 @@ from libc.math cimport INFINITY, NAN, fabs, isnan, sqrt
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from ..arrays cimport matrix_data, output_data
+from ..arrays cimport matrix_data, output_data, vector_data
 from ..reports cimport COMPLETE, EMPTY, INFINITE, RAW, report_data
 from ..vectors cimport scaled_norm
 
@@ -24,33 +24,43 @@ cnp.import_array()
 
 cdef class MetricKernel:
     """The inner product. `columns` is a row of centres over a row of factors. A scaled entry may
-    be at most `largest`, and a length between scaled rows is `unit` in the user's units."""
+    be at most `largest`, and a length between scaled rows is `unit` in the user's units.
+    `later` is as in `Mixed`."""
 
-    def __cinit__(self, cnp.ndarray columns=None, double largest=DBL_MAX, double unit=1):
+    def __cinit__(
+        self, cnp.ndarray columns=None, double largest=DBL_MAX, double unit=1, later=None
+    ):
         if columns is not None:
             self.centres = <double *>matrix_data(columns, cnp.NPY_DOUBLE, 2, -1)
             self.n_features = columns.shape[1]
             self.factors = self.centres + self.n_features
-        self.columns = columns
+        self.later_levels = <double *>vector_data(later, cnp.NPY_DOUBLE, self.n_features)
+        self.columns, self.later = columns, later
         self.largest = largest
         self.unit = unit
 
     def __reduce__(self):
-        return type(self), (self.columns, self.largest, self.unit)
+        return type(self), (self.columns, self.largest, self.unit, self.later)
 
     cdef uint64_t key_of(self, const double *row, Py_ssize_t d) noexcept nogil:
-        """A hash of a row as it was given, without the dropped columns. 0 if it has no gap."""
+        """A hash of a row as it was given, without the dropped columns. 0 if it has no gap.
+        A later level counts only in the rows that have it, so that adding one changes no key."""
         cdef uint64_t key = 0, bits
         cdef bint has_gaps = False
         cdef double entry
         cdef Py_ssize_t j
         for j in range(d):
-            if self.centres == NULL or self.factors[j] != 0:
-                has_gaps |= isnan(row[j])
-                entry = NAN if isnan(row[j]) else row[j] + 0.0  # which has one zero
-                memcpy(&bits, &entry, sizeof(bits))
-                key = (key ^ bits ^ bits >> 32) * 0x9E3779B97F4A7C15ULL
-                key ^= key >> 29
+            if self.centres != NULL and self.factors[j] == 0:
+                continue
+            has_gaps |= isnan(row[j])
+            entry = NAN if isnan(row[j]) else row[j] + 0.0  # which has one zero
+            if self.later_levels != NULL and self.later_levels[j]:
+                if entry != 1:
+                    continue
+                entry = self.later_levels[j]
+            memcpy(&bits, &entry, sizeof(bits))
+            key = (key ^ bits ^ bits >> 32) * 0x9E3779B97F4A7C15ULL
+            key ^= key >> 29
         return key | 1 if has_gaps else 0
 
     def keys(self, cnp.ndarray rows):
@@ -81,6 +91,12 @@ cdef class MetricKernel:
             report.status = INFINITE if n_large else EMPTY
             memset(row, 0, d * sizeof(double))
         return n_zeros < n_observed
+
+    cdef void restore_row(self, double *row, Py_ssize_t d) noexcept nogil:
+        """The inverse of scaling. A dropped column gives its centre."""
+        cdef Py_ssize_t j
+        for j in range(0 if self.centres == NULL else d):
+            row[j] = (row[j] / self.factors[j] if self.factors[j] else 0) + self.centres[j]
 
     cdef double normalize_row(self, double *row, Py_ssize_t d) noexcept nogil:
         """Returns the factor by which it scaled the row."""

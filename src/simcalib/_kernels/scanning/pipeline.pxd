@@ -2,6 +2,7 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from .estimator cimport Block, EstimatorKernel
+from ..interface cimport Vector
 from .metric cimport MetricKernel
 from ..native cimport sc_axes, sc_filter
 from ..parallel cimport Team
@@ -29,7 +30,7 @@ cdef class Pipeline:
     cdef sc_filter filter_of(self, RowFilter row_filter, Py_ssize_t n_queries) except *
     cdef int answer(self, Block block, Results results) except -1 nogil
     cdef int answer_one(
-        self, const void *query, int itemsize, double *memory, Results results, Team team
+        self, Vector query, double *memory, Results results, Team team
     ) except -1 nogil
     cdef int encode_and_embed(self, Block block, sc_axes given) except -1 nogil
     cdef int embed_gappy(self, Block block) except -1 nogil

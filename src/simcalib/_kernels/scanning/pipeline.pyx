@@ -8,7 +8,8 @@ from libc.math cimport INFINITY, NAN, fabs, sqrt
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
-from ..arrays cimport new_matrix, output_data
+from ..arrays cimport new_matrix, output_data, plain_row
+from ..interface cimport read_vector, set_item
 from .estimator cimport block_of
 from ..native cimport SC_GIVEN, SC_PRODUCTS, sc_axes, sc_hit, sc_sweep
 from ..reports cimport DAMAGED, EMPTY, INFINITE, MAX_ITER, RAW, Report
@@ -115,13 +116,12 @@ cdef class Pipeline:
         return 0
 
     cdef int answer_one(
-        self, const void *query, int itemsize, double *memory, Results results, Team team
+        self, Vector query, double *memory, Results results, Team team
     ) except -1 nogil:
         """Returns the status. With k = 0, the vector takes the place of the scores."""
         cdef Py_ssize_t d = self.store.rows.n_features, j
         cdef Report report
-        for j in range(d):
-            memory[j] = (<const float *>query)[j] if itemsize == 4 else (<const double *>query)[j]
+        read_vector(query, memory)
         cdef Block block = Block(memory, &report, memory + d, 1, team, NULL, NULL, 0)
         self.answer(block, results)
         for j in range(0 if results.k else d + self.metric.n_lifted):
@@ -153,20 +153,11 @@ cdef class Pipeline:
     def run_plain(self, query, Py_ssize_t k, int n_threads, row_filter=None):
         """The scores and ids, or with k = 0 the vector, for one float array that needs no Python
         to read it. None if it is anything else, or calls for a warning or an error."""
-        if self.calls_python or type(query) is not cnp.ndarray:
-            return None
-        cdef cnp.ndarray given = query
         cdef Py_ssize_t d = self.store.rows.n_features
-        cdef int ndim = cnp.PyArray_NDIM(given), status
-        cdef int itemsize = self.store.rows.itemsize
-        if not (
-            cnp.PyArray_TYPE(given) in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE)
-            and cnp.PyArray_ISCARRAY_RO(given)
-            and ndim in (1, 2)
-            and cnp.PyArray_SIZE(given) == given.shape[ndim - 1] == d
-            and 0 <= k <= self.store.rows.n_rows
-        ):
+        cdef cnp.ndarray given = plain_row(query, d)
+        if self.calls_python or given is None or not 0 <= k <= self.store.rows.n_rows:
             return None
+        cdef int ndim = given.ndim, itemsize = self.store.rows.itemsize, status
         cdef cnp.npy_intp[2] shape = [1, k or d + self.metric.n_lifted]
         cdef int score_type = cnp.NPY_FLOAT if itemsize == 4 else cnp.NPY_DOUBLE
         cdef cnp.ndarray scores = cnp.PyArray_EMPTY(ndim, &shape[2 - ndim], score_type, 0)
@@ -177,7 +168,7 @@ cdef class Pipeline:
         )
         with nogil:
             status = self.answer_one(
-                given.data, cnp.PyArray_ITEMSIZE(given), <double *>memory.data, results,
+                Vector(given.data, d, cnp.PyArray_ITEMSIZE(given)), <double *>memory.data, results,
                 Team(n_threads, NULL),
             )
         return None if status in (EMPTY, MAX_ITER, INFINITE, DAMAGED) else (scores, ids)
@@ -206,10 +197,7 @@ cdef void write_hits(Block block, Results results, double empty_score) noexcept 
 
 cdef inline void set_score(Results results, Py_ssize_t i, double score, int status) noexcept nogil:
     score = NAN if status in (INFINITE, DAMAGED) else score
-    if results.itemsize == 4:
-        (<float *>results.scores)[i] = <float>score
-    else:
-        (<double *>results.scores)[i] = score
+    set_item(Vector(results.scores, results.k, results.itemsize), i, score)
 
 
 cdef void swap_queries(Block block, Py_ssize_t d, Py_ssize_t a, Py_ssize_t b) noexcept nogil:

@@ -8,12 +8,13 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
 
 from ..arrays cimport matrix_data, output_data, vector_data
 from ..native cimport (
-    SC_BLOCK_ROWS, SC_MOST_HEAD_CODES, SC_MOST_QUANTIZED_FEATURES, SC_STRIP_ROWS, extra_workspace,
-    quantize, sc_block_bytes, sc_head, sc_head_block_bytes, sc_is_search, sc_partitions,
-    sc_quantized, sc_sweep,
+    SC_BLOCK_ROWS, SC_GROUP, SC_LINE_BYTES, SC_MOST_HEAD_CODES, SC_MOST_QUANTIZED_FEATURES,
+    SC_N_MEASURES, SC_STRIP_ROWS, extra_workspace, quantize, sc_block_bytes, sc_head,
+    sc_head_block_bytes, sc_is_search, sc_partitions, sc_quantized, sc_sweep,
 )
 from .panels cimport Panels
 from ..parallel cimport Team
@@ -87,6 +88,30 @@ cdef class ScreenedPanels(Panels):
         with nogil:
             quantize(&self.rows, &self.quantized, first, end)
 
+    def blocks_with(self, is_new):
+        """Its blocks, with the code 0 in more columns. Those of a mapped file were never checked,
+        so they stay read-only."""
+        cdef const Py_ssize_t[::1] places = np.flatnonzero(~is_new)
+        if len(places) != self.rows.n_features:
+            raise ValueError("the columns do not match the copy")
+        result = aligned_zeros((len(self.blocks), sc_block_bytes(len(is_new))), np.uint8)
+        cdef const uint8_t[:, ::1] old = self.blocks
+        cdef uint8_t[:, ::1] new = result
+        cdef Py_ssize_t measures = SC_N_MEASURES * SC_LINE_BYTES, block, j, lane
+        cdef Py_ssize_t old_end = old.shape[1] - measures, new_end = new.shape[1] - measures
+        cdef const uint8_t *source
+        cdef uint8_t *target
+        with nogil:
+            for block in range(old.shape[0]):
+                memset(&new[block, 0], 128, new_end)
+                memcpy(&new[block, new_end], &old[block, old_end], measures)
+                for j in range(places.shape[0]):
+                    source, target = &old[block, byte_of(j)], &new[block, byte_of(places[j])]
+                    for lane in range(SC_BLOCK_ROWS):
+                        target[lane * SC_GROUP] = source[lane * SC_GROUP]
+        result.flags.writeable = self.blocks.flags.writeable
+        return result
+
     def with_parts(self, blocks, head, partitions):
         copy = blocks, self.frame, self.quantized.is_forced, head, partitions
         rows = self.data, self.rows.n_rows, self.hidden
@@ -110,6 +135,11 @@ cdef class ScreenedPanels(Panels):
 
 cdef Py_ssize_t count_blocks(Panels panels):
     return (panels.rows.n_rows + SC_BLOCK_ROWS - 1) // SC_BLOCK_ROWS
+
+
+cdef inline Py_ssize_t byte_of(Py_ssize_t feature) noexcept nogil:
+    """In a block, for its first row."""
+    return feature // SC_GROUP * SC_LINE_BYTES + feature % SC_GROUP
 
 
 cdef sc_head head_of(Panels panels, blocks, axes, double gain) except *:

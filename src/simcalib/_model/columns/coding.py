@@ -1,11 +1,13 @@
 """A table as a model sees it: numbers, with indicators in place of categories."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ..._kernels import Array, Floats, Ids, Mask
+from ..._kernels.model.coding import CodingKernel
 from ..._runtime.lazy import Caching, lazy
 
 # In `complete`, only a column's commonest categories get an indicator, and only they are ever
@@ -22,17 +24,19 @@ class Indicators(NamedTuple):
     levels: Floats
     shown: Floats  # the levels that have an indicator
     coverage: float = 1.0  # their share of the column's entries
-    unseen: float = 0.0  # what every indicator is for a code below 0
+    unseen: float = 0.0  # what every indicator is for a code that is not among its levels
 
     @classmethod
     def of_commonest(cls, codes: Floats, column: int, most: int) -> Self:
-        """Two levels share one indicator, that of the rarer."""
+        """Two levels share one indicator, that of the rarer. If it has every level of these
+        codes, the model learns nothing of any other, which is therefore a gap."""
         levels, counts = np.unique(codes[~np.isnan(codes)], return_counts=True)
         kept = np.argsort(-counts, kind="stable")[:most]
         if len(levels) > OWN_LEVELS:  # as in a column of names, which would only add noise
             kept = kept[: max(1, np.count_nonzero(counts > 1))]
         shown = levels[kept if len(kept) > 2 else kept[1:]]
-        return cls(column, levels[kept], shown, counts[kept].sum() / counts.sum())
+        unseen = np.nan if len(kept) == len(levels) else 0.0
+        return cls(column, levels[kept], shown, counts[kept].sum() / counts.sum(), unseen)
 
     @classmethod
     def of_all(cls, count: int, column: int) -> Self:
@@ -41,16 +45,39 @@ class Indicators(NamedTuple):
         levels = np.arange(float(count))
         return cls(column, levels, levels, unseen=(1 - (1 + count) ** 0.5) / count)
 
-    def encode(self, codes: Floats, out: Floats) -> None:
-        np.equal(codes[:, None], self.shown, out=out)
-        out[np.isnan(codes)] = np.nan
-        if self.unseen:
-            out[codes < 0] = self.unseen
+    @property
+    def implied(self) -> float:
+        """The level that has no indicator, or NaN."""
+        return float(self.levels[0]) if len(self.shown) < len(self.levels) else np.nan
 
-    def decode(self, scores: Floats) -> Floats:
-        if len(self.shown) < len(self.levels):
-            scores = np.column_stack([np.full(len(scores), 0.5), scores])
-        return np.where(np.isnan(scores[:, -1]), np.nan, self.levels[scores.argmax(axis=1)])
+
+class NewLevels(NamedTuple):
+    """How the coded columns change when categories gain levels, each after its last."""
+
+    origins: Ids  # the earlier column of each; for a new one, the last of its category
+    is_new: Mask
+
+    @classmethod
+    def between(cls, old: "Coding", new: "Coding") -> Self:
+        repeats = np.ones(old.width, int)
+        for before, after in zip(old.spans, new.spans, strict=True):
+            repeats[before.stop - 1] += (after.stop - after.start) - (before.stop - before.start)
+        origins = np.repeat(np.arange(old.width), repeats)
+        return cls(origins, np.diff(origins, prepend=-1) == 0)
+
+    def repeat(self, values: Array, out: Array | None = None) -> Array:
+        """As `values.take(origins, axis=1)`, but several times as fast, as it copies whole runs."""
+        out = np.empty((len(values), len(self.origins)), values.dtype) if out is None else out
+        starts = [0, *np.flatnonzero(self.is_new).tolist(), len(self.origins)]
+        for start, end in pairwise(starts):
+            out[:, start:end] = values[:, self.origins[start] : self.origins[end - 1] + 1]
+        return out
+
+    def padded(self, values: Array, blank: float = 0) -> Array:
+        """Values whose last axis has the earlier columns, with that one for each new column."""
+        result = values.take(self.origins, axis=-1)
+        result[..., self.is_new] = blank
+        return result
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,39 +141,32 @@ class Coding(Caching):
             sums[:, own.column] = coded[:, span].sum(axis=1)
         return sums
 
-    def encode(self, table: Floats) -> Floats:
-        """The coded rows (n, width). Without categories, they may be the table itself."""
-        if np.array_equal(self.sources, np.arange(table.shape[1])) and not self.categories:
-            return table
-        coded = table.take(self.sources, axis=1).astype(float, copy=False)
-        for own, span in zip(self.categories, self.spans, strict=True):
-            own.encode(table[:, own.column], coded[:, span])
-        return coded
-
-    def encode_one(self, codes: dict[int, float]) -> Floats:
-        """One coded row, from the codes of some columns, whose levels all have indicators."""
-        row = np.full(self.width, np.nan)
-        for j, code in codes.items():
-            first, end = self._places[j]
-            if end is None:
-                row[first] = code
-            elif code == code:
-                row[first:end] = 0
-                row[first + int(code)] = 1
-        return row
+    def compiled(self, places: list[int], n_columns: int) -> CodingKernel:
+        """For rows of `n_columns`, which have the table's columns in these places."""
+        at = np.array(places, np.intp)
+        rows = [
+            (at[own.column], len(own.shown), own.implied, own.unseen) for own in self.categories
+        ]
+        shown = np.concatenate([[], *(own.shown for own in self.categories)])
+        return CodingKernel(n_columns, at[self.numeric], np.reshape(rows, (-1, 4)), shown)
 
     @lazy
-    def _places(self) -> dict[int, tuple[int, int | None]]:
-        """Each column's first coded column, and the end of its indicators."""
-        spans = zip(self.categories, self.spans, strict=True)
-        numeric = {j: (first, None) for first, j in enumerate(self.numeric.tolist())}
-        return numeric | {own.column: (span.start, span.stop) for own, span in spans}
+    def kernel(self) -> CodingKernel:
+        return self.compiled(list(range(self.n_columns)), self.n_columns)
+
+    @lazy
+    def _is_identity(self) -> bool:
+        return not self.categories and np.array_equal(self.numeric, np.arange(self.n_columns))
+
+    def encode(self, table: Floats) -> Floats:
+        """The coded rows (n, width). Without categories, they may be the table itself."""
+        return (
+            table if self._is_identity else self.kernel.encode(np.ascontiguousarray(table, float))
+        )
 
     def decode(self, coded: Floats) -> Floats:
-        table = self.numbers(coded)
-        for own, span in zip(self.categories, self.spans, strict=True):
-            table[:, own.column] = own.decode(coded[:, span])
-        return table
+        """The rows (n, n_columns), in which a category has its likeliest level."""
+        return self.kernel.decode(np.ascontiguousarray(coded, float))
 
     def numbers(self, coded: Floats) -> Floats:
         """With NaN for the categories."""

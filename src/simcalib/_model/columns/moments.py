@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._inputs.table import SparseTable, Table
 from ..._kernels import Array, Floats, Ids, Mask
+from ..._kernels.model.filler import SNAP
 from ..._runtime.blocks import SAMPLE_ROWS
 from ..._runtime.lazy import lazy
 
@@ -58,6 +59,12 @@ class Moments(NamedTuple):
         spreads = np.sqrt(((squares - sums**2 / divisors) / divisors).clip(0))
         centres = about[0] + sums / divisors
         return cls(counts.astype(np.int64), lows, highs, exponents, centres, spreads)
+
+    @classmethod
+    def of_array(cls, saved: Floats) -> Self:
+        """From `np.array` of one."""
+        counts, lows, highs, exponents, centres, spreads = saved
+        return cls(counts.astype(int), lows, highs, exponents.astype(int), centres, spreads)
 
     @property
     def means(self) -> Floats:
@@ -184,7 +191,7 @@ def snapped(fills: Floats) -> Floats:
     """With those that are within rounding of a whole number made that number, so that a fill at the
     end of a column's range does not pass it on the way back from a model's units."""
     whole = np.rint(fills)
-    return np.where(np.abs(fills - whole) <= 1e-13 * np.abs(whole), whole, fills)
+    return np.where(np.abs(fills - whole) <= SNAP * np.abs(whole), whole, fills)
 
 
 def most_outliers(counts: Ids) -> Floats:

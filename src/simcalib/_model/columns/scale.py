@@ -5,9 +5,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..._io.container import Arrays, require
-from ..._kernels import Floats, Ids
+from ..._kernels import DType, Floats, Ids
 from ..._kernels.model.filling import FARTHEST
 from ..em.prior import EXACT
+from .coding import NewLevels
 from .moments import ENOUGH, Moments, RobustSummary, most_outliers
 
 # Fitting rounds standard values to this. A column in other units then gives the same numbers, not
@@ -17,9 +18,23 @@ GRID = 2.0**-24
 FAR = 8
 
 
-def floors_of(found: Moments) -> Floats:
+def floors_of(counts: Ids, lows: Floats) -> Floats:
     """The least fill of each column: 0 if it has enough entries and none is negative, or -inf."""
-    return np.where((found.counts >= ENOUGH) & (found.lows >= 0), 0, -np.inf)
+    return np.where((counts >= ENOUGH) & (lows >= 0), 0, -np.inf)
+
+
+def within(lows: Floats, highs: Floats, dtype: DType) -> tuple[Floats, Floats]:
+    """Finite, and moved inwards to numbers of that type, so that rounding keeps to them."""
+    limit = float(np.finfo(dtype).max)
+    lows, highs = lows.clip(-limit, limit), highs.clip(-limit, limit)
+    low, high = lows.astype(dtype), highs.astype(dtype)
+    inner_low = np.where(low < lows, np.nextafter(low, high), low)
+    return inner_low, np.where(high > highs, np.nextafter(high, low), high)
+
+
+def filler_bounds(lows: Floats, highs: Floats) -> Floats:
+    """The bounds (d,) of the fills, as a `Filler` takes them."""
+    return np.array([end for dtype in "fd" for end in within(lows, highs, np.dtype(dtype))], float)
 
 
 def on_grid(standard: Floats) -> Floats:
@@ -77,16 +92,22 @@ class Scale(NamedTuple):
         return cls(**fields).widened(rows)
 
     def with_categories(self, fields: Ids | None, totals: Floats | None) -> Self:
-        """With the sums of the indicators of each field. An unseen level has indicators far below
-        0, and a fence makes it a gap."""
+        """With the sums of the indicators of each field."""
         if fields is None or totals is None:
             return self
         is_last, sizes = np.diff(fields, append=-1) != 0, np.bincount(fields)[fields]
-        fences = _shifted(-totals / sizes / 8, self.centres, self.factors)
-        fences = np.where(totals > 0, fences, self.low_fences)
-        return self._replace(
-            totals=totals, spans=sizes * is_last * (totals > 0.0) * 1.0, low_fences=fences
-        )
+        return self._replace(totals=totals, spans=sizes * is_last * (totals > 0.0) * 1.0)
+
+    def with_levels(self, added: NewLevels) -> Self:
+        """With indicators that were 0 in every row, in the units of their category's others."""
+        fields = {name: own[added.origins] for name, own in self._asdict().items()}
+        for name in "centres", "lows", "highs", "averages":
+            fields[name][added.is_new] = 0
+        fields["low_fences"][added.is_new], fields["high_fences"][added.is_new] = -np.inf, np.inf
+        counts = np.bincount(added.origins)
+        fields["spans"][:] = 0
+        fields["spans"][np.cumsum(counts) - 1] = (self.spans + counts - 1) * (self.spans > 0)
+        return type(self)(**fields)
 
     def widened(self, rows: Floats) -> Self:
         """For these transformed rows (n, d) too. A fence goes if too many of them pass it."""
@@ -106,10 +127,16 @@ class Scale(NamedTuple):
         return self.low_fences, self.high_fences
 
     def standardize(self, rows: Floats) -> Floats:
-        """The z (n, d) of transformed rows, with NaN for an outlier."""
+        """The z (n, d) of transformed rows, with NaN for an outlier, and for a category unless it
+        has a level that was fitted."""
         standard = _shifted(rows, self.centres, self.factors)
         if np.isfinite(self._fences).any():
             standard[(standard < self.low_fences) | (standard > self.high_fences)] = np.nan
+        for last in np.flatnonzero(self.spans).tolist():
+            own = slice(last + 1 - int(self.spans[last]), last + 1)
+            lows, highs = self.lows[own], self.highs[own]
+            is_fitted = (standard[:, own] > (lows + highs) / 2) & (lows < highs)
+            standard[~is_fitted.any(axis=1), own] = np.nan
         return np.asarray(standard.clip(-FARTHEST, FARTHEST, out=standard))
 
     def for_standard_rows(self) -> Self:

@@ -16,6 +16,7 @@ from ..._kernels.scanning.panels import Panels
 from ..._kernels.scanning.store import StoreKernel
 from ..._runtime.blocks import blocks_of
 from ..._runtime.lazy import Caching, lazy
+from ..columns.coding import NewLevels
 from .expectation import Inverted
 
 # Above this many features, the d^3 / 20 steps of a query's Cholesky factor take over 0.1 s.
@@ -98,6 +99,13 @@ class Covariance(Caching, ABC):
     ) -> Self:
         """That of its rows after these were added and removed."""
         raise NotImplementedError
+
+    def with_levels(self, added: NewLevels) -> "Covariance":
+        """With independent columns of variance 1 for new levels, and without its ridge."""
+        factors, rest = self.split()
+        if rest.ndim == 1:
+            return Loadings(added.padded(factors), added.padded(rest, 1))
+        return DenseCovariance(added.padded(added.padded(rest).T) + np.diag(added.is_new))
 
     @abstractmethod
     def residual_variance(self) -> float:

@@ -181,7 +181,7 @@ class ScaleFreeModel(Model):
         gaps = np.isnan(rows)
         factors = to_unit_length(unit := rows.copy())
         x = unit.copy()
-        self._kernel.run(x, neighbors, n_threads, **outputs)
+        self.kernel.run(x, neighbors, n_threads, **outputs)
         factors *= np.nansum(x * unit, axis=1)
         units = np.divide(1, factors, out=np.zeros(len(x)), where=factors > 0)[:, None]
         np.multiply(x, units, out=rows, where=gaps)

@@ -12,9 +12,9 @@ from ..._kernels.model.filling import FillKernel
 from ..._kernels.parallel import in_parallel
 from ..._kernels.scanning.store import DISTANCES
 from ..._runtime.blocks import row_blocks
-from ..._runtime.lazy import lazy
 from ..._runtime.threads import limited_blas
 from ..base import Model, Neighbors, Trial, nearest, saved_neighbors
+from ..columns.coding import NewLevels
 from ..columns.moments import FEW, Moments, zero_gaps
 from ..columns.scale import Scale, on_grid
 from ..columns.transforms import Transforms
@@ -96,6 +96,18 @@ class TableModel(Model):
         run = fit_beside(rows, earlier, n_earlier, n_threads, earlier)
         return self.changed(distribution=run.found)
 
+    def with_levels(self, added: NewLevels) -> Self:
+        """With constant columns for new levels, as if the fit had drawn none of their rows."""
+        mean, covariance, degrees = self.distribution
+        widened = Distribution(added.padded(mean), covariance.with_levels(added), degrees)
+        return self.changed(
+            distribution=widened,
+            scale=self.scale.with_levels(added),
+            warp=Transforms(*(own[added.origins] for own in self.warp)),
+            noise=self.noise[added.origins],
+            pool=self.pool and self.pool.with_levels(added),
+        )
+
     @property
     def weights(self) -> dict[str, float]:
         degrees = {"degrees_of_freedom": self.distribution.degrees_of_freedom}
@@ -125,7 +137,7 @@ class TableModel(Model):
 
     @property
     def _n_neighbors(self) -> int:
-        n_others = self.pool.size - 1 if self.pool and self.neighbor_weight else 0
+        n_others = self.pool.n_live - 1 if self.pool and self.neighbor_weight else 0
         return max(0, min(self.most_neighbors, n_others))
 
     def compiled(self, eps: float | None = None) -> FillKernel:
@@ -159,11 +171,7 @@ class TableModel(Model):
         return standard
 
     def _ignored(self, rows: Floats) -> Mask:
-        return np.isnan(self.standardize(rows) if self._has_fences else rows)
-
-    @lazy
-    def _has_fences(self) -> bool:
-        return bool(np.isfinite(self.scale.low_fences).any())
+        return np.isnan(self.standardize(rows))
 
     def unknown(self, gaps: Mask) -> Mask:
         return np.broadcast_to(np.isnan(self.scale.lows), gaps.shape)
@@ -174,7 +182,7 @@ class TableModel(Model):
     def _run(
         self, rows: Floats, neighbors: Neighbors, n_threads: int, **outputs: Floats
     ) -> tuple[Floats, Floats]:
-        self._kernel.run(rows, neighbors, n_threads, **outputs)
+        self.kernel.run(rows, neighbors, n_threads, **outputs)
         return np.ones((len(rows), 1)), np.ones(len(rows))
 
     def with_pool_of(self, standard: Floats, n_threads: int, earlier: Pool | None = None) -> Self:

@@ -8,7 +8,8 @@ from ..._io.container import Arrays, require, saved_panels
 from ..._kernels import Array, Floats, Ids
 from ..._kernels.model.filling import FARTHEST
 from ..._kernels.scanning.panels import Panels
-from ..._runtime.bits import pack
+from ..._runtime.bits import pack, unpack
+from ..columns.coding import NewLevels
 from ..holdout.sampling import FIT_ROWS
 
 # A row's search of the pool costs d for each of its rows, and its conditioning a few d^2. So the
@@ -43,6 +44,12 @@ class Pool(NamedTuple):
     def size(self) -> int:
         return len(self.gaps)
 
+    @property
+    def n_live(self) -> int:
+        """The count of its rows that are not hidden."""
+        hidden = self.rows.hidden
+        return self.size - (0 if hidden is None else int(np.bitwise_count(hidden).sum()))
+
     def take(self, positions: Ids) -> Self:
         rows = Panels.of(self.rows.take(positions), self.rows.dtype)
         return type(self)(rows, self.gaps[positions])
@@ -50,6 +57,10 @@ class Pool(NamedTuple):
     def followed_by(self, more: Self) -> Self:
         rows = np.vstack([pool.rows.take(np.arange(pool.size)) for pool in (self, more)])
         return type(self)(Panels.of(rows, self.rows.dtype), np.r_[self.gaps, more.gaps])
+
+    def with_levels(self, added: NewLevels) -> Self:
+        rows = Panels.of(added.padded(self.rows.take(np.arange(self.size))), self.rows.dtype)
+        return type(self)(rows, pack(added.repeat(unpack(self.gaps, self.rows.shape[1]))))
 
     def state(self) -> Arrays:
         return {"pool": self.rows.data, "pool.gaps": self.gaps}
