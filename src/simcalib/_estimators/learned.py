@@ -51,9 +51,7 @@ class Learned(Estimator, ABC):
         return self.model.state() | {"n_fitted": self.n_fitted}
 
     def kernel(self, store: Store, metric: Metric) -> EstimatorKernel:
-        model = self.model_for(store)
-        model = model if model.dtype == store.dtype else replace(model, dtype=store.dtype)
-        kernel = model.kernel.scored_by(metric.source)
+        kernel = self.model_for(store).kernel_for(store.dtype).scored_by(metric.source)
         return kernel.with_axes() if self.has_axes(metric) else kernel
 
     def filler(self, store: Store, metric: Metric) -> Filler | None:

@@ -31,6 +31,9 @@ from .in_units import GaussianInUnits, InUnits, LocalInUnits
 from .learned import Learned
 from .options import Options
 
+# A prior costs ten times the rest of a write. It is learned again once one row in so many is new.
+ROWS_PER_STEP = 1024
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ScaleFree(Learned):
@@ -97,9 +100,11 @@ class ScaleFree(Learned):
         return added.in_memory("add"), self
 
     def update(self, store: Store, change: Change | None, n_threads: int) -> Self:
-        rng = np.random.default_rng(self.options.seed)
-        sample = draw_sample(store, self.options.sample, rng)
-        moment, floors = self.model.moment, self.floors
+        """The moment follows every write. The prior and the sample follow only some."""
+        rng, is_due = np.random.default_rng(self.options.seed), _is_due(store, change)
+        sample, moment, floors = self.sample, self.model.moment, self.floors
+        if is_due or (change and len(change.removed)):
+            sample = draw_sample(store, self.options.sample, rng)
         if change is None:
             moment = second_moment(store.kernel, rng, moment.weighting)
             floors = sampled_floors(store)
@@ -107,7 +112,9 @@ class ScaleFree(Learned):
             added, removed = (DenseStore.of_some(store, slots).kernel for slots in change)
             moment = moment.changed(added, removed, lambda: store.settled.kernel, rng)
             floors = np.where(np.any(_sampled(store, change.added) < 0, axis=0), -np.inf, floors)
-        return replace(self, model=self.model.with_moment(moment), floors=floors, sample=sample)
+        kept = replace(self.model, moment=moment)
+        model = self.model.with_moment(moment) if is_due else kept.with_weights()
+        return replace(self, model=model, floors=floors, sample=sample)
 
     def model_for(self, store: Store) -> ScaleFreeModel:
         pool = self.sample or store
@@ -159,6 +166,12 @@ class ScaleFree(Learned):
         require(state["floors"].shape == store.shape[1:], "floors")
         n_fitted = check_count(state["n_fitted"], "n_fitted")
         return cls(options, model, state["floors"], n_fitted=n_fitted)
+
+
+def _is_due(store: Store, change: Change | None) -> bool:
+    """Whether the count of rows that have come or gone has passed another step."""
+    count, step = 2 * store.shape[0] - store.n_live, max(1, store.n_live // ROWS_PER_STEP)
+    return change is None or count % step < len(change.added) + len(change.removed)
 
 
 def sampled_floors(store: Store) -> Floats:

@@ -16,7 +16,7 @@ from .._kernels import Array, DType, Floats, Ids, Mask, Reports
 from .._kernels.reports import STATUS_CODES, count_status
 from .._kernels.scanning.metric import MetricKernel
 from .._kernels.scanning.store import PRODUCTS
-from .._model.columns.coding import Coding
+from .._model.columns.coding import Coding, plain_coding
 from .._model.columns.moments import Moments, Survey
 from .._runtime.lazy import lazy
 
@@ -78,7 +78,7 @@ class Metric(ABC):
 
     def coding(self, d: int) -> Coding:
         """From the user's columns to the d coordinates."""
-        return Coding(np.arange(d))
+        return plain_coding(d)
 
     @classmethod
     def read_weights(cls, column_weights: Any, table: Table) -> Floats | None:

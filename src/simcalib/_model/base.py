@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -103,6 +103,14 @@ class Model(Caching, ABC):
     @lazy
     def kernel(self) -> Conditioner:
         return self.compiled()
+
+    @lazy
+    def _single_kernel(self) -> Conditioner:
+        return replace(self, dtype=np.dtype(np.float32)).kernel
+
+    def kernel_for(self, dtype: DType) -> Conditioner:
+        """Its `kernel`, for results of that type, which is its own or float32."""
+        return self.kernel if dtype == self.dtype else self._single_kernel
 
     def state(self) -> dict[str, Any]:
         """What `restore` takes, as arrays and as values that JSON can hold."""

@@ -238,7 +238,8 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
             return None
         items = (plan.filled(record, filler, 1) or {}).values()
         has_text = any(isinstance(item, str) for item in items)
-        return np.fromiter(items, object)[None] if has_text and not any(map(is_blank, items)) else None
+        is_whole = not any(map(is_blank, items))
+        return np.fromiter(items, object)[None] if has_text and is_whole else None
 
     def _output(self) -> Any:
         """As `set_output` chose it."""

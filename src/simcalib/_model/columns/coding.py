@@ -1,6 +1,7 @@
 """A table as a model sees it: numbers, with indicators in place of categories."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -173,3 +174,9 @@ class Coding(Caching):
         table = np.full((len(coded), self.n_columns), np.nan)
         table[:, self.numeric] = coded[:, : len(self.numeric)]
         return table
+
+
+@lru_cache(16)
+def plain_coding(d: int) -> Coding:
+    """That of d numbers. Every snapshot of an index shares it, and so its kernel."""
+    return Coding(np.arange(d))
