@@ -184,6 +184,7 @@ def test_an_empty_column_stays_as_it_is(rows):
         ({"area": 1j}, "area"),
         ({"area": np.inf, "rooms": 2}, "area"),
         ({"price": -np.inf}, "price"),
+        ({"district": np.inf}, "district"),
         ({"rooms": 10**400}, "rooms"),
         ({"built": 1990}, "built"),
         ({"area": 5, "roof": {"tile"}}, "roof"),
@@ -249,6 +250,20 @@ def test_a_column_of_names_is_not_saved(homes, path):
     names = [f"owner {i}" for i in range(len(homes))]
     Imputer(homes.assign(owner=names, key=names), "gaussian", ignore=["key"]).save(path)
     assert path.read_bytes().count(b"owner ") <= 1
+
+
+@pytest.mark.parametrize("n_levels", [1, 2, 3, 40])
+def test_a_level_of_one_row_does_not_give_that_row_away(n_levels, rng, path):
+    frame = pd.DataFrame(rng.normal(size=(400, 3))).assign(
+        job=[f"job {i % n_levels}" for i in range(400)]
+    )
+    saved = []
+    for name in "founder", None:
+        frame.loc[7, "job"] = name
+        Imputer(frame, "gaussian").save(path)
+        saved.append(container.read(path, False, (), "imputer")[1]["gram"])
+        assert b"founder" not in path.read_bytes()
+    assert_allclose(*saved, atol=1e-6)
 
 
 def test_a_file_of_the_other_kind_is_refused_by_name(rows, path):

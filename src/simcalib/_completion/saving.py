@@ -25,7 +25,7 @@ METHODS: dict[str, type[Method]] = {
 
 
 def save(path: str | os.PathLike[str], schema: Schema, has_names: bool, fit: Completer) -> None:
-    """Of a category's levels it keeps those that the model knows, and so no column of names."""
+    """Of a category's levels it keeps only those that a gap can get: of a column of names, one."""
     fields, categories, info = list(schema.fields), [], fit.method.info
     for own in fit.coding.categories:
         j, kept = schema.used[own.column], own.levels.astype(int)

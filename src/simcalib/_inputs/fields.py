@@ -53,6 +53,8 @@ class Field(Caching):
         if self.kind == EMPTY or is_blank(item):
             return np.nan
         if self.levels:
+            if isinstance(item, Real) and abs(item) == np.inf:
+                raise TypeError("pass a level, or None for a missing one")
             return UNSEEN if isinstance(item, Real) else self._positions.get(str(item), UNSEEN)
         if self.kind in TIME_TYPES:
             microseconds, nanoseconds = self._ticks(item)

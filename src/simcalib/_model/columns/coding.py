@@ -29,14 +29,15 @@ class Indicators(NamedTuple):
 
     @classmethod
     def of_commonest(cls, codes: Floats, column: int, most: int) -> Self:
-        """Two levels share one indicator, that of the rarer. If it has every level of these
-        codes, the model learns nothing of any other, which is therefore a gap."""
+        """Two levels share one indicator, that of the rarer.
+
+        A level that one row has gets none, as its covariances would be that row. Those without one
+        count as gaps, unless the column has so many that they make a class of their own.
+        """
         levels, counts = np.unique(codes[~np.isnan(codes)], return_counts=True)
-        kept = np.argsort(-counts, kind="stable")[:most]
-        if len(levels) > OWN_LEVELS:  # as in a column of names, which would only add noise
-            kept = kept[: max(1, np.count_nonzero(counts > 1))]
+        kept = np.argsort(-counts, kind="stable")[:most][: max(1, np.count_nonzero(counts > 1))]
         shown = levels[kept if len(kept) > 2 else kept[1:]]
-        unseen = np.nan if len(kept) == len(levels) else 0.0
+        unseen = 0.0 if len(levels) > max(OWN_LEVELS, len(kept) + 1) else np.nan
         return cls(column, levels[kept], shown, counts[kept].sum() / counts.sum(), unseen)
 
     @classmethod
