@@ -162,6 +162,7 @@ class Catalogue:
         index = catalogue(data)[2]
         ids = index.search(self.queries[0])[1]
         positions = np.array([int(own.removeprefix("item-")) for own in ids])
+        index.rows(ids)  # the first call finds each column's type
         return relative_time(partial(index.rows, ids), partial(self.frame.take, positions))
 
     def track_a_new_level_over_building(self, _: str) -> float:

@@ -27,10 +27,10 @@ typedef struct {
      * with each vector's complete *guide*. A shortlist's values are only those of the copy. */
     ptrdiff_t probes, shortlist;
     const double *guides;
-    /* Where the copy lies by partitions: `hidden` in the order of its positions, which spares looking
-     * up each row; and about what share of the rows that hides. */
+    /* Where the copy lies by partitions: `hidden` in the order of its positions, which spares
+     * looking up each row. */
     const uint8_t *arranged;
-    double hidden_share;
+    double hidden_share; /* about what share of the rows is hidden, or 0 */
 } sc_filter;
 
 static inline int sc_is_hidden(const uint8_t *hidden, size_t row)

@@ -88,13 +88,14 @@ static inline int sc_is_guided(const sc_sweep *sweep)
            sweep->source == SC_MASKED_COSINES && sweep->sink == SC_TOP_K;
 }
 
-/* Of the block at `first_row`, a bit for each position from `first` to `end` that is not hidden. */
+/* A bit for each position of the block at `first_row` that is in range, and not hidden. */
 static inline uint32_t sc_eligible_rows(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t first,
                                         ptrdiff_t end)
 {
     const ptrdiff_t n_lanes = end - first_row < SC_BLOCK_ROWS ? end - first_row : SC_BLOCK_ROWS;
     const uint32_t *order = sweep->quantized->partitions.order;
-    const uint8_t *hidden = sweep->filter.hidden, *in_order = order ? sweep->filter.arranged : hidden;
+    const uint8_t *hidden = sweep->filter.hidden;
+    const uint8_t *in_order = order ? sweep->filter.arranged : hidden;
     uint32_t bits = sc_visible(in_order, sweep->first_row + first_row, n_lanes);
     for (ptrdiff_t lane = 0; hidden && !in_order && lane < n_lanes; lane++) {
         const ptrdiff_t row = order[first_row + lane];

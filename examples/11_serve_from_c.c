@@ -1,9 +1,9 @@
-/* A service in C. Python only loads an index and an imputer, and then two threads answer without it.
+/* A service in C. Python only loads an index and an imputer. Two threads then answer without it.
  *
  * Usage: serve PYTHON INDEX IMPUTER < rows
  *
- * PYTHON is the interpreter that has simcalib. Each row is the index's count of numbers, with nan for
- * a gap. For each, it prints the ids of the three nearest rows, and the row with its gaps filled.
+ * PYTHON is the interpreter that has simcalib. A row is numbers, with nan for a gap. For each
+ * of up to 10,000, it prints the ids of the three nearest rows, and the row with its gaps filled.
  *
  * To build it:
  *     cc 11_serve_from_c.c -o serve -pthread $(python3-config --embed --cflags --ldflags) \
@@ -57,17 +57,19 @@ static void *serve(void *argument)
 {
     const share *own = argument;
     const simcalib_kernel *index = own->index, *imputer = own->imputer;
-    const ptrdiff_t d = index->n_features, size = Py_MAX(index->workspace_size, imputer->workspace_size);
-    const simcalib_vector workspace = simcalib_doubles(checked(malloc(size * sizeof(double))), size);
+    const ptrdiff_t d = index->n_features;
+    const ptrdiff_t size = Py_MAX(index->workspace_size, imputer->workspace_size);
+    double *memory = checked(malloc(size * sizeof(double))), best[K];
+    const simcalib_vector workspace = simcalib_doubles(memory, size);
+    const simcalib_vector scores = simcalib_doubles(best, K);
     for (ptrdiff_t i = own->first; i < own->n_rows; i += N_THREADS) {
         const simcalib_vector row = simcalib_doubles(own->rows + i * d, d);
         answer *out = own->answers + i;
-        double scores[K];
-        out->status = index->search(index->context, row, workspace, simcalib_doubles(scores, K), out->ids);
+        out->status = index->search(index->context, row, workspace, scores, out->ids);
         if (out->status < SIMCALIB_INFINITE)
             out->status = imputer->fill(imputer->context, row, workspace, row);
     }
-    free(workspace.data);
+    free(memory);
     return NULL;
 }
 

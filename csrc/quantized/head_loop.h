@@ -21,13 +21,14 @@ INLINE void read_measures(head_block *own, int is_distance)
 {
     const unsigned_words *line =
         (const void *)(own->rows.lines + own->rows.n_groups * SC_LINE_BYTES);
-    unsigned_words lanes;
-    UNROLL for (int lane = 0; lane < WIDTH; lane++) lanes[lane] = 1u << lane;
+    const unsigned_words infinities = (unsigned_words)((vec){0} + INFINITY);
+    unsigned_words bits;
+    UNROLL for (int lane = 0; lane < WIDTH; lane++) bits[lane] = 1u << lane;
     UNROLL for (int v = 0; v < LINE_VECS; v++) {
-        const unsigned_words is_out = (unsigned_words)((lanes & own->rows.eligible >> v * WIDTH) == 0);
+        const unsigned_words is_in = (unsigned_words)((bits & own->rows.eligible >> v * WIDTH) != 0);
         const unsigned_words halves = line[v] << 16 & -(uint32_t)is_distance;
-        own->steps[v] = (vec)(line[v] & 0xFFFF0000 & ~is_out);
-        own->halves[v] = (vec)((halves & ~is_out) | ((unsigned_words)((vec){0} + INFINITY) & is_out));
+        own->steps[v] = (vec)(line[v] & 0xFFFF0000 & is_in);
+        own->halves[v] = (vec)((halves & is_in) | (infinities & ~is_in));
     }
 }
 

@@ -5,7 +5,7 @@
  */
 #include "../variant.h"
 
-/* The rows of the first round, and by how many times each later one multiplies them. */
+/* The visible rows of the first round, and by how many times each later one multiplies them. */
 #define FIRST_ROUND 4096
 #define ROUND_GROWTH 4
 /* From this many rows on, it shows whether the head prunes. */
@@ -156,9 +156,11 @@ static void start_again(sc_screen *screen)
 ptrdiff_t sc_screen_by_head(sc_screen *screen, ptrdiff_t first, ptrdiff_t end)
 {
     const ptrdiff_t n_vectors = screen->sweep->n_vectors;
+    const double visible = 1 - screen->sweep->filter.hidden_share;
+    const ptrdiff_t first_round = (ptrdiff_t)fmin(end, FIRST_ROUND / visible);
     ptrdiff_t row = first;
     while (row < end && !screen->gave_up) {
-        const ptrdiff_t size = row == first ? FIRST_ROUND : (row - first) * (ROUND_GROWTH - 1);
+        const ptrdiff_t size = row == first ? first_round : (row - first) * (ROUND_GROWTH - 1);
         const ptrdiff_t stop = (row + size + SC_BLOCK_ROWS - 1) / SC_BLOCK_ROWS * SC_BLOCK_ROWS;
         row = sc_quantized_in_use()->list_strips(screen, row, stop < end ? stop : end);
         const ptrdiff_t n_waiting = screen_the_best(screen);

@@ -53,13 +53,12 @@ def load(path: str | os.PathLike[str], mmap: bool) -> tuple[Schema, bool, Comple
         assert schema is not None
         require(bounds.shape[2] == len(schema.features), "bounds")
         coding = _restore_coding(state["categories"], schema)
-        method = METHODS[check_choice(state["method"], "method", METHODS)].restore(
-            state, coding.width
-        )
+        kind = METHODS[check_choice(state["method"], "method", METHODS)]
+        method = kind.restore(state, coding.width)
         name, iterations, converged, transforms = state["info"]
         method.info = CompletionInfo.of(name, Steps(state["objective"], iterations, converged))
-        method.info.transforms, method.info.rank = tuple(transforms), state["rank"]
-        method.rank = state["rank"]
+        method.info.transforms = tuple(transforms)
+        method.info.rank = method.rank = state["rank"]
         limits = Limits(*bounds[2:]) if len(bounds) > 2 else None
         completer = Completer(coding, method, bounds[0], bounds[1], limits).ready()
         return schema, check_flag(state["has_names"], "has_names"), completer

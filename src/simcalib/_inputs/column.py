@@ -143,9 +143,8 @@ def _read_series(data: Any, library: str) -> tuple[Array, Mask, ColumnType]:
             return items, gaps, own._replace(library=library, dtype=data.dtype)
         # narwhals takes longer to wrap a series than a short one takes to read.
         if isinstance(data.dtype, _pandas().StringDtype):
-            return *_read_texts(data.array.to_numpy(object).tolist()), ColumnType(
-                library, data.dtype
-            )
+            texts = data.array.to_numpy(object).tolist()
+            return *_read_texts(texts), ColumnType(library, data.dtype)
         if isinstance(data.dtype, _pandas().CategoricalDtype):
             levels, codes = data.dtype.categories.tolist(), data.array.codes
             items, gaps = _read_array(np.fromiter([*levels, None], object))

@@ -140,11 +140,9 @@ class Field(Caching):
         """The column that has these codes and residues."""
         gaps = np.isnan(codes)
         if self.levels or self.kind == EMPTY:
-            positions = np.where(gaps, len(self.levels), codes).astype(int)
-            levels = self.level_columns[bool(gaps.any())]
-            return Column(
-                self.label, levels.items[positions], gaps, self.type, None, (levels, positions)
-            )
+            rows = np.fmin(codes, len(self.levels)).astype(int)
+            levels = self.level_columns[bool(np.count_nonzero(gaps))]
+            return Column(self.label, levels.items[rows], gaps, self.type, picks=(levels, rows))
         if self.kind == NUMBER and not self.form and residues is None:
             return Column(self.label, codes, gaps, self.type)
         known, has_residues = np.where(gaps, 0, codes), residues is not None and residues.any()

@@ -13,6 +13,7 @@ import numpy as np
 from .._kernels import Array, Ids
 from .._runtime.extras import import_extra
 from .column import Column, zone_named
+from .conversion import is_pandas
 
 # The kinds of table that are no frames: a list of dicts, and a dict of columns. None is an array.
 DICTS, BY_COLUMN = "dicts", "columns"
@@ -84,13 +85,12 @@ def _new_column(library: str, column: Column) -> Any:
 
 def _picked(library: str, levels: Column, positions: Ids) -> Any:
     """Finding and checking a type takes far longer than taking rows, so it is done once."""
-    if (series := levels.made.get(library)) is None:
-        series = levels.made[library] = _new_column(library, levels)
-    if library != "pandas":
-        return series[positions] if library == "polars" else series.take(positions)
-    return (
-        _unlabelled(series.take(positions)) if series.dtype == object else series.array[positions]
-    )
+    if (made := levels.made.get(library)) is None:
+        made = _new_column(library, levels)
+        made = levels.made[library] = _unlabelled(made) if library == "pandas" else made
+    if library == "pyarrow":
+        return made.take(positions)
+    return made[positions].reset_index(drop=True) if is_pandas(made) else made[positions]
 
 
 def _unlabelled(series: Any) -> Any:
@@ -100,7 +100,8 @@ def _unlabelled(series: Any) -> Any:
 
 def _numpy_numbers(column: Column) -> Array | None:
     """Its numbers, if it has no type in pandas but theirs."""
-    dtype, items = column.type.dtype if column.type.library == "pandas" else None, column.items
+    items, own = column.items, column.type
+    dtype = own.dtype if own.library == "pandas" else None
     if items.dtype.kind == "f" or (items.dtype.kind in "iu" and not column.gaps.any()):
         is_own = dtype is None or dtype is items.dtype or str(dtype) == items.dtype.name
         return np.asarray(_values(column)) if is_own else None

@@ -67,11 +67,10 @@ class RecordPlan:
         after the ignored ones."""
         if (codes := self.read(record)) is None or (row := filler.run(codes, n_threads)) is None:
             return None
+        cells = zip(self._features, codes[0].tolist(), row[0].tolist(), strict=True)
         fills = {
             field.label: field.item(fill)
-            for field, code, fill in zip(
-                self._features, *codes.tolist(), *row.tolist(), strict=True
-            )
+            for field, code, fill in cells
             if code != code and is_blank(record.get(field.label))
         }
         if fills.keys() <= record.keys():
@@ -85,10 +84,8 @@ class RecordPlan:
         if self._has_times or (found := _names_and_items(data)) is None:
             return None
         record = dict(zip(*found, strict=True))
-        is_in_doubt = len(record) < len(found[0]) or (
-            0 in record and len(record) < len(self._blank)
-        )
-        return None if is_in_doubt else record
+        may_be_positions = 0 in record and len(record) < len(self._blank)
+        return None if may_be_positions or len(record) < len(found[0]) else record
 
 
 def _names_and_items(data: Any) -> tuple[list[Any], Sequence[Any]] | None:

@@ -189,5 +189,5 @@ def _bits_of(slots: Ids, n: int) -> Array:
 def _row_filter(allowed: Any, snapshot: Snapshot) -> RowFilter:
     store = snapshot.store
     hidden = ~allowed if store.kernel.hidden is None else ~allowed | store.kernel.hidden
-    share = int(np.bitwise_count(hidden).sum()) / 8 / len(hidden) if store.partitions else 0
+    share = int(np.bitwise_count(hidden).sum()) / 8 / len(hidden)
     return RowFilter(hidden, probes=snapshot.unfiltered.probes, hidden_share=share)

@@ -115,5 +115,5 @@ class Lookups(Embeds):
 def _without_padding(ids: Any) -> Any:
     if not isinstance(ids, np.ndarray | list | tuple):
         return ids
-    flat = ids.ravel() if isinstance(ids, np.ndarray) else ids
-    return [each for each in flat if np.ndim(each) or (each is not None and each != -1)]
+    flat = ids.ravel().tolist() if isinstance(ids, np.ndarray) else ids
+    return [each for each in flat if np.iterable(each) or each not in (None, -1)]

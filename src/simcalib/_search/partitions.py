@@ -90,9 +90,8 @@ def _chosen_probes(snapshot: Snapshot, n_threads: int) -> int:
 
     def search(queries: Floats, probes: int) -> Ids:
         table = read_table(queries, "candidates")
-        return others.top_k(
-            table, K, n_threads, RowFilter(probes=store.partitions.reading(probes))
-        )[1]
+        probed = RowFilter(probes=store.partitions.reading(probes))
+        return others.top_k(table, K, n_threads, probed)[1]
 
     wanted = search(rows, count)
 

@@ -70,10 +70,8 @@ def check_types(new: Snapshot, n_written: int, is_widened: bool) -> None:
     notes = new.store.notes_of(slots, "codes", "residues")
     if is_widened or "residues" in notes or np.any(np.abs(notes.get("codes", 0)) >= LONG):
         columns = stored_columns(new, slots[~new.store.is_removed(slots)], False)
-        for column in (
-            *columns,
-            *(own.level_columns[0] for own in new.schema.fields if own.levels),
-        ):
+        columns += [field.level_columns[0] for field in new.schema.fields if field.levels]
+        for column in columns:
             if typed_series(new.schema.library, column) is None:
                 raise TypeError(
                     f"rows has an entry in column {column.label!r}, which {new.schema.library} "

@@ -35,6 +35,8 @@ from .._stores.segments import without
 from .id_map import IdMap
 from .labels import RowLabels
 
+LaidFilters = WeakKeyDictionary[Any, RowFilter]
+
 
 class Backlog(NamedTuple):
     """The writes that an estimator has not yet seen."""
@@ -56,9 +58,7 @@ class Snapshot:
     schema: Schema | None = None  # unless its columns are numbers without names
     _factors: dict[str, Any] = field(init=False, default_factory=dict)  # once they are measured
     # Each prepared `Filter` that has been laid on it, for as long as that lives.
-    filters: WeakKeyDictionary[Any, RowFilter] = field(
-        init=False, default_factory=WeakKeyDictionary
-    )
+    filters: LaidFilters = field(init=False, default_factory=WeakKeyDictionary)
 
     @classmethod
     def build(
@@ -93,9 +93,9 @@ class Snapshot:
     @lazy
     def filler(self) -> Filler | None:
         """For one row, unless Python is the better way to fill it."""
-        return (
-            None if self.pipeline.calls_python else self.estimator.filler(self.store, self.metric)
-        )
+        if self.pipeline.calls_python:
+            return None
+        return self.estimator.filler(self.store, self.metric)
 
     @lazy
     def unfiltered(self) -> RowFilter:

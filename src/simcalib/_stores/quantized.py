@@ -53,10 +53,9 @@ class QuantizedStore(DenseStore):
         frame = np.c_[added.padded(old.frame[:, :-1]), old.frame[:, -1]]
         head = old.head and old.head._replace(axes=added.padded(old.head.axes))
         if partitions := old.partitions:
-            centroids = partitions.centroids.take(np.arange(partitions.centroids.shape[0]))
-            partitions = partitions._replace(
-                centroids=Panels.of(added.padded(centroids), self.dtype)
-            )
+            every = np.arange(partitions.centroids.shape[0])
+            centroids = added.padded(partitions.centroids.take(every))
+            partitions = partitions._replace(centroids=Panels.of(centroids, self.dtype))
         copy = old.blocks_with(added.is_new), frame, False, head, partitions
         return ScreenedPanels(panels.data, panels.shape[0], panels.hidden, *copy)
 

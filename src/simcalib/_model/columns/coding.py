@@ -162,9 +162,9 @@ class Coding(Caching):
 
     def encode(self, table: Floats) -> Floats:
         """The coded rows (n, width). Without categories, they may be the table itself."""
-        return (
-            table if self._is_identity else self.kernel.encode(np.ascontiguousarray(table, float))
-        )
+        if self._is_identity:
+            return table
+        return self.kernel.encode(np.ascontiguousarray(table, float))
 
     def decode(self, coded: Floats) -> Floats:
         """The rows (n, n_columns), in which a category has its likeliest level."""
