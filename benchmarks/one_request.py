@@ -134,7 +134,6 @@ class Catalogue:
         self.index = simcalib.Index.load(self.path, n_threads=1)  # so that no write outlasts a case
         self.plain = cycle_through(self.index.search, self.queries)
         self.category = self.frame.select_dtypes("category").columns[0]
-        self.one_percent = np.random.default_rng(0).random(len(self.frame)) < 0.01
 
     def teardown(self, _: str) -> None:
         self.folder.cleanup()
@@ -149,13 +148,21 @@ class Catalogue:
         unseen = [query | {self.category: "unheard of"} for query in self.queries]
         return relative_time(cycle_through(self.index.search, unseen), self.plain)
 
-    def track_a_narrow_filter_over_that_without_partitions(self, _: str) -> float:
-        """Of 1%. Target: at most 1."""
-        searches = (
-            partial(index.search, allow=index.prepare_filter(self.one_percent))
-            for index in (self.index, index_of(self.frame))
-        )
+    def over_no_partitions(self, allow: np.ndarray) -> float:
+        """Both indexes are loaded, so that their memory lies alike."""
+        index_of(self.frame).save(path := self.path.with_name("whole"))
+        indexes = self.index, simcalib.Index.load(path, n_threads=1)
+        searches = (partial(own.search, allow=own.prepare_filter(allow)) for own in indexes)
         return relative_time(*(cycle_through(search, self.queries) for search in searches))
+
+    def track_a_narrow_filter_over_that_without_partitions(self, _: str) -> float:
+        """Of a random 1%. Target: at most 1."""
+        return self.over_no_partitions(np.random.default_rng(0).random(len(self.frame)) < 0.01)
+
+    def track_a_narrow_range_over_that_without_partitions(self, _: str) -> float:
+        """A filter of the 1% with the highest first number. Target: at most 1."""
+        first = self.frame.iloc[:, 0]
+        return self.over_no_partitions((first > first.quantile(0.99)).to_numpy())
 
     def track_ten_rows_over_take(self, data: str) -> float:
         """Target: at most 3."""

@@ -25,7 +25,8 @@ INLINE void read_measures(head_block *own, int is_distance)
     unsigned_words bits;
     UNROLL for (int lane = 0; lane < WIDTH; lane++) bits[lane] = 1u << lane;
     UNROLL for (int v = 0; v < LINE_VECS; v++) {
-        const unsigned_words is_in = (unsigned_words)((bits & own->rows.eligible >> v * WIDTH) != 0);
+        const uint32_t eligible = own->rows.eligible >> v * WIDTH;
+        const unsigned_words is_in = (unsigned_words)((bits & eligible) != 0);
         const unsigned_words halves = line[v] << 16 & -(uint32_t)is_distance;
         own->steps[v] = (vec)(line[v] & 0xFFFF0000 & is_in);
         own->halves[v] = (vec)((halves & is_in) | (infinities & ~is_in));
