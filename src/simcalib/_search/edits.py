@@ -34,6 +34,7 @@ def written(
 ) -> tuple[Snapshot, Ids]:
     """With the table's rows, in place of those `replaced` that are not -1. Also says which are
     empty. A field that had no entry is written as it can be, and then a refit puts it right."""
+    let_others_run()  # here and below, so that no reader waits for more than one step
     schema = old.schema if table.notes else widened(old, table)
     is_widened = schema is not old.schema
     if schema and is_widened and _kinds(schema) == _kinds(schema_of(old)):
