@@ -54,9 +54,10 @@ class Completer(Caching):
 
     def ready(self) -> Self:
         """Itself, with nothing left for the first fill to do."""
-        row = np.full((1, self.coding.n_columns), np.nan)
-        row[0, 0] = 0
-        _ = self.filler or self.method.fill(self.coding.encode(row))
+        if self.filler is None:
+            row = np.full((1, self.coding.n_columns), np.nan)
+            row[0, 0] = 0
+            self.method.fill(self.coding.encode(row))
         return self
 
     def check_later(self, table: Table) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._inputs.columns import name_columns
 from .._inputs.fields import CATEGORY
-from .._inputs.limits import Limits
+from .._inputs.limits import WORDS, Limits
 from .._inputs.table import Table
 from .._kernels import Floats, Mask
 from .._model.columns.coding import Coding
@@ -52,7 +52,7 @@ class Problem(NamedTuple):
 
     def refuse_by_cell(self, bounds_names: tuple[str, str]) -> None:
         """For a fit that is to fill later rows."""
-        names = *bounds_names, "detection_limit", "upper_limit"
+        names = *bounds_names, *WORDS
         for name, side in zip(names, (*self.bounds[:2], *(self.limits or ())), strict=False):
             if len(side) > 1:
                 raise ValueError(

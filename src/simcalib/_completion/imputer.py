@@ -216,7 +216,7 @@ class Imputer:
     def __setstate__(self, state: tuple[Schema, bool, Completer, int | None]) -> None:
         self._schema, self._has_names, completer, self._n_threads = state
         self._completer, _ = completer.ready(), self._schema.plan
-        self._of_arrays = self._compiled() if self._schema.is_numeric else None
+        self._of_arrays = self._compiled() if completer.filler and self._schema.is_numeric else None
 
     def _compiled(self) -> Filler | None:
         """For arrays of all the columns, if those that it fills are numbers."""

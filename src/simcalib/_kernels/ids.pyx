@@ -20,14 +20,16 @@ def last_slots(tuple runs, codes, list encoded=None, text=None, starts=None):
     cdef int64_t *found = <int64_t *>slots.data
     cdef const int64_t *run_codes
     cdef const int64_t *run_slots
+    cdef Py_ssize_t size
     cdef uint64_t n_slots = sum([len(run[1]) for run in runs])
     for i in range(n):
         found[i] = -1
     for own_codes, own_slots in reversed(runs):
         run_codes = <int64_t *>items_of(own_codes, cnp.NPY_INT64)
         run_slots = <int64_t *>items_of(own_slots, cnp.NPY_INT64)
+        size = min(len(own_codes), len(own_slots))
         for i in range(n):
-            at = count_up_to(run_codes, min(len(own_codes), len(own_slots)), sought[i])
+            at = count_up_to(run_codes, size, sought[i])
             while found[i] < 0 and at > 0 and run_codes[at - 1] == sought[i]:
                 at -= 1
                 if <uint64_t>run_slots[at] < n_slots and (

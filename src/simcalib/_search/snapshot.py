@@ -275,12 +275,12 @@ class Snapshot:
         n, d = len(live), self.store.shape[1]
         scores, slots = np.empty((n, k), self.store.dtype), np.empty((n, k), np.int64)
         reports, is_empty = blank_reports(n), self.store.is_empty(live)
+        probes = probed.probes if probed else 0
         for rows in row_blocks(n, d + k):
             queries = self.store.take(live[rows])
             terms, keys = self.axes_of(live[rows], queries)
             queries[is_empty[rows]] = np.nan
             table = read_table(queries, "candidates")
-            probes = probed.probes if probed else 0
             others = RowFilter(None, np.arange(len(queries) + 1), live[rows], terms, keys, probes)
             results = scores[rows], slots[rows]
             reports[rows] = answer(pipeline, table, n_threads, *results, items=k, row_filter=others)

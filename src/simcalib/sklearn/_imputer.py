@@ -228,10 +228,12 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
     def _filled_record(self, X: Any) -> Array | None:
         """As `_filled`, far sooner, for a frame of one row with text if the result is just its
         entries. None for any other."""
-        filler, plan = self._completer.filler, self._schema.plan
-        is_plain = not (self._draws or self.indicator_ or self._is_empty.any())
-        if not (filler and is_plain and is_blank(self.missing_values) and hasattr(X, "columns")):
+        if not hasattr(X, "columns") or all(own.kind == NUMBER for own in self._schema.fields):
             return None
+        is_plain = not (self._draws or self.indicator_ or self._is_empty.any())
+        if not (is_plain and is_blank(self.missing_values) and (filler := self._completer.filler)):
+            return None
+        plan = self._schema.plan
         if self._output() != "default" or (record := plan.record_of(X)) is None:
             return None
         if tuple(record) != tuple(getattr(self, "feature_names_in_", ())):
