@@ -7,8 +7,8 @@ import shlex
 import subprocess
 import sys
 import sysconfig
-import tracemalloc
 from ctypes import c_int, c_ssize_t, c_void_p
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ import simcalib
 from simcalib import Imputer, Index
 from simcalib._kernels.reports import STATUS_NAMES
 
+from .memory import least_peak_bytes
 from .problems import hide, table
 
 HEADER = Path(simcalib.get_include(), "simcalib.h")
@@ -56,11 +57,15 @@ class Kernel:
         self.struct = Struct.from_address(address)
         self.workspace = np.full(self.struct.workspace_size, np.nan)
 
-    def call(self, name, row, out, ids=None, workspace=None):
+    def bind(self, name, row, out, ids=None, workspace=None):
+        """The caller keeps the arrays alive."""
         arrays = row, self.workspace if workspace is None else workspace, out
         vectors = [Vector(own.ctypes.data, own.size, own.itemsize) for own in arrays]
         more = [None if ids is None else ids.ctypes.data] if name == "search" else []
-        return STATUS_NAMES[getattr(self.struct, name)(self.struct.context, *vectors, *more)]
+        return partial(getattr(self.struct, name), self.struct.context, *vectors, *more)
+
+    def call(self, *arguments, **options):
+        return STATUS_NAMES[self.bind(*arguments, **options)()]
 
     def fill(self, rows):
         filled = np.empty_like(rows)
@@ -158,13 +163,10 @@ def test_the_calls_allocate_nothing(rows):
         (of_imputer, "fill", np.empty(10), None),
     ]
     for kernel, name, out, ids in calls:
-        peaks = []
-        for row in rows[2], rows[2, :9], rows[2]:  # the short one is refused before any work
-            tracemalloc.start()
-            kernel.call(name, row, out, ids)
-            peaks.append(tracemalloc.get_traced_memory()[1])
-            tracemalloc.stop()
-        assert peaks[2] <= peaks[1] + 100
+        # The short row is refused before any work, so its peak is that of ctypes.
+        worked, refused = (kernel.bind(name, row, out, ids) for row in (rows[2], rows[2, :9]))
+        assert [STATUS_NAMES[worked()], STATUS_NAMES[refused()]] == ["estimated", "misused"]
+        assert least_peak_bytes(worked) == least_peak_bytes(refused)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 import gc
 import pickle
-import tracemalloc
 
 import numba
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import simcalib
 from simcalib.numba import STATUSES, embed, fill, prepare, search
 
+from .memory import least_peak_bytes
 from .problems import INDEX_KINDS, index_of_kind, regime
 from .processes import run
 
@@ -209,13 +209,7 @@ def test_a_copied_kernel_and_an_unfit_index_are_refused(arguments):
 
 
 def test_a_call_allocates_no_scratch(arguments):
-    search(**arguments)
-    tracemalloc.start()
-    try:
-        search(**arguments)
-        assert tracemalloc.get_traced_memory()[1] < 1000  # a sweep's scratch is over 2,000 bytes
-    finally:
-        tracemalloc.stop()
+    assert least_peak_bytes(search, *arguments.values()) < 1000  # a sweep's scratch is over 2,000
 
 
 def test_a_users_function_is_cached(tmp_path):
