@@ -42,7 +42,10 @@ static inline int sc_is_hidden(const uint8_t *hidden, size_t row)
 static inline uint32_t sc_visible(const uint8_t *hidden, size_t first, size_t count)
 {
     uint64_t bits = 0;
-    if (hidden)
+    if (hidden && count == 32 && first % 8 == 0) /* which compiles to one load */
+        for (int byte = 0; byte < 4; byte++)
+            bits |= (uint32_t)hidden[first / 8 + byte] << 8 * byte;
+    else if (hidden)
         for (size_t byte = (first + count - 1) / 8 + 1; byte-- > first / 8;)
             bits = bits << 8 | hidden[byte];
     return ~(uint32_t)(bits >> first % 8) & UINT32_MAX >> (32 - count);

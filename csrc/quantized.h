@@ -88,21 +88,34 @@ static inline int sc_is_guided(const sc_sweep *sweep)
            sweep->source == SC_MASKED_COSINES && sweep->sink == SC_TOP_K;
 }
 
-/* A bit for each position of the block at `first_row` that is in range, and not hidden. */
-static inline uint32_t sc_eligible_rows(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t first,
-                                        ptrdiff_t end)
+/* The positions first <= position < end. What a loop over their blocks needs is read once. */
+typedef struct {
+    const sc_sweep *sweep;
+    ptrdiff_t first, end, offset;
+    const uint8_t *hidden; /* by position, from `offset` on; or NULL */
+    const uint32_t *order; /* NULL, unless each position's row must be looked up in the filter */
+} sc_stretch;
+
+static inline sc_stretch sc_stretch_of(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end)
 {
-    const ptrdiff_t n_lanes = end - first_row < SC_BLOCK_ROWS ? end - first_row : SC_BLOCK_ROWS;
     const uint32_t *order = sweep->quantized->partitions.order;
-    const uint8_t *hidden = sweep->filter.hidden;
-    const uint8_t *in_order = order ? sweep->filter.arranged : hidden;
-    uint32_t bits = sc_visible(in_order, sweep->first_row + first_row, n_lanes);
-    for (ptrdiff_t lane = 0; hidden && !in_order && lane < n_lanes; lane++) {
-        const ptrdiff_t row = order[first_row + lane];
-        const int is_lost = row >= sweep->rows.n_rows;
-        bits ^= (uint32_t)(is_lost || sc_is_hidden(hidden, sweep->first_row + row)) << lane;
+    const uint8_t *hidden = order ? sweep->filter.arranged : sweep->filter.hidden;
+    const int looks_up = sweep->filter.hidden && !hidden;
+    return (sc_stretch){sweep, first, end, sweep->first_row, hidden, looks_up ? order : NULL};
+}
+
+/* A bit for each position of the block at `row` that is in the stretch, and not hidden. */
+static inline uint32_t sc_eligible_rows(sc_stretch in, ptrdiff_t row)
+{
+    const ptrdiff_t n_lanes = in.end - row < SC_BLOCK_ROWS ? in.end - row : SC_BLOCK_ROWS;
+    uint32_t bits = sc_visible(in.hidden, in.offset + row, n_lanes);
+    for (ptrdiff_t lane = 0; in.order && lane < n_lanes; lane++) {
+        const ptrdiff_t own = in.order[row + lane];
+        const uint32_t is_out =
+            own >= in.sweep->rows.n_rows || sc_is_hidden(in.sweep->filter.hidden, in.offset + own);
+        bits ^= is_out << lane;
     }
-    return first > first_row ? bits & UINT32_MAX << (first - first_row) : bits;
+    return in.first > row ? bits & UINT32_MAX << (in.first - row) : bits;
 }
 
 /* Whether it cannot be cut into slices of the panels. */

@@ -61,6 +61,8 @@ INLINE void bound_strips(int n_vectors, sc_screen *screen, ptrdiff_t q, const he
     const ptrdiff_t n_groups = own->rows.n_groups;
     const int32_t *weights = screen->head_words + q * n_groups;
     UNROLL for (int lane = 0; lane < LANES; lane += HEAD_VECS * WIDTH) {
+        if (!(own->rows.eligible >> lane << (LANES - HEAD_VECS * WIDTH)))
+            continue; /* no row of these registers is eligible */
         const uint8_t *lines = own->rows.lines + lane * SC_GROUP;
         words sums[HEAD_TILE][HEAD_VECS];
         UNROLL for (int i = 0; i < n_vectors; i++)
@@ -96,30 +98,40 @@ INLINE int has_full_strips(const sc_screen *screen)
     return is_full;
 }
 
+/* A narrow filter leaves few blocks, at uneven distances. So a queue holds the next ones that have
+ * an eligible row, and only those are fetched. An entry is a block's number above its bits. */
 OUTLINE ptrdiff_t list_strips(sc_screen *screen, ptrdiff_t first, ptrdiff_t end)
 {
-    const sc_head *head = &screen->sweep->quantized->head;
-    const ptrdiff_t n_vectors = screen->sweep->n_vectors;
-    const ptrdiff_t bytes = sc_head_block_bytes(head->n_codes);
+    const sc_sweep *sweep = screen->sweep;
+    const sc_stretch stretch = sc_stretch_of(sweep, first, end);
+    const sc_head head = sweep->quantized->head;
+    const size_t bytes = sc_head_block_bytes(head.n_codes), n_vectors = sweep->n_vectors;
+    uint64_t queue[LEAD_BLOCKS];
     head_block own;
-    for (ptrdiff_t row = first - first % LANES; row < end; row += LANES) {
-        if (row > first && row % SC_ROWS_PER_CHECK == 0 && has_full_strips(screen))
-            return row;
-        own.rows = (block){head->blocks + row / LANES * bytes, head->n_codes / SC_GROUP, row,
-                           sc_eligible_rows(screen->sweep, row, first, end)};
-        if (!own.rows.eligible)
-            continue;
-        for (ptrdiff_t at = 0; at < bytes; at += SC_LINE_BYTES)
-            prefetch_line((const float *)(own.rows.lines + at + PREFETCH_BYTES));
-        prefetch_keys(screen, row, end);
+    for (size_t ahead = first / LANES, n_queued = 0, n_done = 0;; n_done++) {
+        for (; ahead * LANES < (size_t)end && n_queued < n_done + LEAD_BLOCKS; ahead++) {
+            const uint32_t eligible = sc_eligible_rows(stretch, ahead * LANES);
+            if (!eligible)
+                continue;
+            queue[n_queued++ % LEAD_BLOCKS] = (uint64_t)ahead << LANES | eligible;
+            for (size_t at = 0; at < bytes; at += SC_LINE_BYTES)
+                prefetch_line((const float *)(head.blocks + ahead * bytes + at));
+            prefetch_keys(screen, ahead * LANES, end);
+        }
+        if (n_done == n_queued)
+            return end;
+        const uint64_t entry = queue[n_done % LEAD_BLOCKS], number = entry >> LANES;
+        if (n_done && n_done % (SC_ROWS_PER_CHECK / LANES) == 0 && has_full_strips(screen))
+            return number * LANES;
+        own.rows = (block){head.blocks + number * bytes, head.n_codes / SC_GROUP, number * LANES,
+                           (uint32_t)entry};
         read_measures(&own, screen->bound == SC_BOUND_DISTANCES);
-        ptrdiff_t q = 0;
+        size_t q = 0;
         for (; q + HEAD_TILE <= n_vectors; q += HEAD_TILE)
             bound_tile(screen, q, &own);
         for (; q < n_vectors; q++)
             bound_strips(1, screen, q, &own);
     }
-    return end;
 }
 
 #endif

@@ -41,9 +41,10 @@ static void rank_partitions(const sc_screen *screen)
 
 static ptrdiff_t count_visible(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end)
 {
+    const sc_stretch stretch = sc_stretch_of(sweep, first, end);
     ptrdiff_t count = 0;
     for (ptrdiff_t row = first - first % SC_BLOCK_ROWS; row < end; row += SC_BLOCK_ROWS)
-        count += __builtin_popcount(sc_eligible_rows(sweep, row, first, end));
+        count += __builtin_popcount(sc_eligible_rows(stretch, row));
     return count;
 }
 

@@ -10,6 +10,8 @@ enum { TILE_VECS = 2, TILE_BYTES = TILE_VECS * VECTOR_BYTES };
 /* The parts of a block each prefetch a share of the bytes ahead, in order, so that memory is never
  * idle. The first part touches every line sooner, so more parts need a longer lead. */
 enum { PREFETCH_BYTES = PREFETCH_LINES * SC_LINE_BYTES * (SC_LINE_BYTES / TILE_BYTES) };
+/* Keys, and the head's short blocks, are fetched so many blocks ahead. */
+enum { LEAD_BLOCKS = 8 };
 
 typedef struct {
     const uint8_t *lines;
@@ -62,8 +64,8 @@ INLINE uint32_t same_rows(const sc_screen *screen, ptrdiff_t q, ptrdiff_t first,
 
 INLINE void prefetch_keys(const sc_screen *screen, ptrdiff_t row, ptrdiff_t end)
 {
-    for (int i = 0; screen->keys && row + 8 * LANES <= end && i < LANES; i += 8)
-        __builtin_prefetch(screen->keys + row + 7 * LANES + i);
+    for (int i = 0; screen->keys && row + LANES <= end && i < LANES; i += 8)
+        __builtin_prefetch(screen->keys + row + i);
 }
 
 INLINE void test_bounds(sc_bound bound, int n_vectors, int n_vecs, sc_screen *screen,
@@ -139,18 +141,19 @@ INLINE int has_too_many(const sc_screen *screen, ptrdiff_t n_screened)
 INLINE ptrdiff_t screen_blocks(sc_bound bound, sc_screen *screen, ptrdiff_t first, ptrdiff_t end)
 {
     const sc_sweep *sweep = screen->sweep;
+    const sc_stretch stretch = sc_stretch_of(sweep, first, end);
     const ptrdiff_t d = sweep->rows.n_features;
     for (ptrdiff_t row = first - first % LANES; row < end; row += LANES) {
         if (row > first && (screen->is_full || has_too_many(screen, row - first)))
             return row;
         const block rows = {sweep->quantized->blocks + row / LANES * sc_block_bytes(d),
-                            sc_count_groups(d), row, sc_eligible_rows(sweep, row, first, end)};
+                            sc_count_groups(d), row, sc_eligible_rows(stretch, row)};
         if (!rows.eligible)
             continue;
         const uint8_t *measures = rows.lines + rows.n_groups * SC_LINE_BYTES;
         for (int line = 0; line < SC_N_MEASURES; line++)
             prefetch_line((const float *)(measures + line * SC_LINE_BYTES + PREFETCH_BYTES));
-        prefetch_keys(screen, row, end);
+        prefetch_keys(screen, row + LEAD_BLOCKS * LANES, end);
         screen_block(bound, screen, rows);
     }
     return end;

@@ -83,6 +83,20 @@ def test_full_lists_and_a_head_that_does_not_pay(kind, bound, rng):
 
 
 @pytest.mark.parametrize("bound", HEAD_BOUNDS)
+@pytest.mark.parametrize("kind", ["low rank", "all alike", "rising"])
+@pytest.mark.parametrize("visible", [0.0002, 0.01, 0.12])
+def test_a_filter_that_leaves_few_blocks(visible, kind, bound, rng):
+    """The widest fills the lists. Under the lowest threshold, no block may be lost or repeated."""
+    search = search_of(kind, bound, np.float32, rng, 150_001, 12, 7, 30, hidden_share=1 - visible)
+    panels = headed(search.panels, 3)
+    lowest = search.vectors[:1], search.source, -1e30, 20_000, 1
+    for own in panels, filed(panels, 5):
+        assert is_exact(own, search)
+        assert is_exact(own, search._replace(vectors=search.vectors[:1]), n_threads=2)
+        assert_array_equal(*(np.sort(one.within(*lowest)[0]) for one in (own, search.panels)))
+
+
+@pytest.mark.parametrize("bound", HEAD_BOUNDS)
 def test_a_threshold(bound, dtype, rng):
     search = search_of("low rank", bound, dtype, rng, 20_000, 48, 5, 600)
     for floor in search.panels.top_k(*search[1:], 1)[0][0, [5, -1]]:
