@@ -62,12 +62,16 @@ static void keep_from(sc_strips *strips, float least)
     strips->count = n_kept;
 }
 
-static inline void prefetch_strip(const sc_sweep *sweep, uint64_t strip)
+/* GCC drops a call that only prefetches, unless it is inlined. */
+static inline __attribute__((always_inline)) void prefetch_strip(const sc_sweep *sweep,
+                                                                 uint64_t strip)
 {
     const ptrdiff_t row = strip >> SC_STRIP_ROWS, bytes = sc_block_bytes(sweep->rows.n_features);
     const uint8_t *lines = sweep->quantized->blocks + row / SC_BLOCK_ROWS * bytes;
     for (ptrdiff_t at = row % SC_BLOCK_ROWS * SC_GROUP; at < bytes; at += SC_LINE_BYTES)
         __builtin_prefetch(lines + at);
+    if (sweep->quantized->partitions.order)
+        __builtin_prefetch(sweep->quantized->partitions.order + row);
 }
 
 static void screen_strip(sc_screen *screen, ptrdiff_t q, ptrdiff_t i)
