@@ -1,0 +1,13 @@
+from .. import Array, Floats
+from .rows import Rows
+
+class Matcher:
+    def __init__(self, rows: Rows, donors: Array, columns: Array, n_targets: int) -> None: ...
+    def draw(
+        self,
+        rows: Rows,
+        takers: Array,
+        keys: Array,
+        seed: int,
+        bounds: tuple[Floats, Floats] | None = None,
+    ) -> Array: ...
