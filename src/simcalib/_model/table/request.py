@@ -36,11 +36,13 @@ class Request(NamedTuple):
     dtype: DType = np.dtype(float)  # to whose precision a wide model works
     # An index's. With it, recall chooses the degrees of freedom and the variance weight.
     ranking: Ranking | None = None
+    is_wanted: Mask | bool = True  # false for a column that only helps to fill the others
 
     @property
     def is_number(self) -> Mask | bool:
-        """Whether each column is a field of its own, and no code of a category of many levels."""
-        return True if self.fields is None else np.bincount(self.fields)[self.fields] == 1
+        """Whether each column is wanted, and is no code of a category of many levels."""
+        is_lone = True if self.fields is None else np.bincount(self.fields)[self.fields] == 1
+        return is_lone & self.is_wanted
 
     def rng(self, stream: int) -> np.random.Generator:
         """Each use has a stream of its own, so that leaving one out changes no other."""

@@ -12,6 +12,7 @@ from ..._kernels import Floats
 from ..base import N_NEIGHBORS, Trial
 from ..columns.moments import Moments
 from ..columns.scale import FAR
+from ..em.prior import EXACT
 from ..gaussian.distribution import DEGREES_OF_FREEDOM
 from ..holdout.choice import CLEAR_GAIN, LEAST_GAIN, RIDGES, choose, tempering, wins
 from ..holdout.recall import K, Recall
@@ -98,7 +99,8 @@ def variance_factor(trial: Trial[Table], request: Request) -> float:
     """
     holdout = trial.holdout
     filled = trial.fill(request.n_threads, deviations := np.zeros(holdout.truth.shape))
-    factor = holdout.widening(filled, deviations, request.is_number) ** 2
+    # An exact fill lies well within its deviation, and would narrow those of all the others.
+    factor = holdout.widening(filled, deviations, request.is_number & (deviations**2 > EXACT)) ** 2
     if (gaps := np.isnan(holdout.truth) & request.is_number & (deviations > 0)).any():
         scale = trial.model.scale
         squares = np.minimum((filled - scale.averages) ** 2, FAR**2)
