@@ -72,7 +72,7 @@ fuzz:
 	SIMCALIB_FUZZ_CASES=$(CASES) SIMCALIB_FUZZ_SEED=$(SEED) \
 		$(MAKE) test-sanitized TESTS="tests/test_fuzz.py tests/search/test_live_model.py"
 	SIMCALIB_FUZZ_CASES=$(CASES) $(BIN)/pytest -q -n auto tests/model/test_sweep.py \
-		tests/completion/test_sweeps.py tests/sklearn/test_pca.py
+		tests/completion/test_sweeps.py tests/completion/test_multiple.py tests/sklearn/test_pca.py
 
 # A wheel built from the sdist and repaired. WAYS="wheel serial git" also tries the others.
 test-package: .venv/group-package

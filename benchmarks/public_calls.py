@@ -280,6 +280,25 @@ def evaluate() -> Case:
     return Case(call, lambda found: 1 - max(score.recall for score in found.scores))
 
 
+def multiple_imputation() -> Case:
+    """The error is that of the mean of the tables."""
+    return fill(lambda gappy: np.mean(simcalib.multiple_imputation(gappy, random_state=0), axis=0))
+
+
+def pool() -> Case:
+    """The error is the share of the intervals that miss."""
+    rng = np.random.default_rng(0)
+    estimates = rng.normal(rng.normal(0, 2**0.5, 1000), size=(20, 1000))
+    call = partial(simcalib.pool, estimates, np.ones(estimates.shape))
+    return Case(call, lambda pooled: float(np.mean(pooled["p_value"] < 0.05)))
+
+
+def evaluate_fills() -> Case:
+    gappy = hide(Rows(1000).candidates, 0.2, np.random.default_rng(0))
+    call = partial(simcalib.evaluate_fills, gappy, "gaussian", progress=False)
+    return Case(call, lambda found: float(np.mean([score.error for score in found.scores])))
+
+
 def show_config() -> Case:
     def call() -> None:
         with contextlib.redirect_stdout(io.StringIO()):
@@ -471,6 +490,9 @@ CASES: dict[str, Callable[[], Case]] = {
     **{f"Imputer.{name}": partial(public_imputer, name) for name in ("fill", "save", "load")},
     "capsule get_include": capsule,
     "evaluate": evaluate,
+    "evaluate_fills": evaluate_fills,
+    "multiple_imputation": multiple_imputation,
+    "pool": pool,
     "show_config": show_config,
     "sklearn.CalibratedNeighborsTransformer": neighbors_transformer,
     "sklearn.CompletionImputer": imputer,

@@ -225,9 +225,13 @@ def test_neighbour_estimators_and_draws(case):
     found = KNeighborsRegressor(k, **options).fit(rows, y).predict(case.queries)
     assert (y.min() - 1e-9 <= found).all()
     assert (found <= y.max() + 1e-9).all()
-    drawn = CompletionImputer(sample_posterior=True).fit_transform(rows)
+    drawn = CompletionImputer(sample_posterior=True, random_state=0).fit_transform(rows)
     assert np.isfinite(drawn).all()
     assert_array_equal(drawn[~np.isnan(rows)], rows[~np.isnan(rows)])
+    by, lows = rng.integers(rng.integers(1, 20), size=len(rows)), rng.permuted(drawn, axis=0)
+    for table in simcalib.multiple_imputation(rows, 2, by=by, bounds=(lows, None), random_state=0):
+        assert all(map(np.all, map(np.isin, table.T, rows.T)))
+        assert (table >= lows)[np.isnan(rows)].all()
 
 
 @fuzz(0.14)

@@ -24,11 +24,14 @@ _LATER = {
     "cosine_similarity": "._pairwise.cosine_similarity",
     "covariance": "._covariance.calls",
     "evaluate": "._evaluate.evaluate",
+    "evaluate_fills": "._evaluate.fills",
     "get_include": "._capsule",
     "knn": "._search.knn",
     "masked_cosine": "._pairwise.masked_cosine",
+    "multiple_imputation": "._completion.multiple",
     "nearest_correlation": "._repair.nearest_correlation",
     "nearest_covariance": "._repair.nearest_covariance",
+    "pool": "._completion.pooling",
     "show_config": "._runtime.config",
 }
 
@@ -36,8 +39,11 @@ if TYPE_CHECKING:
     from ._capsule import capsule, get_include
     from ._completion.complete import complete
     from ._completion.imputer import Imputer
+    from ._completion.multiple import multiple_imputation
+    from ._completion.pooling import pool
     from ._covariance.calls import correlation, covariance
     from ._evaluate.evaluate import evaluate
+    from ._evaluate.fills import evaluate_fills
     from ._pairwise.calibrator import Calibrator
     from ._pairwise.cosine_similarity import cosine_similarity
     from ._pairwise.masked_cosine import masked_cosine
@@ -73,10 +79,13 @@ __all__ = [
     "cosine_similarity",
     "covariance",
     "evaluate",
+    "evaluate_fills",
     "get_include",
     "knn",
     "masked_cosine",
+    "multiple_imputation",
     "nearest_correlation",
     "nearest_covariance",
+    "pool",
     "show_config",
 ]

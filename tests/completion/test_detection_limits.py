@@ -99,8 +99,8 @@ def test_fills_and_draws_keep_below_their_limits_and_beat_each_column_alone(shap
     assert np.mean(errors**2) < 0.9 * np.mean((alone - truth)[gaps] ** 2)
     assert abs(errors.mean()) < 0.05
     assert 0.85 < np.mean(np.abs(errors) <= 1.645 * std[gaps]) < 0.95
-    imputer = CompletionImputer(detection_limit=limits, sample_posterior=True).fit(table)
-    drawn = imputer.transform(table)
+    imputer = CompletionImputer(detection_limit=limits, sample_posterior=True, random_state=0)
+    drawn = imputer.fit_transform(table)
     assert_allclose(np.std((drawn - filled)[gaps] / std[gaps]), 1, 0.06)
     for found in filled, drawn:
         assert (found <= limits)[gaps].all()
@@ -203,7 +203,7 @@ def test_an_upper_limit_mirrors_a_lower_one(shape):
     )
     expected = covariance(table, detection_limit=limits)
     assert_allclose(covariance(-table, upper_limit=-limits), expected, atol=1e-6)
-    imputer = CompletionImputer(upper_limit=-limits, sample_posterior=True)
+    imputer = CompletionImputer(upper_limit=-limits, sample_posterior=True, random_state=0)
     drawn, gaps = imputer.fit_transform(-table), np.isnan(table)
     assert (drawn >= -limits)[gaps].all()
     assert_allclose(np.std((drawn + filled)[gaps] / std[gaps]), 1, 0.1)
@@ -218,7 +218,7 @@ def test_with_both_limits_a_gap_gets_the_side_that_its_row_suggests(scale, rng):
     limits = {"detection_limit": dict.fromkeys([0, 1], lower[0])}
     limits["upper_limit"] = dict.fromkeys([0, 1], upper[0])
     filled, std = complete(table, return_std=True, **limits)
-    drawn = CompletionImputer(sample_posterior=True, **limits).fit_transform(table)
+    drawn = CompletionImputer(sample_posterior=True, random_state=0, **limits).fit_transform(table)
     for found in filled, drawn:
         assert ((found <= lower) | (found >= upper))[gaps].all()
         assert np.mean(((found <= lower) == (truth < lower))[gaps]) > 0.97

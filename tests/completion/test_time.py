@@ -309,7 +309,7 @@ def test_a_date_index_with_alike_neighbours_gets_a_warning(rng):
             {"time": pd.to_datetime(["2024", None, "2025", "2026", "2027"])},
         ),
         ("rows 1 and 3 of X have the same time", {"time": [1, 2, 3, 2, 5]}),
-        ("row 0 of X has no series", {"time": True, "by": [None, "a", "a", "b", "b"]}),
+        ("row 0 of X has no group", {"time": True, "by": [None, "a", "a", "b", "b"]}),
         ("time_methods is 'spline'", {"time": True, "time_methods": "spline"}),
         ("cycles is 'month'", {"time": True, "cycles": ["month"]}),
         ("cycles has 'day', which needs dates", {"time": True, "cycles": "day"}),
@@ -317,7 +317,6 @@ def test_a_date_index_with_alike_neighbours_gets_a_warning(rng):
         ("Convert dates saved as text", {"time": list("abcde")}),
         ("time has 'when'", {"time": "when"}),
         (r"time has the shape \(2,\)", {"time": [1, 2]}),
-        ("by needs time", {"by": 0}),
         ("time does not work with method 'kfmc'", {"time": True, "method": "kfmc"}),
     ],
 )

@@ -94,7 +94,9 @@ def test_a_column_with_no_negative_entry_gets_no_negative_fill_or_draw(transform
     index = Index(
         rows, metric="euclidean", standardize=True, transform=transform, variance_weight=0
     )
-    draws = CompletionImputer(sample_posterior=True, transforms=transform).fit_transform(rows)
+    draws = CompletionImputer(
+        sample_posterior=True, random_state=0, transforms=transform
+    ).fit_transform(rows)
     for filled in complete(rows, transform=transform), np.nan_to_num(index.fill(queries)), draws:
         assert filled[:, :6].min() == 0
         assert filled[np.isnan(rows[:, 6]), 6].min() < 0
@@ -144,9 +146,9 @@ def test_columns_with_a_named_transform_come_back_in_their_units(rng):
     assert 0.85 < coverage < 0.95
     assert abs(np.mean((filled - truth)[np.isnan(rows)])) < 0.1 * error
     assert_allclose(complete(rows * 1e3, "gaussian", transform=logs) / 1e3, filled, rtol=1e-6)
-    draws = CompletionImputer("gaussian", sample_posterior=True, transforms=logs).fit_transform(
-        rows
-    )
+    draws = CompletionImputer(
+        "gaussian", sample_posterior=True, random_state=0, transforms=logs
+    ).fit_transform(rows)
     assert_allclose(np.quantile(draws, [0.1, 0.9], 0), np.quantile(truth, [0.1, 0.9], 0), 0.1)
     assert_allclose(covariance(truth, shrinkage=0), np.cov(truth.T), 1e-3)
 

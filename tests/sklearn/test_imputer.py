@@ -1,4 +1,5 @@
 import pickle
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -36,7 +37,7 @@ def test_the_imputer_takes_no_steps_on_a_long_table_without_gaps(rng):
 @pytest.mark.parametrize("method", ["gaussian", "local"])
 def test_a_rows_fill_depends_on_neither_its_batch_nor_a_pickle(method, draws, rng):
     rows = hide(problems.table(rng, 400), 0.3, rng)
-    imputer = CompletionImputer(method, sample_posterior=draws)
+    imputer = CompletionImputer(method, sample_posterior=draws, random_state=0)
     assert_array_equal(imputer.fit_transform(rows[:300]), imputer.transform(rows[:300]))
     together = imputer.transform(rows)
     assert_array_equal(together[~np.isnan(rows)], rows[~np.isnan(rows)])
@@ -67,10 +68,12 @@ def test_the_limits_hold_for_fills_and_draws(rng):
     rows = hide(rng.normal(size=(200, 2)), 0.5, rng)
     for draws in False, True:
         imputer = CompletionImputer(
-            min_value=[0.5, -9], max_value=[9, -0.5], sample_posterior=draws
+            min_value=[0.5, -9], max_value=[9, -0.5], sample_posterior=draws, random_state=0
         )
         fills = np.where(np.isnan(rows), imputer.fit_transform(rows), np.nan)
-        assert (np.nanmin(fills[:, 0]), np.nanmax(fills[:, 1])) == (0.5, -0.5)
+        assert 0.5 <= np.nanmin(fills[:, 0]) < 0.6
+        assert -0.6 < np.nanmax(fills[:, 1]) <= -0.5
+        assert np.isin(fills[np.isnan(rows)], rows).all() == draws
 
 
 def test_draws_keep_the_covariance_that_fills_distort(rng):
@@ -82,12 +85,35 @@ def test_draws_keep_the_covariance_that_fills_distort(rng):
         for seed in (0, 0, 1)
     )
     assert_array_equal(first, again)
-    assert_array_equal(first != second, np.isnan(rows))
+    assert_array_equal(first[~np.isnan(rows)], second[~np.isnan(rows)])
+    assert np.mean((first != second)[np.isnan(rows)]) > 0.99
     assert_allclose(np.cov(first.T), covariance, atol=0.12)
     assert_allclose(np.cov(first[:200].T), covariance, atol=0.3)
     assert CompletionImputer().fit_transform(rows).var(axis=0).max() < 0.7
     with pytest.raises(ValueError, match="sample_posterior needs a model"):
         CompletionImputer("kfmc", sample_posterior=True).fit(rows)
+
+
+def test_without_a_seed_draws_differ_in_every_call_and_fills_do_not(rng):
+    rows = hide(problems.table(rng, 200), 0.3, rng)
+    imputer = CompletionImputer(sample_posterior=True).fit(rows)
+    other = CompletionImputer(sample_posterior=True).fit_transform(rows)
+    for first, second in combinations([imputer.transform(rows), imputer.transform(rows), other], 2):
+        assert np.mean((first != second)[np.isnan(rows)]) > 0.7
+    assert imputer.method_ == "donors"
+    assert_array_equal(CompletionImputer().fit_transform(rows), simcalib.complete(rows))
+
+
+def test_later_rows_draw_from_a_copy_of_the_training_rows(rng):
+    x = rng.normal(size=(600, 1))
+    rows = np.c_[x, x + 0.1 * rng.normal(size=(600, 1))]
+    fitted, later = rows[:400].copy(), rows[400:] * [1, np.nan]
+    imputer = CompletionImputer(sample_posterior=True, random_state=0).fit(fitted)
+    fitted[:] = 0
+    drawn = imputer.transform(later)[:, 1]
+    assert np.isin(drawn, rows[:400, 1]).all()
+    assert_allclose(np.std(drawn - later[:, 0]), 0.1, 0.25)
+    assert len(np.unique(imputer.transform(np.tile(later[:1], (50, 1)))[:, 1])) > 1
 
 
 def test_categories_survive_set_output_and_an_unseen_one_is_kept(rng):

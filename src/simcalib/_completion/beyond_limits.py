@@ -1,11 +1,14 @@
 """Completion where a gap means that the value was below a limit, or above one."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from .._inputs.limits import Limits
-from .._kernels import Floats, Ids, Mask
+from .._kernels import Array, Floats, Ids, Mask
+from .._kernels.donors.chance import uniforms
 from .._model.censored.fitting import Margins, Propagation, fit_censored, usual_shrinkage
 from .._model.censored.truncated import Beyond, Truncated
 from .._model.columns.moments import FEW, Moments, RobustSummary
@@ -31,9 +34,10 @@ class BeyondLimits(Method):
     name = "limits"
 
     def __init__(
-        self, table: Floats, limits: Limits, names: Names | None, is_positive: Mask
+        self, table: Floats, limits: Limits, names: Names | None, is_positive: Mask, weights: Floats
     ) -> None:
-        """`is_positive` says which columns have no value below 0, not even in a gap."""
+        """`is_positive` says which columns have no value below 0, not even in a gap. The rows
+        count by their `weights`."""
         if "sqrt" in (names or ()):
             raise ValueError("with a limit, a transform is 'log' or None; choose one")
         self._limits, self._is_positive = limits, is_positive
@@ -48,7 +52,7 @@ class BeyondLimits(Method):
         self._is_log = self._chosen_logs(rows, limits, given)
         logged = used[self._is_log]
         self.transforms = tuple("log" if j in logged else None for j in range(table.shape[1]))
-        self._margins = Margins.of(self._transformed(rows), limits.map(self._transformed))
+        self._margins = Margins.of(self._transformed(rows), limits.map(self._transformed), weights)
 
         self.info = CompletionInfo.of("gaussian")
         self._model: Distribution | None = None
@@ -56,7 +60,8 @@ class BeyondLimits(Method):
             return
         standard = self._standard(rows), limits.map(self._standard)
         stop = TOL / 2 / len(rows) ** 0.5, 2 * STEP_LIMITS[0]
-        run = fit_censored(*standard, usual_shrinkage(*rows.shape), *stop, default_threads())
+        shrinkage = usual_shrinkage(*rows.shape)
+        run = fit_censored(*standard, shrinkage, *stop, default_threads(), weights=weights)
         self._model = run.found
         factors, rest = self._model.covariance.split()
         self.rank = "full" if rest.ndim == 2 else len(factors)
@@ -68,13 +73,15 @@ class BeyondLimits(Method):
     def deviations(self, table: Floats) -> tuple[Floats, Floats]:
         return self.fill_beyond(table, self._limits)
 
-    def draw(self, table: Floats, seeds: list[int]) -> Floats:
-        return self.fill_beyond(table, self._limits, seeds)[0]
+    def draw(self, table: Floats, limits: Limits, keys: Array, seed: int) -> Floats:
+        """As `fill_beyond`, but at random. The seed and a row's key fix its random numbers."""
+        return self.fill_beyond(table, limits, partial(uniforms, keys, seed))[0]
 
     def fill_beyond(
-        self, table: Floats, limits: Limits, seeds: list[int] | None = None
+        self, table: Floats, limits: Limits, chances: Callable[[int], Floats] | None = None
     ) -> tuple[Floats, Floats]:
-        """The fills and their deviations, for rows with those limits; or given seeds, draws."""
+        """The fills and their deviations, for rows with those limits. They are draws if `chances`
+        gives so many uniform numbers for each row."""
         simple = np.where(self._is_positive, limits.lower / 2, limits.lower)
         simple = np.where(limits.exist, np.fmin(simple, limits.upper), self._constants)
         filled = np.where(np.isnan(table), simple + 0 * self._constants, table)
@@ -89,10 +96,10 @@ class BeyondLimits(Method):
         centres, units = self._margins.means[columns], self._margins.deviations[columns]
         limits = cavities.limits.map(lambda own: centres + units * own)
         gaps = Beyond(centres + units * cavities.means, units * cavities.deviations, limits)
-        if seeds is None:
+        if chances is None:
             fills, variances = self._expected(gaps, columns)
         else:
-            scores = propagation.normal_scores(self._model, seeds)
+            scores = propagation.normal_scores(self._model, chances)
             fills, variances = self._drawn(gaps, columns, scores), 0 * scores
         moments, is_log = self._moments.take(columns), self._is_log[columns]
         at = rows, self._used[columns]

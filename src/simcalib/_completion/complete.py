@@ -7,20 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs.limits import given_limits
 from .._inputs.results import deviations_table, filled_table
 from .._inputs.scalars import check_flag, check_threads
-from .._inputs.schema import Schema
-from .._inputs.source import Source, wrong_dimensions
-from .._inputs.table import read_codes
-from .._inputs.timeline import Timeline
-from .._model.columns.moments import Moments
 from .._runtime.threads import limited_threads
-from .bounds import read_bounds
-from .fitting import Problem
+from .job import Job
 from .method import CompletionInfo
-from .settings import check_settings
-from .time_request import TimeRequest, is_auto, warn_of_time
+from .time_request import warn_of_time
 
 
 def complete(
@@ -92,8 +84,11 @@ def complete(
         Fill the gaps from the rows before and after too. A name may also be that of a level of
         pandas' index. True takes a frame's date index, or else the order of the rows.
         ``info.time_step`` is the step of regular times, and otherwise None.
-    by : a column's name, or array_like of shape (n,), optional
-        With `time`, the series of each row, such as its device. The series share one model.
+    by : a column's name, a list of those, or array_like of shape (n,), optional
+        The group of each row, such as its person or its school. A gap is then also filled from the
+        other rows of its group. With several columns, a group is a combination of their values.
+        ``"auto"`` then takes ``"gaussian"``. With `time`, each group is a series instead, and the
+        series share one model.
     time_methods : str, one for each column, or a dict by column
         ``"interpolation"``, ``"mean"`` of the series, ``"without time"``, ``"autoregression"``, or
         a ``"blend"`` of those last two. ``"auto"`` hides outages like a column's own, and takes the
@@ -151,39 +146,29 @@ def complete(
     spread_for = "return_std" if check_flag(return_std, "return_std") else None
     check_flag(as_frame, "as_frame")
     n_threads = check_threads(n_threads)
-    how = method, kernel, degree, width, max_iter, random_state, progress
-    time, is_in_time = (True if time is np.True_ else time), time is not None and time is not False
-    if by is not None and not is_in_time:
-        raise ValueError("by needs time; pass time=True if the rows of each series are in order")
-    if not is_in_time and not (is_auto(time_methods) and is_auto(cycles)):
-        raise ValueError("time_methods and cycles need time; pass it, or leave them out")
-    cause = next(iter(given := given_limits(detection_limit, upper_limit)), None)
-    if is_in_time and cause:
-        raise ValueError(f"time does not work with {cause}; pass one of them")
-    settings = check_settings(*how, spread_for, rank, "time" if is_in_time else cause)
-    if (source := Source.of(X, "X")).is_vector:
-        raise wrong_dimensions("X", 1)
-    timeline = Timeline.of(source, time, by) if is_in_time and source.shape[0] else None
-    of_timeline = timeline.columns if timeline else ()
-    table = read_codes(source, Schema.of(source, "complete", categorical, ignore, of_timeline))
-    in_time = timeline and TimeRequest.of(timeline, table, time_methods, cycles)
-    moments = Moments.of(table)
-    problem = Problem.of(table, moments, read_bounds(bounds, table, moments), given, transform)
+    job = Job.of(
+        X,
+        (method, kernel, degree, width, max_iter, random_state, progress, spread_for, rank),
+        bounds=bounds,
+        categorical=categorical,
+        ignore=ignore,
+        limits=(detection_limit, upper_limit),
+        by=by,
+        transform=transform,
+        timing=(time, time_methods, cycles),
+    )
+    table, moments, *_ = problem = job.problem
+    source = table.source
     if np.all(moments.counts == table.n_rows):
         filled = table.block(slice(None)).astype(table.float_dtype, copy=False)
         std = np.zeros_like(filled) if return_std else None
-        info = CompletionInfo.of(settings.method.replace("auto", "gaussian"))
+        info = CompletionInfo.of(job.settings.method.replace("auto", "gaussian"))
         info.transforms = (None,) * source.shape[1]
     else:
-        if time is None and not given:
+        if time is None and not problem.limits:
             warn_of_time(table)
         with limited_threads(n_threads):
-            completer = problem.fit(settings, in_time)
-            if return_std:
-                filled, std = completer.fill_with_deviations(table)
-            else:
-                filled, std = completer.fill(table, is_fitted_table=True), None
-        info = completer.method.info
+            filled, std, info = job.fill(return_std)
         problem.warn_of_empty()
 
     library = "pandas" if as_frame or source.row_labels is not None else None

@@ -1,9 +1,7 @@
 """A fitted method, which fills tables in their own units, a block of rows at a time."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from hashlib import blake2b
 from typing import Self
 
 import numpy as np
@@ -20,7 +18,8 @@ from .._model.holdout.error_bars import unbound, warn_of_scarce
 from .._runtime.blocks import row_blocks
 from .._runtime.lazy import Caching, lazy
 from .._runtime.progress import progress_bar
-from .method import Method
+from .beyond_limits import BeyondLimits
+from .method import CompletionInfo, Method
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,8 +31,11 @@ class Completer(Caching):
     lows: Floats  # of the fills: (1, d), or (n, d) for the fitted table
     highs: Floats
     limits: Limits | None
-    seed: int = 0  # of its draws
     progress: bool | None = None
+
+    @property
+    def info(self) -> CompletionInfo:
+        return self.method.info
 
     def compiled(self, places: list[int], n_columns: int) -> Filler | None:
         """For rows of `n_columns`, which have its own columns in these places. Any others pass
@@ -90,25 +92,25 @@ class Completer(Caching):
             spreads = self.coding.numbers(spreads).clip(0, np.finfo(out.dtype).max)
             deviations[rows] = np.where(np.isnan(out[rows]), spreads, 0)
             self._put(filled, rows, out)
-        is_scarce = self.coding.numbers(self.method.scarce[None].astype(float))[0] == 1
+        is_scarce = self.coding.numbers(np.array([self.method.scarce], float))[0] == 1
         warn_of_scarce(is_scarce & has_gaps & warns, table.columns)
         if warns and is_scarce.any():
             unbound(deviations, np.isnan(table.block(slice(None))) & is_scarce)
         return out, deviations
 
-    def draw(self, table: Table) -> Array:
-        """A row's seed comes from its entries, and from how many equal rows came before it."""
+    def draw(self, table: Table, keys: Array, seed: int) -> Array:
+        """The table's codes, with a random draw in each gap that has a limit. The seed and a row's
+        key (n,) fix its random numbers."""
+        assert isinstance(self.method, BeyondLimits)
+        assert self.limits is not None
         out = np.empty(table.values.shape, table.float_dtype)
-        seen: Counter[bytes] = Counter()
-
-        def seed_of(row: Floats) -> int:
-            digest = blake2b(row.tobytes(), digest_size=8).digest()
-            seen[digest] += 1
-            return (self.seed << 64 | seen[digest]) << 64 | int.from_bytes(digest)
-
         for rows, coded in self._gappy_blocks(table, out):
-            seeds = [seed_of(row) for row in np.nan_to_num(coded, nan=np.inf) + 0]
-            self._put(self.method.draw(coded, seeds), rows, out)
+            given, limits = out[rows], self.limits.of_rows(rows)
+            drawn = self.method.draw(
+                coded, limits.of_columns(self.coding.sources), keys[rows], seed
+            )
+            self._put(drawn, rows, out)
+            out[rows] = np.where(limits.exist, out[rows], given)
         return out
 
     def _gappy_blocks(self, table: Table, out: Array) -> Iterator[tuple[Ids, Floats]]:

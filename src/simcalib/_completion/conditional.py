@@ -5,16 +5,12 @@ from typing import Any, Self
 import numpy as np
 
 from .._kernels import Floats
-from .._model.base import some_of
 from .._model.holdout.sampling import FIT_ROWS
 from .._model.kinds import fit_table, restore_table
 from .._model.table.pool import pool_size
 from .._model.table.request import Request
 from .._runtime.threads import default_threads
 from .method import CompletionInfo, Method, Settings, Steps
-
-# A draw spreads at most this many times the room that it has, or its tail would be all of it.
-MOST_VARIATION = 5
 
 
 def most_fitted(d: int) -> int:
@@ -64,25 +60,6 @@ class Conditional(Method):
         deviations[:, self.is_empty] = np.nan
         return filled, deviations
 
-    def draw(self, table: Floats, seeds: list[int]) -> Floats:
-        if (model := self.model) is None:
-            return self.fill(table)
-        drawn, near = table.copy(), model.neighbors(table, default_threads())
-        kinds, origins, rates = model.transforms
-        ends = np.where((kinds > 0) & (rates < 0), origins, model.scale.floors)
-        ends = np.where((kinds > 0) & (rates > 0), np.maximum(origins, ends), ends)
-        widening = model.variance_factor**0.5
-        for i in range(len(table)):
-            own = some_of(near, slice(i, i + 1))
-            drawn[i], _, gaps, covariance, units = model.posterior(table[i], own)
-            deviations = np.sqrt(covariance.diagonal().clip(1e-300))
-            scores = covariance.draw(np.random.default_rng(seeds[i])) / deviations
-            with np.errstate(over="ignore"):
-                spreads = widening * deviations * units
-                drawn[i, gaps] += _skewed(scores, spreads, drawn[i, gaps] - ends[gaps])
-        drawn[:, self.is_empty] = np.nan
-        return drawn
-
     def state(self) -> dict[str, Any]:
         own = {"is_empty": self.is_empty, "dtype": self.model and self.model.dtype.name}
         return own | (self.model.state() if self.model else {})
@@ -95,13 +72,3 @@ class Conditional(Method):
             method.model = restore_table(state, d, np.dtype(state["dtype"]))
             method.scarce = method.model.scarce()
         return method
-
-
-def _skewed(scores: Floats, spreads: Floats, rooms: Floats) -> Floats:
-    """From normal scores to noise of mean 0 and these spreads, which stays within the room that a
-    column's end leaves. It is lognormal, and Gaussian where the room is ample."""
-    is_skewed = (np.abs(rooms) < 1e6 * spreads) & (rooms != 0)
-    rooms = np.where(is_skewed, rooms, 1)
-    widths = np.sqrt(np.log1p(np.minimum(np.abs(spreads / rooms), MOST_VARIATION) ** 2))
-    skewed = rooms * np.expm1(np.sign(rooms) * widths * scores - widths**2 / 2)
-    return np.where(is_skewed, skewed, spreads * scores)

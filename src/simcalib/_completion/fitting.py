@@ -41,6 +41,7 @@ class Problem(NamedTuple):
     bounds: Bounds
     limits: Limits | None
     transforms: Names | None
+    n_means: int = 0  # its last columns, which are those of groups.py and not the user's
 
     @classmethod
     def of(
@@ -49,6 +50,10 @@ class Problem(NamedTuple):
         """`given` is from `given_limits`, and `transform` is the user's argument."""
         limits = limits_within(given, bounds, table, moments)
         return cls(table, moments, bounds, limits, check_transform(transform, table))
+
+    @property
+    def is_categorical(self) -> Mask:
+        return np.array([field.kind == CATEGORY for field in self.table.fields()], bool)
 
     def refuse_by_cell(self, bounds_names: tuple[str, str]) -> None:
         """For a fit that is to fill later rows."""
@@ -66,10 +71,12 @@ class Problem(NamedTuple):
             names = name_columns(empty, self.table.columns)
             warn_caller(f"X has no observed entry in {names}, which {outcome}", UndefinedWarning)
 
-    def fit(self, settings: Settings, in_time: TimeRequest | None = None) -> Completer:
+    def fit(
+        self, settings: Settings, in_time: TimeRequest | None = None, warns: bool = True
+    ) -> Completer:
         """Fit the method of those settings."""
-        table, moments, bounds, limits, names = self
-        is_categorical = np.array([field.kind == CATEGORY for field in table.fields()], bool)
+        table, moments, bounds, limits, names, n_means = self
+        is_categorical = self.is_categorical
         lows, floors = with_floors(bounds, table, moments, limits)
         lows = np.where(is_categorical, -np.inf, lows)
         highs = np.where(is_categorical, np.inf, bounds.highs)
@@ -81,7 +88,7 @@ class Problem(NamedTuple):
                 "leave it out"
             )
         with ticking(False if settings.method in POLYNOMIAL else settings.progress, "fitting"):
-            about = Columns(moments, is_categorical, floors, names)
+            about = Columns(moments, is_categorical, floors, names, table.n_columns - n_means)
             if in_time is not None:
                 coding, method = _fit_in_time(table, about, in_time, settings)
             elif limits is not None:
@@ -91,12 +98,16 @@ class Problem(NamedTuple):
                 coding, method = _fit(table, about, settings)
         method.info.transforms = table.spread(coding.gathered(method.transforms or ()), None)
         method.info.rank = method.rank
+        if method.scarce is not None:
+            method.scarce &= coding.sources < about.n_wanted
         warn_if_unsettled(method.info)
-        self._warn_of_doubtful_columns(coding)
-        return Completer(coding, method, lows, highs, limits, settings.seed, settings.progress)
+        if warns:
+            self.warn_of_doubtful_columns(coding)
+        return Completer(coding, method, lows, highs, limits, settings.progress)
 
-    def _warn_of_doubtful_columns(self, coding: Coding) -> None:
-        table, counts, limits = self.table, self.moments.counts, self.limits
+    def warn_of_doubtful_columns(self, coding: Coding) -> None:
+        """Of free text, to a method with that coding, and of columns that few rows have."""
+        table, counts = self.table, self.moments.counts
         texts = [c.column for c in coding.categories if c.coverage < 0.5]
         if len(gappy := np.intersect1d(texts, np.flatnonzero(counts < table.n_rows))):
             warn_caller(
@@ -105,6 +116,10 @@ class Problem(NamedTuple):
                 "free text",
                 UndefinedWarning,
             )
+        self.warn_of_rare()
+
+    def warn_of_rare(self) -> None:
+        table, counts, limits = self.table, self.moments.counts, self.limits
         is_rare = (counts > 0) & (counts < LEAST_SHARE * table.n_rows)
         if len(rare := np.flatnonzero(is_rare & (limits is None or ~limits.exist.any(axis=0)))):
             warn_caller(
@@ -122,6 +137,7 @@ class Columns(NamedTuple):
     is_categorical: Mask
     floors: Floats
     transforms: Names | None
+    n_wanted: int  # the others come after these, and only help to fill them
 
     def coded(self, coding: Coding, table: Table, settings: Settings) -> dict[str, Any]:
         """As keywords of a `Request`."""
@@ -129,6 +145,7 @@ class Columns(NamedTuple):
             "floors": coding.spread_out(self.floors, -np.inf),
             "transforms": self.transforms and tuple(coding.spread_out(self.transforms, None)),
             "fields": coding.fields(),
+            "is_wanted": coding.sources < self.n_wanted,
             "rank": settings.rank,
             "dtype": table.float_dtype,
         }
@@ -136,7 +153,7 @@ class Columns(NamedTuple):
 
 def _fit(table: Table, about: Columns, settings: Settings) -> tuple[Coding, Method]:
     """Whatever "auto" chooses gets the random numbers that it would have got by name."""
-    moments, is_categorical, _, transforms = about
+    moments, is_categorical, _, transforms, _ = about
     source = Source(table.values.shape, table.block)
     order = source.order(moments, settings.seed)
     if settings.method in POLYNOMIAL:
@@ -182,8 +199,10 @@ def _fit_beyond(
     coding = Coding.of(rows, about.is_categorical)
     names = about.coded(coding, table, settings)["transforms"]
     limits, is_positive = limits.of_columns(coding.sources), coding.spread_out(is_positive, False)
-    method = BeyondLimits(coding.encode(rows), limits.of_rows(fitted), names, is_positive)
-    if limits.are_by_cell:
+    rng = np.random.default_rng([settings.seed, 1])
+    weights = rng.exponential(size=len(rows)) if settings.is_bootstrap else np.ones(len(rows))
+    method = BeyondLimits(coding.encode(rows), limits.of_rows(fitted), names, is_positive, weights)
+    if limits.are_by_cell and not settings.is_bootstrap:
         method.filled, method.spreads = both = np.empty((2, table.n_rows, coding.width))
         for own in row_blocks(table.n_rows, coding.width):
             both[:, own] = method.fill_beyond(coding.encode(table.block(own)), limits.of_rows(own))

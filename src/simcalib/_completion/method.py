@@ -48,9 +48,10 @@ class Settings:
     seed: int
     rng: np.random.Generator
     progress: bool | None
-    needs_spread: bool = False  # for `return_std` or `sample_posterior`
+    needs_spread: bool = False  # for `return_std`
     rank: Rank = None
     measures_errors: bool = False  # even if the spread is not needed yet
+    is_bootstrap: bool = False  # whether a fit beyond limits gives its rows random weights
 
 
 class Method(ABC):
@@ -66,7 +67,8 @@ class Method(ABC):
     # The table that it was fitted on, if it fills those rows together.
     filled: Floats | None = None
     spreads: Floats | None = None  # of those fills, if it has them
-    scarce: Mask  # if it has deviations: the columns with too few entries to trust those
+    # If it has deviations: the columns with too few entries to trust those.
+    scarce: Mask | None = None
 
     @abstractmethod
     def fill(self, table: Floats) -> Floats:
@@ -74,10 +76,6 @@ class Method(ABC):
 
     def deviations(self, table: Floats) -> tuple[Floats, Floats]:
         """As `fill`, with each entry's standard deviation. It takes `needs_spread`."""
-        raise NotImplementedError
-
-    def draw(self, table: Floats, seeds: list[int]) -> Floats:
-        """As `fill`, but from the posterior, with a seed for each row. It takes `needs_spread`."""
         raise NotImplementedError
 
     def state(self) -> dict[str, Any]:

@@ -35,7 +35,7 @@ class Column:
     gaps: Mask
     type: ColumnType = field(default_factory=ColumnType)
     series: Any = None  # the library's own, if the column is as it was given
-    # If it was decoded from levels: a column that has each of them, and the rows of that to take.
+    # If its items are some of another column's, such as one of levels: that, and the rows to take.
     picks: tuple["Column", Ids] | None = None
 
     @classmethod
@@ -96,6 +96,11 @@ class Column:
         if kind == "M" and zone:
             items[:] = [None if item is None else _in_zone(item, zone) for item in items]
         return items
+
+    def take(self, rows: Ids) -> Self:
+        """Those of its rows, in its own type."""
+        picks = None if self.series is None else (self, rows)
+        return type(self)(self.label, self.items[rows], self.gaps[rows], self.type, picks=picks)
 
     def equals(self, other: Self) -> bool:
         """Whether the other has its gaps, and items equal to its observed ones."""

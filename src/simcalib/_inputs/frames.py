@@ -71,10 +71,10 @@ def _new_column(library: str, column: Column) -> Any:
         return (column.items if column.items.dtype.kind == "f" else column.objects()).tolist()
     if column.series is not None and column.type.library == library:
         return _unlabelled(column.series) if library == "pandas" else column.series
-    if column.picks is not None:
-        return _picked(library, *column.picks)
     if library == "pandas" and (numbers := _numpy_numbers(column)) is not None:
         return numbers
+    if column.picks is not None:
+        return _picked(library, *column.picks)
     if (made := typed_series(library, column)) is not None:
         return made
     module, items = import_module(library), column.objects().tolist()
@@ -87,7 +87,7 @@ def _picked(library: str, levels: Column, positions: Ids) -> Any:
     """Finding and checking a type takes far longer than taking rows, so it is done once."""
     if (made := levels.made.get(library)) is None:
         made = _new_column(library, levels)
-        made = levels.made[library] = _unlabelled(made) if library == "pandas" else made
+        made = levels.made[library] = _unlabelled(made) if is_pandas(made) else made
     if library == "pyarrow":
         return made.take(positions)
     return made[positions].reset_index(drop=True) if is_pandas(made) else made[positions]
@@ -104,7 +104,8 @@ def _numpy_numbers(column: Column) -> Array | None:
     dtype = own.dtype if own.library == "pandas" else None
     if items.dtype.kind == "f" or (items.dtype.kind in "iu" and not column.gaps.any()):
         is_own = dtype is None or dtype is items.dtype or str(dtype) == items.dtype.name
-        return np.asarray(_values(column)) if is_own else None
+        if is_own:
+            return np.asarray(_values(column)) if column.gaps.any() else items
     return None
 
 

@@ -206,7 +206,7 @@ class Source:
 
     def row_numbers(self) -> list[int]:
         """The columns of a table to learn from that hold saved row numbers, and are no features."""
-        self._refuse_wrong_separator()
+        self.refuse_wrong_separator()
         found = []
         for j in self.saved_labels():
             column = self.columns[j]
@@ -242,7 +242,7 @@ class Source:
                     "frame, or pass an array here"
                 )
         if columns is not None and self.labels is not None:
-            self._refuse_wrong_separator(columns)
+            self.refuse_wrong_separator(columns)
             labels = tuple(self.labels[j] for j in kept)
             may_lack &= is_dict or labels != tuple(range(len(labels)))
             order = column_order(labels, self.name, columns, other, may_lack)
@@ -254,7 +254,7 @@ class Source:
             )
         return kept
 
-    def _refuse_wrong_separator(self, known: Sequence[Any] = ()) -> None:
+    def refuse_wrong_separator(self, known: Sequence[Any] = ()) -> None:
         """A comma or a space is common in a name, so it counts only if most rows have it too,
         beside a number."""
         label = self.labels[0] if self.labels and len(self.labels) == 1 else None

@@ -14,6 +14,8 @@ from sklearn.impute import MissingIndicator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from .._completion.bounds import read_sides
+from .._completion.completer import Completer
+from .._completion.draws import Drawer
 from .._completion.fitting import Problem
 from .._completion.settings import check_settings
 from .._inputs.column import Column
@@ -40,7 +42,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
 
     Parameters
     ----------
-    method, kernel, degree, width, max_iter, random_state, progress, categorical, ignore, rank
+    method, kernel, degree, width, max_iter, progress, categorical, ignore, rank
         As for `simcalib.complete`. With text among the categories, the result is an array of
         objects; under `set_output`, each column has its own type.
     detection_limit, upper_limit : optional
@@ -58,14 +60,17 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         Limits for the fills. Without a finite `min_value`, a column of 20 or more entries, none of
         them negative, gets no negative fill.
     sample_posterior : bool
-        Draw the fills from their distribution, for multiple imputation: use one `random_state`
-        for each imputation. Equal rows of one batch get independent draws. It needs ``"auto"``,
-        ``"gaussian"`` or ``"local"``.
+        Draw each gap from a donor, as `simcalib.multiple_imputation` does. The training rows are
+        kept as the donors. A polynomial `method` is refused. Any other makes no difference, and nor
+        do `rank` and, without a limit, `transforms`.
+    random_state : int, numpy.random.Generator or None
+        Without one, each call draws anew. With one, a row's entries fix its draws, except that
+        equal rows of a batch get independent ones. Plain fills are the same in every run anyway.
 
     Attributes
     ----------
     method_ : str
-        The method that ran.
+        The method that ran, or ``"donors"``.
     transforms_ : tuple
         That of each column: None, "sqrt" or "log".
     rank_ : int, "rows", "full" or None
@@ -103,7 +108,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         degree: int | None = None,
         width: float | None = None,
         max_iter: int | None = None,
-        random_state: Any = 0,
+        random_state: Any = None,
         progress: bool | None = None,
     ) -> None:
         self.method = method
@@ -156,9 +161,10 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         return tags
 
     def _fit(self, X: ArrayLike) -> Table:
-        self._draws = check_flag(self.sample_posterior, "sample_posterior")
-        how = self.method, self.kernel, self.degree, self.width, self.max_iter, self.random_state
-        spread_for = "sample_posterior" if self._draws else None
+        draws = check_flag(self.sample_posterior, "sample_posterior")
+        seed = 0 if self.random_state is None and not draws else self.random_state
+        how = self.method, self.kernel, self.degree, self.width, self.max_iter, seed
+        spread_for = "sample_posterior" if draws else None
         cause = next(iter(given := given_limits(self.detection_limit, self.upper_limit)), None)
         settings = check_settings(*how, self.progress, spread_for, self.rank, cause)
         keeps_empty = check_flag(self.keep_empty_features, "keep_empty_features")
@@ -181,8 +187,12 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         if check_flag(self.add_indicator, "add_indicator"):
             indicator = MissingIndicator(error_on_new=False).set_output(transform="default")
             self.indicator_ = indicator.fit(_gaps(table))
-        self._completer = problem.fit(settings)
-        info = self._completer.method.info
+        self._completer: Completer | Drawer
+        if draws:
+            self._completer = Drawer.fit(problem, settings, self.random_state is not None)
+        else:
+            self._completer = problem.fit(settings)
+        info = self._completer.info
         self.transforms_, self.rank_ = info.transforms, info.rank
         self.method_, self.n_iter_ = info.method, max(1, info.iterations)
         return table
@@ -230,8 +240,9 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         entries. None for any other."""
         if not hasattr(X, "columns") or all(own.kind == NUMBER for own in self._schema.fields):
             return None
-        is_plain = not (self._draws or self.indicator_ or self._is_empty.any())
-        if not (is_plain and is_blank(self.missing_values) and (filler := self._completer.filler)):
+        if isinstance(self._completer, Drawer) or self.indicator_ or self._is_empty.any():
+            return None
+        if not (is_blank(self.missing_values) and (filler := self._completer.filler)):
             return None
         plan = self._schema.plan
         if self._output() != "default" or (record := plan.record_of(X)) is None:
@@ -249,8 +260,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, GappyEstimator):
         return output or get_config()["transform_output"]
 
     def _filled(self, table: Table, is_fitted_table: bool) -> Any:
-        completer = self._completer
-        filled = completer.draw(table) if self._draws else completer.fill(table, is_fitted_table)
+        filled = self._completer.fill(table, is_fitted_table)
         filled[:, self._is_empty] = np.nan_to_num(filled[:, self._is_empty])
         flags = np.empty((len(filled), 0), filled.dtype)
         if self.indicator_:

@@ -1,13 +1,14 @@
 """A Gaussian of rows whose gaps lie beyond known limits. An ordinary gap has none. EM fits it, with
 expectation propagation for each row's gaps."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..._inputs.limits import Limits
 from ..._kernels import Floats, Ids, Mask
-from ..._kernels.lapack import gram
+from ..._kernels.lapack import cholesky, gram
 from ..._runtime.progress import CountStep, tick
 from ..columns.moments import FEW
 from ..em.loop import FINE_TOL, Run, run_em
@@ -15,7 +16,7 @@ from ..em.prior import LEAST_NOISE
 from ..gaussian.covariance import DenseCovariance, Loadings
 from ..gaussian.distribution import Distribution
 from ..kinds import is_wide
-from .propagation import Marginals, Sites, joint, marginals
+from .propagation import Marginals, Sites, marginals
 from .truncated import Beyond
 
 # A site moves this share of the way in each pass. New rows get so many passes.
@@ -38,11 +39,15 @@ class Margins(NamedTuple):
     log_likelihoods: Floats
 
     @classmethod
-    def of(cls, rows: Floats, limits: Limits) -> Self:
-        """By EM. The entries are within a few orders of 1, and each column has two that differ."""
-        counts, origins = np.sum(~np.isnan(rows), axis=0), np.nanmean(rows, axis=0)
-        squares, d = np.nansum((rows - origins) ** 2, axis=0), rows.shape[1]
-        columns, limits, repeats = _distinct(np.isnan(rows), limits.map(lambda own: own - origins))
+    def of(cls, rows: Floats, limits: Limits, weights: Floats | None = None) -> Self:
+        """By EM. The entries are within a few orders of 1, and each column has two that differ.
+        The rows may have `weights` of about 1."""
+        (n, d), gaps = rows.shape, np.isnan(rows)
+        weights = np.ones(n) if weights is None else weights
+        counts = np.einsum("i,ij->j", weights, ~gaps)
+        origins = np.nansum(weights[:, None] * rows, axis=0) / counts
+        squares = np.nansum(weights[:, None] * (rows - origins) ** 2, axis=0)
+        columns, limits, repeats = _distinct(gaps, limits.map(lambda own: own - origins), weights)
         totals = counts + np.bincount(columns, repeats, d)
 
         def step(given: tuple[Floats, Floats]) -> tuple[tuple[Floats, Floats], float]:
@@ -62,13 +67,14 @@ class Margins(NamedTuple):
         return np.asarray((rows - self.means) / self.deviations)
 
 
-def _distinct(gaps: Mask, limits: Limits) -> tuple[Ids, Limits, Ids]:
-    """The columns and the limits of the gaps that have one, and how often each comes in a run."""
+def _distinct(gaps: Mask, limits: Limits, weights: Floats) -> tuple[Ids, Limits, Floats]:
+    """The columns and the limits of the gaps that have one, and the weight of each run of those."""
     cells = (gaps & limits.exist).T
-    columns, limits = np.nonzero(cells)[0], limits.map(np.transpose).at(cells)
+    (columns, rows), limits = np.nonzero(cells), limits.map(np.transpose).at(cells)
     keys, is_new = np.fmin([columns, *limits], np.inf), np.ones(len(columns), bool)
     is_new[1:] = np.any(keys[:, 1:] != keys[:, :-1], axis=0)
-    return columns[is_new], limits.at(is_new), np.diff(np.flatnonzero(is_new), append=len(columns))
+    repeats = np.add.reduceat(weights[rows], np.flatnonzero(is_new))
+    return columns[is_new], limits.at(is_new), repeats
 
 
 class Propagation:
@@ -117,13 +123,22 @@ class Propagation:
             self.step(given)
         return self.step(given)[0]
 
-    def normal_scores(self, given: Distribution, seeds: list[int]) -> Floats:
-        """Random ones for the gaps, with the correlations that each row's have."""
-        scores = [np.empty(0)]
-        for i in np.flatnonzero(self.gaps.any(axis=1)):
-            own = joint(given.covariance, self.gaps[i], self.sites.precisions[i])
-            scores.append(own.draw(np.random.default_rng(seeds[i])) / np.sqrt(own.diagonal()))
-        return np.concatenate(scores)
+    def normal_scores(self, given: Distribution, chances: Callable[[int], Floats]) -> Floats:
+        """Random ones for the gaps, with the correlations that each row's have. `chances` gives so
+        many uniform numbers for each row.
+
+        A draw x from the model, less its mean given what x would have shown, has the covariance of
+        the gaps. It shows its observed entries, and to each site itself with that site's noise.
+        """
+        from scipy.special import ndtri  # which would slow the import of the package
+
+        (factors, rest), d = given.covariance.split(), len(given.mean)
+        own, noise, shared = np.split(ndtri(chances(2 * d + len(factors))), [d, 2 * d], axis=1)
+        x = shared @ factors + (own @ cholesky(rest).T if rest.ndim == 2 else own * np.sqrt(rest))
+        precisions = self.sites.precisions.clip(0)
+        sites = Sites(precisions, precisions * x + np.sqrt(precisions) * noise)
+        found = marginals(given.covariance, np.where(self.gaps, np.nan, x), sites, self._n_threads)
+        return np.asarray((x - found.means)[self.gaps] / np.sqrt(found.variances[self.gaps]))
 
     def filled(self, fills: Floats) -> Floats:
         rows = self._rows.copy()
@@ -143,18 +158,21 @@ def fit_censored(
     max_iter: int,
     n_threads: int,
     count_step: CountStep = tick,
+    weights: Floats | None = None,
 ) -> Run[Distribution]:
     """The rows are in the units of their `Margins`. `shrinkage` is that of a full covariance's
-    correlations, towards their mean."""
+    correlations, towards their mean. Factors go without the rows' `weights`, as a heavy row would
+    pass for one."""
     (n, d), propagation = rows.shape, Propagation(rows, limits, n_threads)
     has_limit = limits.exist.any(axis=0)
+    shares = (np.ones(n) / n if weights is None else weights / weights.sum())[:, None]
 
     def improved(given: Distribution) -> Distribution:
         cavities, found = propagation.step(given)
         means, variances = cavities.moments()
         filled, spreads = propagation.filled(means), np.zeros(rows.shape)
         spreads[propagation.gaps] = variances
-        mean, left = filled.mean(axis=0), spreads.mean(axis=0) + LEAST_NOISE
+        mean, left = (shares * filled).sum(axis=0), (shares * spreads).sum(axis=0) + LEAST_NOISE
         filled -= mean
         if found.total is None:
             # Factors that were fitted to a column's own fills push those too low. So its mean
@@ -163,7 +181,7 @@ def fit_censored(
             return Distribution(moved, _factors_of(filled, left))
         # The gaps' covariance keeps its correlations, and takes the variances of the pass.
         sizes = np.sqrt(left / (found.total.diagonal() + LEAST_NOISE))
-        matrix = gram(filled) / n + found.total * np.outer(sizes, sizes)
+        matrix = gram(filled * np.sqrt(shares)) + found.total * np.outer(sizes, sizes)
         matrix.flat[:: d + 1] += LEAST_NOISE
         return Distribution(mean, DenseCovariance(shrunk_to_equal(matrix, shrinkage)))
 

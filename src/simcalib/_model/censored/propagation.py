@@ -1,21 +1,19 @@
 """Expectation propagation over the gaps of rows about a mean of 0.
 
 A *site* stands in for an entry's limit: a Gaussian term exp(shift x - precision x^2 / 2). An
-ordinary gap has a site of zeros. Both functions give the Gaussian of each row's gaps, given the
-sites and the observed entries.
+ordinary gap has a site of zeros. Given the sites and its observed entries, a row's gaps are
+Gaussian.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._kernels import Floats, Mask
+from ..._kernels import Floats
 from ..._kernels.lapack import mirror_lower
 from ..._kernels.model.block_inverses import fill_by_blocks
 from ..._runtime.blocks import row_blocks
 from ..gaussian.covariance import Covariance, DenseCovariance
-from ..gaussian.expectation import Inverted
-from ..gaussian.gap_covariance import GapCovariance
 
 
 class Sites(NamedTuple):
@@ -49,15 +47,3 @@ def marginals(covariance: Covariance, rows: Floats, sites: Sites, n_threads: int
         means[own] = kept * (scores @ factors + noise * sites.shifts[own])
         variances[own] = kept * (noise + kept * (inverses.reshape(len(weights), r * r) @ products))
     return Marginals(means, variances, None)
-
-
-def joint(covariance: Covariance, gaps: Mask, precisions: Floats) -> GapCovariance:
-    """Of one row."""
-    if isinstance(covariance, DenseCovariance):
-        block = covariance.inverted.precision[gaps][:, gaps] + np.diag(precisions[gaps])
-        return GapCovariance.of_matrix(Inverted.of(block).precision)
-    factors, noise = covariance.split()
-    kept = 1 / (1 + noise * precisions)
-    weights = np.where(gaps, precisions * kept, 1 / noise)
-    root = np.linalg.cholesky(np.eye(len(factors)) + factors * weights @ factors.T)
-    return GapCovariance(np.linalg.solve(root, (factors * kept)[:, gaps]), (noise * kept)[gaps])

@@ -5,7 +5,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..._kernels import Floats, Mask
-from ..._kernels.lapack import eigh_in_place
 
 
 class GapCovariance(NamedTuple):
@@ -54,12 +53,3 @@ class GapCovariance(NamedTuple):
         found = self.factors.T @ self.factors[:, gaps]
         found[gaps] += np.diag(self.rest[gaps])
         return np.asarray(found)
-
-    def draw(self, rng: np.random.Generator) -> Floats:
-        noise = rng.standard_normal(len(self.rest))
-        if not self._is_dense:
-            shared = rng.standard_normal(len(self.factors)) @ self.factors
-            return np.asarray(shared + np.sqrt(self.rest) * noise)
-        # The symmetric root, unlike the eigenvectors, is continuous in the covariance.
-        roots = np.sqrt(eigh_in_place(vectors := self.rest.copy()).clip(0))
-        return np.asarray((roots * (vectors @ noise)) @ vectors)

@@ -48,14 +48,25 @@ def borrowed(standard: Floats, n_threads: int) -> Floats:
 def record_numbers(rows: Floats) -> Ids:
     """A number from 0 up for each of the rows (n, d). Equal rows share one, unless they are equal
     by coincidence, as is usual among binary columns and counts. NaN equals NaN."""
-    n, totals = len(rows), np.zeros(len(rows), np.uint64)
-    for block in row_blocks(n, 8 * rows.shape[1]):
-        totals[block] = _hashes(rows[block], np.arange(rows.shape[1])).sum(axis=1)
-    totals, firsts, groups, counts = np.unique(totals, True, True, True)
-    if len(totals) == n:
+    totals, firsts, groups, counts = np.unique(_row_hashes(rows), True, True, True)
+    if len(totals) == (n := len(rows)):
         return np.arange(n)
     is_own = _are_coincidences(rows[firsts], totals, counts)[groups]
     return np.unique(np.where(is_own, np.arange(n), firsts[groups]), return_inverse=True)[1]
+
+
+def row_keys(rows: Array) -> Hashes:
+    """A key for each row, from its entries and from how many equal rows come before it."""
+    order = np.argsort(keys := _row_hashes(rows), kind="stable")
+    keys[order] += (np.arange(len(keys)) - keys[order].searchsorted(keys[order])).astype(np.uint64)
+    return keys
+
+
+def _row_hashes(rows: Array) -> Hashes:
+    totals = np.zeros(len(rows), np.uint64)
+    for block in row_blocks(len(rows), 8 * rows.shape[1]):
+        totals[block] = _hashes(rows[block], np.arange(rows.shape[1])).sum(axis=1)
+    return totals
 
 
 def _are_coincidences(distinct: Floats, totals: Hashes, counts: Ids) -> Mask:
