@@ -89,6 +89,20 @@ def test_means_variances_and_correlations_come_back_without_bias():
     assert np.abs(covariance(table) - matrix).max() > 0.3
 
 
+def several_draws(table, **limits):
+    """Each comes from another bootstrap, so only their average is close to the model's."""
+    imputers = (
+        CompletionImputer(sample_posterior=True, random_state=k, **limits) for k in range(8)
+    )
+    return np.array([imputer.fit_transform(table) for imputer in imputers])
+
+
+def scatter(shifts, std, gaps):
+    """Of the draws, in deviations, about their column's mean. The bootstrap moves that mean."""
+    scores = np.ma.array(shifts / np.where(gaps, std, 1), mask=~gaps)
+    return np.sqrt(np.sum(scores.anom(axis=0) ** 2) / (gaps.sum() - gaps.any(axis=0).sum()))
+
+
 @pytest.mark.parametrize("shape", [(800, 20), (60, 300)])
 def test_fills_and_draws_keep_below_their_limits_and_beat_each_column_alone(shape, dtype):
     truth, table, limits, _ = censored(*shape)
@@ -101,7 +115,7 @@ def test_fills_and_draws_keep_below_their_limits_and_beat_each_column_alone(shap
     assert 0.85 < np.mean(np.abs(errors) <= 1.645 * std[gaps]) < 0.95
     imputer = CompletionImputer(detection_limit=limits, sample_posterior=True, random_state=0)
     drawn = imputer.fit_transform(table)
-    assert_allclose(np.std((drawn - filled)[gaps] / std[gaps]), 1, 0.06)
+    assert_allclose(scatter(drawn - filled, std, gaps), 1, 0.06)
     for found in filled, drawn:
         assert (found <= limits)[gaps].all()
         assert_array_equal(found[~gaps], table[~gaps])
@@ -203,10 +217,9 @@ def test_an_upper_limit_mirrors_a_lower_one(shape):
     )
     expected = covariance(table, detection_limit=limits)
     assert_allclose(covariance(-table, upper_limit=-limits), expected, atol=1e-6)
-    imputer = CompletionImputer(upper_limit=-limits, sample_posterior=True, random_state=0)
-    drawn, gaps = imputer.fit_transform(-table), np.isnan(table)
-    assert (drawn >= -limits)[gaps].all()
-    assert_allclose(np.std((drawn + filled)[gaps] / std[gaps]), 1, 0.1)
+    gaps, draws = np.isnan(table), several_draws(-table, upper_limit=-limits)
+    assert (draws >= -limits)[:, gaps].all()
+    assert_allclose(np.mean([scatter(drawn + filled, std, gaps) for drawn in draws]), 1, 0.1)
 
 
 @pytest.mark.parametrize("scale", [np.positive, np.exp])
@@ -218,10 +231,9 @@ def test_with_both_limits_a_gap_gets_the_side_that_its_row_suggests(scale, rng):
     limits = {"detection_limit": dict.fromkeys([0, 1], lower[0])}
     limits["upper_limit"] = dict.fromkeys([0, 1], upper[0])
     filled, std = complete(table, return_std=True, **limits)
-    drawn = CompletionImputer(sample_posterior=True, random_state=0, **limits).fit_transform(table)
-    for found in filled, drawn:
-        assert ((found <= lower) | (found >= upper))[gaps].all()
-        assert np.mean(((found <= lower) == (truth < lower))[gaps]) > 0.97
+    for found in filled[None], several_draws(table, **limits):
+        assert ((found <= lower) | (found >= upper))[:, gaps].all()
+        assert np.mean(((found <= lower) == (truth < lower))[:, gaps]) > 0.97
         for ours, true in (found <= lower, truth < lower), (found >= upper, truth > upper):
             assert_allclose(found[gaps & ours].mean(), truth[gaps & true].mean(), 0.06)
     assert 0.85 < np.mean((np.abs(filled - truth) <= 1.645 * std)[gaps]) < 0.96

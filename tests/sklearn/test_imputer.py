@@ -71,8 +71,8 @@ def test_the_limits_hold_for_fills_and_draws(rng):
             min_value=[0.5, -9], max_value=[9, -0.5], sample_posterior=draws, random_state=0
         )
         fills = np.where(np.isnan(rows), imputer.fit_transform(rows), np.nan)
-        assert 0.5 <= np.nanmin(fills[:, 0]) < 0.6
-        assert -0.6 < np.nanmax(fills[:, 1]) <= -0.5
+        low, high = np.nanmin(fills[:, 0]), np.nanmax(fills[:, 1])
+        assert (low > 0.5 and high < -0.5) if draws else (low, high) == (0.5, -0.5)
         assert np.isin(fills[np.isnan(rows)], rows).all() == draws
 
 
