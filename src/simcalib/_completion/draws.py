@@ -42,7 +42,7 @@ class Drawn(NamedTuple):
 
 
 class Drawing:
-    """Makes independent imputations of the table of a job, which is not in time."""
+    """Makes independent imputations of the table of a job. It makes no use of time."""
 
     def __init__(
         self, job: Job, n_sweeps: int = N_SWEEPS, most_predictors: int | None = None

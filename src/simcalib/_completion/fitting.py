@@ -55,6 +55,10 @@ class Problem(NamedTuple):
     def is_categorical(self) -> Mask:
         return np.array([field.kind == CATEGORY for field in self.table.fields()], bool)
 
+    def refuse_empty(self) -> None:
+        if 0 in self.table.values.shape:
+            raise ValueError("X is empty or ignored; pass at least one row and one column to fill")
+
     def refuse_by_cell(self, bounds_names: tuple[str, str]) -> None:
         """For a fit that is to fill later rows."""
         names = *bounds_names, *WORDS

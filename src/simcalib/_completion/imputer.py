@@ -10,21 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._inputs.columns import name_columns
-from .._inputs.limits import given_limits
 from .._inputs.results import deviations_table, filled_table
 from .._inputs.scalars import check_flag, check_threads
 from .._inputs.schema import Schema
-from .._inputs.source import Source, wrong_dimensions
+from .._inputs.source import Source
 from .._inputs.table import Table, read_codes
 from .._kernels.model.filler import Filler
-from .._model.columns.moments import Moments
 from .._runtime.threads import limited_threads
 from . import saving
-from .bounds import read_bounds
 from .completer import Completer
-from .fitting import Problem
+from .job import Job
 from .method import CompletionInfo
-from .settings import POLYNOMIAL, check_settings, refuse_spread
+from .settings import POLYNOMIAL, refuse_spread
 
 
 class Imputer:
@@ -79,21 +76,25 @@ class Imputer:
         random_state: int | np.random.Generator | None = 0,
         progress: bool | None = None,
     ) -> None:
-        n_threads, given = check_threads(n_threads), given_limits(detection_limit, upper_limit)
-        how = method, kernel, degree, width, max_iter, random_state, progress
-        settings = check_settings(*how, None, rank, next(iter(given), None))
-        if (source := Source.of(X, "X")).is_vector:
-            raise wrong_dimensions("X", 1)
-        schema = Schema.of(source, "complete", categorical, ignore)
-        if 0 in (table := read_codes(source, schema)).values.shape:
-            raise ValueError("X is empty or ignored; pass at least one row and one column to fill")
-        moments = Moments.of(table)
-        problem = Problem.of(table, moments, read_bounds(bounds, table, moments), given, transform)
+        n_threads = check_threads(n_threads)
+        problem, settings, *_ = Job.of(
+            X,
+            (method, kernel, degree, width, max_iter, random_state, progress, None, rank),
+            bounds=bounds,
+            categorical=categorical,
+            ignore=ignore,
+            limits=(detection_limit, upper_limit),
+            by=None,
+            transform=transform,
+        )
+        problem.refuse_empty()
         problem.refuse_by_cell(("bounds", "bounds"))
         problem.warn_of_empty()
         with limited_threads(n_threads):
             completer = problem.fit(replace(settings, measures_errors=True))
-        self.__setstate__((schema, source.labels is not None, completer, n_threads))
+        schema, has_names = problem.table.schema, problem.table.source.labels is not None
+        assert schema is not None
+        self.__setstate__((schema, has_names, completer, n_threads))
 
     @property
     def info(self) -> CompletionInfo:

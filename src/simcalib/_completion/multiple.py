@@ -106,8 +106,8 @@ def multiple_imputation(
         by=by,
         transform="auto",
     )
-    if 0 in (table := job.problem.table).values.shape:
-        raise ValueError("X is empty or ignored; pass at least one row and one column to fill")
+    table = job.problem.table
+    job.problem.refuse_empty()
     job.problem.warn_of_empty()
     job.problem.warn_of_rare()
     with progress_bar(progress, "imputing", m * n_sweeps) as count_sweep:

@@ -92,8 +92,7 @@ def evaluate_fills(
         timing=(time, time_methods, cycles),
     )
     table, moments, *_ = problem = job.problem
-    if 0 in table.values.shape:
-        raise ValueError("X is empty or ignored; pass at least one row and one column to fill")
+    problem.refuse_empty()
     job = job._replace(settings=replace(job.settings, measures_errors=True))
     rows, rng = table.block(slice(None)), np.random.default_rng([job.settings.seed, 1])
     with limited_threads(n_threads), progress_bar(progress, "evaluating", N_FOLDS) as count_round:
@@ -200,7 +199,7 @@ def _samples(job: Job, rows: Floats) -> tuple[Sample, ...]:
     gaps, fields = np.isnan(rows), job.problem.table.fields()
     counts = gaps.sum(axis=0) % len(rows)
     shown = np.argsort(-counts, kind="stable")[: min(MOST_PANELS, np.count_nonzero(counts))]
-    drawing = Drawing(job._replace(in_time=None))
+    drawing = Drawing(job)
     with limited_blas(1):
         drawn, samples = drawing.fit(seeds_from(job.settings.seed, 1)[0])[0].filled(), []
     for j in shown.tolist():
