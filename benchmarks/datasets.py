@@ -105,6 +105,29 @@ def sums_of_sift(n: int) -> np.ndarray:
     return rows[first] + rows[second]
 
 
+def resampled_california(n: int) -> np.ndarray:
+    """Rows drawn from the standardised table, with noise of 0.05."""
+    rows = pd.read_csv(data_file("tables/california").with_suffix(".csv.gz")).to_numpy(float)
+    rng = np.random.default_rng(0)
+    return rng.normal(rng.choice((rows - rows.mean(axis=0)) / rows.std(axis=0), n), 0.05)
+
+
+def two_embeddings(n: int) -> np.ndarray:
+    """Two float32 halves of 384 columns, each at unit length. They see 64 causes that they share,
+    which gather about 1,000 topics, and 32 of their own."""
+    rng = np.random.default_rng(0)
+    topics = rng.standard_normal((1000, 64), np.float32)
+    shared = rng.choice(topics, n) + 0.7 * rng.standard_normal((n, 64), np.float32)
+    halves = []
+    for _ in range(2):
+        causes = np.hstack([shared, rng.standard_normal((n, 32), np.float32)])
+        sizes = np.r_[1:65, 8:40][:, None] ** -0.5
+        half = causes @ (sizes * rng.standard_normal((96, 384))).astype(np.float32)
+        half += 0.5 * rng.standard_normal(half.shape, np.float32)
+        halves.append(half / np.linalg.norm(half, axis=1, keepdims=True))
+    return np.hstack(halves)
+
+
 def shifted_fashion(m: int) -> tuple[np.ndarray, np.ndarray]:
     """The images at 14 x 14, each moved by up to a pixel either way; and m others, unmoved."""
     images = _fashion(14).astype(np.float32).reshape(-1, 14, 14)

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define SC_PROBED_K 10
+
 /* A row or a vector that was filled has an axis of its own, which stands for its errors. Its *term*
  * is its square along that axis. Its *key* is a hash of what was observed of it, or 0: a vector
  * with a row's key is that row. */
@@ -27,6 +29,11 @@ typedef struct {
      * with each vector's complete *guide*. A shortlist's values are only those of the copy. */
     ptrdiff_t probes, shortlist;
     const double *guides;
+    double probe_growth; /* for a k above SC_PROBED_K, probes rise as this power of their ratio */
+    /* Rows among which each vector's k best are known to be, so that a search may read no others.
+     * Each vector has n_nominees, which ascend. A negative one is none. */
+    const int64_t *nominees;
+    ptrdiff_t n_nominees;
     /* Where the copy lies by partitions: `hidden` in the order of its positions, which spares
      * looking up each row. */
     const uint8_t *arranged;

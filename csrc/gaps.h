@@ -16,14 +16,15 @@ typedef struct {
      * panel of columns, as an sc_matrix has. The blocks off their triangles are not written. */
     void *u, *z;
     const double *added; /* NULL, or for each feature what sc_factor_gaps adds to P's diagonal */
+    int are_apart; /* whether each vector is a query of its own, to be rounded as if it were alone */
 } sc_gaps;
 
 /* Write U and Z, and return the trace of the gaps' covariance. */
 double sc_factor_gaps(const sc_gaps *gaps);
 
 /* For the columns V of `vectors`, write V_o' A_oo^-1 V_o and (V_m - A_mo A_oo^-1 V_o)'.
- * `scratch` is aligned. It takes V_o twice and V_m once in P's type, a column, and a list of lines;
- * four float64 matrices of the shape of `vectors` are room enough. */
+ * `scratch` is aligned. It takes V_o and V_m twice each in P's type, and a list of lines; four
+ * float64 matrices of the shape of `vectors` are room enough. */
 void sc_eliminate_gaps(const sc_gaps *gaps, sc_matrix vectors, sc_matrix products,
                        sc_matrix residuals, void *scratch);
 

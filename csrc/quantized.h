@@ -77,9 +77,9 @@ size_t sc_extra_workspace(const sc_quantized *quantized, ptrdiff_t n_vectors);
 static inline int sc_is_probing(const sc_sweep *sweep)
 {
     const sc_partitions *partitions = &sweep->quantized->partitions;
-    const double most = (1 - sweep->filter.hidden_share) * partitions->centroids.n_rows / 2;
+    const double share = sweep->filter.hidden_share ? (1 - sweep->filter.hidden_share) / 2 : 1;
     return partitions->order && sweep->sink == SC_TOP_K && sweep->filter.probes &&
-           (!sweep->filter.hidden_share || sweep->filter.probes < most);
+           sweep->filter.probes < share * partitions->centroids.n_rows;
 }
 
 static inline int sc_is_guided(const sc_sweep *sweep)

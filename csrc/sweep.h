@@ -135,6 +135,18 @@ static inline uint32_t sc_same_rows(const sc_sweep *sweep, const uint64_t *keys,
     return bits;
 }
 
+/* The search of vector q alone. */
+static inline sc_sweep sc_one_vector(const sc_sweep *sweep, ptrdiff_t q)
+{
+    sc_sweep alone = *sweep;
+    alone.vectors += q * alone.rows.n_features;
+    if (alone.sink == SC_TOP_K)
+        alone.hits += q * alone.k;
+    alone.first_vector += q;
+    alone.n_vectors = 1;
+    return alone;
+}
+
 static inline void sc_start_sink(const sc_sweep *sweep)
 {
     if (sweep->resumes)
@@ -151,5 +163,8 @@ size_t sc_sweep_workspace(const sc_panels *rows, ptrdiff_t n_vectors);
 
 /* Sweep the panels first <= panel < end. */
 void sc_run_sweep(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace);
+
+/* The same for a search, of only the filter's nominees in those panels. */
+void sc_run_nominated(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace);
 
 #endif

@@ -43,6 +43,24 @@ def quantized_search(candidates: np.ndarray) -> Callable[[np.ndarray], np.ndarra
     return lambda queries: index.search(np.atleast_2d(queries), K)[1]
 
 
+def ridge_filled(rows: np.ndarray) -> np.ndarray:
+    """At unit length, after one ridge regression on the complete rows for each mask."""
+    gaps, filled = np.isnan(rows), rows.copy()
+    is_gappy = gaps.any(axis=1)
+    complete = rows[~is_gappy]
+    complete -= (mean := complete.mean(axis=0))
+    scatter = complete.T @ complete
+    scatter += 1e-3 * scatter.diagonal().mean() * np.eye(len(mean), dtype=rows.dtype)
+    left = np.flatnonzero(is_gappy)
+    while len(left):
+        m, o = gaps[left[0]], ~gaps[left[0]]
+        is_alike = (gaps[left] == m).all(axis=1)
+        own, left = left[is_alike], left[~is_alike]
+        slopes = np.linalg.solve(scatter[np.ix_(o, o)], scatter[np.ix_(o, m)])
+        filled[np.ix_(own, m)] = (rows[own].compress(o, axis=1) - mean[o]) @ slopes + mean[m]
+    return unit_rows(filled)
+
+
 class MaskedCosine:
     def __init__(self, candidates: np.ndarray) -> None:
         self.rows = unit_rows(candidates)

@@ -109,22 +109,11 @@ static int pays(const sc_sweep *sweep, sc_bound bound, ptrdiff_t n_observed, ptr
     return fmax(sums, fetching) + per_hit * sweep->k / n_panels < full;
 }
 
-static sc_sweep one_vector(const sc_sweep *sweep, ptrdiff_t q)
-{
-    sc_sweep alone = *sweep;
-    alone.vectors += q * alone.rows.n_features;
-    if (alone.sink == SC_TOP_K)
-        alone.hits += q * alone.k;
-    alone.first_vector += q;
-    alone.n_vectors = 1;
-    return alone;
-}
-
 /* Best first, as each panel may raise the bar above the rest. */
 static void visit_listed(sc_screen *screen, ptrdiff_t q)
 {
     sc_probe *probe = screen->probes + q;
-    sc_sweep alone = one_vector(screen->sweep, q);
+    sc_sweep alone = sc_one_vector(screen->sweep, q);
     const sc_variant *full = sc_variant_for(&alone.rows);
     sc_prune(probe);
     if (probe->n_listed)
@@ -259,7 +248,7 @@ void sc_run_screened(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void
         run_screened(sweep, first, end, workspace);
     else
         for (ptrdiff_t q = 0; q < sweep->n_vectors; q++) {
-            const sc_sweep alone = one_vector(sweep, q);
+            const sc_sweep alone = sc_one_vector(sweep, q);
             run_screened(&alone, first, end, workspace);
         }
 }

@@ -116,22 +116,26 @@ OUTLINE void multiply_by_precision(const sc_gaps *gaps, nonzero_lines v, ptrdiff
     }
 }
 
-/* The first column of Y becomes Z times itself. A triangular solve would leave all other lanes
- * idle. `column` has room for it, and ends in zeros. */
-INLINE void multiply_one_by_z(matrix z, real *column, matrix y)
+/* Each of the first n columns of Y becomes Z times itself. For one, a triangular solve would leave
+ * all other lanes idle. `columns` has room for them, each padded with zeros to whole lines. */
+INLINE void multiply_each_by_z(matrix z, real *columns, real *y, ptrdiff_t n)
 {
-    for (ptrdiff_t i = 0; i < z.n_rows; i++)
-        column[i] = y.data[i * LANES];
-    for (ptrdiff_t i = 0; i < z.n_rows; i++) {
-        vec sums[LINE_VECS] = {0};
-        real total = 0;
-        for (ptrdiff_t j = 0; j <= i; j += LANES)
-            UNROLL for (int v = 0; v < LINE_VECS; v++)
-                sums[v] += VEC_AT(item_at(z, i, j), v) * VEC_AT(column + j, v);
-        UNROLL for (int v = 1; v < LINE_VECS; v++) sums[0] += sums[v];
-        UNROLL for (int lane = 0; lane < WIDTH; lane++) total += sums[0][lane];
-        y.data[i * LANES] = total;
-    }
+    const ptrdiff_t stride = count_parts(z.n_rows, LANES) * LANES;
+    for (ptrdiff_t c = 0; c < n; c++)
+        for (ptrdiff_t i = 0; i < z.n_rows; i++)
+            columns[c * stride + i] = y[i * LANES + c];
+    for (ptrdiff_t top = 0; top < z.n_rows; top += STEP_ROWS) /* which stay in the L1 cache */
+        for (ptrdiff_t c = 0; c < n; c++)
+            for (ptrdiff_t i = top; i < smaller(top + STEP_ROWS, z.n_rows); i++) {
+                vec sums[LINE_VECS] = {0};
+                real total = 0;
+                for (ptrdiff_t j = 0; j <= i; j += LANES)
+                    UNROLL for (int v = 0; v < LINE_VECS; v++)
+                        sums[v] += VEC_AT(item_at(z, i, j), v) * VEC_AT(columns + c * stride + j, v);
+                UNROLL for (int v = 1; v < LINE_VECS; v++) sums[0] += sums[v];
+                UNROLL for (int lane = 0; lane < WIDTH; lane++) total += sums[0][lane];
+                y[i * LANES + c] = total;
+            }
 }
 
 /* out[row + r][column + lane] = tile[r][lane], in float64. */
@@ -164,15 +168,16 @@ OUTLINE void eliminate_gaps(const sc_gaps *gaps, sc_matrix vectors, sc_matrix pr
     real *cursor = scratch, tile[LANES * LANES] __attribute__((aligned(SC_LINE_BYTES)));
     const matrix v = take_zeros(&cursor, o, n), w = take_zeros(&cursor, o, n);
     const matrix y = take_zeros(&cursor, m, n);
-    real *column = take_zeros(&cursor, 1, m).data;
+    const int is_by_z = n == 1 || gaps->are_apart;
+    real *columns = take_zeros(&cursor, is_by_z ? n : 0, m).data;
     nonzero_lines used = {cursor, (ptrdiff_t *)(cursor + o * LANES), 0};
     gather_observed(gaps, vectors, v);
     for (ptrdiff_t i = 0; i < n; i += LANES) {
         list_nonzero(gaps, item_at(v, 0, i), &used);
         multiply_by_precision(gaps, used, smaller(LANES, n - i), item_at(w, 0, i),
                               item_at(y, 0, i));
-        if (n == 1)
-            multiply_one_by_z(z, column, y);
+        if (is_by_z)
+            multiply_each_by_z(z, columns, item_at(y, 0, i), smaller(LANES, n - i));
         else
             solve_panel(u, y, i, 0);
     }

@@ -13,6 +13,9 @@ cdef extern from "top_k.h" nogil:
 
 
 cdef extern from "filter.h" nogil:
+    enum:
+        SC_PROBED_K
+
     ctypedef struct sc_axes:
         const double *terms
         const uint64_t *keys
@@ -26,6 +29,9 @@ cdef extern from "filter.h" nogil:
         Py_ssize_t probes
         Py_ssize_t shortlist
         const double *guides
+        double probe_growth
+        const int64_t *nominees
+        Py_ssize_t n_nominees
         const uint8_t *arranged
         double hidden_share
 
@@ -171,6 +177,7 @@ cdef extern from "gaps.h" nogil:
         void *u
         void *z
         const double *added
+        bint are_apart
 
 
 cdef extern from "sparse.h" nogil:
@@ -208,6 +215,7 @@ cdef double (*factor_gaps)(const sc_gaps *) noexcept nogil
 cdef void (*eliminate_gaps)(const sc_gaps *, sc_matrix, sc_matrix, sc_matrix, void *) noexcept nogil
 cdef size_t (*sweep_workspace)(const sc_panels *, Py_ssize_t) noexcept nogil
 cdef void (*run_sweep)(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *) noexcept nogil
+cdef void (*run_nominated)(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *) noexcept nogil
 cdef void (*quantize)(
     const sc_panels *, const sc_quantized *, Py_ssize_t, Py_ssize_t
 ) noexcept nogil

@@ -190,4 +190,4 @@ def _row_filter(allowed: Any, snapshot: Snapshot) -> RowFilter:
     store = snapshot.store
     hidden = ~allowed if store.kernel.hidden is None else ~allowed | store.kernel.hidden
     share = int(np.bitwise_count(hidden).sum()) / 8 / len(hidden)
-    return RowFilter(hidden, probes=snapshot.unfiltered.probes, hidden_share=share)
+    return snapshot.unfiltered.changed(hidden=hidden, hidden_share=share)

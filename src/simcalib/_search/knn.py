@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from .._estimators import ESTIMATORS
 from .._estimators.base import Estimator
 from .._estimators.candidates import Candidates
-from .._estimators.masked import Exact
+from .._estimators.masked import Exact, Masked
 from .._estimators.options import Options, check_options
 from .._inputs.scalars import check_choice, check_count, check_threads
 from .._kernels import Array, Ids
@@ -18,9 +18,11 @@ from .._model.columns.transforms import check_transform
 from .._runtime.diagnostics import warn_of, warn_of_empty_rows
 from .._runtime.progress import ticking
 from .._runtime.threads import default_threads
+from .._stores.dense import DenseStore
 from . import given
 from .partitions import check_partitions, partitioned, probing
 from .snapshot import Snapshot, check_k, default_estimator
+from .tree import Tree
 
 # Rows that spread less than this share of their offset have cosines within 1e-4 of 1, which
 # float32 cannot rank.
@@ -39,6 +41,7 @@ def knn(
     compare: str = "all",
     partitions: int | str | None = None,
     probes: int | str | None = None,
+    algorithm: str = "auto",
     variance_weight: float | str = "auto",
     transform: Any = "auto",
     rank: int | str | None = None,
@@ -67,6 +70,9 @@ def knn(
         As for `Index`.
     compare, probes
         As for `Index.search`. ``"given"`` needs `Y`.
+    algorithm : {"auto", "kd_tree", "brute"}
+        Whether a k-d tree finds the nearest rows, or each query reads them all. The result is the
+        same. ``"auto"`` takes the tree where it costs less, as among many rows of few columns.
     column_weights, partitions, variance_weight, transform, rank, n_threads, random_state, progress
         As for `Index`.
 
@@ -111,18 +117,32 @@ def knn(
     if asked is None and not has_gaps:
         kind, options = Exact, Options()
     kind.check(options, candidates)
+    if check_choice(algorithm, "algorithm", ("auto", "kd_tree", "brute")) == "kd_tree":
+        _check_tree(candidates, kind, is_given or asked is not None)
     with ticking(progress, "knn"):
         snapshot = Snapshot.build(candidates, kind, options, n_threads)
         snapshot = partitioned(snapshot, asked, n_threads)
         probed = probing(probes, snapshot, snapshot.unfiltered)
+        m = None if algorithm == "kd_tree" else n if queries is None else queries.n_rows
+        has_tree = algorithm != "brute" and not is_given
+        tree = Tree.of(snapshot.store, snapshot.metric.is_distance, k, m) if has_tree else None
         if queries is None:
-            scores, ids, reports = snapshot.neighbors(np.arange(n), k, n_threads, probed)
+            scores, ids, reports = snapshot.neighbors(np.arange(n), k, n_threads, probed, tree)
         elif is_given:
             scores, ids, reports = given.top_k(snapshot, queries, k, n_threads)
         else:
-            scores, ids, reports = snapshot.top_k(queries, k, n_threads, probed)
+            scores, ids, reports = snapshot.top_k(queries, k, n_threads, probed, tree)
     if not candidates.standardize:
         candidates.warn_of_spreads()
     warn_of_empty_rows(snapshot.store.empty_rows(), name)
     warn_of(reports, "X")
     return (scores[0], ids[0]) if queries is not None and queries.is_vector else (scores, ids)
+
+
+def _check_tree(candidates: Candidates, kind: type[Estimator], has_other_way: bool) -> None:
+    keeps_gaps = issubclass(kind, Masked) and candidates.survey.has_gaps
+    if has_other_way or keeps_gaps or not issubclass(candidates.store_kind, DenseStore):
+        raise ValueError(
+            'algorithm="kd_tree" needs dense rows in memory, whose gaps are filled, and takes '
+            'neither partitions nor compare="given"; leave it out'
+        )

@@ -16,6 +16,7 @@ from .._model.em.prior import LEAST_NOISE
 from .._model.gaussian.covariance import restore_covariance
 from .._model.gaussian.distribution import DEGREES_OF_FREEDOM
 from .._stores.dense import DenseStore
+from .._stores.partitioned import MOST_GROWTH
 from .rows import schema_of, stored_codes
 from .snapshot import Snapshot
 
@@ -91,7 +92,10 @@ def _from_2(state: State) -> State:
 
 
 def _from_3(state: State) -> State:
-    """It had no prior, so its ridge stays. It did not name the kinds of its model."""
+    """It had no prior, so its ridge stays. It did not name the kinds of its model, and its
+    probes were the same for every k."""
+    if "candidates.partitions.probes" in state:
+        state = state | {"candidates.partitions.growth": np.array([MOST_GROWTH])}
     if not state.get("weights"):
         return state
     n, d = state["shape"]

@@ -10,13 +10,12 @@ from .._estimators.candidates import Candidates
 from .._inputs.scalars import check_choice, check_count
 from .._inputs.table import read_table
 from .._kernels import Floats, Ids
-from .._kernels.scanning.filter import RowFilter
+from .._kernels.scanning.filter import PROBED_K, RowFilter
 from .._kernels.scanning.screened import MOST_FEATURES
 from .._model.holdout.choice import noise_of
-from .._model.holdout.recall import K
 from .._model.holdout.split import HOLD_OUT_EVERY, TRIALS, hide_features
 from .._stores.originals import given_rows
-from .._stores.partitioned import PartitionedStore
+from .._stores.partitioned import MOST_GROWTH, PartitionedStore
 from .._stores.quantized import QuantizedStore
 from .._stores.segments import without
 from .snapshot import Snapshot
@@ -57,8 +56,8 @@ def partitioned(snapshot: Snapshot, asked: int | None, n_threads: int) -> Snapsh
     assert isinstance(snapshot.store, QuantizedStore)
     how = asked, snapshot.metric.normalizes, snapshot.learner.options.seed, n_threads
     store = PartitionedStore.of_store(snapshot.store, *how)
-    probes = _chosen_probes(replace(snapshot, store=store), n_threads)
-    return replace(snapshot, store=store.with_probes(probes)).ready()
+    chosen = _chosen_probes(replace(snapshot, store=store), n_threads)
+    return replace(snapshot, store=store.with_probes(*chosen)).ready()
 
 
 def probing(probes: Any, snapshot: Snapshot, row_filter: RowFilter) -> RowFilter:
@@ -74,36 +73,41 @@ def probing(probes: Any, snapshot: Snapshot, row_filter: RowFilter) -> RowFilter
             f"probes is {probes}, but the index has no partitions; leave it out, or build the "
             'index with partitions="auto"'
         )
-    return row_filter.changed(probes=partitions.reading(probes) if probes else 0)
+    return row_filter.changed(probes=partitions.reading(probes) if probes else 0, probe_growth=0)
 
 
-def _chosen_probes(snapshot: Snapshot, n_threads: int) -> int:
+def _chosen_probes(snapshot: Snapshot, n_threads: int) -> tuple[int, float]:
+    """Those for PROBED_K, and the growth that takes them to those for ten times as many."""
     store, coding = snapshot.store, snapshot.coding
     n, count = store.shape[0], int(store.partitions.centroids.shape[0])
     rng = np.random.default_rng([snapshot.learner.options.seed, 5])
     slots = rng.choice(n, min(2 * TRIALS, n // HOLD_OUT_EVERY), replace=False)
-    rows = given_rows(store, snapshot.metric, slots) if len(slots) >= K else None
+    rows = given_rows(store, snapshot.metric, slots) if len(slots) >= PROBED_K else None
     if rows is None:
-        return count
+        return count, 0.0
     hidden = hide_features(np.resize(SHARES, len(rows)), coding.n_columns, rng)[:, coding.sources]
-    others = replace(snapshot, store=without(store, slots))
+    others, gappy = replace(snapshot, store=without(store, slots)), np.where(hidden, np.nan, rows)
 
-    def search(queries: Floats, probes: int) -> Ids:
+    def search(queries: Floats, k: int, probes: int) -> Ids:
         table = read_table(queries, "candidates")
         probed = RowFilter(probes=store.partitions.reading(probes))
-        return others.top_k(table, K, n_threads, probed)[1]
+        return others.top_k(table, k, n_threads, probed)[1]
 
-    wanted = search(rows, count)
+    def enough(k: int, probes: int) -> int:
+        wanted = search(rows, k, count)
 
-    def recalls(probes: int) -> Floats:
-        found = search(np.where(hidden, np.nan, rows), probes)
-        return np.asarray(np.mean((found[:, :, None] == wanted[:, None]).any(axis=1), axis=1))
+        def recalls(probes: int) -> Floats:
+            found = search(gappy, k, probes)
+            return np.asarray(np.mean((found[:, :, None] == wanted[:, None]).any(axis=1), axis=1))
 
-    exact, probes = recalls(count), 1
-    while probes < count:
-        spare = recalls(probes) - KEPT_RECALL * exact
-        if spare.mean() >= noise_of(spare):
-            return probes
-        is_far = spare.mean() < (KEPT_RECALL - 1) * exact.mean() * 2
-        probes = int(np.ceil(probes * (2 if is_far else 1.3)))
-    return count
+        exact = recalls(count)
+        while probes < count:
+            spare = recalls(probes) - KEPT_RECALL * exact
+            if spare.mean() >= noise_of(spare):
+                return probes
+            is_far = spare.mean() < (KEPT_RECALL - 1) * exact.mean() * 2
+            probes = int(np.ceil(probes * (2 if is_far else 1.3)))
+        return count
+
+    probes = enough(PROBED_K, 1)
+    return probes, min(float(np.log10(enough(10 * PROBED_K, probes) / probes)), MOST_GROWTH)

@@ -34,6 +34,7 @@ from .._stores.originals import observed_rows
 from .._stores.segments import without
 from .id_map import IdMap
 from .labels import RowLabels
+from .tree import Tree
 
 LaidFilters = WeakKeyDictionary[Any, RowFilter]
 
@@ -100,8 +101,10 @@ class Snapshot:
     @lazy
     def unfiltered(self) -> RowFilter:
         """What a search takes by default: nothing but the probes of any partitions."""
-        partitions = self.store.partitions
-        return RowFilter(probes=partitions.reading(partitions.probes) if partitions else 0)
+        if (partitions := self.store.partitions) is None:
+            return RowFilter()
+        probes = partitions.reading(partitions.probes)
+        return RowFilter(probes=probes, probe_growth=partitions.growth)
 
     def ready(self) -> Self:
         """Itself, with nothing left for the first query to do."""
@@ -250,15 +253,18 @@ class Snapshot:
         return notes.get("terms", terms), keys
 
     def top_k(
-        self, table: Table, k: int, n_threads: int, row_filter: RowFilter | None = None
+        self,
+        table: Table,
+        k: int,
+        n_threads: int,
+        row_filter: RowFilter | None = None,
+        tree: Tree | None = None,
     ) -> tuple[Array, Ids, Reports]:
         """The scores and the slots."""
         most = min(k, self.store.shape[0])
         scores = np.empty((table.n_rows, most), self.store.dtype)
         slots = np.empty((table.n_rows, most), np.int64)
-        reports = answer(
-            self.pipeline, table, n_threads, scores, slots, items=most, row_filter=row_filter
-        )
+        reports = _best(self.pipeline, table, n_threads, scores, slots, row_filter, tree)
         if most < k:
             widths, worst = ((0, 0), (0, k - most)), np.inf if self.metric.is_distance else -np.inf
             scores = np.pad(scores, widths, constant_values=worst)
@@ -268,33 +274,38 @@ class Snapshot:
         return scores, slots, reports
 
     def neighbors(
-        self, live: Ids, k: int, n_threads: int, probed: RowFilter | None = None
+        self, live: Ids, k: int, n_threads: int, probed: RowFilter, tree: Tree | None = None
     ) -> tuple[Array, Ids, Reports]:
         """Of these rows. The reports leave out the empty ones, which fitting named."""
         pipeline = self.among_stored_rows()
         n, d = len(live), self.store.shape[1]
         scores, slots = np.empty((n, k), self.store.dtype), np.empty((n, k), np.int64)
         reports, is_empty = blank_reports(n), self.store.is_empty(live)
-        probes = probed.probes if probed else 0
         for rows in row_blocks(n, d + k):
             queries = self.store.take(live[rows])
             terms, keys = self.axes_of(live[rows], queries)
             queries[is_empty[rows]] = np.nan
             table = read_table(queries, "candidates")
-            others = RowFilter(None, np.arange(len(queries) + 1), live[rows], terms, keys, probes)
-            results = scores[rows], slots[rows]
-            reports[rows] = answer(pipeline, table, n_threads, *results, items=k, row_filter=others)
+            starts, results = np.arange(len(queries) + 1), (scores[rows], slots[rows])
+            others = probed.changed(starts=starts, excluded=live[rows], terms=terms, keys=keys)
+            reports[rows] = _best(pipeline, table, n_threads, *results, others, tree)
         reports["status"][is_empty] = STATUS_CODES["complete"]
         return scores, slots, reports
 
 
-def with_axes_of(
-    reports: Reports, pipeline: Pipeline, row_filter: RowFilter | None = None
-) -> RowFilter | None:
-    """For a later scan of the vectors that the pipeline made."""
-    if not pipeline.estimator.has_axes:
-        return row_filter
-    return (row_filter or RowFilter()).changed(terms=reports["term"], keys=reports["key"])
+def _best(
+    pipeline: Pipeline,
+    table: Table,
+    n_threads: int,
+    scores: Array,
+    slots: Ids,
+    row_filter: RowFilter | None,
+    tree: Tree | None,
+) -> Reports:
+    if tree is not None:
+        return tree.answer(pipeline, table, n_threads, scores, slots, row_filter)
+    k = slots.shape[1]
+    return answer(pipeline, table, n_threads, scores, slots, items=k, row_filter=row_filter)
 
 
 def default_estimator(candidates: Candidates) -> str:

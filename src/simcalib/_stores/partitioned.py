@@ -22,6 +22,8 @@ from .quantized import QuantizedStore, with_copy
 
 # k-means takes this many steps, on this many rows for each partition.
 STEPS, ROWS_PER_PARTITION = 8, 40
+# At this growth of the probes, a search reads the same number of rows for each of its results.
+MOST_GROWTH = 1.0
 
 
 class Partitions(NamedTuple):
@@ -30,7 +32,8 @@ class Partitions(NamedTuple):
     centroids: Panels
     are_directions: bool  # at unit length, so that the largest product is also the nearest
     asked: int  # their count for a refit, or 0 to choose it
-    probes: int = 1  # by default
+    probes: int = 1  # by default, for a k of up to PROBED_K
+    growth: float = 0.0  # the power of k by which those rise past it
     order: Any = None
     starts: Any = None
     keys: Array | None = None
@@ -103,8 +106,9 @@ class PartitionedStore(QuantizedStore):
         """Added rows are scanned whole, until a merge files them."""
         return QuantizedStore
 
-    def with_probes(self, probes: int) -> Self:
-        parts = self.kernel.blocks, self.kernel.head, self.partitions._replace(probes=probes)
+    def with_probes(self, probes: int, growth: float) -> Self:
+        partitions = self.partitions._replace(probes=probes, growth=growth)
+        parts = self.kernel.blocks, self.kernel.head, partitions
         return type(self)(self.kernel.with_parts(*parts), self.eps, False, self.notes)
 
     def laid_out(self, store: MemoryStore, ids: Ids) -> Self:
@@ -132,9 +136,10 @@ class PartitionedStore(QuantizedStore):
         flag, asked, probes = (
             int(arrays[f"{name}.{own}"].item()) for own in Partitions._fields[1:4]
         )
+        growth = float(arrays[f"{name}.growth"].item())
         is_sound = asked >= 0 and probes > 0 and (keys is None) != ("keys" in full.notes)
-        require(is_sound and not full.has_gaps, "partitions")
-        return Partitions(centroids, bool(flag), asked, probes, order, starts, keys)
+        require(is_sound and 0 <= growth <= MOST_GROWTH and not full.has_gaps, "partitions")
+        return Partitions(centroids, bool(flag), asked, probes, growth, order, starts, keys)
 
 
 def _means(rows: Panels, labels: Ids, count: int, rng: np.random.Generator) -> Floats:

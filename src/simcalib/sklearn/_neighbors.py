@@ -24,8 +24,12 @@ class NearestNeighbors(NeighborsEstimator):
     n_neighbors : int
     radius : float
         For `radius_neighbors`. It is inclusive.
-    algorithm, leaf_size
-        Accepted, and without effect: the search is always exhaustive.
+    algorithm : {"auto", "kd_tree", "ball_tree", "brute"}
+        Whether `kneighbors` goes through a k-d tree, which both trees' names stand for. The result
+        is the same. ``"auto"`` takes it where it costs less. Sparse rows get none, nor do gaps
+        under ``"nan_euclidean"``.
+    leaf_size : int
+        The most rows in a leaf of that tree.
     metric : {"minkowski", "euclidean", "l2", "cosine", "correlation", "nan_euclidean", "mixed"}
         ``"mixed"`` takes frames with categories, text and dates, as `simcalib.Index` does.
         ``"nan_euclidean"`` is scikit-learn's, which compares only the features that both rows
@@ -44,6 +48,7 @@ class NearestNeighbors(NeighborsEstimator):
     index_ : simcalib.Index
         If the training rows are complete, its model is fitted when it is first read, or when a
         query first has a gap.
+    effective_algorithm_ : {"kd_tree", "brute"}
     effective_metric_, effective_metric_params_, n_samples_fit_, n_features_in_, feature_names_in_
         As in scikit-learn.
 
@@ -110,7 +115,7 @@ class NearestNeighbors(NeighborsEstimator):
     def _within(self, X: ArrayLike | None, radius: Any) -> tuple[Ids, Floats, Ids]:
         check_is_fitted(self)
         rows = None if X is None else self._read(X)
-        index, n = self._index_for(rows), self.n_samples_fit_
+        index, n = self._searched_for(rows).rows, self.n_samples_fit_
         m = n if rows is None else Source.of(rows, "X").shape[0]
         radii = _check_radii(self.radius if radius is None else radius, m)
         widest = float(radii.max())

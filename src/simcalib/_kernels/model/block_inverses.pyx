@@ -109,7 +109,7 @@ cdef void fill_part(void *context, Py_ssize_t part, int thread) noexcept nogil:
                 positions[m] = j
                 m += (isnan(row[j]) != 0) == job.is_precision
             z = sc_matrix(u + items, m, m)
-            block = sc_gaps(job.panels, NULL, positions, 0, m, u, z.data, diagonal)
+            block = sc_gaps(job.panels, NULL, positions, 0, m, u, z.data, diagonal, False)
             factor_gaps(&block)
             if diagonal != NULL:
                 write_diagonal(z, positions, diagonal)

@@ -1,4 +1,5 @@
-from ..native cimport sc_gaps, sc_item, sc_matrix, sc_panels
+from ..native cimport SC_COLUMNS, sc_gaps, sc_item, sc_matrix, sc_panels
+from .kept cimport Shelf, Slot
 
 
 # The second moment is A + N'N. N's rows are the factors, and then the query's weighted neighbours.
@@ -12,6 +13,7 @@ cdef struct Model:
     sc_panels rounded  # the same in float32, if that may serve; else its data is NULL
     const double *precision_diagonal
     double inflation  # the sum of the products of both diagonals
+    Shelf *shelf  # for the factors of that block
     const double *factors  # row by row
     Py_ssize_t n_factors
     Py_ssize_t n_neighbors
@@ -31,8 +33,16 @@ cdef struct Mask:
     sc_matrix u
     sc_matrix z  # which only float64 items may be read through
     double trace  # of the covariance of the gaps under all of A
-    double *factors  # the room for U and Z
+    const double *variances  # the diagonal of that in the dense block, if the itemsize is 8
+    Slot *slot  # that holds the factor, or NULL if the room does
+    double *room
     double *scratch  # the rest of the workspace
+
+
+# What the first elimination leaves of some vectors.
+cdef struct Eliminated:
+    sc_matrix products
+    sc_matrix residuals
 
 
 # The distribution of a query's gaps.
@@ -48,12 +58,28 @@ cdef inline double gap_mean(Posterior posterior, Py_ssize_t gap) noexcept nogil:
     return -posterior.distance * sc_item(posterior.residuals, last, gap)[0]
 
 
+cdef inline Py_ssize_t count_vectors(const Model *model) noexcept nogil:
+    return model.n_factors + model.n_neighbors + 1
+
+
+cdef inline Py_ssize_t most_together(const Model *model) noexcept nogil:
+    """Where each query is the only vector, those of one mask may fill a panel."""
+    return SC_COLUMNS if count_vectors(model) == 1 else 1
+
+
 cdef size_t conditional_workspace(const Model *model) noexcept nogil
 cdef void clear_conditional_workspace(void *workspace) noexcept nogil
+cdef bint has_mask(const double *query, Py_ssize_t d, const Mask *mask) noexcept nogil
 cdef Mask *mask_of(const Model *model, const double *query, void *workspace) noexcept nogil
-cdef sc_matrix take_vectors(const Model *model, double **cursor) noexcept nogil
-cdef Posterior condition(
-    const Model *model, Mask *mask, sc_matrix vectors, double *cursor, bint in_float64
+cdef void drop_factor(Mask *mask) noexcept nogil
+cdef sc_matrix take_vectors(
+    const Model *model, Py_ssize_t n_queries, double **cursor
+) noexcept nogil
+cdef Eliminated eliminate(
+    const Model *model, Mask *mask, sc_matrix vectors, double **cursor, bint in_float64
+) noexcept nogil
+cdef Posterior posterior_of(
+    const Mask *mask, Eliminated found, Py_ssize_t query, double *cursor
 ) noexcept nogil
 cdef double total_variance(Posterior posterior) noexcept nogil
 cdef void add_variances(

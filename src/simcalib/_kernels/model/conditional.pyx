@@ -3,8 +3,9 @@ moment A + N'N.
 
 It takes two eliminations. The first conditions each row u of N, and the query, on A alone: it
 finds the residual u_m - A_mo A_oo^-1 u_o and the products u_o' A_oo^-1 v_o. Its factor depends
-only on the mask, and stays in the workspace for the next query. The second, Woodbury's identity,
-brings in N: it factors those products, plus 1 on the diagonal for each row of N.
+only on the mask, so it stays in the workspace for the next query, or in kept.pyx for later calls.
+The second, Woodbury's identity, brings in N: it factors those products, plus 1 on the diagonal for
+each row of N. Without any N, several queries of one mask go through the first together.
 
 A is diagonal but for one dense block, which may be all of it or nothing.
 """
@@ -17,7 +18,7 @@ from ..native cimport (
     SC_COLUMNS, SC_LINE_BYTES, add_cross_product, eliminate_gaps, factor, factor_gaps,
     sc_matrix_items, solve_transposed,
 )
-from ..vectors cimport dot
+from .kept cimport borrow, count_room, give_back, publish
 
 # With P = A^-1, float32 has two errors, which these keep within about 1e-4 of a row's length.
 # Rounding P v gives a share of eps sqrt(inflation sum P_jj v_j^2), over the observed entries of all
@@ -27,28 +28,19 @@ cdef double MOST_PRODUCT_NOISE = 2e-3
 cdef double MOST_FACTOR_NOISE = 2e-4
 
 
-cdef inline Py_ssize_t count_vectors(const Model *model) noexcept nogil:
-    return model.n_factors + model.n_neighbors + 1
-
-
-cdef inline Py_ssize_t count_factor_items(const Model *model) noexcept nogil:
-    """[U Z] is at most 0.44 d x d from the observed side. From the other it is 0.57 d x 1.14 d,
-    or in float32 0.66 d x 1.32 d."""
-    cdef Py_ssize_t padded = model.n_dense + 2 * SC_COLUMNS
-    return 0 if model.n_dense == 0 else 2 * padded * padded // 3
-
-
 cdef size_t conditional_workspace(const Model *model) noexcept nogil:
     """Bytes for one thread: a bound on what the calls of `take` ask for, and two rows more."""
-    cdef Py_ssize_t d = model.n_features, v = count_vectors(model), padded = d + 2 * SC_COLUMNS
+    cdef Py_ssize_t d = model.n_features, padded = d + 2 * SC_COLUMNS
+    cdef Py_ssize_t v = count_vectors(model) * most_together(model)
     cdef Py_ssize_t n_copies = 3 if model.n_dense == 0 else 9 if model.n_dense < d else 6
     cdef Py_ssize_t items = 6 * d + (v + SC_COLUMNS) * (n_copies * padded + v)
-    items += count_factor_items(model)
+    items += count_room(model.n_dense)
     return sizeof(Mask) + items * sizeof(double) + 16 * SC_LINE_BYTES
 
 
 cdef void clear_conditional_workspace(void *workspace) noexcept nogil:
     (<Mask *>workspace).n_observed = -1
+    (<Mask *>workspace).slot = NULL
 
 
 cdef inline double *reserve(double **cursor, Py_ssize_t n_items) noexcept nogil:
@@ -69,15 +61,23 @@ cdef Mask *mask_of(const Model *model, const double *query, void *workspace) noe
     cdef Mask *mask = <Mask *>workspace
     if not has_mask(query, model.n_features, mask):
         list_features(query, model, mask)
-        mask.itemsize = 0
-        mask.factors = <double *>(mask.missing + 3 * model.n_features)
-        mask.scratch = mask.factors + count_factor_items(model)
+        drop_factor(mask)
+        mask.room = <double *>(mask.missing + 3 * model.n_features)
+        mask.scratch = mask.room + count_room(model.n_dense)
     return mask
 
 
-cdef sc_matrix take_vectors(const Model *model, double **cursor) noexcept nogil:
-    """As columns: the factors, and then zeros for the neighbours and for the query."""
-    cdef sc_matrix vectors = take(cursor, model.n_features, count_vectors(model))
+cdef void drop_factor(Mask *mask) noexcept nogil:
+    """A workspace that has conditioned a query must end with this."""
+    give_back(mask.slot)
+    mask.slot, mask.itemsize = NULL, 0
+
+
+cdef sc_matrix take_vectors(
+    const Model *model, Py_ssize_t n_queries, double **cursor
+) noexcept nogil:
+    """As columns: the factors, and then zeros for the neighbours and for the queries."""
+    cdef sc_matrix vectors = take(cursor, model.n_features, count_vectors(model) * n_queries)
     cdef Py_ssize_t i, j
     for i in range(model.n_factors):
         for j in range(model.n_features):
@@ -85,28 +85,45 @@ cdef sc_matrix take_vectors(const Model *model, double **cursor) noexcept nogil:
     return vectors
 
 
-cdef Posterior condition(
-    const Model *model, Mask *mask, sc_matrix vectors, double *cursor, bint in_float64
+cdef Eliminated eliminate(
+    const Model *model, Mask *mask, sc_matrix vectors, double **cursor, bint in_float64
 ) noexcept nogil:
-    """The query's column has zeros in its gaps. Variances need `in_float64`."""
-    cdef Py_ssize_t last = vectors.n_columns - 1, i
-    cdef sc_matrix products = take(&cursor, last + 1, last + 1)
-    cdef sc_matrix residuals = take(&cursor, last + 1, mask.n_missing)
+    """A query's column has zeros in its gaps. Variances need `in_float64`."""
+    cdef Py_ssize_t n = vectors.n_columns
+    cdef sc_matrix products = take(cursor, n, n), residuals = take(cursor, n, mask.n_missing)
     cdef sc_matrix block = vectors, of_block = residuals
+    cdef double *scratch = cursor[0]
     if model.n_dense < model.n_features:
-        block = take(&cursor, model.n_dense, last + 1)
-        of_block = take(&cursor, last + 1, mask.gaps.n_missing)
+        block = take(&scratch, model.n_dense, n)
+        of_block = take(&scratch, n, mask.gaps.n_missing)
         gather_rows(vectors, model.dense, block)
+    mask.gaps.are_apart = count_vectors(model) == 1
     cdef int itemsize = 4 if not in_float64 and suits_float32(model, mask, block) else 8
     if mask.itemsize != itemsize:
-        factor_mask(model, mask, itemsize)
+        find_factor(model, mask, itemsize)
     if mask.uses_precision:
-        eliminate_gaps(&mask.gaps, block, products, of_block, reserve(&cursor, 0))
+        eliminate_gaps(&mask.gaps, block, products, of_block, reserve(&scratch, 0))
     elif model.n_dense:
-        condition_by_moment(mask, block, cursor, products, of_block)
+        condition_by_moment(mask, block, scratch, products, of_block)
     if model.n_dense < model.n_features:
-        add_independent(model, mask, vectors, cursor, products)
+        add_independent(model, mask, vectors, scratch, products)
         join_residuals(model, mask, vectors, of_block, residuals)
+    return Eliminated(products, residuals)
+
+
+cdef Posterior posterior_of(
+    const Mask *mask, Eliminated found, Py_ssize_t query, double *cursor
+) noexcept nogil:
+    """The second elimination, for one of the queries that went through the first."""
+    cdef sc_matrix products = found.products, residuals = found.residuals
+    cdef Py_ssize_t panel, i
+    if mask.gaps.are_apart and products.n_rows > 1:
+        products, residuals = take(&cursor, 1, 1), take(&cursor, 1, mask.n_missing)
+        products.data[0] = sc_item(found.products, query, query)[0]
+        for panel in range(sc_matrix_items(1, mask.n_missing) // SC_COLUMNS):
+            i = panel * SC_COLUMNS
+            memcpy(residuals.data + i, sc_item(found.residuals, query, i), SC_LINE_BYTES)
+    cdef Py_ssize_t last = products.n_rows - 1
     for i in range(last):
         sc_item(products, i, i)[0] += 1
     factor(products)
@@ -116,7 +133,14 @@ cdef Posterior condition(
 
 cdef double total_variance(Posterior posterior) noexcept nogil:
     cdef sc_matrix residuals = posterior.residuals
-    return posterior.mask.trace + sum_of_squares(residuals, residuals.n_rows - 1)
+    cdef double[SC_COLUMNS] squares
+    cdef double total = posterior.mask.trace
+    cdef Py_ssize_t j
+    for j in range(residuals.n_columns if residuals.n_rows > 1 else 0):
+        if j % SC_COLUMNS == 0:
+            square_columns(residuals, j, 0, residuals.n_rows - 1, squares)
+        total += squares[j % SC_COLUMNS]
+    return total
 
 
 cdef void add_variances(
@@ -126,17 +150,16 @@ cdef void add_variances(
     cdef const Mask *mask = posterior.mask
     cdef Py_ssize_t j, k = 0
     cdef sc_matrix residuals = posterior.residuals
+    cdef double[SC_COLUMNS] squares
     cdef double variance
     for j in range(mask.n_missing):
+        if j % SC_COLUMNS == 0:
+            square_columns(residuals, j, 0, residuals.n_rows - 1, squares)
         variance = model.diagonal[mask.missing[j]]
         if is_dense_gap(model, mask, j, k):
-            if mask.uses_precision:
-                variance = column_square(mask.z, k, k, mask.z.n_rows)
-            else:
-                variance -= column_square(mask.z, k, 0, mask.z.n_rows)
+            variance = mask.variances[k]
             k += 1
-        variance = max(0.0, variance) + column_square(residuals, j, 0, residuals.n_rows - 1)
-        out[mask.missing[j]] += scale * variance
+        out[mask.missing[j]] += scale * (max(0.0, variance) + squares[j % SC_COLUMNS])
 
 
 cdef inline bint is_dense_gap(
@@ -229,7 +252,7 @@ cdef void list_features(const double *query, const Model *model, Mask *mask) noe
         seen[n_seen] = seen[d + j - n_seen] = j
         n_seen += not isnan(query[model.dense[j]])
     mask.gaps = sc_gaps(
-        model.precision, seen, seen + d, n_seen, model.n_dense - n_seen, NULL, NULL, NULL
+        model.precision, seen, seen + d, n_seen, model.n_dense - n_seen, NULL, NULL, NULL, False
     )
 
 
@@ -240,9 +263,10 @@ cdef bint prefers_precision(const Mask *mask, int itemsize) noexcept nogil:
 
 
 cdef bint suits_float32(const Model *model, const Mask *mask, sc_matrix block) noexcept nogil:
+    cdef double[SC_COLUMNS] totals
     cdef double total = 0, square = 0, inflation
     cdef const double *line
-    cdef Py_ssize_t first = 0, i, j
+    cdef Py_ssize_t first = 0, i, j, lane
     if model.rounded.data == NULL or not prefers_precision(mask, 4):
         return False
     for i in range(mask.gaps.n_missing):
@@ -251,43 +275,74 @@ cdef bint suits_float32(const Model *model, const Mask *mask, sc_matrix block) n
         square += inflation * inflation
     if not FLT_EPSILON * sqrt(square) < MOST_FACTOR_NOISE:
         return False
+    memset(totals, 0, sizeof(totals))
     while first < block.n_columns:
         for i in range(mask.gaps.n_observed):
             j = mask.gaps.observed[i]
             line = sc_item(block, j, first)
-            total += model.precision_diagonal[j] * dot(line, line, SC_COLUMNS)
+            for lane in range(SC_COLUMNS):
+                totals[lane] += model.precision_diagonal[j] * (line[lane] * line[lane])
         first += SC_COLUMNS
+    for lane in range(SC_COLUMNS):
+        total = max(total, totals[lane]) if mask.gaps.are_apart else total + totals[lane]
     return FLT_EPSILON * sqrt(model.inflation * total) < MOST_PRODUCT_NOISE
 
 
-cdef void factor_mask(const Model *model, Mask *mask, int itemsize) noexcept nogil:
-    cdef Py_ssize_t n_observed = mask.gaps.n_observed, n_missing = mask.gaps.n_missing, j, k = 0
+cdef void find_factor(const Model *model, Mask *mask, int itemsize) noexcept nogil:
+    """A kept one, or a new one. Its room has the dense block's trace, its variances, U and Z."""
+    cdef Py_ssize_t o = mask.gaps.n_observed, m = mask.gaps.n_missing, j, k = 0
     cdef Py_ssize_t lanes = SC_LINE_BYTES // itemsize
-    cdef Py_ssize_t n_items = (n_missing + lanes - 1) // lanes * n_missing * SC_COLUMNS
-    cdef double *cursor = mask.factors
-    cdef double[2] traces = [0, 0]  # of A_mm, outside the dense block and in it
-    cdef bint is_dense
-    for j in range(mask.n_missing):
-        is_dense = is_dense_gap(model, mask, j, k)
-        traces[is_dense] += model.diagonal[mask.missing[j]]
-        k += is_dense
-    mask.itemsize = itemsize
+    cdef Py_ssize_t n_items = (m + lanes - 1) // lanes * m * SC_COLUMNS
+    cdef bint is_made = False
+    drop_factor(mask)
+    if model.n_dense:
+        mask.slot = borrow(model.shelf, mask.gaps.missing, m, itemsize, &is_made)
+    cdef double *room = mask.room if mask.slot == NULL else mask.slot.room
+    cdef double *cursor = room + 1 + m
+    mask.itemsize, mask.variances = itemsize, room + 1
     mask.uses_precision = prefers_precision(mask, itemsize)
-    mask.z = sc_matrix(NULL, 0, n_missing)
-    mask.trace = traces[0]
     if mask.uses_precision:
-        mask.z = sc_matrix(reserve(&cursor, n_items), n_missing, n_missing)
+        mask.z = sc_matrix(reserve(&cursor, n_items), m, m)
         mask.gaps.precision = model.rounded if itemsize == 4 else model.precision
         mask.gaps.u, mask.gaps.z = reserve(&cursor, n_items), mask.z.data
-        mask.trace += factor_gaps(&mask.gaps)
-    elif model.n_dense:
-        mask.u = take(&cursor, n_observed, n_observed)
-        mask.z = take(&cursor, n_observed, n_missing)
+    else:
+        mask.u = sc_matrix(reserve(&cursor, sc_matrix_items(o, o)), o, o)
+        mask.z = sc_matrix(reserve(&cursor, sc_matrix_items(o, m)), o, m)
+    if not is_made:
+        room[0] = make_factor(model, mask, room + 1)
+        if mask.slot != NULL:
+            publish(mask.slot)
+    mask.trace = room[0]
+    for j in range(mask.n_missing if m < mask.n_missing else 0):
+        if is_dense_gap(model, mask, j, k):
+            k += 1
+        else:
+            mask.trace += model.diagonal[mask.missing[j]]
+
+
+cdef double make_factor(const Model *model, Mask *mask, double *variances) noexcept nogil:
+    """Returns the trace."""
+    cdef sc_matrix z = mask.z
+    cdef double[SC_COLUMNS] squares
+    cdef double trace = 0
+    cdef Py_ssize_t j
+    if mask.uses_precision:
+        trace = factor_gaps(&mask.gaps)
+    else:
+        memset(mask.u.data, 0, sc_matrix_items(z.n_rows, z.n_rows) * sizeof(double))
+        memset(z.data, 0, sc_matrix_items(z.n_rows, z.n_columns) * sizeof(double))
         gather_block(model.moment, mask.gaps.observed, mask.gaps.observed, mask.u)
-        gather_block(model.moment, mask.gaps.observed, mask.gaps.missing, mask.z)
+        gather_block(model.moment, mask.gaps.observed, mask.gaps.missing, z)
         factor(mask.u)
-        solve_transposed(mask.u, mask.z)
-        mask.trace += max(0.0, traces[1] - sum_of_squares(mask.z, n_observed))
+        solve_transposed(mask.u, z)
+    for j in range(z.n_columns if mask.itemsize == 8 else 0):
+        if j % SC_COLUMNS == 0:
+            square_columns(z, j, j if mask.uses_precision else 0, z.n_rows, squares)
+        variances[j] = squares[j % SC_COLUMNS]
+        if not mask.uses_precision:
+            variances[j] = model.diagonal[model.dense[mask.gaps.missing[j]]] - variances[j]
+            trace += variances[j]
+    return max(0.0, trace)
 
 
 cdef void gather_block(
@@ -369,29 +424,16 @@ cdef void gather_rows(sc_matrix source, const Py_ssize_t *rows, sc_matrix out) n
         first += SC_COLUMNS
 
 
-cdef double column_square(
-    sc_matrix a, Py_ssize_t column, Py_ssize_t top, Py_ssize_t end
+cdef inline void square_columns(
+    sc_matrix a, Py_ssize_t first, Py_ssize_t top, Py_ssize_t end, double *out
 ) noexcept nogil:
-    cdef double total = 0
-    cdef Py_ssize_t i
-    for i in range(top, end):
-        total += sc_item(a, i, column)[0] * sc_item(a, i, column)[0]
-    return total
-
-
-cdef double sum_of_squares(sc_matrix a, Py_ssize_t n_rows) noexcept nogil:
-    """Over the first n_rows rows. The padding is zero."""
+    """The sums of squares of the panel of columns from `first` on, over those rows."""
     cdef double[SC_COLUMNS] sums
-    cdef double total = 0
     cdef const double *line
-    cdef Py_ssize_t first = 0, i, lane
+    cdef Py_ssize_t i, lane
     memset(sums, 0, sizeof(sums))
-    while first < a.n_columns:
-        for i in range(n_rows):
-            line = sc_item(a, i, first)
-            for lane in range(SC_COLUMNS):
-                sums[lane] += line[lane] * line[lane]
-        first += SC_COLUMNS
-    for lane in range(SC_COLUMNS):
-        total += sums[lane]
-    return total
+    for i in range(top, end):
+        line = sc_item(a, i, first)
+        for lane in range(SC_COLUMNS):
+            sums[lane] += line[lane] * line[lane]
+    memcpy(out, sums, sizeof(sums))

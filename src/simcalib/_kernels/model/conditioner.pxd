@@ -1,6 +1,7 @@
 cimport numpy as cnp
 
 from .conditional cimport Mask, Model, Posterior
+from .kept cimport KeptFactors
 from ..scanning.estimator cimport Block, EstimatorKernel
 from ..native cimport SC_COLUMNS, sc_hit, sc_matrix, sc_panels, sc_source
 from ..scanning.panels cimport Panels
@@ -29,7 +30,9 @@ cdef class Conditioner(EstimatorKernel):
     cdef double neighbor_weight, rounding
     cdef bint needs_variances  # even if they are not asked for
 
-    cdef take_dense(self, Panels moment, Panels precision, Panels rounded, diagonal, features)
+    cdef take_dense(
+        self, Panels moment, Panels precision, Panels rounded, diagonal, features, KeptFactors kept
+    )
     cdef double *standardize(self, double *rows, Py_ssize_t count, double *scratch) noexcept nogil
     cdef void set_vectors(
         self, const double *query, const Mask *mask, const sc_hit *hits, sc_matrix vectors,
@@ -40,9 +43,6 @@ cdef class Conditioner(EstimatorKernel):
         self, double *z, Mask *mask, double *variances, double *query
     ) noexcept nogil
 
-    cdef Posterior condition_one(
-        self, double *z, Neighbors neighbors, void *workspace, bint in_float64, double *scale
-    ) noexcept nogil
     cdef int condition_all(self, Block block, Neighbors neighbors, Outputs outputs) except -1 nogil
     cdef void to_margins(self, const double *distances, double *margins) noexcept nogil
 

@@ -11,8 +11,8 @@ from libc.string cimport memcpy, memset
 
 from ..arrays cimport matrix_data, output_data, vector_data
 from .conditional cimport (
-    add_covariance, clear_conditional_workspace, condition, conditional_workspace, mask_of,
-    take_vectors, add_variances,
+    Eliminated, add_covariance, add_variances, clear_conditional_workspace, conditional_workspace,
+    drop_factor, eliminate, has_mask, mask_of, most_together, posterior_of, take_vectors,
 )
 from ..scanning.estimator cimport block_of
 from ..native cimport (
@@ -33,6 +33,7 @@ cdef struct Batch:
     Neighbors neighbors
     Outputs outputs
     const sc_hit *order
+    Py_ssize_t task_size
     char *workspaces
     size_t workspace_bytes
 
@@ -58,7 +59,7 @@ cdef class Conditioner(EstimatorKernel):
         self.model.n_features = self.n_features = d
         self.model.diagonal = <double *>matrix_data(diagonal, cnp.NPY_DOUBLE, 1, d)
         if dense is not None:
-            self.take_dense(dense[0], dense[1], dense[2], dense[3], dense[4])
+            self.take_dense(dense[0], dense[1], dense[2], dense[3], dense[4], dense[5])
         self.model.factors = <double *>matrix_data(factors, cnp.NPY_DOUBLE, -1, d)
         self.model.n_factors = factors.shape[0]
         self.model.n_neighbors = n_neighbors
@@ -67,14 +68,18 @@ cdef class Conditioner(EstimatorKernel):
         self.scratch_items = 2 * (n_neighbors + 2)  # the hits of the order and of the neighbours
         self.work_per_query = count_work(&self.model) + (pool.scan_work if pool else 0)
 
-    cdef take_dense(self, Panels moment, Panels precision, Panels rounded, diagonal, features):
+    cdef take_dense(
+        self, Panels moment, Panels precision, Panels rounded, diagonal, features, KeptFactors kept
+    ):
         cdef Py_ssize_t d = len(features), i
         self.model.n_dense = d
         cdef const Py_ssize_t *dense = <Py_ssize_t *>vector_data(features, cnp.NPY_INTP, d)
         for i in range(d):
             if not (dense[i - 1] if i else -1) < dense[i] < self.n_features:
                 raise ValueError("the dense features are out of order or range")
-        self.model.dense = dense
+        if kept is None or kept.n_features != d:
+            raise ValueError("the kept factors do not match the model")
+        self.model.dense, self.model.shelf = dense, &kept.shelf
         self.model.moment = sc_matrix(<double *>symmetric(moment, d, 8).data, d, d)
         self.model.precision = symmetric(precision, d, 8)
         if rounded is not None:
@@ -110,7 +115,8 @@ cdef class Conditioner(EstimatorKernel):
         double *notes,
     ) noexcept nogil:
         """Weigh the neighbours' columns, and overwrite the last of them with the query's.
-        `notes` has room for two rows and an item, and goes on to `finish`."""
+        `notes` has room for two rows and an item, and goes on to `finish`. Queries that go
+        together share them."""
 
     cdef double finish(self, double *query, Posterior posterior, double *notes) noexcept nogil:
         """Overwrite the query with its vector. Returns the factor for the gaps' covariance."""
@@ -119,7 +125,7 @@ cdef class Conditioner(EstimatorKernel):
         self, double *z, Mask *mask, double *variances, double *query
     ) noexcept nogil:
         """From the model's units. The variances, unless NULL, become deviations. Returns the length
-        of the query's axis. The posterior is done with, so the mask's scratch is free."""
+        of the query's axis. With neighbours, the mask's scratch is now free."""
         cdef Py_ssize_t j
         for j in range(0 if variances == NULL else self.n_features):
             variances[j] = sqrt(variances[j])
@@ -138,8 +144,9 @@ cdef class Conditioner(EstimatorKernel):
             margins[i] = max(0.0, (distances[k] - distances[i]) / unit - NO_MARGIN)
 
     cdef size_t workspace_bytes(self) noexcept nogil:
-        """It ends with two rows: the variances, and the standardised query."""
-        return conditional_workspace(&self.model) + 2 * self.n_features * sizeof(double)
+        """It ends with rows: a task's standardised queries, and the variances of one."""
+        cdef Py_ssize_t n_items = (most_together(&self.model) + 1) * self.n_features
+        return conditional_workspace(&self.model) + n_items * sizeof(double)
 
     cdef int embed(self, Block block) except -1 nogil:
         cdef Py_ssize_t k = self.model.n_neighbors + 1
@@ -188,36 +195,23 @@ cdef class Conditioner(EstimatorKernel):
             self.condition_all(block, near, outputs)
 
     cdef int condition_all(self, Block block, Neighbors neighbors, Outputs outputs) except -1 nogil:
-        cdef Batch batch = Batch(
-            <void *>self, block, neighbors, outputs, order_by_mask(block, self.n_features),
-            <char *>block.team.workspace, self.workspace_bytes(),
-        )
         cdef double work = block.count * count_work(&self.model)
         cdef int n_threads = threads_worth_using(min(block.team.n_threads, block.count), work), i
+        cdef Py_ssize_t size = max(1, min(most_together(&self.model), block.count // n_threads))
+        cdef Batch batch = Batch(
+            <void *>self, block, neighbors, outputs, order_by_mask(block, self.n_features), size,
+            <char *>block.team.workspace, self.workspace_bytes(),
+        )
         if block.team.workspace == NULL:
             batch.workspaces = <char *>allocate(n_threads * batch.workspace_bytes)
         for i in range(n_threads):
             clear_conditional_workspace(batch.workspaces + i * batch.workspace_bytes)
-        run_tasks(condition_task, &batch, block.count, n_threads)
+        run_tasks(condition_task, &batch, (block.count + size - 1) // size, n_threads)
+        for i in range(n_threads):
+            drop_factor(<Mask *>(batch.workspaces + i * batch.workspace_bytes))
         if block.team.workspace == NULL:
             release(batch.workspaces)
         return 0
-
-    cdef Posterior condition_one(
-        self, double *z, Neighbors neighbors, void *workspace, bint in_float64, double *scale
-    ) noexcept nogil:
-        cdef Mask *mask = mask_of(&self.model, z, workspace)
-        cdef double *notes = mask.scratch
-        cdef double *cursor = notes + 2 * self.n_features + 1
-        cdef sc_matrix vectors = take_vectors(&self.model, &cursor)
-        if self.model.n_neighbors and neighbors.rows.itemsize == 4:
-            gather(<const float *>NULL, neighbors, &self.model, vectors)
-        elif self.model.n_neighbors:
-            gather(<const double *>NULL, neighbors, &self.model, vectors)
-        self.set_vectors(z, mask, neighbors.hits, vectors, notes)
-        cdef Posterior posterior = condition(&self.model, mask, vectors, cursor, in_float64)
-        scale[0] = self.finish(z, posterior, notes)
-        return posterior
 
 
 cdef void gather(
@@ -299,27 +293,68 @@ cdef sc_panels symmetric(Panels matrix, Py_ssize_t order, int itemsize) except *
 cdef void condition_task(void *context, Py_ssize_t index, int thread) noexcept nogil:
     cdef const Batch *batch = <const Batch *>context
     cdef const Model *model = &(<Conditioner>batch.conditioner).model
-    cdef Py_ssize_t q = batch.order[index].id, d = model.n_features
-    cdef Neighbors neighbors = batch.neighbors
-    cdef double scale
-    neighbors.hits += q * (model.n_neighbors + 1)
+    cdef const sc_hit *order = batch.order + index * batch.task_size
+    cdef Py_ssize_t count = min(batch.task_size, batch.block.count - index * batch.task_size)
+    cdef Py_ssize_t d = model.n_features, first = 0, end, i
     cdef char *workspace = batch.workspaces + thread * batch.workspace_bytes
-    cdef double *query = batch.block.vectors + q * d
     cdef double *last_row = <double *>(workspace + batch.workspace_bytes) - d
-    cdef double *z = (<Conditioner>batch.conditioner).standardize(query, 1, last_row)
+    cdef double *rows[SC_COLUMNS]
+    cdef Mask *mask
+    for i in range(count):
+        rows[i] = (<Conditioner>batch.conditioner).standardize(
+            batch.block.vectors + order[i].id * d, 1, last_row - (i + 1) * d
+        )
+    while first < count:
+        mask, end = mask_of(model, rows[first], workspace), first + 1
+        while end < count and has_mask(rows[end], d, mask):
+            end += 1
+        condition_alike(batch, mask, order + first, rows + first, end - first, last_row)
+        first = end
+
+
+cdef void condition_alike(
+    const Batch *batch, Mask *mask, const sc_hit *queries, double **rows, Py_ssize_t count,
+    double *spare,
+) noexcept nogil:
+    """So many queries of one mask, whose `rows` are in the model's units. `spare` is a row."""
+    cdef const Model *model = &(<Conditioner>batch.conditioner).model
+    cdef Py_ssize_t d = model.n_features, q, i
+    cdef Outputs outputs = batch.outputs
+    cdef Neighbors neighbors = batch.neighbors
+    cdef double *notes = mask.scratch
+    cdef double *cursor = notes + 2 * d + 1
     cdef double *variances = NULL
-    if batch.outputs.deviations != NULL:
-        variances = batch.outputs.deviations + q * d
-    elif (<Conditioner>batch.conditioner).needs_variances:
-        variances = <double *>memset(last_row - d, 0, d * sizeof(double))
-    cdef Posterior posterior = (<Conditioner>batch.conditioner).condition_one(
-        z, neighbors, workspace, variances != NULL or batch.outputs.covariance != NULL, &scale
+    cdef sc_matrix vectors = take_vectors(model, count, &cursor)
+    neighbors.hits += queries.id * (model.n_neighbors + 1)
+    if model.n_neighbors and neighbors.rows.itemsize == 4:
+        gather(<const float *>NULL, neighbors, model, vectors)
+    elif model.n_neighbors:
+        gather(<const double *>NULL, neighbors, model, vectors)
+    for i in range(count):
+        (<Conditioner>batch.conditioner).set_vectors(
+            rows[i], mask, neighbors.hits,
+            sc_matrix(vectors.data + i, d, vectors.n_columns // count), notes,
+        )
+    cdef bint has_variances = (
+        outputs.deviations != NULL or (<Conditioner>batch.conditioner).needs_variances
     )
-    if variances != NULL:
-        add_variances(model, posterior, scale, variances)
-    if batch.outputs.covariance != NULL:
-        add_covariance(model, posterior, scale, batch.outputs.covariance)
-    batch.block.reports[q].status = ESTIMATED
-    batch.block.reports[q].term = (<Conditioner>batch.conditioner).write_back(
-        z, <Mask *>workspace, variances, query
+    cdef Eliminated found = eliminate(
+        model, mask, vectors, &cursor, has_variances or outputs.covariance != NULL
     )
+    cdef Posterior posterior
+    cdef double scale
+    for i in range(count):
+        q, posterior = queries[i].id, posterior_of(mask, found, i, cursor)
+        scale = (<Conditioner>batch.conditioner).finish(rows[i], posterior, notes)
+        if outputs.deviations != NULL:
+            variances = outputs.deviations + q * d
+        elif has_variances:
+            variances = <double *>memset(spare, 0, d * sizeof(double))
+        if has_variances:
+            add_variances(model, posterior, scale, variances)
+        if outputs.covariance != NULL:
+            add_covariance(model, posterior, scale, outputs.covariance)
+        batch.block.reports[q].status = ESTIMATED
+        batch.block.reports[q].term = (<Conditioner>batch.conditioner).write_back(
+            rows[i], mask, variances, batch.block.vectors + q * d
+        )

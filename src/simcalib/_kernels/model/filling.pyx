@@ -22,7 +22,8 @@ from ..arrays cimport matrix_data, output_data
 from ..native cimport SC_COLUMNS, SC_DISTANCES, sc_hit, sc_item, sc_matrix
 from ..vectors cimport dot, scaled_norm
 from .conditional cimport (
-    Mask, Model, Posterior, clear_conditional_workspace, condition, gap_mean, mask_of, take_vectors
+    Eliminated, Mask, Model, Posterior, clear_conditional_workspace, eliminate, gap_mean, mask_of,
+    posterior_of, take_vectors,
 )
 from .conditioner cimport MAX_NEIGHBORS, Conditioner, panel_width, shift_and_scale
 
@@ -296,11 +297,12 @@ cdef class FillKernel(Conditioner):
         cdef Py_ssize_t i, j
         cdef double plain, reach
         alone.n_neighbors = 0
-        cdef sc_matrix vectors = take_vectors(&alone, &cursor)
+        cdef sc_matrix vectors = take_vectors(&alone, 1, &cursor)
         for i in range(mask.n_observed):
             j = mask.observed[i]
             sc_item(vectors, j, alone.n_factors)[0] = z[j] - self.mean[j]
-        cdef Posterior posterior = condition(&alone, mask, vectors, cursor, mask.itemsize == 8)
+        cdef Eliminated found = eliminate(&alone, mask, vectors, &cursor, mask.itemsize == 8)
+        cdef Posterior posterior = posterior_of(mask, found, 0, cursor)
         for i in range(mask.n_missing):
             j = mask.missing[i]
             plain, reach = gap_mean(posterior, i), self.columns[j].reach

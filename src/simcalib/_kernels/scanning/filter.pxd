@@ -8,7 +8,7 @@ from ..native cimport sc_filter
 cdef class RowFilter:
     cdef readonly cnp.ndarray hidden, starts, excluded, terms, keys, arranged
     cdef readonly Py_ssize_t probes
-    cdef readonly double hidden_share
+    cdef readonly double hidden_share, probe_growth
 
     cdef sc_filter over(self, sc_filter own, Py_ssize_t n_rows, Py_ssize_t n_vectors) except *
 

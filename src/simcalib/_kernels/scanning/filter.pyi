@@ -1,10 +1,15 @@
 from .. import Array, Floats, Ids
 
+PROBED_K: int
+
 class RowFilter:
     hidden: Array | None
     starts: Ids | None
     excluded: Ids | None
+    terms: Floats | None
+    keys: Array | None
     probes: int
+    probe_growth: float
     arranged: Array | None
     def __init__(
         self,
@@ -16,7 +21,9 @@ class RowFilter:
         probes: int = 0,
         arranged: Array | None = None,
         hidden_share: float = 0,
+        probe_growth: float = 0,
     ) -> None: ...
-    def changed(self, **parts: Array | int | None) -> RowFilter: ...
+    def changed(self, **parts: Array | float | None) -> RowFilter: ...
     def of_queries(self, queries: slice) -> RowFilter: ...
+    def taking(self, queries: Ids) -> RowFilter: ...
     def of_rows(self, first: int, count: int) -> RowFilter: ...

@@ -5,7 +5,11 @@ import numpy as np
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
+from ..native cimport SC_PROBED_K
+
 cnp.import_array()
+
+PROBED_K = SC_PROBED_K
 
 
 @cython.final
@@ -14,9 +18,9 @@ cdef class RowFilter:
 
     def __cinit__(
         self, hidden=None, starts=None, excluded=None, terms=None, keys=None, Py_ssize_t probes=0,
-        arranged=None, double hidden_share=0,
+        arranged=None, double hidden_share=0, double probe_growth=0,
     ):
-        self.probes, self.hidden_share = probes, hidden_share
+        self.probes, self.hidden_share, self.probe_growth = probes, hidden_share, probe_growth
         self.hidden, self.arranged = plain(hidden, cnp.NPY_UINT8), plain(arranged, cnp.NPY_UINT8)
         self.terms, self.keys = plain(terms, cnp.NPY_DOUBLE), plain(keys, cnp.NPY_UINT64)
         self.starts, self.excluded = plain(starts, cnp.NPY_INT64), plain(excluded, cnp.NPY_INT64)
@@ -39,7 +43,8 @@ cdef class RowFilter:
         if self.keys is not None:
             own.axes.terms = <double *>items_of(self.terms, n_vectors, "queries")
             own.axes.keys = <uint64_t *>items_of(self.keys, n_vectors, "queries")
-        own.probes, own.hidden_share = self.probes, self.hidden_share
+        own.probes, own.probe_growth = self.probes, self.probe_growth
+        own.hidden_share = self.hidden_share
         return own
 
     def changed(self, **parts):
@@ -48,6 +53,7 @@ cdef class RowFilter:
             "hidden": self.hidden, "starts": self.starts, "excluded": self.excluded,
             "terms": self.terms, "keys": self.keys, "probes": self.probes,
             "arranged": self.arranged, "hidden_share": self.hidden_share,
+            "probe_growth": self.probe_growth,
         }
         return RowFilter(**own | parts)
 
@@ -55,6 +61,16 @@ cdef class RowFilter:
         starts = None if self.starts is None else self.starts[queries.start:queries.stop + 1]
         terms, keys = (own if own is None else own[queries] for own in (self.terms, self.keys))
         return self.changed(starts=starts, terms=terms, keys=keys)
+
+    def taking(self, cnp.ndarray queries not None):
+        """As `of_queries`, for those of these numbers."""
+        terms, keys = (own if own is None else own[queries] for own in (self.terms, self.keys))
+        if self.starts is None:
+            return self.changed(terms=terms, keys=keys)
+        counts = self.starts[queries + 1] - self.starts[queries]
+        starts = np.r_[0, counts.cumsum()]
+        at = np.repeat(self.starts[queries + 1] - starts[1:], counts) + np.arange(counts.sum())
+        return self.changed(starts=starts, excluded=self.excluded[at], terms=terms, keys=keys)
 
     def of_rows(self, first, count):
         """For a store of only these rows, which it numbers from 0."""

@@ -4,14 +4,14 @@ from ..reports import blank_reports
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY, NAN, fabs, sqrt
+from libc.math cimport INFINITY, NAN, ceil, fabs, pow, sqrt
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 from ..arrays cimport new_matrix, output_data, plain_row
 from ..interface cimport read_vector, set_item
 from .estimator cimport block_of
-from ..native cimport SC_GIVEN, SC_PRODUCTS, sc_axes, sc_hit, sc_sweep
+from ..native cimport SC_GIVEN, SC_PROBED_K, SC_PRODUCTS, sc_axes, sc_hit, sc_sweep
 from ..reports cimport DAMAGED, EMPTY, INFINITE, MAX_ITER, RAW, Report
 
 cnp.import_array()
@@ -47,12 +47,16 @@ cdef class Pipeline:
         cdef Py_ssize_t n_items = self.scratch_items(0 if results.ids == NULL else results.k), q
         cdef double *terms = block.scratch + block.count * (n_items - 2)
         cdef uint64_t *keys = <uint64_t *>(terms + block.count)
+        cdef double growth
         block.probes = results.filter.probes if results.k and results.ids != NULL else 0
         self.encode_and_embed(block, results.filter.axes)
         if results.k == 0:
             return 0
         cdef sc_sweep sweep = self.store.sweep(self.estimator.source, block.vectors, block.count)
         sweep.filter = results.filter
+        if sweep.filter.probe_growth and results.k > SC_PROBED_K:
+            growth = pow(<double>results.k / SC_PROBED_K, sweep.filter.probe_growth)
+            sweep.filter.probes = <Py_ssize_t>ceil(growth * sweep.filter.probes)
         if self.estimator.has_axes:
             for q in range(block.count):
                 terms[q], keys[q] = block.reports[q].term, block.reports[q].key

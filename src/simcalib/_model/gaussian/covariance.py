@@ -12,6 +12,7 @@ from ..._inputs.scalars import check_choice, check_real
 from ..._io.container import require
 from ..._kernels import DType, Floats, Ids
 from ..._kernels.lapack import add_gram, eigvalsh, matmul, mirror_lower
+from ..._kernels.model.kept import KeptFactors
 from ..._kernels.scanning.panels import Panels
 from ..._kernels.scanning.store import StoreKernel
 from ..._runtime.blocks import blocks_of
@@ -62,6 +63,7 @@ class DenseParts(NamedTuple):
     rounded: Panels | None  # that in float32, for the queries whose errors it keeps small enough
     precision_diagonal: Floats
     features: Ids  # that these are of
+    kept: KeptFactors
 
 
 class Parts(NamedTuple):
@@ -167,7 +169,8 @@ class DenseCovariance(Covariance):
         matrix = whole if len(features) == len(whole) else whole[np.ix_(features, features)]
         precision = Inverted.of(matrix).precision
         diagonal = np.array([precision.diagonal()])
-        dense = DenseParts(Panels.of(matrix), Panels.of(precision), None, diagonal, features)
+        matrices = Panels.of(matrix), Panels.of(precision)
+        dense = DenseParts(*matrices, None, diagonal, features, KeptFactors(len(features)))
         return Parts(np.array([whole.diagonal()]), np.empty((0, len(whole))), dense)
 
     @lazy
