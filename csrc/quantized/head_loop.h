@@ -8,7 +8,8 @@
 enum {
     STRIP_VECS = SC_STRIP_ROWS / WIDTH,
     HEAD_VECS = STRIP_VECS > 2 ? STRIP_VECS : 2,
-    HEAD_TILE = TILE_WORDS * 2 / HEAD_VECS
+    HEAD_TILE = VECTOR_BYTES == 64 ? 12 : VECTOR_BYTES == 32 ? 6 : 3,
+    TILED_VECTORS = 48
 };
 
 /* A row that is not eligible has the step 0 and an infinite half square. */
@@ -33,61 +34,117 @@ INLINE void read_measures(head_block *own, int is_distance)
     }
 }
 
-/* A large share of the strips can reach the bar, so there is no branch on that. A row that is the
- * vector has no bound. */
-INLINE void list_strip(sc_screen *screen, ptrdiff_t q, const head_block *own, int lane,
+typedef words head_sums[HEAD_TILE][HEAD_VECS];
+
+/* For the rows from `lane` on. `n_vectors` is a constant once this is inlined. */
+INLINE void sum_codes(int n_vectors, const sc_head_vector *const *vectors, const head_block *own,
+                      int lane, head_sums sums)
+{
+    const uint8_t *lines = own->rows.lines + lane * SC_GROUP;
+    UNROLL for (int i = 0; i < n_vectors; i++)
+        UNROLL for (int v = 0; v < HEAD_VECS; v++) sums[i][v] = (words){0} + vectors[i]->start;
+    for (ptrdiff_t g = 0; g < own->rows.n_groups; g++, lines += SC_LINE_BYTES) {
+        words codes[HEAD_VECS];
+        UNROLL for (int v = 0; v < HEAD_VECS; v++) codes[v] = as_codes(((const words *)lines)[v]);
+        UNROLL for (int i = 0; i < n_vectors; i++) {
+            const words word = (words){0} + vectors[i]->words[g];
+            UNROLL for (int v = 0; v < HEAD_VECS; v++)
+                sums[i][v] = add_short_products(sums[i][v], codes[v], word);
+        }
+    }
+}
+
+/* Its highest lane is the best upper bound of the strip at `lane`. */
+INLINE vec bound_strip(const sc_head_vector *vector, const head_block *own, int lane,
                        const words *sums)
 {
-    sc_probe *probe = screen->probes + q;
-    const uint16_t eligible = own->rows.eligible >> lane;
-    const ptrdiff_t first = own->rows.first_row + lane, count = probe->strips.count;
     vec most;
     UNROLL for (int v = 0; v < STRIP_VECS; v++) {
         const int at = lane / WIDTH + v;
         const vec uppers =
-            to_floats(short_total(sums[v])) * probe->head.step * own->steps[at] - own->halves[at];
+            to_floats(short_total(sums[v])) * vector->step * own->steps[at] - own->halves[at];
         most = v ? larger(most, uppers) : uppers;
     }
-    const int is_same = screen->keys && same_rows(screen, q, first, SC_STRIP_ROWS) & eligible;
-    const float best = is_same ? INFINITY : highest(most);
-    probe->strips.uppers[count] = best;
-    probe->strips.rows[count] = (uint64_t)first << SC_STRIP_ROWS | eligible;
-    probe->strips.count = count + ((best >= probe->head.bar) & (eligible != 0));
+    return most;
 }
 
-/* `n_vectors` is a constant once this is inlined. */
-INLINE void bound_strips(int n_vectors, sc_screen *screen, ptrdiff_t q, const head_block *own)
+/* Whether the registers from `lane` on have an eligible row. */
+INLINE int is_wanted(const head_block *own, int lane)
 {
-    const ptrdiff_t n_groups = own->rows.n_groups;
-    const int32_t *weights = screen->head_words + q * n_groups;
-    UNROLL for (int lane = 0; lane < LANES; lane += HEAD_VECS * WIDTH) {
-        if (!(own->rows.eligible >> lane << (LANES - HEAD_VECS * WIDTH)))
-            continue; /* no row of these registers is eligible */
-        const uint8_t *lines = own->rows.lines + lane * SC_GROUP;
-        words sums[HEAD_TILE][HEAD_VECS];
-        UNROLL for (int i = 0; i < n_vectors; i++)
-            UNROLL for (int v = 0; v < HEAD_VECS; v++)
-                sums[i][v] = (words){0} + screen->probes[q + i].head.start;
-        for (ptrdiff_t g = 0; g < n_groups; g++, lines += SC_LINE_BYTES) {
-            words codes[HEAD_VECS];
-            UNROLL for (int v = 0; v < HEAD_VECS; v++)
-                codes[v] = as_codes(((const words *)lines)[v]);
-            UNROLL for (int i = 0; i < n_vectors; i++) {
-                const words word = (words){0} + weights[i * n_groups + g];
-                UNROLL for (int v = 0; v < HEAD_VECS; v++)
-                    sums[i][v] = add_short_products(sums[i][v], codes[v], word);
-            }
+    return own->rows.eligible >> lane << (LANES - HEAD_VECS * WIDTH) != 0;
+}
+
+/* A row that is the vector has no bound. */
+INLINE int has_same_row(const sc_screen *screen, ptrdiff_t q, const head_block *own, int lane)
+{
+    const uint16_t eligible = own->rows.eligible >> lane;
+    return screen->keys &&
+           same_rows(screen, q, own->rows.first_row + lane, SC_STRIP_ROWS) & eligible;
+}
+
+/* There is no branch on `is_kept`, which can be hard to predict. */
+INLINE void list_strip(sc_strips *strips, const head_block *own, int lane, float best, int is_kept)
+{
+    const uint16_t eligible = own->rows.eligible >> lane;
+    const ptrdiff_t count = strips->count;
+    strips->uppers[count] = best;
+    strips->rows[count] = (uint64_t)(own->rows.first_row + lane) << SC_STRIP_ROWS | eligible;
+    strips->count = count + (is_kept & (eligible != 0));
+}
+
+INLINE void bound_one(sc_screen *screen, ptrdiff_t q, const head_block *own)
+{
+    const sc_head_vector *vector = sc_head_vector_at(screen, q);
+    sc_probe *probe = screen->probes + q;
+    UNROLL for (int first = 0; first < LANES; first += HEAD_VECS * WIDTH) {
+        head_sums sums;
+        if (!is_wanted(own, first))
+            continue;
+        sum_codes(1, &vector, own, first, sums);
+        UNROLL for (int v = 0; v < HEAD_VECS; v += STRIP_VECS) {
+            const int lane = first + v * WIDTH;
+            const float most = highest(bound_strip(vector, own, lane, sums[0] + v));
+            const float best = has_same_row(screen, q, own, lane) ? INFINITY : most;
+            list_strip(&probe->strips, own, lane, best, best >= probe->head.bar);
         }
-        UNROLL for (int i = 0; i < n_vectors; i++)
-            UNROLL for (int v = 0; v < HEAD_VECS; v += STRIP_VECS)
-                list_strip(screen, q + i, own, lane + v * WIDTH, sums[i] + v);
     }
 }
 
-/* Apart from the loop over the tiles, whose many addresses would crowd out its registers. */
-OUTLINE void bound_tile(sc_screen *screen, ptrdiff_t q, const head_block *own)
+/* For the registers of rows from `first` on, and so many vectors from q on. Few vectors
+ * want a strip, so a bit for each spares the others' lists and the search for their best lane.
+ * It is apart from the loop over the blocks, whose many addresses would crowd out its registers. */
+OUTLINE void bound_tiles(sc_screen *screen, ptrdiff_t q, int count, const head_block *own, int first)
 {
-    bound_strips(HEAD_TILE, screen, q, own);
+    enum { N_STRIPS = HEAD_VECS / STRIP_VECS };
+    const size_t bytes = sc_head_vector_bytes(own->rows.n_groups * SC_GROUP);
+    const char *items = (const char *)sc_head_vector_at(screen, q);
+    vec mosts[N_STRIPS][TILED_VECTORS];
+    for (int at = 0; at < count; at += HEAD_TILE) {
+        const sc_head_vector *vectors[HEAD_TILE];
+        head_sums sums;
+        UNROLL for (int i = 0; i < HEAD_TILE; i++)
+            vectors[i] = (const void *)(items + smaller(at + i, count - 1) * bytes);
+        sum_codes(HEAD_TILE, vectors, own, first, sums);
+        UNROLL for (int i = 0; i < HEAD_TILE; i++)
+            UNROLL for (int s = 0; s < N_STRIPS; s++)
+                mosts[s][at + i] = bound_strip(vectors[i], own, first + s * SC_STRIP_ROWS,
+                                               sums[i] + s * STRIP_VECS);
+    }
+    UNROLL for (int s = 0; s < N_STRIPS; s++) {
+        const int lane = first + s * SC_STRIP_ROWS;
+        uint64_t wanting = 0;
+        for (int i = 0; screen->keys && i < count; i++)
+            if (has_same_row(screen, q + i, own, lane))
+                mosts[s][i] = (vec){0} + INFINITY;
+        _Pragma("GCC unroll 4") for (int i = count - 1; i >= 0; i--) {
+            const sc_head_vector *vector = (const void *)(items + i * bytes);
+            wanting += wanting + (not_below(mosts[s][i], vector->bar) != 0);
+        }
+        for (uint64_t left = wanting; left; left &= left - 1) {
+            const int i = __builtin_ctzll(left);
+            list_strip(&screen->probes[q + i].strips, own, lane, highest(mosts[s][i]), 1);
+        }
+    }
 }
 
 INLINE int has_full_strips(const sc_screen *screen)
@@ -106,8 +163,12 @@ OUTLINE ptrdiff_t list_strips(sc_screen *screen, ptrdiff_t first, ptrdiff_t end)
     const sc_stretch stretch = sc_stretch_of(sweep, first, end);
     const sc_head head = sweep->quantized->head;
     const size_t bytes = sc_head_block_bytes(head.n_codes), n_vectors = sweep->n_vectors;
+    const size_t n_left = n_vectors % HEAD_TILE;
+    const size_t n_tiled = n_vectors - (3 * n_left > HEAD_TILE ? 0 : n_left);
     uint64_t queue[LEAD_BLOCKS];
     head_block own;
+    for (size_t q = 0; q < n_tiled; q++)
+        sc_head_vector_at(screen, q)->bar = screen->probes[q].head.bar;
     for (size_t ahead = first / LANES, n_queued = 0, n_done = 0;; n_done++) {
         for (; ahead * LANES < (size_t)end && n_queued < n_done + LEAD_BLOCKS; ahead++) {
             const uint32_t eligible = sc_eligible_rows(stretch, ahead * LANES);
@@ -126,11 +187,12 @@ OUTLINE ptrdiff_t list_strips(sc_screen *screen, ptrdiff_t first, ptrdiff_t end)
         own.rows = (block){head.blocks + number * bytes, head.n_codes / SC_GROUP, number * LANES,
                            (uint32_t)entry};
         read_measures(&own, screen->bound == SC_BOUND_DISTANCES);
-        size_t q = 0;
-        for (; q + HEAD_TILE <= n_vectors; q += HEAD_TILE)
-            bound_tile(screen, q, &own);
-        for (; q < n_vectors; q++)
-            bound_strips(1, screen, q, &own);
+        for (size_t q = 0; q < n_tiled; q += TILED_VECTORS)
+            for (int lane = 0; lane < LANES; lane += HEAD_VECS * WIDTH)
+                if (is_wanted(&own, lane))
+                    bound_tiles(screen, q, smaller(TILED_VECTORS, n_tiled - q), &own, lane);
+        for (size_t q = n_tiled; q < n_vectors; q++)
+            bound_one(screen, q, &own);
     }
 }
 

@@ -12,8 +12,8 @@
 #define TELLING_ROWS 16384
 /* Strips that are fetched ahead. */
 #define LEAD 2
-/* Of the copy, so many bytes stay in the cache while each vector takes its strips of them. */
-#define SHARED_BYTES (1 << 18)
+/* Strips are queued, or picked, so many at a time. */
+#define WINDOW 512
 
 /* An integer in the order of the floats. */
 static int32_t rank_of(float value)
@@ -54,10 +54,13 @@ static float nth_largest(const sc_strips *strips, ptrdiff_t n, ptrdiff_t spare)
 
 static void keep_from(sc_strips *strips, float least)
 {
+    const sc_strips own = *strips;
     ptrdiff_t n_kept = 0;
-    for (ptrdiff_t i = 0; i < strips->count; i++) {
-        strips->rows[n_kept] = strips->rows[i];
-        n_kept += (strips->uppers[n_kept] = strips->uppers[i]) >= least;
+    for (ptrdiff_t i = 0; i < own.count; i++) {
+        const float upper = own.uppers[i];
+        own.rows[n_kept] = own.rows[i];
+        own.uppers[n_kept] = upper;
+        n_kept += upper >= least;
     }
     strips->count = n_kept;
 }
@@ -89,17 +92,18 @@ static void screen_strips(sc_screen *screen, ptrdiff_t q, float least)
 {
     sc_probe *probe = screen->probes + q;
     sc_strips *strips = &probe->strips;
-    for (ptrdiff_t i = 0, ahead = 0, n_fetched = 0; i < strips->count; i++) {
-        if (strips->uppers[i] < least)
-            continue;
-        for (; ahead < strips->count && n_fetched <= LEAD; ahead++)
-            if (strips->uppers[ahead] >= least) {
-                if (strips->uppers[ahead] >= probe->head.bar)
-                    prefetch_strip(screen->sweep, strips->rows[ahead]);
-                n_fetched++;
-            }
-        n_fetched--;
-        screen_strip(screen, q, i);
+    for (ptrdiff_t next = 0; next < strips->count;) {
+        ptrdiff_t picked[WINDOW], count = 0;
+        for (; next < strips->count && count < WINDOW; next++) {
+            picked[count] = next;
+            count += strips->uppers[next] >= least;
+        }
+        for (ptrdiff_t i = -LEAD; i < count; i++) {
+            if (i + LEAD < count && strips->uppers[picked[i + LEAD]] >= probe->head.bar)
+                prefetch_strip(screen->sweep, strips->rows[picked[i + LEAD]]);
+            if (i >= 0)
+                screen_strip(screen, q, picked[i]);
+        }
     }
     keep_from(strips, probe->head.bar);
 }
@@ -117,21 +121,36 @@ static ptrdiff_t screen_the_best(sc_screen *screen)
     return n_waiting;
 }
 
-/* All the vectors go through the positions together, so that a strip is fetched once. */
+/* Put the vector in the queue of its next strip, if that is in the window from `first` on. */
+static void enqueue(sc_screen *screen, ptrdiff_t q, ptrdiff_t first, ptrdiff_t *queues)
+{
+    sc_strips *strips = &screen->probes[q].strips;
+    if (strips->n_done == strips->count)
+        return;
+    const ptrdiff_t at = ((ptrdiff_t)(strips->rows[strips->n_done] >> SC_STRIP_ROWS) - first);
+    if (at < WINDOW * SC_STRIP_ROWS) {
+        strips->next = queues[at / SC_STRIP_ROWS];
+        queues[at / SC_STRIP_ROWS] = q;
+    }
+}
+
+/* All the vectors that want a strip take it in turn, so that it is fetched once. */
 static void screen_together(sc_screen *screen, ptrdiff_t first, ptrdiff_t end)
 {
     const sc_sweep *sweep = screen->sweep;
-    const ptrdiff_t bytes = sc_block_bytes(sweep->rows.n_features);
-    const ptrdiff_t n_blocks = SHARED_BYTES / bytes + 1;
-    for (ptrdiff_t block = first / SC_BLOCK_ROWS; block * SC_BLOCK_ROWS < end;) {
-        block += n_blocks;
-        const uint64_t stop = (uint64_t)block * SC_BLOCK_ROWS << SC_STRIP_ROWS;
-        for (ptrdiff_t q = 0; q < sweep->n_vectors; q++) {
-            sc_strips *strips = &screen->probes[q].strips;
-            while (strips->n_done < strips->count && strips->rows[strips->n_done] < stop) {
-                if (strips->n_done + 1 < strips->count)
-                    prefetch_strip(sweep, strips->rows[strips->n_done + 1]);
-                screen_strip(screen, q, strips->n_done++);
+    for (first -= first % SC_BLOCK_ROWS; first < end; first += WINDOW * SC_STRIP_ROWS) {
+        ptrdiff_t queues[WINDOW];
+        memset(queues, -1, sizeof queues);
+        for (ptrdiff_t q = 0; q < sweep->n_vectors; q++)
+            enqueue(screen, q, first, queues);
+        for (ptrdiff_t at = 0; at < WINDOW; at++) {
+            const ptrdiff_t ahead = first + (at + LEAD) * SC_STRIP_ROWS;
+            if (ahead < end)
+                prefetch_strip(sweep, (uint64_t)ahead << SC_STRIP_ROWS);
+            for (ptrdiff_t q = queues[at], next; q >= 0; q = next) {
+                next = screen->probes[q].strips.next;
+                screen_strip(screen, q, screen->probes[q].strips.n_done++);
+                enqueue(screen, q, first, queues);
             }
         }
     }

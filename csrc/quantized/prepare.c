@@ -193,15 +193,16 @@ static double along_axis(const float *axis, const double *y, ptrdiff_t d)
 /* The words of y for the head. A key may be off by `error` for each unit of |r|, which the spare
  * share of the rows' t takes up. A vector that floats cannot describe gets a bound above 0. */
 static void round_head(const request *asked, const double *y, double error, int code_bias,
-                       uint32_t *words)
+                       sc_head_vector *out)
 {
     const sc_head *head = &asked->quantized->head;
     const ptrdiff_t d = asked->d, n_axes = head->n_codes - 1;
     const double slack = sc_head_slack(head, d);
     const double square = dot(y, y, d) * (1 + slack) + 8 * error * error / slack;
     sc_probe *probe = asked->probe;
-    probe->head.start = 1;
-    probe->head.step = 1;
+    uint32_t *words = memset(out->words, 0, head->n_codes);
+    out->start = 1;
+    out->step = 1;
     if (!(square < SC_FARTHEST * SC_FARTHEST)) {
         probe->head.follows_bar = 0;
         return;
@@ -222,8 +223,8 @@ static void round_head(const request *asked, const double *y, double error, int 
         missed += i < n_axes ? (z[i] / step - code) * (z[i] / step - code) : 0;
     }
     const int32_t allowance = (int32_t)(sizes / 2.0 + sqrt(missed) * SC_HEAD_ROW_LENGTH) + 2;
-    probe->head.start = (allowance - code_bias * sum) & 0xFFFF;
-    probe->head.step = (float)(step / 65536);
+    out->start = (allowance - code_bias * sum) & 0xFFFF;
+    out->step = (float)(step / 65536);
 }
 
 /* With the same y as the keys have, but whole. A guide stands in for a vector with gaps. */
@@ -234,17 +235,15 @@ static void prepare_head(const sc_screen *screen, const request *asked, int code
     const int is_guided = sc_is_guided(sweep);
     const double *vector =
         is_guided ? sweep->filter.guides + (sweep->first_vector + q) * d : asked->vector;
-    const ptrdiff_t n_codes = asked->quantized->head.n_codes;
-    uint32_t *words = (uint32_t *)screen->head_words + q * n_codes / SC_GROUP;
+    sc_head_vector *out = sc_head_vector_at(screen, q);
     sc_probe *probe = asked->probe;
-    memset(words, 0, n_codes);
     probe->head.follows_bar = !is_guided;
     if (screen->bound != SC_BOUND_DISTANCES) {
         const double inverse = 1 / (largest(vector, d) + DBL_MIN);
         for (ptrdiff_t j = 0; j < d; j++)
             y[j] = vector[j] * inverse;
         const double error = unless_huge(asked, 1 / inverse, d * asked->underflow * inverse);
-        round_head(asked, y, error, code_bias, words);
+        round_head(asked, y, error, code_bias, out);
         return;
     }
     const double inverse = 1 / asked->quantized->unit;
@@ -255,7 +254,7 @@ static void prepare_head(const sc_screen *screen, const request *asked, int code
         y[j] = (vector[j] - asked->quantized->centre[j]) * inverse;
     probe->head.square = (dot(y, y, d) + asked->term * inverse * inverse) * (1 - SC_FLOAT_ERROR);
     probe->head.follows_bar = probe->head.square < SC_FARTHEST * SC_FARTHEST;
-    round_head(asked, y, 0, code_bias, words);
+    round_head(asked, y, 0, code_bias, out);
 }
 
 void sc_prepare_probe(const sc_screen *screen, ptrdiff_t q, const sc_quantized_variant *variant,

@@ -47,14 +47,21 @@ typedef struct {
     float *uppers;
     uint64_t *rows; /* the first position, and below it a bit for each row that is eligible */
     ptrdiff_t count, n_done;
+    ptrdiff_t next; /* another vector whose next strip is the same, or -1 */
 } sc_strips;
 
+/* A vector as the head sees it. A row's upper bound is step x its own step x short_total, less half
+ * its square for a distance. The sum begins at `start`, which allows for the rounding of both sides'
+ * codes. */
 typedef struct {
-    /* A row's upper bound is step x its own step x short_total, less half its square for a
-     * distance. The sum begins at `start`, which allows for the rounding of both sides' codes. */
+    float step, bar; /* the bar is a copy of its probe's */
+    int32_t start;
+    int32_t words[];
+} sc_head_vector;
+
+typedef struct {
     struct {
-        float bar, step;
-        int32_t start;
+        float bar;
         int follows_bar;      /* if not, no key rules a row out */
         double square, slack; /* for a distance: |y|^2 with its term, and how far y may be off */
     } head;
@@ -98,10 +105,21 @@ typedef struct {
 
     int is_rough; /* whether the middle of a row's bounds stands for its value */
     int uses_head;
-    int32_t *head_words; /* [vector][group] */
-    void *nearness;      /* a value for each partition */
-    sc_hit *ranked;      /* and a hit */
+    void *head_vectors;
+    void *nearness; /* a value for each partition */
+    sc_hit *ranked; /* and a hit */
 } sc_screen;
+
+static inline size_t sc_head_vector_bytes(ptrdiff_t n_codes)
+{
+    return sizeof(sc_head_vector) + n_codes;
+}
+
+static inline sc_head_vector *sc_head_vector_at(const sc_screen *screen, ptrdiff_t q)
+{
+    const ptrdiff_t n_codes = screen->sweep->quantized->head.n_codes;
+    return (sc_head_vector *)((char *)screen->head_vectors + q * sc_head_vector_bytes(n_codes));
+}
 
 /* What each quantized_*.c of variants/ defines. */
 typedef struct {

@@ -52,7 +52,8 @@ static void lay_out_extras(uintptr_t *cursor, const sc_quantized *quantized, ptr
                            layout *parts)
 {
     const ptrdiff_t n_headed = quantized->head.blocks ? n_vectors : 0;
-    parts->screen.head_words = take(cursor, n_headed * quantized->head.n_codes);
+    parts->screen.head_vectors =
+        take(cursor, n_headed * sc_head_vector_bytes(quantized->head.n_codes));
     parts->strips.uppers = take(cursor, n_headed * SC_STRIPS_ROOM * sizeof(float));
     parts->strips.rows = take(cursor, n_headed * SC_STRIPS_ROOM * sizeof(uint64_t));
     parts->screen.nearness = take(cursor, quantized->partitions.centroids.n_rows * sizeof(double));

@@ -233,7 +233,8 @@ OUTLINE void visit_panels(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end,
 
         switch (sweep->source) {
         case SC_PRODUCTS:
-            make_products(panel, d, parts.weights, n_vectors, parts.tile);
+            make_products(panel, d, parts.weights, n_vectors,
+                          sc_is_search(sweep->sink) ? visible : UINT32_MAX, parts.tile);
             break;
         case SC_MASKED_COSINES:
             n_prefetched = make_masked_cosines(panel, next_panel, &parts.lists, parts.tile);
