@@ -34,6 +34,12 @@ INLINE void add_differences(const real *panel, const entry *entries, ptrdiff_t c
         UNROLL for (int v = 0; v < LINE_VECS; v++) VEC_AT(line, v) += sums[c][v];
 }
 
+INLINE real scale_of_distances(const observed_lists *lists, ptrdiff_t q, ptrdiff_t d)
+{
+    const ptrdiff_t n_observed = count_entries(lists, q);
+    return n_observed ? -(real)d / (real)n_observed : 0;
+}
+
 /* The first vector prefetches the next panel, as in make_masked_cosines. */
 OUTLINE void make_distances(const real *panel, const real *next_panel, ptrdiff_t d,
                             const observed_lists *lists, real *tile)
@@ -50,9 +56,25 @@ OUTLINE void make_distances(const real *panel, const real *next_panel, ptrdiff_t
                 add_differences(panel, first, count, NULL, tile + q * LANES);
         }
     for (ptrdiff_t q = 0; q < lists->n_vectors; q++) {
-        const ptrdiff_t n_observed = count_entries(lists, q);
-        const real scale = n_observed ? -(real)d / (real)n_observed : 0;
+        const real scale = scale_of_distances(lists, q, d);
         UNROLL for (int v = 0; v < LINE_VECS; v++) VEC_AT(tile + q * LANES, v) *= scale;
+    }
+}
+
+/* The same values for vector q alone, in a line for each of so many panels. d is at most RUN. */
+OUTLINE void make_distances_of_one(const real *panel, ptrdiff_t n_panels, ptrdiff_t d,
+                                   const observed_lists *lists, ptrdiff_t q, real *lines)
+{
+    const entry *first = first_entry(lists, 0, q);
+    const ptrdiff_t count = end_entry(lists, 0, q) - first;
+    const real scale = scale_of_distances(lists, q, d);
+    for (ptrdiff_t p = 0; p < n_panels; p++, panel += d * LANES, lines += LANES) {
+        vec sums[LINE_VECS] = {0};
+        if (q == 0)
+            add_differences(panel, first, count, panel + d * LANES, (real *)sums);
+        else
+            add_differences(panel, first, count, NULL, (real *)sums);
+        UNROLL for (int v = 0; v < LINE_VECS; v++) VEC_AT(lines, v) = sums[v] * scale;
     }
 }
 

@@ -26,7 +26,7 @@ INLINE scratch lay_out(uintptr_t *cursor, ptrdiff_t d, ptrdiff_t n_vectors)
 {
     const ptrdiff_t n_runs = count_parts(d, RUN);
     scratch parts = {.lists = {.n_vectors = n_vectors, .n_runs = n_runs}};
-    parts.tile = take_lines(cursor, 3 * n_vectors * SC_LINE_BYTES);
+    parts.tile = take_lines(cursor, 2 * n_vectors * SC_LINE_BYTES);
     parts.lists.bounds = take_lines(cursor, (2 * n_runs * n_vectors + 1) * sizeof(ptrdiff_t));
     parts.weights = take_lines(cursor, n_runs * RUN * n_vectors * sizeof(entry));
     parts.lists.entries = (entry *)parts.weights;
@@ -81,20 +81,22 @@ INLINE void store(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_lanes,
 /* A bit for each, and for NaN. */
 INLINE uint32_t lanes_not_below(const real *line, real bar)
 {
-    uint32_t bits = 0;
-    mask contends = {0};
-    UNROLL for (int v = 0; v < LINE_VECS; v++) contends |= ~(VEC_AT(line, v) < bar);
-    if (any(contends))
-        UNROLL for (int lane = 0; lane < LANES; lane++)
-            bits |= (uint32_t)!(line[lane] < bar) << lane;
-    return bits;
+    mask bits = {0};
+    uint64_t words[VECTOR_BYTES / 8], merged = 0;
+    UNROLL for (int v = 0; v < LINE_VECS; v++) {
+        mask own = {0};
+        UNROLL for (int lane = 0; lane < WIDTH; lane++) own[lane] = 1u << (v * WIDTH + lane);
+        bits |= ~(VEC_AT(line, v) < bar) & own;
+    }
+    memcpy(words, &bits, sizeof words);
+    UNROLL for (int i = 0; i < VECTOR_BYTES / 8; i++) merged |= words[i];
+    return (uint32_t)(merged | merged >> 32);
 }
 
-/* Of the `visible` lanes, those that vector q wants and may have. */
-INLINE uint32_t lanes_found(const sc_sweep *sweep, ptrdiff_t q, ptrdiff_t first_row,
-                            uint32_t visible, const real *line)
+/* Of these lanes, those that vector q may have. */
+INLINE uint32_t lanes_allowed(const sc_sweep *sweep, ptrdiff_t q, ptrdiff_t first_row,
+                              uint32_t found, const real *line)
 {
-    uint32_t found = lanes_not_below(line, (real)sc_least_wanted(sweep, q)) & visible;
     for (uint32_t lanes = found; lanes; lanes &= lanes - 1) {
         const int lane = __builtin_ctz(lanes);
         if (line[lane] == -INFINITY ||
@@ -104,21 +106,28 @@ INLINE uint32_t lanes_found(const sc_sweep *sweep, ptrdiff_t q, ptrdiff_t first_
     return found;
 }
 
+INLINE uint32_t lanes_wanted(const sc_sweep *sweep, ptrdiff_t q, const real *line)
+{
+    return lanes_not_below(line, (real)sc_least_wanted(sweep, q));
+}
+
 INLINE double value_found(real value) { return isnan(value) ? INFINITY : value; }
+
+INLINE void offer_lanes(const sc_sweep *sweep, ptrdiff_t q, ptrdiff_t first_row, uint32_t lanes,
+                        const real *line)
+{
+    for (lanes = lanes_allowed(sweep, q, first_row, lanes, line); lanes; lanes &= lanes - 1) {
+        const int lane = __builtin_ctz(lanes);
+        const int64_t id = sc_id_of_row(&sweep->filter, first_row + lane);
+        sc_offer_hit(sweep->hits + q * sweep->k, sweep->k, (sc_hit){value_found(line[lane]), id});
+    }
+}
 
 INLINE void keep_best(const sc_sweep *sweep, ptrdiff_t first_row, uint32_t visible,
                       const real *tile)
 {
-    for (ptrdiff_t q = 0; q < sweep->n_vectors; q++) {
-        const real *line = tile + q * LANES;
-        for (uint32_t lanes = lanes_found(sweep, q, first_row, visible, line); lanes;
-             lanes &= lanes - 1) {
-            const int lane = __builtin_ctz(lanes);
-            const int64_t id = sc_id_of_row(&sweep->filter, first_row + lane);
-            sc_offer_hit(sweep->hits + q * sweep->k, sweep->k,
-                         (sc_hit){value_found(line[lane]), id});
-        }
-    }
+    for (ptrdiff_t q = 0; q < sweep->n_vectors; q++, tile += LANES)
+        offer_lanes(sweep, q, first_row, lanes_wanted(sweep, q, tile) & visible, tile);
 }
 
 /* The k-th largest of two lines, none of them NaN: the largest that k of them reach. */
@@ -138,38 +147,53 @@ INLINE real kth_largest(const real *lines, ptrdiff_t k)
     return best;
 }
 
-/* Among few columns, a search spends its time on the k log(n / k) rows that enter the heap, and
- * not on distances. So it first sweeps some panels for the best of each lane, in the even panels
- * and in the odd ones. Those are different rows, so k of them set a bar that few others pass. */
-OUTLINE void raise_bars(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, const scratch *parts)
+/* A value that k in these lines reach, and few more. The best of each lane, in the even lines and in
+ * the odd ones, are of different rows. */
+OUTLINE real bar_of(const real *lines, ptrdiff_t n_lines, ptrdiff_t k)
 {
-    const ptrdiff_t d = sweep->rows.n_features, n_vectors = sweep->n_vectors, k = sweep->k;
-    /* A hit costs about as much as 48 lines, and a panel has 8 lines' worth of overhead. */
-    const ptrdiff_t count = smaller(end - first - 1, 48 * k / (d + 8));
+    vec bests[2 * LINE_VECS];
+    UNROLL for (int v = 0; v < 2 * LINE_VECS; v++) bests[v] = (vec){0} - INFINITY;
+    for (ptrdiff_t pair = 0; pair < n_lines / 2; pair++)
+        UNROLL for (int v = 0; v < 2 * LINE_VECS; v++) {
+            const vec value = VEC_AT(lines + 2 * pair * LANES, v);
+            const mask is_better = value > bests[v];
+            bests[v] = (vec)((is_better & (mask)value) | (~is_better & (mask)bests[v]));
+        }
+    return kth_largest((const real *)bests, k);
+}
+
+/* Among few columns, a search spends its time between the panels, and on the k log(n / k) rows that
+ * enter the heap. So each vector takes a stretch of the panels at once, which stays in the cache for
+ * the next. Its values then set a bar that spares the heap most of those rows. */
+OUTLINE void search_by_stretches(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end,
+                                 const observed_lists *lists)
+{
+    enum { MOST_PANELS = 128, MOST_LINES = 2048 };
+    const ptrdiff_t d = sweep->rows.n_features, size = smaller(MOST_PANELS, MOST_LINES / d);
     const sc_filter *filter = &sweep->filter;
-    if (count < 4 || k > LANES || 4 * k < LANES || sweep->passed_lanes || filter->hidden ||
-        filter->starts || filter->axes.keys)
-        return;
-    real *bests = parts->tile + n_vectors * LANES;
-    for (ptrdiff_t i = 0; i < 2 * n_vectors * LANES; i++)
-        bests[i] = -INFINITY;
-    for (ptrdiff_t p = first; p < first + count; p++) {
-        const real *panel = (const real *)sweep->rows.data + p * LANES * d;
-        make_distances(panel, NULL, d, &parts->lists, parts->tile);
-        for (ptrdiff_t q = 0; q < n_vectors; q++)
-            UNROLL for (int v = 0; v < LINE_VECS; v++) {
-                vec *best = &VEC_AT(bests + (2 * q + p % 2) * LANES, v);
-                const vec value = VEC_AT(parts->tile + q * LANES, v);
-                const mask is_better = value > *best;
-                *best = (vec)((is_better & (mask)value) | (~is_better & (mask)*best));
+    real lines[MOST_PANELS * LANES] __attribute__((aligned(SC_LINE_BYTES)));
+    for (; first < end; first += size)
+        for (ptrdiff_t q = 0; q < sweep->n_vectors; q++) {
+            const ptrdiff_t count = smaller(size, end - first), row = first * LANES;
+            const ptrdiff_t n_rows = sweep->rows.n_rows - row;
+            const int64_t *starts = filter->starts ? filter->starts + sweep->first_vector + q : NULL;
+            const ptrdiff_t k = sweep->k + (starts ? starts[1] - starts[0] : 0);
+            real bar = (real)sc_least_wanted(sweep, q);
+            make_distances_of_one((const real *)sweep->rows.data + row * d, count, d, lists, q,
+                                  lines);
+            if (bar == -INFINITY && k <= 2 * LANES && !filter->hidden)
+                bar = bar_of(lines, smaller(count, n_rows / LANES), k);
+            for (ptrdiff_t at = 0; at < count * LANES; at += LANES) {
+                const ptrdiff_t number = sweep->first_row + row + at;
+                const uint32_t lanes = lanes_not_below(lines + at, bar);
+                if (!lanes)
+                    continue;
+                const uint32_t visible =
+                    sc_visible(filter->hidden, number, smaller(LANES, n_rows - at));
+                offer_lanes(sweep, q, number, lanes & visible, lines + at);
+                bar = sc_least_wanted(sweep, q) > bar ? (real)sc_least_wanted(sweep, q) : bar;
             }
-    }
-    for (ptrdiff_t q = 0; q < n_vectors; q++) {
-        /* Placeholders take the bar, just below those k rows. That keeps the heap in order. */
-        const double bar = nextafter(kth_largest(bests + 2 * q * LANES, k), -INFINITY);
-        for (sc_hit *hit = sweep->hits + q * k; hit < sweep->hits + (q + 1) * k; hit++)
-            *hit = hit->score <= bar ? (sc_hit){bar, -1} : *hit;
-    }
+        }
 }
 
 INLINE void list_matches(const sc_sweep *sweep, ptrdiff_t first_row, uint32_t visible,
@@ -178,7 +202,8 @@ INLINE void list_matches(const sc_sweep *sweep, ptrdiff_t first_row, uint32_t vi
     sc_matches *matches = sweep->matches;
     for (ptrdiff_t q = 0; q < sweep->n_vectors; q++) {
         const real *line = tile + q * LANES;
-        uint32_t lanes = lanes_found(sweep, q, first_row, visible, line);
+        uint32_t lanes =
+            lanes_allowed(sweep, q, first_row, lanes_wanted(sweep, q, line) & visible, line);
         if (!lanes)
             continue;
         int64_t at =
@@ -214,8 +239,12 @@ OUTLINE void visit_panels(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end,
     const ptrdiff_t d = sweep->rows.n_features, n_vectors = sweep->n_vectors;
     uintptr_t cursor = (uintptr_t)workspace;
     const scratch parts = lay_out(&cursor, d, n_vectors);
-    if (sweep->sink == SC_TOP_K && sweep->source == SC_DISTANCES)
-        raise_bars(sweep, first, end, &parts);
+    /* Under a narrow filter, the loop below skips whole panels. */
+    if (sweep->sink == SC_TOP_K && sweep->source == SC_DISTANCES && d <= RUN &&
+        !(sweep->passed_lanes || sweep->filter.axes.keys || sweep->filter.hidden_share)) {
+        search_by_stretches(sweep, first, end, &parts.lists);
+        return;
+    }
 
     for (ptrdiff_t done = 0; done < end - first; done++) {
         const ptrdiff_t first_row = (first + done) * LANES;

@@ -61,10 +61,12 @@ class Tree:
             if spare < cost:
                 return None
         points, largest = _points(store, is_distance, slots)
-        keys = store.notes_of(slots, "keys").get("keys", np.zeros(0, np.uint64))
-        order = np.argsort(keys, kind="stable")[np.count_nonzero(keys == 0) :]
-        tree = _tree_of(points, leaf_size)
-        return cls(store, is_distance, tree, slots, largest, keys[order], slots[order], cost)
+        # A second tree, of the points in the first one's order, has each leaf in one piece.
+        order = _tree_of(points, leaf_size).indices
+        tree, slots = _tree_of(points[order], leaf_size), slots[order]
+        keys = store.notes.get("keys", np.zeros(0, np.uint64))
+        by_key = np.argsort(keys, kind="stable")[np.count_nonzero(keys == 0) :]
+        return cls(store, is_distance, tree, slots, largest, keys[by_key], by_key, cost)
 
     def pays(self, store: Store, k: int, n_queries: int) -> bool:
         """For a search of that store, which a write may have replaced."""
