@@ -83,25 +83,10 @@ void sc_run_sweep(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *w
     sc_variant_for(&sweep->rows)->visit_panels(sweep, first, end, workspace);
 }
 
-void sc_run_nominated(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace)
+void sc_run_tree(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace)
 {
-    const sc_variant *full = sc_variant_for(&sweep->rows);
-    const ptrdiff_t count = sweep->filter.n_nominees;
-    const int shift = sweep->rows.itemsize == 4 ? 5 : 4; /* the bits of a lane's number */
     sc_start_sink(sweep);
-    for (ptrdiff_t q = 0; q < sweep->n_vectors; q++) {
-        sc_sweep alone = sc_one_vector(sweep, q);
-        const int64_t *rows = sweep->filter.nominees + alone.first_vector * count;
-        full->start_sweep(&alone, workspace);
-        for (ptrdiff_t i = 0; i < count;) {
-            const int64_t panel = (rows[i] - sweep->first_row) >> shift;
-            alone.passed_lanes = UINT32_MAX;
-            for (; i < count && (rows[i] - sweep->first_row) >> shift == panel; i++)
-                alone.passed_lanes &= ~(1u << ((rows[i] - sweep->first_row) & ((1 << shift) - 1)));
-            if (first <= panel && panel < end)
-                full->visit_panels(&alone, panel, panel + 1, workspace);
-        }
-    }
+    sc_variant_for(&sweep->rows)->walk_tree(sweep, workspace);
 }
 
 void sc_quantize(const sc_panels *rows, const sc_quantized *quantized, ptrdiff_t first,

@@ -30,10 +30,6 @@ typedef struct {
     ptrdiff_t probes, shortlist;
     const double *guides;
     double probe_growth; /* for a k above SC_PROBED_K, probes rise as this power of their ratio */
-    /* Rows among which each vector's k best are known to be, so that a search may read no others.
-     * Each vector has n_nominees, which ascend. A negative one is none. */
-    const int64_t *nominees;
-    ptrdiff_t n_nominees;
     /* Where the copy lies by partitions: `hidden` in the order of its positions, which spares
      * looking up each row. */
     const uint8_t *arranged;

@@ -98,7 +98,8 @@ typedef struct {
     int resumes;  /* whether the hits or sums are those of earlier rows, to add to */
     sc_filter filter;
     ptrdiff_t first_row, first_vector; /* their numbers in the filter, the hits and the matches */
-    const struct sc_quantized *quantized;    /* NULL, or a copy of the rows: see quantized.h */
+    const struct sc_quantized *quantized; /* NULL, or a copy of the rows: see quantized.h */
+    const struct sc_tree *tree;           /* likewise: see tree.h */
     sc_axes axes;                         /* of these rows; either part may be NULL */
     uint32_t passed_lanes;                /* a bit for each that a search passes over */
 } sc_sweep;
@@ -163,8 +164,5 @@ size_t sc_sweep_workspace(const sc_panels *rows, ptrdiff_t n_vectors);
 
 /* Sweep the panels first <= panel < end. */
 void sc_run_sweep(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace);
-
-/* The same for a search, of only the filter's nominees in those panels. */
-void sc_run_nominated(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace);
 
 #endif

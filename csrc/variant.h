@@ -8,12 +8,14 @@
 #include "quantized/probe.h"
 #include "sparse.h"
 #include "sweep.h"
+#include "tree.h"
 
 typedef struct {
     size_t (*sweep_workspace)(ptrdiff_t n_features, ptrdiff_t n_vectors);
     /* The first puts the vectors into the workspace. The second adds panels to the sink. */
     void (*start_sweep)(const sc_sweep *sweep, void *workspace);
     void (*visit_panels)(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end, void *workspace);
+    void (*walk_tree)(const sc_sweep *sweep, void *workspace);
     double (*factor_gaps)(const sc_gaps *gaps);
     void (*eliminate_gaps)(const sc_gaps *gaps, sc_matrix vectors, sc_matrix products,
                            sc_matrix residuals, void *scratch);

@@ -71,6 +71,41 @@ INLINE void add_axes(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_lan
     }
 }
 
+/* The source's tile, for the panel from `first_row` on. Returns the lines of the next one that it
+ * has prefetched. */
+INLINE ptrdiff_t make_values(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_lanes,
+                             uint32_t wanted, const real *next_panel, const scratch *parts)
+{
+    const ptrdiff_t d = sweep->rows.n_features;
+    const real *panel = (const real *)sweep->rows.data + first_row * d;
+    ptrdiff_t n_prefetched = 0;
+    switch (sweep->source) {
+    case SC_PRODUCTS:
+        make_products(panel, d, parts->weights, sweep->n_vectors, wanted, parts->tile);
+        break;
+    case SC_MASKED_COSINES:
+        n_prefetched = make_masked_cosines(panel, next_panel, &parts->lists, parts->tile);
+        break;
+    case SC_DISTANCES:
+        make_distances(panel, next_panel, d, &parts->lists, parts->tile);
+        break;
+    case SC_PAIRWISE_COSINES:
+        make_pairwise_cosines(panel, &parts->lists, parts->tile);
+        break;
+    case SC_PAIRWISE_PRODUCTS:
+    case SC_PAIRWISE_DISTANCES:
+    case SC_PAIRWISE_CORRELATIONS:
+        make_shared_sums(sweep->source, panel, d, &parts->lists, parts->tile);
+        break;
+    case SC_GIVEN:
+        copy_given(sweep, first_row, n_lanes, parts->tile);
+        break;
+    }
+    if (sweep->filter.axes.keys)
+        add_axes(sweep, first_row, n_lanes, parts->tile);
+    return n_prefetched;
+}
+
 INLINE void store(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_lanes, const real *tile)
 {
     for (ptrdiff_t q = 0; q < sweep->n_vectors; q++)
@@ -256,35 +291,12 @@ OUTLINE void visit_panels(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end,
         const uint32_t visible =
             sc_visible(sweep->filter.hidden, first_number, n_lanes) & ~sweep->passed_lanes;
         const uint32_t hidden = visible ^ sc_visible(NULL, first_number, n_lanes);
-        ptrdiff_t n_prefetched = 0;
         if (!visible && sc_is_search(sweep->sink))
             continue;
 
-        switch (sweep->source) {
-        case SC_PRODUCTS:
-            make_products(panel, d, parts.weights, n_vectors,
-                          sc_is_search(sweep->sink) ? visible : UINT32_MAX, parts.tile);
-            break;
-        case SC_MASKED_COSINES:
-            n_prefetched = make_masked_cosines(panel, next_panel, &parts.lists, parts.tile);
-            break;
-        case SC_DISTANCES:
-            make_distances(panel, next_panel, d, &parts.lists, parts.tile);
-            break;
-        case SC_PAIRWISE_COSINES:
-            make_pairwise_cosines(panel, &parts.lists, parts.tile);
-            break;
-        case SC_PAIRWISE_PRODUCTS:
-        case SC_PAIRWISE_DISTANCES:
-        case SC_PAIRWISE_CORRELATIONS:
-            make_shared_sums(sweep->source, panel, d, &parts.lists, parts.tile);
-            break;
-        case SC_GIVEN:
-            copy_given(sweep, first_row, n_lanes, parts.tile);
-            break;
-        }
-        if (sweep->filter.axes.keys)
-            add_axes(sweep, first_row, n_lanes, parts.tile);
+        const uint32_t wanted = sc_is_search(sweep->sink) ? visible : UINT32_MAX;
+        const ptrdiff_t n_prefetched =
+            make_values(sweep, first_row, n_lanes, wanted, next_panel, &parts);
         switch (sweep->sink) {
         case SC_STORE:
             store(sweep, first_row, n_lanes, parts.tile);

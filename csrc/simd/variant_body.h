@@ -3,6 +3,7 @@
 #include "../variant.h"
 #include "gap_elimination.h"
 #include "sweep_loop.h"
+#include "tree_walk.h"
 
 #if REAL_BYTES == 8
 #include "listed_sums.h"
@@ -13,6 +14,7 @@ const sc_variant VARIANT = {
     .sweep_workspace = sweep_workspace,
     .start_sweep = start_sweep,
     .visit_panels = visit_panels,
+    .walk_tree = walk_tree,
     .factor_gaps = factor_gaps,
     .eliminate_gaps = eliminate_gaps,
 #if REAL_BYTES == 8

@@ -84,15 +84,6 @@ def answered_blocks(
         yield rows, vectors, found
 
 
-def with_axes_of(
-    reports: Reports, pipeline: Pipeline, row_filter: RowFilter | None = None
-) -> RowFilter | None:
-    """For a later scan of the vectors that the pipeline made."""
-    if not pipeline.estimator.has_axes:
-        return row_filter
-    return (row_filter or RowFilter()).changed(terms=reports["term"], keys=reports["key"])
-
-
 def refuse_damage() -> NoReturn:
     raise ValueError(
         "the index holds NaN or infinity, as when its memory-mapped file is damaged; "

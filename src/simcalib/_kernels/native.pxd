@@ -30,8 +30,6 @@ cdef extern from "filter.h" nogil:
         Py_ssize_t shortlist
         const double *guides
         double probe_growth
-        const int64_t *nominees
-        Py_ssize_t n_nominees
         const uint8_t *arranged
         double hidden_share
 
@@ -80,6 +78,22 @@ cdef extern from "quantized.h" nogil:
     Py_ssize_t sc_head_block_bytes(Py_ssize_t n_codes)
     bint sc_is_probing(const sc_sweep *sweep)
     bint sc_needs_all_panels(const sc_sweep *sweep)
+
+
+cdef extern from "tree.h" nogil:
+    ctypedef struct sc_tree:
+        sc_panels rows
+        sc_axes axes
+        const int64_t *order
+        const int64_t *starts
+        int n_levels
+        sc_panels *boxes
+        const uint64_t *keys
+        const int64_t *keyed
+        Py_ssize_t n_keys
+        int64_t *n_visits
+
+    bint sc_takes_tree(const sc_sweep *sweep)
 
 
 cdef extern from "ranking.h" nogil:
@@ -142,6 +156,7 @@ cdef extern from "sweep.h" nogil:
         Py_ssize_t first_row
         Py_ssize_t first_vector
         const sc_quantized *quantized
+        const sc_tree *tree
         sc_axes axes
 
     bint sc_is_search(sc_sink sink)
@@ -215,7 +230,7 @@ cdef double (*factor_gaps)(const sc_gaps *) noexcept nogil
 cdef void (*eliminate_gaps)(const sc_gaps *, sc_matrix, sc_matrix, sc_matrix, void *) noexcept nogil
 cdef size_t (*sweep_workspace)(const sc_panels *, Py_ssize_t) noexcept nogil
 cdef void (*run_sweep)(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *) noexcept nogil
-cdef void (*run_nominated)(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *) noexcept nogil
+cdef void (*run_tree)(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *) noexcept nogil
 cdef void (*quantize)(
     const sc_panels *, const sc_quantized *, Py_ssize_t, Py_ssize_t
 ) noexcept nogil

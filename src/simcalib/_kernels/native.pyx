@@ -12,7 +12,10 @@ cdef extern from "dispatch.h":
 cdef extern from "sweep.h" nogil:
     size_t sc_sweep_workspace(const sc_panels *, Py_ssize_t)
     void sc_run_sweep(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *)
-    void sc_run_nominated(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *)
+
+
+cdef extern from "tree.h" nogil:
+    void sc_run_tree(const sc_sweep *, Py_ssize_t, Py_ssize_t, void *)
 
 
 cdef extern from "quantized.h" nogil:
@@ -45,7 +48,7 @@ cdef extern from "sparse.h" nogil:
 
 sweep_workspace = sc_sweep_workspace
 run_sweep = sc_run_sweep
-run_nominated = sc_run_nominated
+run_tree = sc_run_tree
 quantize = sc_quantize
 screen_workspace = sc_screen_workspace
 extra_workspace = sc_extra_workspace

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from .._estimators.batches import answered_blocks, with_axes_of
+from .._estimators.batches import answered_blocks
 from .._estimators.masked import Masked
 from .._inputs.table import Table
 from .._kernels import Floats, Reports
 from .._kernels.reports import STATUS_CODES, blank_reports
 from .scores import live_scores
-from .snapshot import Snapshot
+from .snapshot import Snapshot, with_axes_of
 
 
 def distances_moved(snapshot: Snapshot, table: Table, n_threads: int) -> tuple[Reports, Floats]:

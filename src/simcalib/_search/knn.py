@@ -22,7 +22,6 @@ from .._stores.dense import DenseStore
 from . import given
 from .partitions import check_partitions, partitioned, probing
 from .snapshot import Snapshot, check_k, default_estimator
-from .tree import Tree
 
 # Rows that spread less than this share of their offset have cosines within 1e-4 of 1, which
 # float32 cannot rank.
@@ -118,20 +117,18 @@ def knn(
         kind, options = Exact, Options()
     kind.check(options, candidates)
     if check_choice(algorithm, "algorithm", ("auto", "kd_tree", "brute")) == "kd_tree":
-        _check_tree(candidates, kind, is_given or asked is not None)
+        _check_tree(candidates, kind, asked)
     with ticking(progress, "knn"):
         snapshot = Snapshot.build(candidates, kind, options, n_threads)
         snapshot = partitioned(snapshot, asked, n_threads)
+        snapshot = snapshot.with_tree(algorithm, k, n if queries is None else queries.n_rows)
         probed = probing(probes, snapshot, snapshot.unfiltered)
-        m = None if algorithm == "kd_tree" else n if queries is None else queries.n_rows
-        has_tree = algorithm != "brute" and not is_given
-        tree = Tree.of(snapshot.store, snapshot.metric.is_distance, k, m) if has_tree else None
         if queries is None:
-            scores, ids, reports = snapshot.neighbors(np.arange(n), k, n_threads, probed, tree)
+            scores, ids, reports = snapshot.neighbors(np.arange(n), k, n_threads, probed)
         elif is_given:
             scores, ids, reports = given.top_k(snapshot, queries, k, n_threads)
         else:
-            scores, ids, reports = snapshot.top_k(queries, k, n_threads, probed, tree)
+            scores, ids, reports = snapshot.top_k(queries, k, n_threads, probed)
     if not candidates.standardize:
         candidates.warn_of_spreads()
     warn_of_empty_rows(snapshot.store.empty_rows(), name)
@@ -139,10 +136,10 @@ def knn(
     return (scores[0], ids[0]) if queries is not None and queries.is_vector else (scores, ids)
 
 
-def _check_tree(candidates: Candidates, kind: type[Estimator], has_other_way: bool) -> None:
+def _check_tree(candidates: Candidates, kind: type[Estimator], partitions: int | None) -> None:
     keeps_gaps = issubclass(kind, Masked) and candidates.survey.has_gaps
-    if has_other_way or keeps_gaps or not issubclass(candidates.store_kind, DenseStore):
+    if partitions is not None or keeps_gaps or not issubclass(candidates.store_kind, DenseStore):
         raise ValueError(
-            'algorithm="kd_tree" needs dense rows in memory, whose gaps are filled, and takes '
-            'neither partitions nor compare="given"; leave it out'
+            'algorithm="kd_tree" needs dense rows in memory, no partitions, and an estimator that '
+            "fills their gaps; leave it out"
         )

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._estimators.batches import answered_blocks, refuse_damage, with_axes_of
+from .._estimators.batches import answered_blocks, refuse_damage
 from .._inputs.scalars import check_count, check_real
 from .._inputs.table import Table, read_table
 from .._kernels import Array, Floats, Ids, Reports
@@ -15,7 +15,7 @@ from .._kernels.scanning.store import MATCH
 from .._runtime.bits import pack
 from .._runtime.blocks import block_size, slices
 from .._runtime.progress import progress_bar
-from .snapshot import Snapshot
+from .snapshot import Snapshot, with_axes_of
 
 MAX_RESULTS = 10_000_000
 # A sweep has room for this many matches, or twice the last one's. If it finds more, it runs again.

@@ -4,13 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._estimators.batches import (
-    MAY_SHARE_NOTHING,
-    answer,
-    answered_blocks,
-    refuse_damage,
-    with_axes_of,
-)
+from .._estimators.batches import MAY_SHARE_NOTHING, answer, answered_blocks, refuse_damage
 from .._estimators.uncertainty import Guess, StoredRows, score_deviations, share_out
 from .._inputs.out import check_out
 from .._inputs.results import like_rows
@@ -22,7 +16,7 @@ from .._kernels.scanning.filter import RowFilter
 from .._model.base import some_of
 from .._runtime.blocks import row_blocks
 from . import given
-from .snapshot import Snapshot
+from .snapshot import Snapshot, with_axes_of
 
 
 def score_all(

@@ -34,7 +34,6 @@ from .._stores.originals import observed_rows
 from .._stores.segments import without
 from .id_map import IdMap
 from .labels import RowLabels
-from .tree import Tree
 
 LaidFilters = WeakKeyDictionary[Any, RowFilter]
 
@@ -253,18 +252,15 @@ class Snapshot:
         return notes.get("terms", terms), keys
 
     def top_k(
-        self,
-        table: Table,
-        k: int,
-        n_threads: int,
-        row_filter: RowFilter | None = None,
-        tree: Tree | None = None,
+        self, table: Table, k: int, n_threads: int, row_filter: RowFilter | None = None
     ) -> tuple[Array, Ids, Reports]:
         """The scores and the slots."""
         most = min(k, self.store.shape[0])
         scores = np.empty((table.n_rows, most), self.store.dtype)
         slots = np.empty((table.n_rows, most), np.int64)
-        reports = _best(self.pipeline, table, n_threads, scores, slots, row_filter, tree)
+        reports = answer(
+            self.pipeline, table, n_threads, scores, slots, items=most, row_filter=row_filter
+        )
         if most < k:
             widths, worst = ((0, 0), (0, k - most)), np.inf if self.metric.is_distance else -np.inf
             scores = np.pad(scores, widths, constant_values=worst)
@@ -273,39 +269,46 @@ class Snapshot:
             scores[is_empty] = scores[is_empty, :1]
         return scores, slots, reports
 
+    def with_tree(self, algorithm: str, k: int, n_queries: int) -> Self:
+        """For so many searches for the k best, as the argument `algorithm` asks."""
+        if algorithm == "brute":
+            return self
+        how = self.metric.is_distance, k, n_queries if algorithm == "auto" else None
+        store = self.store.with_tree(*how)
+        return self if store is self.store else replace(self, store=store).ready()
+
     def neighbors(
-        self, live: Ids, k: int, n_threads: int, probed: RowFilter, tree: Tree | None = None
+        self, live: Ids, k: int, n_threads: int, probed: RowFilter
     ) -> tuple[Array, Ids, Reports]:
         """Of these rows. The reports leave out the empty ones, which fitting named."""
         pipeline = self.among_stored_rows()
         n, d = len(live), self.store.shape[1]
         scores, slots = np.empty((n, k), self.store.dtype), np.empty((n, k), np.int64)
-        reports, is_empty = blank_reports(n), self.store.is_empty(live)
-        for rows in row_blocks(n, d + k):
-            queries = self.store.take(live[rows])
-            terms, keys = self.axes_of(live[rows], queries)
+        reports, is_empty, turns = blank_reports(n), self.store.is_empty(live), np.arange(n)
+        if self.store.order is not None and np.array_equal(live, self.store.live()):
+            # In a tree's order, each row finds its leaves in the cache.
+            turns = np.r_[self.store.order, np.flatnonzero(is_empty)]
+        for block in row_blocks(n, d + k):
+            own = live[rows := turns[block]]
+            terms, keys = self.axes_of(own, queries := self.store.take(own))
             queries[is_empty[rows]] = np.nan
+            starts = np.arange(len(own) + 1)
+            others = probed.changed(starts=starts, excluded=own, terms=terms, keys=keys)
+            results = np.empty_like(scores[block]), np.empty_like(slots[block])
             table = read_table(queries, "candidates")
-            starts, results = np.arange(len(queries) + 1), (scores[rows], slots[rows])
-            others = probed.changed(starts=starts, excluded=live[rows], terms=terms, keys=keys)
-            reports[rows] = _best(pipeline, table, n_threads, *results, others, tree)
+            reports[rows] = answer(pipeline, table, n_threads, *results, items=k, row_filter=others)
+            scores[rows], slots[rows] = results
         reports["status"][is_empty] = STATUS_CODES["complete"]
         return scores, slots, reports
 
 
-def _best(
-    pipeline: Pipeline,
-    table: Table,
-    n_threads: int,
-    scores: Array,
-    slots: Ids,
-    row_filter: RowFilter | None,
-    tree: Tree | None,
-) -> Reports:
-    if tree is not None:
-        return tree.answer(pipeline, table, n_threads, scores, slots, row_filter)
-    k = slots.shape[1]
-    return answer(pipeline, table, n_threads, scores, slots, items=k, row_filter=row_filter)
+def with_axes_of(
+    reports: Reports, pipeline: Pipeline, row_filter: RowFilter | None = None
+) -> RowFilter | None:
+    """For a later scan of the vectors that the pipeline made."""
+    if not pipeline.estimator.has_axes:
+        return row_filter
+    return (row_filter or RowFilter()).changed(terms=reports["term"], keys=reports["key"])
 
 
 def default_estimator(candidates: Candidates) -> str:

@@ -35,6 +35,7 @@ class Store(ABC):
     removed: Array | None = None
     ranks: Growing | None = None
     partitions: Any = None  # as in partitioned.py
+    order: Ids | None = None  # of its rows in its tree, if it has one
 
     def __init__(self, kernel: Any, eps: float, has_gaps: bool = False) -> None:
         """`eps` is the rounding unit of the narrowest type that the rows have been in.
@@ -131,6 +132,11 @@ class Store(ABC):
     def with_levels(self, added: NewLevels) -> "Store":
         """A copy, for records that have gained these coordinates. Every row keeps its number."""
         raise NotImplementedError(f"a {self.name} store holds no records")
+
+    def with_tree(self, is_distance: bool, k: int, n_queries: int | None) -> Self:
+        """With the tree of tree.py if it can have one, and so many searches for the k best repay
+        that. Without `n_queries`, they need not."""
+        return self
 
     def gather(self, ids: Ids) -> tuple[Ids, Panels]:
         """Panels that hold these rows, and where in them each lies. An id of -1 stays."""

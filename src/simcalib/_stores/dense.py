@@ -10,11 +10,13 @@ from .._io.container import Arrays, saved_panels
 from .._kernels import Array, DType, Floats, Ids, Mask
 from .._kernels.scanning.panels import Panels
 from .._kernels.scanning.store import PRODUCTS
+from .._kernels.scanning.tree import with_tree
 from .._metrics.base import Metric
 from .._model.columns.coding import NewLevels
 from .._runtime.bits import pack, unpack, with_bits
 from .._runtime.blocks import blocks_of, row_blocks
 from . import notes as row_notes
+from . import tree
 from .base import Encoder, MemoryStore, Store
 
 
@@ -23,19 +25,34 @@ class DenseStore(MemoryStore):
     kernel: Panels
 
     def __init__(
-        self, kernel: Panels, eps: float, has_gaps: bool = False, notes: Arrays | None = None
+        self,
+        kernel: Panels,
+        eps: float,
+        has_gaps: bool = False,
+        notes: Arrays | None = None,
+        order: Ids | None = None,
     ) -> None:
+        """`order` is that of a tree, if it is to have one. A store that is made from it has none."""
         self.notes = notes or {}
         if "keys" in self.notes:
             kernel = kernel.with_axes(self.notes.get("terms"), self.notes["keys"])
-        super().__init__(kernel if has_gaps else self._screened(kernel), eps, has_gaps)
+        kernel = kernel if has_gaps else self._screened(kernel)
+        super().__init__(kernel if order is None else with_tree(kernel, order), eps, has_gaps)
+        self.order = order
 
     def _screened(self, panels: Panels) -> Panels:
         return panels
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Notes may arrive misaligned, and the kernel reads some."""
-        return _unpickled, (type(self), self.kernel, self.eps, self.has_gaps, self.notes)
+        return _unpickled, (
+            type(self),
+            self.kernel,
+            self.eps,
+            self.has_gaps,
+            self.notes,
+            self.order,
+        )
 
     @property
     def kind(self) -> type["DenseStore"]:
@@ -79,6 +96,16 @@ class DenseStore(MemoryStore):
             panels.write(rows.start, source.take(ids[rows]))
         panels = _hiding(panels, source.is_empty(ids))
         return cls(panels, source.eps, source.has_gaps, source.notes_of(ids))
+
+    def with_tree(self, is_distance: bool, k: int, n_queries: int | None) -> Self:
+        is_wanted = n_queries is None or tree.is_worth_trying(self.shape, n_queries)
+        if not is_wanted or self.has_gaps or self.partitions:
+            return self
+        if len(numbers := np.flatnonzero(~self.is_empty(self.live()))) == 0:
+            return self
+        order = tree.kd_order(self.kernel, numbers, is_distance)
+        store = type(self)(self.kernel, self.eps, False, self.notes, order)
+        return store if n_queries is None or tree.pays(store.kernel, is_distance, k) else self
 
     def take(self, ids: Ids) -> Floats:
         return self.kernel.take(ids)
@@ -141,11 +168,10 @@ class DenseStore(MemoryStore):
 
 
 def _unpickled(
-    kind: type[DenseStore], kernel: Panels, eps: float, has_gaps: bool, notes: Arrays
+    kind: type[DenseStore], kernel: Panels, eps: float, has_gaps: bool, notes: Arrays, order: Any
 ) -> DenseStore:
-    return kind(
-        kernel, eps, has_gaps, {k: np.require(v, None, ["C", "A"]) for k, v in notes.items()}
-    )
+    notes = {name: np.require(own, None, ["C", "A"]) for name, own in notes.items()}
+    return kind(kernel, eps, has_gaps, notes, order)
 
 
 def _hiding(panels: Panels, rows: Mask) -> Panels:

@@ -29,7 +29,7 @@ class NearestNeighbors(NeighborsEstimator):
         is the same. ``"auto"`` takes it where it costs less. Sparse rows get none, nor do gaps
         under ``"nan_euclidean"``.
     leaf_size : int
-        The most rows in a leaf of that tree.
+        Accepted, and without effect: a leaf has as many rows as the processor compares at once.
     metric : {"minkowski", "euclidean", "l2", "cosine", "correlation", "nan_euclidean", "mixed"}
         ``"mixed"`` takes frames with categories, text and dates, as `simcalib.Index` does.
         ``"nan_euclidean"`` is scikit-learn's, which compares only the features that both rows
@@ -115,7 +115,7 @@ class NearestNeighbors(NeighborsEstimator):
     def _within(self, X: ArrayLike | None, radius: Any) -> tuple[Ids, Floats, Ids]:
         check_is_fitted(self)
         rows = None if X is None else self._read(X)
-        index, n = self._searched_for(rows).rows, self.n_samples_fit_
+        index, n = self._index_for(rows), self.n_samples_fit_
         m = n if rows is None else Source.of(rows, "X").shape[0]
         radii = _check_radii(self.radius if radius is None else radius, m)
         widest = float(radii.max())

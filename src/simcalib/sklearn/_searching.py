@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -15,12 +14,9 @@ from sklearn import get_config
 from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.scalars import check_choice, check_count
-from .._inputs.source import Source
 from .._kernels import Array, Floats, Ids
-from .._runtime.diagnostics import warn_of
 from .._runtime.lazy import Deferred
 from .._search.index import Index
-from .._search.tree import Tree
 from ._base import GappyEstimator, validate, validate_records
 
 # For each of scikit-learn's names, the metric of the index.
@@ -66,39 +62,9 @@ def check_enough_rows(k: int, n_neighbors: int, n: int) -> None:
         )
 
 
-class Searched(NamedTuple):
-    """An index, with a tree of its rows if it is to have one."""
-
-    rows: Index
-    tree: Tree | None
-
-    @classmethod
-    def of(cls, build: Callable[[], Index], algorithm: str, k: int, leaf_size: int) -> Searched:
-        """Under "auto", a tree must repay its building in one query for each row."""
-        index = build()
-        if algorithm == "brute":
-            return cls(index, None)
-        store, n_queries = index._snapshot.store, len(index) if algorithm == "auto" else None
-        return cls(index, Tree.of(store, index.metric in DISTANCES, k, n_queries, leaf_size))
-
-    def nearest(self, queries: Any, k: int) -> tuple[Array, Array]:
-        index, tree = self
-        snapshot = index._snapshot
-        m = len(index) if queries is None else Source.of(queries, "X").shape[0] if tree else 0
-        if tree is None or not tree.pays(snapshot.store, k, m):
-            return index.neighbors(k) if queries is None else index.search(queries, k)
-        how = k, index._threads(), snapshot.unfiltered, tree
-        if queries is None:
-            scores, ids, reports = snapshot.neighbors(np.arange(m), *how)
-        else:
-            scores, ids, reports = snapshot.top_k(snapshot.read_queries(queries, None), *how)
-        warn_of(reports, "queries")
-        return scores, ids
-
-
 class NeighborsEstimator(GappyEstimator):
-    _fitted: Searched
-    _learned: Deferred[Searched] | None
+    _index: Index
+    _learned: Deferred[Index] | None
 
     def __init__(
         self,
@@ -127,9 +93,9 @@ class NeighborsEstimator(GappyEstimator):
     def __getattr__(self, name: str) -> Any:
         """`index_` is the index with its model, which for complete rows its first use fits. As a
         property it would be fitted by whatever lists the attributes, as a notebook does."""
-        if name != "index_" or "_fitted" not in vars(self):
+        if name != "index_" or "_index" not in vars(self):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return (self._learned.get() if self._learned else self._fitted).rows
+        return self._learned.get() if self._learned else self._index
 
     def kneighbors(
         self,
@@ -146,14 +112,14 @@ class NeighborsEstimator(GappyEstimator):
         k = check_count(self.n_neighbors if n_neighbors is None else n_neighbors, "n_neighbors")
         check_enough_rows(k + (X is None), k, self.n_samples_fit_)
         rows = None if X is None else self._read(X)
-        searched = self._searched_for(rows)
-        scores, ids = searched.nearest(rows, k)
+        index = self._index_for(rows)
+        scores, ids = index.neighbors(k) if rows is None else index.search(rows, k)
         # As in scikit-learn, a row of zeros has the cosine 0 with every row.
         if len(blank := np.flatnonzero((ids[:, 0] < 0) & (scores[:, 0] == 0))):
             is_empty = self._is_empty[blank] if rows is None else are_empty(rows[blank])
             scores[blank[is_empty]], zero = -np.inf, blank[~is_empty, None]
             ids[zero[:, 0]] = np.arange(k) + ((np.arange(k) >= zero) & (rows is None))
-        return (distances_of(scores, searched.rows), ids) if return_distance else ids
+        return (distances_of(scores, index), ids) if return_distance else ids
 
     def kneighbors_graph(
         self, X: ArrayLike | None = None, n_neighbors: int | None = None, mode: str = "connectivity"
@@ -184,7 +150,9 @@ class NeighborsEstimator(GappyEstimator):
             )
         estimator = None if scipy.sparse.issparse(rows) else "local"
         build = partial(
-            Index,
+            _index_of,
+            self.algorithm,
+            self.n_neighbors or 1,
             dtype=np.float64,
             n_threads=self._n_threads(),
             random_state=self.random_state,
@@ -195,29 +163,36 @@ class NeighborsEstimator(GappyEstimator):
         )
         estimator = "masked" if self.metric == "nan_euclidean" else estimator
         is_plain = estimator == "local" and metric != "mixed" and self.variance_weight == "auto"
-        how = self.algorithm, self.n_neighbors or 1, self.leaf_size
         self._learned = None
         if is_plain and not has_gaps(rows):
-            learn = deepcopy(partial(build, rows, estimator))
-            self._learned, estimator = Deferred(partial(Searched.of, learn, *how)), "masked"
-        self._fitted = index, tree = Searched.of(partial(build, rows, estimator), *how)
-        self._is_empty = are_empty_in(index)
-        self.n_samples_fit_ = len(index)
-        self.effective_algorithm_ = "kd_tree" if tree else "brute"
+            self._learned = Deferred(deepcopy(partial(build, rows, estimator)))
+        self._index = build(rows, "masked" if self._learned else estimator)
+        self._is_empty = are_empty_in(self._index)
+        self.n_samples_fit_ = len(self._index)
+        self.effective_algorithm_ = (
+            "brute" if self._index._snapshot.store.order is None else "kd_tree"
+        )
         self.effective_metric_ = "euclidean" if self.metric == "minkowski" else self.metric
         self.effective_metric_params_: dict[str, Any] = {}
 
-    def _searched_for(self, queries: Any) -> Searched:
+    def _index_for(self, queries: Any) -> Index:
         """Complete rows need a model only for a query with gaps."""
-        searched = self._learned.get() if self._learned and has_gaps(queries) else self._fitted
-        searched.rows._n_threads = self._n_threads()
-        return searched
+        index = self.index_ if self._learned and has_gaps(queries) else self._index
+        index._n_threads = self._n_threads()
+        return index
 
     def _n_threads(self) -> int | None:
         return None if self.n_jobs is None else int(effective_n_jobs(self.n_jobs))
 
     def _read(self, X: ArrayLike, *y: Any, reset: bool = False, **options: Any) -> Any:
         return read_rows(self, X, *y, reset=reset, **options)
+
+
+def _index_of(algorithm: str, k: int, rows: Any, estimator: str | None, **options: Any) -> Index:
+    """Under "auto", a tree must repay its building in one query for each row."""
+    index = Index(rows, estimator, **options)
+    index._snapshot = index._snapshot.with_tree(algorithm, k, len(index))
+    return index
 
 
 def read_rows(estimator: Any, X: ArrayLike, *y: Any, reset: bool, **options: Any) -> Any:

@@ -6,10 +6,7 @@ class RowFilter:
     hidden: Array | None
     starts: Ids | None
     excluded: Ids | None
-    terms: Floats | None
-    keys: Array | None
     probes: int
-    probe_growth: float
     arranged: Array | None
     def __init__(
         self,
@@ -25,5 +22,4 @@ class RowFilter:
     ) -> None: ...
     def changed(self, **parts: Array | float | None) -> RowFilter: ...
     def of_queries(self, queries: slice) -> RowFilter: ...
-    def taking(self, queries: Ids) -> RowFilter: ...
     def of_rows(self, first: int, count: int) -> RowFilter: ...

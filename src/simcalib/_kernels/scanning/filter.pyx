@@ -62,16 +62,6 @@ cdef class RowFilter:
         terms, keys = (own if own is None else own[queries] for own in (self.terms, self.keys))
         return self.changed(starts=starts, terms=terms, keys=keys)
 
-    def taking(self, cnp.ndarray queries not None):
-        """As `of_queries`, for those of these numbers."""
-        terms, keys = (own if own is None else own[queries] for own in (self.terms, self.keys))
-        if self.starts is None:
-            return self.changed(terms=terms, keys=keys)
-        counts = self.starts[queries + 1] - self.starts[queries]
-        starts = np.r_[0, counts.cumsum()]
-        at = np.repeat(self.starts[queries + 1] - starts[1:], counts) + np.arange(counts.sum())
-        return self.changed(starts=starts, excluded=self.excluded[at], terms=terms, keys=keys)
-
     def of_rows(self, first, count):
         """For a store of only these rows, which it numbers from 0."""
         hidden = self.hidden

@@ -2,9 +2,11 @@ from numpy.typing import DTypeLike
 
 from .. import Array, Floats, Ids
 from .store import StoreKernel
+from .tree import Tree
 
 class Panels(StoreKernel):
     data: Array
+    tree: Tree | None
     terms: Floats | None
     keys: Array | None
     def __init__(self, data: Array, n_rows: int, hidden: Array | None = None) -> None: ...

@@ -43,7 +43,7 @@ cdef class Panels(StoreKernel):
         self.hide(hidden)
 
     cdef int scan(self, sc_sweep sweep, Team team) except -1 nogil:
-        sweep.axes = self.axes
+        sweep.axes, sweep.tree = self.axes, self.boxes
         return sweep_panels(&sweep, team)
 
     cdef Operator as_operator(self) except *:

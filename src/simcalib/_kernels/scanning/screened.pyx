@@ -129,7 +129,7 @@ cdef class ScreenedPanels(Panels):
     cdef int scan(self, sc_sweep sweep, Team team) except -1 nogil:
         if sc_is_search(sweep.sink):
             sweep.quantized = &self.quantized
-        sweep.axes = self.axes
+        sweep.axes, sweep.tree = self.axes, self.boxes
         return sweep_panels(&sweep, team)
 
 

@@ -43,7 +43,6 @@ class StoreKernel:
         row_filter: RowFilter | None = None,
         guides: Floats | None = None,
         shortlist: int = 0,
-        nominees: Ids | None = None,
     ) -> tuple[Array, Ids]: ...
     def within(
         self,

@@ -94,7 +94,7 @@ cdef class StoreKernel:
         """Each vector's k hits, best first, with the id -1 where rows ran out. k >= 1."""
         cdef Py_ssize_t n = self.rows.n_rows, q
         if k > max(<Py_ssize_t>SMALL_K, n // ROWS_PER_HIT) and 0 < n <= UINT32_MAX:
-            if team.workspace == NULL and sweep.filter.ranks == sweep.filter.nominees == NULL:
+            if team.workspace == NULL and sweep.filter.ranks == NULL:
                 return self.rank_all(sweep, hits, k, team)
         sweep.sink = SC_TOP_K
         sweep.hits = hits
@@ -162,10 +162,10 @@ cdef class StoreKernel:
 
     def top_k(
         self, vectors, source, Py_ssize_t k, int n_threads, row_filter=None, guides=None,
-        Py_ssize_t shortlist=0, nominees=None,
+        Py_ssize_t shortlist=0,
     ):
         """The scores and ids of each vector's k best rows, best first and ties by lower id.
-        The last three arguments are as in csrc/filter.h."""
+        The last two arguments are as in csrc/filter.h."""
         cdef sc_sweep sweep = self.checked(vectors, source, row_filter)
         if not (1 <= k <= self.rows.n_rows and 0 <= shortlist <= SC_MOST_SHORTLISTED):
             raise ValueError("k or the shortlist is out of range")
@@ -174,12 +174,6 @@ cdef class StoreKernel:
             sweep.filter.guides = <const double *>matrix_data(
                 guides, cnp.NPY_DOUBLE, sweep.n_vectors, self.rows.n_features
             )
-        if nominees is not None:
-            nominees = np.sort(nominees)
-            sweep.filter.nominees = <const int64_t *>matrix_data(
-                nominees, cnp.NPY_INT64, sweep.n_vectors, -1
-            )
-            sweep.filter.n_nominees = nominees.shape[1]
         cdef cnp.ndarray hits = new_matrix(cnp.NPY_INT64, sweep.n_vectors, 2 * k)
         with nogil:
             self.find_best(sweep, <sc_hit *>cnp.PyArray_DATA(hits), k, Team(n_threads, NULL))

@@ -2,8 +2,8 @@
 
 from ..native cimport (
     SC_COMBINE, SC_COMBINE_PRECISELY, SC_GIVEN, SC_LINE_BYTES, SC_STORE, SC_TOP_K, SC_WITHIN,
-    extra_workspace, run_nominated, run_screened, run_sweep, sc_hit, sc_is_probing,
-    sc_needs_all_panels, sc_offer_hit, screen_workspace, sweep_workspace,
+    extra_workspace, run_screened, run_sweep, run_tree, sc_hit, sc_is_probing, sc_needs_all_panels,
+    sc_offer_hit, sc_takes_tree, screen_workspace, sweep_workspace,
 )
 from ..parallel cimport allocate, release, run_tasks, threads_worth_using
 
@@ -66,7 +66,10 @@ cdef int sweep_panels(const sc_sweep *sweep, Team team) except -1 nogil:
     plan.n_slices = min(
         n_threads, plan.n_panels, count_parts(TASKS_PER_THREAD * n_threads, n_blocks)
     )
-    if sweep.quantized != NULL and sc_is_probing(sweep):
+    cdef bint takes_tree = sc_takes_tree(sweep)
+    if takes_tree:
+        plan.n_slices = 1
+    elif sweep.quantized != NULL and sc_is_probing(sweep):
         n_blocks, plan.block_size, plan.n_slices = sweep.n_vectors, 1, 1
     elif sweep.quantized != NULL and (
         sc_needs_all_panels(sweep) or 1 < n_threads <= sweep.n_vectors // SCREENED_BLOCK
@@ -74,8 +77,8 @@ cdef int sweep_panels(const sc_sweep *sweep, Team team) except -1 nogil:
         plan.block_size = count_parts(sweep.n_vectors, n_threads * count_parts(n_blocks, n_threads))
         n_blocks = count_parts(sweep.n_vectors, plan.block_size)
         plan.n_slices = 1
-    if sweep.quantized == NULL or sweep.filter.nominees != NULL:
-        plan.run = run_sweep if sweep.filter.nominees == NULL else run_nominated
+    if takes_tree or sweep.quantized == NULL:
+        plan.run = run_tree if takes_tree else run_sweep
         plan.workspace_bytes = sweep_workspace(&sweep.rows, plan.block_size)
     else:
         plan.run = run_screened
