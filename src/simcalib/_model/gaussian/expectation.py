@@ -49,13 +49,20 @@ class Expectation(NamedTuple):
 
 
 class GappyRows:
-    """Rows (n, d), with an `order` by their `counts` of gaps, in which equal masks are adjacent."""
+    """Rows (n, d), with an `order` by their `counts` of gaps, in which equal masks are adjacent.
+    Each of the `groups` has the numbers of many rows with one mask."""
 
     def __init__(self, rows: Floats) -> None:
         self.values, self.shape, gaps = np.ascontiguousarray(rows), rows.shape, np.isnan(rows)
         self.counts: Ids = np.count_nonzero(gaps, axis=1)
         keys = np.einsum("ij,j->i", gaps, np.sqrt(np.arange(rows.shape[1]) + np.pi))
-        self.order: Ids = np.lexsort([keys, self.counts])
+        self.order: Ids = (order := np.lexsort([keys, self.counts]))
+        edges = np.flatnonzero(np.diff(keys[order], prepend=-1, append=-1))
+        # What matrix products save must outweigh an inverse and the Python of a group.
+        m = self.counts[order[edges[:-1]]].astype(float)
+        is_large = np.diff(edges) * m * rows.shape[1] > m**3 / 4 + BLOCK_ITEMS
+        runs = (order[edges[i] : edges[i + 1]] for i in np.flatnonzero(is_large))
+        self.groups: list[Ids] = [own for own in runs if np.all(gaps[own] == gaps[own[0]])]
 
     @property
     def work(self) -> float:
@@ -66,7 +73,10 @@ class GappyRows:
 
 def expect(rows: GappyRows, mean: Floats, model: Inverted, n_threads: int) -> Expectation:
     """Condition the rows (n, d) on their observed entries."""
-    (n, d), counts = rows.shape, rows.counts[rows.order]
+    # LAPACK may refuse a block that is nearly singular, which the kernel takes.
+    groups = rows.groups if rows.groups and model.is_well_conditioned() else []
+    order = rows.order[~np.isin(rows.order, np.concatenate(groups))] if groups else rows.order
+    (n, d), counts = rows.shape, rows.counts[order]
     filled, log_determinants = np.empty((n, d)), np.empty(n)
 
     def sum_of_inverses(matrix: Floats, numbers: Ids, sizes: Ids) -> Floats:
@@ -84,12 +94,31 @@ def expect(rows: GappyRows, mean: Floats, model: Inverted, n_threads: int) -> Ex
     split = int(np.searchsorted(counts, d / 2, side="right"))
     # The sum on the observed side costs two products of order d, and a second round of calls.
     saving = np.sum(counts[split:] ** 3.0 - (d - counts[split:]) ** 3.0) - 2 * d**3 - BLOCK_ITEMS
-    split = split if saving > 0 and model.is_well_conditioned() else n
-    covariance = sum_of_inverses(model.precision, rows.order[:split], counts[:split])
-    log_determinants[rows.order[:split]] += model.log_determinant
-    if split < n:
+    split = split if saving > 0 and model.is_well_conditioned() else len(counts)
+    covariance = sum_of_inverses(model.precision, order[:split], counts[:split])
+    log_determinants[order[:split]] += model.log_determinant
+    if split < len(counts):
         S = np.ascontiguousarray(model.covariance)
-        inverses = sum_of_inverses(S, rows.order[split:], d - counts[split:])
-        covariance += (n - split) * S - matmul(matmul(S, inverses), S)
+        inverses = sum_of_inverses(S, order[split:], d - counts[split:])
+        covariance += (len(counts) - split) * S - matmul(matmul(S, inverses), S)
         mirror_lower(covariance)
+    for own in groups:
+        raise_if_abandoned()
+        tick()
+        filled[own], log_determinants[own] = _fill_group(rows.values[own], mean, model, covariance)
     return Expectation(filled, log_determinants, covariance)
+
+
+def _fill_group(
+    rows: Floats, mean: Floats, model: Inverted, covariance: Floats
+) -> tuple[Floats, float]:
+    """Rows (n, d) of one mask, filled in place, and their log det S_oo. It adds to `covariance`."""
+    gaps = np.flatnonzero(np.isnan(rows[0]))
+    rows -= mean
+    rows[:, gaps] = 0
+    factor = cholesky(model.precision[np.ix_(gaps, gaps)])
+    whitener = invert_lower(factor)
+    products = matmul(rows, model.precision[gaps], transpose_b=True)
+    rows[:, gaps] = -matmul(matmul(products, whitener, transpose_b=True), whitener)
+    covariance[np.ix_(gaps, gaps)] += len(rows) * gram(whitener)
+    return rows, model.log_determinant + 2 * np.log(factor.diagonal()).sum()
