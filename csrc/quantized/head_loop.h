@@ -8,8 +8,8 @@
 enum {
     STRIP_VECS = SC_STRIP_ROWS / WIDTH,
     HEAD_VECS = STRIP_VECS > 2 ? STRIP_VECS : 2,
-    HEAD_TILE = VECTOR_BYTES == 64 ? 12 : VECTOR_BYTES == 32 ? 6 : 3,
-    TILED_VECTORS = 48
+    HEAD_TILE = VECTOR_BYTES == 32 ? 6 : TILE_WORDS * 2 / HEAD_VECS,
+    TILED_VECTORS = 48 /* a multiple of that, with a bit for each in a word */
 };
 
 /* A row that is not eligible has the step 0 and an infinite half square. */

@@ -203,13 +203,16 @@ OUTLINE real bar_of(const real *lines, ptrdiff_t n_lines, ptrdiff_t k)
 OUTLINE void search_by_stretches(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end,
                                  const observed_lists *lists)
 {
-    enum { MOST_PANELS = 128, MOST_LINES = 2048 };
-    const ptrdiff_t d = sweep->rows.n_features, size = smaller(MOST_PANELS, MOST_LINES / d);
+    /* The first stretch fits in the L2 cache, and the others in the L1. */
+    enum { MOST_PANELS = 128, FIRST_LINES = 2048, LATER_LINES = 192 };
+    const ptrdiff_t d = sweep->rows.n_features;
     const sc_filter *filter = &sweep->filter;
     real lines[MOST_PANELS * LANES] __attribute__((aligned(SC_LINE_BYTES)));
-    for (; first < end; first += size)
+    for (ptrdiff_t size = FIRST_LINES / d, count; first < end; first += count) {
+        const ptrdiff_t row = first * LANES;
+        count = smaller(smaller(size, MOST_PANELS), end - first);
+        size = LATER_LINES / d;
         for (ptrdiff_t q = 0; q < sweep->n_vectors; q++) {
-            const ptrdiff_t count = smaller(size, end - first), row = first * LANES;
             const ptrdiff_t n_rows = sweep->rows.n_rows - row;
             const int64_t *starts = filter->starts ? filter->starts + sweep->first_vector + q : NULL;
             const ptrdiff_t k = sweep->k + (starts ? starts[1] - starts[0] : 0);
@@ -229,6 +232,7 @@ OUTLINE void search_by_stretches(const sc_sweep *sweep, ptrdiff_t first, ptrdiff
                 bar = sc_least_wanted(sweep, q) > bar ? (real)sc_least_wanted(sweep, q) : bar;
             }
         }
+    }
 }
 
 INLINE void list_matches(const sc_sweep *sweep, ptrdiff_t first_row, uint32_t visible,

@@ -23,6 +23,8 @@ from .snapshot import Snapshot
 # The default keeps this share of the exact search's recall, on rows that are held out and lose
 # these shares of their columns.
 KEPT_RECALL, SHARES = 0.98, (0.2, 0.5)
+# For ten times the k, it finds this share of the exact result of those rows as they are.
+KEPT_RESULT = 0.97
 
 
 def check_partitions(partitions: Any, kind: type[Estimator], candidates: Candidates) -> int | None:
@@ -86,28 +88,29 @@ def _chosen_probes(snapshot: Snapshot, n_threads: int) -> tuple[int, float]:
     if rows is None:
         return count, 0.0
     hidden = hide_features(np.resize(SHARES, len(rows)), coding.n_columns, rng)[:, coding.sources]
-    others, gappy = replace(snapshot, store=without(store, slots)), np.where(hidden, np.nan, rows)
+    others = replace(snapshot, store=without(store, slots))
 
     def search(queries: Floats, k: int, probes: int) -> Ids:
         table = read_table(queries, "candidates")
         probed = RowFilter(probes=store.partitions.reading(probes))
         return others.top_k(table, k, n_threads, probed)[1]
 
-    def enough(k: int, probes: int) -> int:
+    def enough(queries: Floats, k: int, kept: float, probes: int) -> int:
         wanted = search(rows, k, count)
 
         def recalls(probes: int) -> Floats:
-            found = search(gappy, k, probes)
+            found = search(queries, k, probes)
             return np.asarray(np.mean((found[:, :, None] == wanted[:, None]).any(axis=1), axis=1))
 
         exact = recalls(count)
         while probes < count:
-            spare = recalls(probes) - KEPT_RECALL * exact
+            spare = recalls(probes) - kept * exact
             if spare.mean() >= noise_of(spare):
                 return probes
-            is_far = spare.mean() < (KEPT_RECALL - 1) * exact.mean() * 2
+            is_far = spare.mean() < (kept - 1) * exact.mean() * 2
             probes = int(np.ceil(probes * (2 if is_far else 1.3)))
         return count
 
-    probes = enough(PROBED_K, 1)
-    return probes, min(float(np.log10(enough(10 * PROBED_K, probes) / probes)), MOST_GROWTH)
+    probes = enough(np.where(hidden, np.nan, rows), PROBED_K, KEPT_RECALL, 1)
+    more = enough(rows, 10 * PROBED_K, KEPT_RESULT, probes)
+    return probes, min(float(np.log10(more / probes)), MOST_GROWTH)

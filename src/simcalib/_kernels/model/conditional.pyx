@@ -31,7 +31,7 @@ cdef double MOST_FACTOR_NOISE = 2e-4
 cdef size_t conditional_workspace(const Model *model) noexcept nogil:
     """Bytes for one thread: a bound on what the calls of `take` ask for, and two rows more."""
     cdef Py_ssize_t d = model.n_features, padded = d + 2 * SC_COLUMNS
-    cdef Py_ssize_t v = count_vectors(model) * most_together(model)
+    cdef Py_ssize_t v = max(count_vectors(model), <Py_ssize_t>SC_COLUMNS)
     cdef Py_ssize_t n_copies = 3 if model.n_dense == 0 else 9 if model.n_dense < d else 6
     cdef Py_ssize_t items = 6 * d + (v + SC_COLUMNS) * (n_copies * padded + v)
     items += count_room(model.n_dense)

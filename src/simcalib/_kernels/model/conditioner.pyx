@@ -145,7 +145,7 @@ cdef class Conditioner(EstimatorKernel):
 
     cdef size_t workspace_bytes(self) noexcept nogil:
         """It ends with rows: a task's standardised queries, and the variances of one."""
-        cdef Py_ssize_t n_items = (most_together(&self.model) + 1) * self.n_features
+        cdef Py_ssize_t n_items = (SC_COLUMNS + 1) * self.n_features
         return conditional_workspace(&self.model) + n_items * sizeof(double)
 
     cdef int embed(self, Block block) except -1 nogil:
