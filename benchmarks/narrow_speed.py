@@ -11,7 +11,7 @@ import simcalib
 from simcalib._kernels import native
 
 from .baselines.search import bare_product, best, plain_searches, quantized_search, unit_rows
-from .datasets import speed_split
+from .datasets import load, speed_split
 from .measures import (
     K,
     cycle_through,
@@ -72,7 +72,7 @@ class Batch(OnSet):
         self.prepare(data, kind, 1000, instruction_set)
 
     def track_bare_products(self, *_: str) -> float:
-        """Targets for "gaussian" and "local": 0.45 and 1.8 on the sums, and 8 and 16 on mnist."""
+        """Targets for "gaussian" and "local": 0.4 and 1.8 on the sums, and 8 and 16 on mnist."""
         bare = bare_product(self.candidates, self.complete)
         return relative_time(lambda: self.index.search(self.queries, K), bare)
 
@@ -160,6 +160,18 @@ class FaissQuantizer:
     def track_recall(self, _: str) -> float:
         wanted = best(self.queries @ unit_rows(self.candidates).T)
         return recall_of_ids(self.search(self.queries), wanted)
+
+
+class DefaultProbes:
+    params = ([10, 100],)
+    param_names = ("k",)
+
+    def track_share_of_the_exact_result(self, k: int) -> float:
+        """Target: at least 0.95. Each row is mostly one row of sift, so about eight are alike."""
+        rows = np.random.default_rng(0).choice(load("sift"), (2, 40_200))
+        queries, rows = np.split(np.float32(0.8 * rows[0] + 0.2 * rows[1]), [200])
+        index = simcalib.Index(rows, "gaussian", partitions="auto")
+        return recall_of_ids(*(index.search(queries, k, probes=own)[1] for own in (None, "all")))
 
 
 class EveryRow:

@@ -182,6 +182,17 @@ def test_the_8_bit_copy_with_filters_and_thresholds(case):
         assert_array_equal(np.concatenate(call(screened)), np.concatenate(call(plain)))
 
 
+@fuzz(0.02)
+@pytest.mark.filterwarnings("ignore:column .* spreads")
+def test_the_tree(case):
+    rng = case.rng
+    rows = np.vstack([case.candidates, case.queries]).astype(rng.choice(["f4", "f8"]))
+    tables = [(rows,), (case.queries, rows), (case.queries, case.candidates)][rng.integers(3)]
+    k = rng.integers(1, len(case.candidates) + 1)
+    search = partial(simcalib.knn, *tables, k=k, metric=str(rng.choice(list(METRICS))))
+    assert_array_equal(search(algorithm="kd_tree"), search(algorithm="brute"))
+
+
 @fuzz(0.04)
 def test_numba(case):
     name = str(case.rng.choice(["masked", "projection", "gaussian", "local"]))

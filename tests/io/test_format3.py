@@ -41,6 +41,10 @@ def test_an_index_gives_its_released_answers(name, mmap):
     assert_answers_as_released(Index.load(FOLDER / f"{name}.simcalib", mmap), name)
 
 
+def test_its_default_probes_grow_in_proportion_to_k():
+    assert Index.load(FOLDER / "partitions.simcalib")._snapshot.store.partitions.growth == 1
+
+
 @pytest.mark.parametrize("name", write.INDEXES)
 def test_saving_it_again_loses_nothing(name, tmp_path):
     Index.load(FOLDER / f"{name}.simcalib").save(tmp_path / "index")

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import simcalib
 from simcalib._kernels import native
+from simcalib._kernels.scanning.filter import RowFilter
 from simcalib._kernels.scanning.panels import Panels
 from simcalib._kernels.scanning.store import DISTANCES, MASKED_COSINES, PAIRWISE_COSINES, PRODUCTS
 from simcalib._metrics import METRICS
@@ -88,7 +89,7 @@ def test_the_sources_of_the_other_metrics(n, d, m, metric, dtype, rng):
     )
 
 
-@pytest.mark.parametrize("k", [4, 8, 10, 16, 32])
+@pytest.mark.parametrize("k", [1, 4, 10, 16, 32, 48])
 @pytest.mark.parametrize("is_sorted", [False, True])
 def test_the_bar_from_the_first_panels_loses_no_neighbour(k, is_sorted, dtype, rng):
     """Among few columns. Many rows tie at the bar, and sorted rows have the best ones first."""
@@ -100,6 +101,10 @@ def test_the_bar_from_the_first_panels_loses_no_neighbour(k, is_sorted, dtype, r
     panels = Panels.of(rows[np.argsort(np.sum(rows**2, axis=1))] if is_sorted else rows, dtype)
     expected = oracles.top_k(scores_of(panels, vectors, DISTANCES), k)
     assert_array_equal(panels.top_k(vectors, DISTANCES, k, 1), expected)
+    best = np.sort(expected[1][:, : k // 2]).ravel()
+    others = RowFilter(None, k // 2 * np.arange(10), best)
+    found = panels.top_k(vectors, DISTANCES, k - k // 2, 1, others)
+    assert_array_equal(found, np.array(expected)[:, :, k // 2 :])
 
 
 @pytest.mark.parametrize("n_threads", [1, 2])

@@ -14,6 +14,7 @@ from simcalib import Index, evaluate, knn
 from ..oracles import recall
 from ..problems import hide
 from ..records.conftest import make_homes, with_gaps
+from ..test_numba import search_all
 
 N = 6000
 
@@ -61,6 +62,25 @@ def test_all_probes_are_exact_and_the_default_nearly(rows, queries, learned, met
     assert_array_equal(index.search(queries, probes="all"), exact)
     assert recall(index.search(queries)[1], exact[1]) > 0.85
     assert recall(index.search(queries, probes=1)[1], exact[1]) < 0.99
+
+
+@pytest.mark.parametrize("way", ["plain", "filtered", "loaded", "numba", "neighbors"])
+def test_the_default_probes_grow_with_k_and_given_ones_do_not(way, rows, tmp_path):
+    index, queries = Index(rows, "gaussian", partitions="auto"), rows[:100]
+    if way == "loaded":
+        index.save(tmp_path / "index")
+        index = Index.load(tmp_path / "index")
+
+    def search(probes):
+        if way == "numba":
+            return search_all(simcalib.numba.prepare(index, probes=probes), queries, 100)[1]
+        if way == "neighbors":
+            return index.neighbors(100, range(100), probes=probes)[1]
+        allow = np.arange(N) % 50 > 0 if way == "filtered" else None
+        return index.search(queries, 100, allow=allow, probes=probes)[1]
+
+    exact = search("all")
+    assert recall(search(None), exact) >= 0.95 > recall(search(index.probes), exact)
 
 
 def test_every_score_is_exact(index, queries):

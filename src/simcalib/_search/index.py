@@ -278,7 +278,7 @@ class Index(Writes, Lookups):
 
     @property
     def probes(self) -> int | None:
-        """How many partitions a search reads by default, if there are any."""
+        """How many partitions a search for up to 10 rows reads by default, if there are any."""
         partitions = self._snapshot.store.partitions
         return None if partitions is None else int(partitions.probes)
 
@@ -352,8 +352,9 @@ class Index(Writes, Lookups):
             fields that the query has. It is for ``"euclidean"`` and ``"mixed"``.
         probes : int or "all", optional
             With `partitions`, how many of them to read; ``"all"`` gives the exact result. The
-            default, `probes`, kept 98% of the recall on held-out rows. A search reads more under a
-            filter, and until it has k rows. ``compare="given"`` is always exact.
+            default, `probes`, kept 98% of the recall on held-out rows, and grows with a k above 10.
+            A search reads more under a filter, and until it has k rows. ``compare="given"`` is
+            always exact.
 
         Returns
         -------

@@ -111,7 +111,7 @@ def _restore(header: dict[str, Any], arrays: Arrays) -> Snapshot:
 
     if not issubclass(store_kind, MemoryStore):
         raise ValueError(f"a {store_kind.name} store is never saved")
-    store = store_kind.restore(arrays, "candidates", (n, d), eps)
+    store = store_kind.restore(header, "candidates", (n, d), eps)
     require(store.partitions is None or kind.needs_dense, "estimator")
     require(store.is_dense or not kind.needs_dense, "estimator")
     require(kind.takes_gaps or not store.has_gaps, "estimator")

@@ -29,7 +29,7 @@ class NearestNeighbors(NeighborsEstimator):
         is the same. ``"auto"`` takes it where it costs less. Sparse rows get none, nor do gaps
         under ``"nan_euclidean"``.
     leaf_size : int
-        Accepted, and without effect: a leaf has as many rows as the processor compares at once.
+        Accepted, and without effect: a leaf has up to 16 rows, which are compared at once.
     metric : {"minkowski", "euclidean", "l2", "cosine", "correlation", "nan_euclidean", "mixed"}
         ``"mixed"`` takes frames with categories, text and dates, as `simcalib.Index` does.
         ``"nan_euclidean"`` is scikit-learn's, which compares only the features that both rows
