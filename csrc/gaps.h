@@ -16,7 +16,7 @@ typedef struct {
      * panel of columns, as an sc_matrix has. The blocks off their triangles are not written. */
     void *u, *z;
     const double *added; /* NULL, or for each feature what sc_factor_gaps adds to P's diagonal */
-    int are_apart; /* whether each vector is a query of its own, to be rounded as if it were alone */
+    int are_apart; /* whether each vector is a query, to be rounded as if it were alone */
 } sc_gaps;
 
 /* Write U and Z, and return the trace of the gaps' covariance. */

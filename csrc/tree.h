@@ -2,8 +2,8 @@
  *
  * A copy of the rows has a panel for each leaf of a balanced k-d tree, which may not fill it. The
  * lowest level has a *box* for each of those panels, and every other level one for each panel of
- * the boxes below. A box is itself a row of 2 d + 2 features: the least of each of its rows' features
- * and of their terms, and then the greatest of each of their features and of their squares.
+ * the boxes below. A box is itself a row of 2 d + 2 features: the least of each of its rows'
+ * features and of their terms, and then the greatest of each feature and of their squares.
  *
  * With g the distance from a vector q to a box, each of its rows p has
  *

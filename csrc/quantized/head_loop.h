@@ -113,7 +113,8 @@ INLINE void bound_one(sc_screen *screen, ptrdiff_t q, const head_block *own)
 /* For the registers of rows from `first` on, and so many vectors from q on. Few vectors
  * want a strip, so a bit for each spares the others' lists and the search for their best lane.
  * It is apart from the loop over the blocks, whose many addresses would crowd out its registers. */
-OUTLINE void bound_tiles(sc_screen *screen, ptrdiff_t q, int count, const head_block *own, int first)
+OUTLINE void bound_tiles(sc_screen *screen, ptrdiff_t q, int count, const head_block *own,
+                         int first)
 {
     enum { N_STRIPS = HEAD_VECS / STRIP_VECS };
     const size_t bytes = sc_head_vector_bytes(own->rows.n_groups * SC_GROUP);
@@ -136,7 +137,7 @@ OUTLINE void bound_tiles(sc_screen *screen, ptrdiff_t q, int count, const head_b
         for (int i = 0; screen->keys && i < count; i++)
             if (has_same_row(screen, q + i, own, lane))
                 mosts[s][i] = (vec){0} + INFINITY;
-        _Pragma("GCC unroll 4") for (int i = count - 1; i >= 0; i--) {
+        for (int i = count - 1; i >= 0; i--) {
             const sc_head_vector *vector = (const void *)(items + i * bytes);
             wanting += wanting + (not_below(mosts[s][i], vector->bar) != 0);
         }

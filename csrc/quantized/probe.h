@@ -51,8 +51,8 @@ typedef struct {
 } sc_strips;
 
 /* A vector as the head sees it. A row's upper bound is step x its own step x short_total, less half
- * its square for a distance. The sum begins at `start`, which allows for the rounding of both sides'
- * codes. */
+ * its square for a distance. The sum begins at `start`, which allows for the rounding of both
+ * sides' codes. */
 typedef struct {
     float step, bar; /* the bar is a copy of its probe's */
     int32_t start;

@@ -127,11 +127,12 @@ INLINE void multiply_each_by_z(matrix z, real *columns, real *y, ptrdiff_t n)
     for (ptrdiff_t top = 0; top < z.n_rows; top += STEP_ROWS) /* which stay in the L1 cache */
         for (ptrdiff_t c = 0; c < n; c++)
             for (ptrdiff_t i = top; i < smaller(top + STEP_ROWS, z.n_rows); i++) {
+                const real *column = columns + c * stride;
                 vec sums[LINE_VECS] = {0};
                 real total = 0;
                 for (ptrdiff_t j = 0; j <= i; j += LANES)
                     UNROLL for (int v = 0; v < LINE_VECS; v++)
-                        sums[v] += VEC_AT(item_at(z, i, j), v) * VEC_AT(columns + c * stride + j, v);
+                        sums[v] += VEC_AT(item_at(z, i, j), v) * VEC_AT(column + j, v);
                 UNROLL for (int v = 1; v < LINE_VECS; v++) sums[0] += sums[v];
                 UNROLL for (int lane = 0; lane < WIDTH; lane++) total += sums[0][lane];
                 y[i * LANES + c] = total;

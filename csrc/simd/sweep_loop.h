@@ -182,8 +182,8 @@ INLINE real kth_largest(const real *lines, ptrdiff_t k)
     return best;
 }
 
-/* A value that k in these lines reach, and few more. The best of each lane, in the even lines and in
- * the odd ones, are of different rows. */
+/* A value that k in these lines reach, and few more. The best of each lane, in the even lines and
+ * in the odd ones, are of different rows. */
 OUTLINE real bar_of(const real *lines, ptrdiff_t n_lines, ptrdiff_t k)
 {
     vec bests[2 * LINE_VECS];
@@ -198,8 +198,8 @@ OUTLINE real bar_of(const real *lines, ptrdiff_t n_lines, ptrdiff_t k)
 }
 
 /* Among few columns, a search spends its time between the panels, and on the k log(n / k) rows that
- * enter the heap. So each vector takes a stretch of the panels at once, which stays in the cache for
- * the next. Its values then set a bar that spares the heap most of those rows. */
+ * enter the heap. So each vector takes a stretch of the panels at once, which stays in the cache
+ * for the next. Its values then set a bar that spares the heap most of those rows. */
 OUTLINE void search_by_stretches(const sc_sweep *sweep, ptrdiff_t first, ptrdiff_t end,
                                  const observed_lists *lists)
 {
@@ -214,8 +214,9 @@ OUTLINE void search_by_stretches(const sc_sweep *sweep, ptrdiff_t first, ptrdiff
         size = LATER_LINES / d;
         for (ptrdiff_t q = 0; q < sweep->n_vectors; q++) {
             const ptrdiff_t n_rows = sweep->rows.n_rows - row;
-            const int64_t *starts = filter->starts ? filter->starts + sweep->first_vector + q : NULL;
-            const ptrdiff_t k = sweep->k + (starts ? starts[1] - starts[0] : 0);
+            const ptrdiff_t own = sweep->first_vector + q;
+            const int64_t *starts = filter->starts;
+            const ptrdiff_t k = sweep->k + (starts ? starts[own + 1] - starts[own] : 0);
             real bar = (real)sc_least_wanted(sweep, q);
             make_distances_of_one((const real *)sweep->rows.data + row * d, count, d, lists, q,
                                   lines);

@@ -55,7 +55,7 @@ INLINE void bound_boxes(const walker *walk, const real *boxes, real *bounds)
                             walk->per_square * VEC_AT(boxes + (2 * d + 1) * LANES, v);
 }
 
-/* Returns whether the row was good enough, or was passed over. */
+/* Returns whether the row was good enough, even if the filter then kept it out. */
 INLINE int offer_row(const sc_sweep *sweep, int64_t row, double value)
 {
     const sc_filter *filter = &sweep->filter;
@@ -63,7 +63,8 @@ INLINE int offer_row(const sc_sweep *sweep, int64_t row, double value)
     const sc_hit hit = {value, sc_id_of_row(filter, number)};
     if (!sc_is_worse(*sweep->hits, hit))
         return 0;
-    if (!sc_is_hidden(filter->hidden, number) && !sc_is_excluded(filter, sweep->first_vector, number))
+    if (!sc_is_hidden(filter->hidden, number) &&
+        !sc_is_excluded(filter, sweep->first_vector, number))
         sc_replace_worst(sweep->hits, sweep->k, hit);
     return 1;
 }
@@ -122,8 +123,9 @@ INLINE uint64_t offer_same_rows(const sc_sweep *sweep)
     if (tree->keys[at] != key)
         return 0;
     /* They tie, so without ranks the first that is too late ends the offers. */
-    for (; at < tree->n_keys && tree->keys[at] == key; at++)
-        if (!offer_row(sweep, tree->keyed[at], sweep->source != SC_DISTANCES) && !sweep->filter.ranks)
+    for (const double value = sweep->source != SC_DISTANCES;
+         at < tree->n_keys && tree->keys[at] == key; at++)
+        if (!offer_row(sweep, tree->keyed[at], value) && !sweep->filter.ranks)
             break;
     return key;
 }

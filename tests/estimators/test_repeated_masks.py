@@ -158,7 +158,8 @@ def test_the_e_step_fills_large_groups_as_it_does_single_rows(rng):
     covariance, mean = factors.T @ factors, rng.normal(size=D)
     rows = rng.multivariate_normal(mean, covariance, 2300)
     rows = rng.permutation(np.r_[with_masks(rows[:2200]), hide(rows[2200:], 0.3, rng)])
-    assert len((gappy := GappyRows(rows)).groups) == 3
+    gappy = GappyRows(rows)
+    assert len(gappy.groups) == 3
     found = expect(gappy, mean, Inverted.of(covariance), 1)
     total = np.zeros((D, D))
     for row, filled, log_determinant in zip(rows, *found[:2], strict=True):

@@ -32,7 +32,7 @@ class DenseStore(MemoryStore):
         notes: Arrays | None = None,
         order: Ids | None = None,
     ) -> None:
-        """`order` is that of a tree, if it is to have one. A store that is made from it has none."""
+        """`order` is that of a tree, if it is to have one. Stores made from it have none."""
         self.notes = notes or {}
         if "keys" in self.notes:
             kernel = kernel.with_axes(self.notes.get("terms"), self.notes["keys"])

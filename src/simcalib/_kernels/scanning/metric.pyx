@@ -17,7 +17,7 @@ from libc.string cimport memcpy, memset
 
 from ..arrays cimport matrix_data, output_data, vector_data
 from ..reports cimport COMPLETE, EMPTY, INFINITE, RAW, report_data
-from ..vectors cimport scaled_norm
+from ..vectors cimport dot, scaled_norm
 
 cnp.import_array()
 
@@ -49,6 +49,8 @@ cdef class MetricKernel:
         cdef bint has_gaps = False
         cdef double entry
         cdef Py_ssize_t j
+        if not isnan(dot(row, row, d)):  # which takes a tenth of the time of a hash
+            return 0
         for j in range(d):
             if self.centres != NULL and self.factors[j] == 0:
                 continue

@@ -13,8 +13,8 @@ cnp.import_array()
 
 
 cdef class Tree:
-    """Of the panels' rows in that order, which must list all that a search may find. Its halves, and
-    theirs in turn, are the tree's branches. Any order gives the same results."""
+    """Of the panels' rows in that order, which must list all that a search may find. Its halves,
+    and theirs in turn, are the tree's branches. Any order gives the same results."""
 
     cdef readonly object order
     cdef list owned
@@ -33,7 +33,8 @@ cdef class Tree:
         self.owned = [starts]
 
         # A leaf's last row takes the lanes that are left.
-        padded = order[np.minimum(starts[:len(starts) - 1, None] + np.arange(lanes), starts[1:, None] - 1).ravel()]
+        places = starts[:len(starts) - 1, None] + np.arange(lanes)
+        padded = order[np.minimum(places, starts[1:, None] - 1).ravel()]
         terms, keys = (own if own is None else own[padded] for own in (panels.terms, panels.keys))
         cdef Panels rows = Panels.of(panels.take(padded), panels.dtype)
         rows.take_axes(terms, keys)
@@ -70,7 +71,7 @@ cdef class Tree:
         self.tree.keys = <const uint64_t *>vector_data(keys, cnp.NPY_UINT64, len(keyed))
 
     def count_visits(self, search):
-        """The panels that a call reads, of rows and of boxes. Only its one thread may use the tree."""
+        """The panels that a call reads, of rows and of boxes. No other thread may use the tree."""
         cdef int64_t count = 0
         self.tree.n_visits = &count
         try:
