@@ -22,6 +22,7 @@ from . import (
     search_speed,
     serving,
     solvers,
+    two_embeddings,
 )
 from .datasets import hide, late_returns, rcv1_split, speed_split, sums_of_sift
 from .measures import K, cycle_through
@@ -181,6 +182,7 @@ SPEEDS: dict[str, Callable[[], Call]] = {
     "covariance, raw, 5,000 x 1,000": partial(method_of, covariances.PairsSpeed, "time_pairs"),
     "complete, kfmc on shuttle": lambda: partial(method_of(completion.LongTable, "run"), 14_500),
     "load, mapped": load_mapped,
+    "100 embeds, two embeddings": partial(method_of, two_embeddings.OneEmbed, "time_100_embeds"),
     "one embed, projection with a sample": embed_with_a_sample,
     "200 queries from numba": from_numba,
     "200 queries from each of two Python threads": from_two_python_threads,

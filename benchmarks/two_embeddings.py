@@ -47,8 +47,12 @@ class OneEmbed:
         rows, self.queries, _ = _data()
         self.index = simcalib.Index(rows, "gaussian", n_threads=1)
 
+    def time_100_embeds(self) -> None:
+        for query in self.queries[:100]:
+            self.index.embed(query)
+
     def track_over_new_masks(self) -> float:
-        """Beside queries with as many gaps, no two of which have the same."""
+        """Beside queries with as many gaps, no two of which have the same. Target: at most 0.2."""
         others = np.random.default_rng(2).permuted(self.queries, axis=1)
         return relative_time(
             *(cycle_through(self.index.embed, own) for own in (self.queries, others))

@@ -1,12 +1,10 @@
-from .. import Floats, Ids
-from ..scanning.panels import Panels
 from ..scanning.store import StoreKernel
-from .conditioner import Conditioner
+from .conditioner import Conditioner, _Parts
 
 class DirectionKernel(Conditioner):
     def __init__(
         self,
-        parts: tuple[Floats, Floats, tuple[Panels, Panels, Panels | None, Floats, Ids] | None],
+        parts: _Parts,
         n_neighbors: int,
         neighbor_weight: float,
         eps: float,

@@ -1,14 +1,13 @@
-from .. import Array, Floats, Ids
-from ..scanning.panels import Panels
+from .. import Array, Floats
 from ..scanning.store import StoreKernel
-from .conditioner import Conditioner
+from .conditioner import Conditioner, _Parts
 
 FARTHEST: float
 
 class FillKernel(Conditioner):
     def __init__(
         self,
-        parts: tuple[Floats, Floats, tuple[Panels, Panels, Panels | None, Floats, Ids] | None],
+        parts: _Parts,
         n_neighbors: int,
         neighbor_weight: float,
         eps: float,
