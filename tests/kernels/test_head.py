@@ -35,6 +35,13 @@ def test_hard_rows(kind, bound, dtype):
         assert is_exact(headed(search.panels, n_axes), search)
 
 
+@pytest.mark.parametrize("m", [49, 50, 53, 96])
+@pytest.mark.parametrize("bound", HEAD_BOUNDS)
+def test_a_batch_of_several_tiles_over_several_windows_of_strips(bound, m, dtype, rng):
+    search = search_of("low rank", bound, dtype, rng, 20_011, 12, m, 20)
+    assert is_exact(headed(search.panels, 3), search)
+
+
 @pytest.mark.parametrize("bound", HEAD_BOUNDS)
 def test_axes_that_were_fitted_to_other_rows(bound, dtype, rng):
     search = search_of("heavy tails", bound, dtype, rng, 5003, 20, 9, 4)

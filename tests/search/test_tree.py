@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from simcalib import Index, knn
 from simcalib._stores import dense
-from simcalib.sklearn import KNeighborsRegressor, NearestNeighbors
+from simcalib.sklearn import CalibratedNeighborsTransformer, KNeighborsRegressor, NearestNeighbors
 
 from ..records.conftest import make_homes, with_gaps
 
@@ -95,6 +95,14 @@ def test_the_classes_answer_as_without_it(algorithm, metric, rng):
     assert (tree.effective_algorithm_, brute.effective_algorithm_) == ("kd_tree", "brute")
     for queries in None, rows[:40], rows[:1], gappy:
         assert_array_equal(tree.kneighbors(queries), brute.kneighbors(queries))
+
+
+def test_the_transformer_gives_the_same_graph(rng):
+    rows = awkward(rng, 400, 0.2)
+    tree, brute = (CalibratedNeighborsTransformer(algorithm=own) for own in ("kd_tree", "brute"))
+    first, second = tree.fit_transform(rows), brute.fit_transform(rows)
+    assert (tree.effective_algorithm_, brute.effective_algorithm_) == ("kd_tree", "brute")
+    assert_array_equal((first.data, first.indices), (second.data, second.indices))
 
 
 def test_it_agrees_with_scikit_learn_and_survives_copying(rng, tmp_path):

@@ -137,7 +137,6 @@ class NeighborsEstimator(GappyEstimator):
     def _fit(self, rows: Any) -> None:
         if self.n_neighbors is not None:
             check_count(self.n_neighbors, "n_neighbors")
-        check_choice(self.algorithm, "algorithm", ALGORITHMS)
         check_count(self.leaf_size, "leaf_size")
         metric = METRICS[check_choice(self.metric, "metric", METRICS)]
         params = dict(self.metric_params or {})
@@ -150,7 +149,7 @@ class NeighborsEstimator(GappyEstimator):
             )
         estimator = None if scipy.sparse.issparse(rows) else "local"
         build = partial(
-            _index_of,
+            index_of,
             self.algorithm,
             self.n_neighbors or 1,
             dtype=np.float64,
@@ -169,9 +168,7 @@ class NeighborsEstimator(GappyEstimator):
         self._index = build(rows, "masked" if self._learned else estimator)
         self._is_empty = are_empty_in(self._index)
         self.n_samples_fit_ = len(self._index)
-        self.effective_algorithm_ = (
-            "brute" if self._index._snapshot.store.order is None else "kd_tree"
-        )
+        self.effective_algorithm_ = algorithm_of(self._index)
         self.effective_metric_ = "euclidean" if self.metric == "minkowski" else self.metric
         self.effective_metric_params_: dict[str, Any] = {}
 
@@ -188,11 +185,16 @@ class NeighborsEstimator(GappyEstimator):
         return read_rows(self, X, *y, reset=reset, **options)
 
 
-def _index_of(algorithm: str, k: int, rows: Any, estimator: str | None, **options: Any) -> Index:
+def index_of(algorithm: str, k: int, rows: Any, estimator: str | None, **options: Any) -> Index:
     """Under "auto", a tree must repay its building in one query for each row."""
+    check_choice(algorithm, "algorithm", ALGORITHMS)
     index = Index(rows, estimator, **options)
     index._snapshot = index._snapshot.with_tree(algorithm, k, len(index))
     return index
+
+
+def algorithm_of(index: Index) -> str:
+    return "brute" if index._snapshot.store.order is None else "kd_tree"
 
 
 def read_rows(estimator: Any, X: ArrayLike, *y: Any, reset: bool, **options: Any) -> Any:

@@ -12,16 +12,17 @@ from .._inputs.scalars import check_choice, check_count
 from .._inputs.table import read_table
 from .._kernels import Floats, Ids
 from .._model.columns.moments import Survey
-from .._search.index import Index
 from ._base import GappyEstimator
 from ._imputer import CompletionImputer
 from ._searching import (
     DISTANCES,
     MODES,
+    algorithm_of,
     are_empty_in,
     check_enough_rows,
     distances_of,
     graph_of_nearest,
+    index_of,
     read_rows,
 )
 
@@ -42,6 +43,8 @@ class CalibratedNeighborsTransformer(
     n_neighbors : int
         As in scikit-learn, ``"distance"`` gives one more, since a training row is its own.
     metric : {"cosine", "correlation", "euclidean", "mixed"}
+    algorithm : {"auto", "kd_tree", "ball_tree", "brute"}
+        As for `NearestNeighbors`.
     estimator, solver, sample, standardize, variance_weight, n_threads, random_state
         As for `simcalib.Index`. ``"projection"``, which a `solver` implies, needs complete
         training rows. If they have gaps, a `CompletionImputer` fills them and every later row.
@@ -49,6 +52,7 @@ class CalibratedNeighborsTransformer(
     Attributes
     ----------
     index_ : simcalib.Index
+    effective_algorithm_ : {"kd_tree", "brute"}
     n_samples_fit_, n_features_in_, feature_names_in_
         As in scikit-learn.
 
@@ -67,6 +71,7 @@ class CalibratedNeighborsTransformer(
         mode: str = "distance",
         n_neighbors: int = 5,
         metric: str = "cosine",
+        algorithm: str = "auto",
         standardize: bool = False,
         variance_weight: float | str = "auto",
         estimator: str | None = None,
@@ -78,6 +83,7 @@ class CalibratedNeighborsTransformer(
         self.mode = mode
         self.n_neighbors = n_neighbors
         self.metric = metric
+        self.algorithm = algorithm
         self.standardize = standardize
         self.variance_weight = variance_weight
         self.estimator = estimator
@@ -101,8 +107,9 @@ class CalibratedNeighborsTransformer(
             self._imputer = imputer.set_output(transform="default").fit(_dense(rows))
         rows = self._for_index(_dense(rows) if has_gaps else rows)
         names = "solver", "sample", "n_threads", "random_state", "metric", "standardize"
-        options = {name: getattr(self, name) for name in names}
-        self.index_ = Index(rows, estimator, variance_weight=self.variance_weight, **options)
+        options = {name: getattr(self, name) for name in (*names, "variance_weight")}
+        self.index_ = index_of(self.algorithm, self.n_neighbors, rows, estimator, **options)
+        self.effective_algorithm_ = algorithm_of(self.index_)
         self.n_samples_fit_ = self._n_features_out = len(self.index_)
 
         self._blank = self._blank_among(rows)

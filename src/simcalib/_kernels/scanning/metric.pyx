@@ -49,7 +49,7 @@ cdef class MetricKernel:
         cdef bint has_gaps = False
         cdef double entry
         cdef Py_ssize_t j
-        if not isnan(dot(row, row, d)):  # which takes a tenth of the time of a hash
+        if not isnan(dot(row, row, d)):  # which vectorises, as a hash cannot
             return 0
         for j in range(d):
             if self.centres != NULL and self.factors[j] == 0:
