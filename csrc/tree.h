@@ -41,10 +41,12 @@ static inline int sc_takes_tree(const sc_sweep *sweep)
     if (!sweep->tree || sweep->sink != SC_TOP_K || sweep->source == SC_GIVEN ||
         sweep->source == SC_PAIRWISE_DISTANCES || sweep->filter.hidden_share)
         return 0;
+    if (sweep->source == SC_DISTANCES)
+        return 1;
     int is_whole = sweep->source == SC_PRODUCTS || !sweep->axes.keys;
     for (ptrdiff_t i = 0; i < sweep->n_vectors * sweep->rows.n_features; i++)
         is_whole &= !isnan(sweep->vectors[i]);
-    return is_whole || sweep->source == SC_DISTANCES;
+    return is_whole;
 }
 
 /* As sc_run_sweep, where that holds. It takes all the panels, whatever `first` and `end` are. */

@@ -117,14 +117,12 @@ INLINE void store(const sc_sweep *sweep, ptrdiff_t first_row, ptrdiff_t n_lanes,
 INLINE uint32_t lanes_not_below(const real *line, real bar)
 {
     mask bits = {0};
-    uint64_t words[VECTOR_BYTES / 8], merged = 0;
     UNROLL for (int v = 0; v < LINE_VECS; v++) {
         mask own = {0};
         UNROLL for (int lane = 0; lane < WIDTH; lane++) own[lane] = 1u << (v * WIDTH + lane);
         bits |= ~(VEC_AT(line, v) < bar) & own;
     }
-    memcpy(words, &bits, sizeof words);
-    UNROLL for (int i = 0; i < VECTOR_BYTES / 8; i++) merged |= words[i];
+    const uint64_t merged = merged_words(bits);
     return (uint32_t)(merged | merged >> 32);
 }
 

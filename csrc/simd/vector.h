@@ -51,13 +51,16 @@ INLINE ptrdiff_t count_parts(ptrdiff_t count, ptrdiff_t size) { return (count + 
 /* `value` where `keep` is set, and 0 elsewhere, even if it is NaN there. */
 INLINE vec where(mask keep, vec value) { return (vec)(keep & (mask)value); }
 
-INLINE int any(mask lanes)
+/* The OR of its 64-bit words. */
+INLINE uint64_t merged_words(mask lanes)
 {
     uint64_t words[VECTOR_BYTES / 8], merged = 0;
     memcpy(words, &lanes, sizeof words);
     UNROLL for (int i = 0; i < VECTOR_BYTES / 8; i++) merged |= words[i];
-    return merged != 0;
+    return merged;
 }
+
+INLINE int any(mask lanes) { return merged_words(lanes) != 0; }
 
 INLINE void prefetch_line(const real *line)
 {

@@ -102,7 +102,7 @@ def _chosen_probes(snapshot: Snapshot, n_threads: int) -> tuple[int, float]:
             found = search(queries, k, probes)
             return np.asarray(np.mean((found[:, :, None] == wanted[:, None]).any(axis=1), axis=1))
 
-        exact = recalls(count)
+        exact = np.ones(len(rows)) if queries is rows else recalls(count)
         while probes < count:
             spare = recalls(probes) - kept * exact
             if spare.mean() >= noise_of(spare):

@@ -35,7 +35,6 @@ class Store(ABC):
     removed: Array | None = None
     ranks: Growing | None = None
     partitions: Any = None  # as in partitioned.py
-    order: Ids | None = None  # of its rows in its tree, if it has one
 
     def __init__(self, kernel: Any, eps: float, has_gaps: bool = False) -> None:
         """`eps` is the rounding unit of the narrowest type that the rows have been in.
@@ -72,6 +71,11 @@ class Store(ABC):
     def kind(self) -> type["Store"]:
         """The class that would hold more rows."""
         return type(self)
+
+    @property
+    def order(self) -> Ids | None:
+        """That of its rows in its tree, if it has one."""
+        return None
 
     @property
     def settled(self) -> "Store":

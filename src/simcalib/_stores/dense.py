@@ -38,7 +38,6 @@ class DenseStore(MemoryStore):
             kernel = kernel.with_axes(self.notes.get("terms"), self.notes["keys"])
         kernel = kernel if has_gaps else self._screened(kernel)
         super().__init__(kernel if order is None else with_tree(kernel, order), eps, has_gaps)
-        self.order = order
 
     def _screened(self, panels: Panels) -> Panels:
         return panels
@@ -57,6 +56,10 @@ class DenseStore(MemoryStore):
     @property
     def kind(self) -> type["DenseStore"]:
         return type(self)
+
+    @property
+    def order(self) -> Ids | None:
+        return None if self.kernel.tree is None else self.kernel.tree.order
 
     @staticmethod
     def accepts(rows: Any) -> bool:

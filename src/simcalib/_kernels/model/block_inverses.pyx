@@ -14,7 +14,7 @@ from ..native cimport (
 from ..scanning.panels cimport Panels
 from ..parallel cimport allocate, release, run_tasks, threads_worth_using
 from ..vectors cimport dot
-from .conditional cimport add_gram
+from .conditional cimport add_gram, square_columns
 
 cnp.import_array()
 
@@ -157,18 +157,12 @@ cdef double log_determinant_of(sc_matrix u) noexcept nogil:
 
 cdef void write_diagonal(sc_matrix z, const Py_ssize_t *positions, double *out) noexcept nogil:
     """That of Z'Z."""
-    cdef Py_ssize_t m = z.n_rows, panel, first, i, lane
-    cdef double[SC_COLUMNS] sums
-    cdef const double *line
-    for panel in range((m + SC_COLUMNS - 1) // SC_COLUMNS):
-        first = panel * SC_COLUMNS
-        memset(sums, 0, sizeof(sums))
-        for i in range(first, m):
-            line = sc_item(z, i, first)
-            for lane in range(SC_COLUMNS):
-                sums[lane] += line[lane] * line[lane]
-        for i in range(first, min(m, first + SC_COLUMNS)):
-            out[positions[i]] = sums[i - first]
+    cdef double[SC_COLUMNS] squares
+    cdef Py_ssize_t i
+    for i in range(z.n_rows):
+        if i % SC_COLUMNS == 0:
+            square_columns(z, i, i, z.n_rows, squares)
+        out[positions[i]] = squares[i % SC_COLUMNS]
 
 
 cdef void apply_inverse(

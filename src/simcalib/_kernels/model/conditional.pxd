@@ -1,3 +1,5 @@
+from libc.string cimport memcpy, memset
+
 from ..native cimport SC_COLUMNS, sc_gaps, sc_item, sc_matrix, sc_panels
 from .kept cimport Shelf, Slot
 
@@ -65,6 +67,21 @@ cdef inline Py_ssize_t count_vectors(const Model *model) noexcept nogil:
 cdef inline Py_ssize_t most_together(const Model *model) noexcept nogil:
     """Where each query is the only vector, those of one mask may fill a panel."""
     return SC_COLUMNS if count_vectors(model) == 1 else 1
+
+
+cdef inline void square_columns(
+    sc_matrix a, Py_ssize_t first, Py_ssize_t top, Py_ssize_t end, double *out
+) noexcept nogil:
+    """The sums of squares of the panel of columns from `first` on, over those rows."""
+    cdef double[SC_COLUMNS] sums
+    cdef const double *line
+    cdef Py_ssize_t i, lane
+    memset(sums, 0, sizeof(sums))
+    for i in range(top, end):
+        line = sc_item(a, i, first)
+        for lane in range(SC_COLUMNS):
+            sums[lane] += line[lane] * line[lane]
+    memcpy(out, sums, sizeof(sums))
 
 
 cdef size_t conditional_workspace(const Model *model) noexcept nogil

@@ -422,18 +422,3 @@ cdef void gather_rows(sc_matrix source, const Py_ssize_t *rows, sc_matrix out) n
         for i in range(out.n_rows):
             memcpy(sc_item(out, i, first), sc_item(source, rows[i], first), SC_LINE_BYTES)
         first += SC_COLUMNS
-
-
-cdef inline void square_columns(
-    sc_matrix a, Py_ssize_t first, Py_ssize_t top, Py_ssize_t end, double *out
-) noexcept nogil:
-    """The sums of squares of the panel of columns from `first` on, over those rows."""
-    cdef double[SC_COLUMNS] sums
-    cdef const double *line
-    cdef Py_ssize_t i, lane
-    memset(sums, 0, sizeof(sums))
-    for i in range(top, end):
-        line = sc_item(a, i, first)
-        for lane in range(SC_COLUMNS):
-            sums[lane] += line[lane] * line[lane]
-    memcpy(out, sums, sizeof(sums))
