@@ -6,6 +6,7 @@ from scipy import stats
 from simcalib._kernels.donors.chance import uniforms
 from simcalib._kernels.donors.matcher import Matcher
 from simcalib._kernels.donors.rows import Rows
+from simcalib._model.em.prior import LEAST_NOISE
 
 
 def numbers(*arguments):
@@ -13,7 +14,7 @@ def numbers(*arguments):
 
 
 def draw(rows, donors, takers, columns, n_targets=1, seed=0):
-    matcher = Matcher(rows, donors, np.array(columns, np.intc), n_targets)
+    matcher = Matcher(rows, donors, np.array(columns, np.intc), n_targets, LEAST_NOISE)
     return matcher.draw(rows, takers, np.arange(10_000, dtype=np.uint64), seed)
 
 

@@ -2,7 +2,9 @@ from .. import Array, Floats
 from .rows import Rows
 
 class Matcher:
-    def __init__(self, rows: Rows, donors: Array, columns: Array, n_targets: int) -> None: ...
+    def __init__(
+        self, rows: Rows, donors: Array, columns: Array, n_targets: int, least_noise: float
+    ) -> None: ...
     def draw(
         self,
         rows: Rows,

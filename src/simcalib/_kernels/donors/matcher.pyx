@@ -13,8 +13,6 @@ from .chance cimport mixed, uniform
 from .rows cimport BLOCK, Rows, Span
 from .tree cimport Bounds, Item, Node, Tree, build, match
 
-# Each row adds this variance to a standard column, so that the scatter has a Cholesky factor.
-cdef double LEAST_NOISE = 1e-11
 # In residual deviations. It spreads the gaps over all the donors whose predictions are tied.
 cdef double JITTER = 0.01
 
@@ -24,6 +22,7 @@ cdef class Matcher:
     predictions. It predicts the last `n_targets` of the `columns` from the others.
 
     The ridge is that of prior.pyx at its least: a row of residual noise for each predictor.
+    Each row adds `least_noise` to a standard column, so that the scatter has a Cholesky factor.
     """
 
     cdef Rows rows
@@ -34,7 +33,9 @@ cdef class Matcher:
     cdef int[:, ::1] points, nodes  # the memory of the tree
     cdef Tree tree
 
-    def __init__(self, Rows rows, const int[::1] donors, columns, int n_targets):
+    def __init__(
+        self, Rows rows, const int[::1] donors, columns, int n_targets, double least_noise
+    ):
         cdef int n = len(donors), info
         if not (n > 0 and 0 < n_targets <= len(columns)):
             raise ValueError("a matcher needs a donor and a target")
@@ -53,7 +54,7 @@ cdef class Matcher:
         cdef double *other = &spare[len(spare) // 2]
         with nogil:
             self.find_scatter(&donors[0], other, &spare[0])
-            info = self.solve(&spare[0], other)
+            info = self.solve(&spare[0], least_noise, other)
             while i < n:
                 self.predict(
                     rows, &donors[i], min(BLOCK, n - i), n - i, NULL, ~rows.seed, &spare[0],
@@ -91,13 +92,13 @@ cdef class Matcher:
                     spare[i * count + j] += self.rows.half[a, b] + self.rows.half[b, a]
         memcpy(out, spare, <size_t>count * count * sizeof(double))
 
-    cdef int solve(self, double *scatter, double *spare) noexcept nogil:
+    cdef int solve(self, double *scatter, double least_noise, double *spare) noexcept nogil:
         """Sets the slopes, and returns LAPACK's status."""
         cdef int size = self.columns.shape[0] + 1, k = size - self.n_targets, info = 0, i, j
         cdef double n = scatter[0], square, variance
         cdef double *target
         for i in range(1, size):
-            scatter[i * size + i] += LEAST_NOISE * (self.rows.z.shape[0] + scatter[i * size + i])
+            scatter[i * size + i] += least_noise * (self.rows.z.shape[0] + scatter[i * size + i])
         # With S = U'U, column i has the residual variance 1 / (n |row i of U^-1|^2).
         memcpy(spare, scatter, <size_t>size * size * sizeof(double))
         dpotrf("U", &size, spare, &size, &info)
@@ -116,7 +117,7 @@ cdef class Matcher:
         dpotrs("U", &k, &self.n_targets, scatter, &size, spare, &size, &info)
         for i in range(self.n_targets):
             target = scatter + (k + i) * size
-            variance = max((target[k + i] - dot(target, spare + i * size, k)) / n, LEAST_NOISE)
+            variance = max((target[k + i] - dot(target, spare + i * size, k)) / n, least_noise)
             for j in range(k):
                 self.slopes[i, self.place_of(j)] = spare[i * size + j] / sqrt(variance)
         return info

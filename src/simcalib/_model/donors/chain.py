@@ -12,6 +12,7 @@ from ..._kernels.donors.matcher import Matcher
 from ..._kernels.donors.rows import Rows
 from ..._runtime.interrupts import raise_if_abandoned
 from ..._runtime.progress import CountStep, tick
+from ..em.prior import LEAST_NOISE
 from .design import Design
 from .plans import Plan, Planner, Step
 
@@ -123,7 +124,7 @@ class Chain:
         return Matches(plan.column, np.hstack([own.takers for own in steps]), np.hstack(donors))
 
     def _matcher(self, plan: Plan, step: Step) -> Matcher:
-        about = self._donors, step.donors, step.columns, len(plan.targets)
+        about = self._donors, step.donors, step.columns, len(plan.targets), LEAST_NOISE
         if self._donors is self._takers or step is not plan.usual[0]:
             return Matcher(*about)
         if plan.column not in self._matchers:
