@@ -117,9 +117,7 @@ class ScaleFree(Learned):
         return replace(self, model=model, floors=floors, sample=sample)
 
     def model_for(self, store: Store) -> ScaleFreeModel:
-        pool = self.sample or store
-        most = max(0, min(self.model.most_neighbors, pool.n_live - 1))
-        return replace(self.model, pool=pool, most_neighbors=most)
+        return replace(self.model, pool=self.sample or store)
 
     def kernel(self, store: Store, metric: Metric) -> EstimatorKernel:
         model, rows = replace(self.model_for(store), dtype=store.dtype), (self.sample or store)

@@ -40,6 +40,8 @@ class UnitRows(Protocol):
     dtype: DType
     eps: float  # their rounding unit
 
+    @property
+    def n_live(self) -> int: ...
     def take(self, numbers: Ids, /) -> Floats: ...
     def gather(self, numbers: Ids, /) -> tuple[Ids, Panels]: ...
 
@@ -61,7 +63,7 @@ class ScaleFreeModel(Model):
     prior: Prior | None  # a sketch has none, nor have rows too few to tell their noise
     chosen: Weights
     residual_variance: float  # 0 to give all neighbours the same total weight
-    pool: UnitRows | None = None  # with more rows than `most_neighbors`
+    pool: UnitRows | None = None
     # If not 0, neighbours are sought only in so many strips: those best for the fill without any.
     shortlist: int = 0
 
@@ -133,7 +135,8 @@ class ScaleFreeModel(Model):
 
     @property
     def n_neighbors(self) -> int:
-        return self.most_neighbors if self.pool and self.chosen.neighbor_weight else 0
+        n_others = self.pool.n_live - 1 if self.pool and self.chosen.neighbor_weight else 0
+        return max(0, min(self.most_neighbors, n_others))
 
     def compiled(self, eps: float | None = None) -> Conditioner:
         if eps is not None:

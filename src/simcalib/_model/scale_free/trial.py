@@ -44,8 +44,7 @@ class Forgetting(NamedTuple):
         holdout = HoldOut(sources[kept], truth[kept], masks[kept])
         passed = np.c_[holdout.rows, near_copies(holdout.truth, rows.kernel, n_threads)]
         gone = np.setdiff1d(passed, [-1])[: n - 1]
-        most = max(0, min(N_NEIGHBORS, n - 2))
-        blind = replace(model, pool=rows, most_neighbors=most, dtype=rows.dtype)
+        blind = replace(model, pool=rows, most_neighbors=min(N_NEIGHBORS, n - 2), dtype=rows.dtype)
         made = cls(Trial(blind, holdout), rows.take(gone), np.delete(np.arange(n), gone), passed)
         return made.with_model(model).with_shortlist(0, n_threads)
 
