@@ -186,7 +186,8 @@ def near_mixture(row, mean, covariance, pool, pool_gaps, weight, eps):
     """The mean and the covariance of the model mixed with the row's neighbours."""
     distances = np.nanmean((pool - row) ** 2, axis=1)
     ids = np.argsort(distances, kind="stable")[:32]
-    weights = margins(distances[ids], eps) * (~pool_gaps[ids])[:, np.isnan(row)].mean(axis=1)
+    ranked = np.r_[distances[ids[:-1]], max(distances[ids[-1]], eps, 1e-12)]
+    weights = margins(ranked, eps) * (~pool_gaps[ids])[:, np.isnan(row)].mean(axis=1)
     weights *= (~pool_gaps[ids])[:, ~np.isnan(row)].any(axis=1)
     if not weights.any():
         return mean, covariance

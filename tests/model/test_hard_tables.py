@@ -210,3 +210,25 @@ def test_a_category_of_many_levels_predicts_nearly_as_its_means_do(rng):
     means = frame.groupby(towns)["rent"].transform("mean")
     errors = [np.std((own - rents)[gaps]) for own in (complete(frame, "gaussian")["rent"], means)]
     assert errors[0] < errors[1] + 0.1
+
+
+@pytest.mark.parametrize("n_matches", [40, 400])
+@pytest.mark.parametrize("shape", [(5,), (24,), (3, 3)])
+def test_neighbours_count_even_if_more_rows_match_than_are_taken(fill, shape, n_matches, rng):
+    n = n_matches * np.prod(shape)
+    cells = rng.integers(shape, size=(n, len(shape)))
+    means, gaps = rng.normal(size=shape)[*cells.T], rng.random(n) < 0.1
+    rows = np.c_[cells, np.where(gaps, np.nan, rng.normal(means, 0.1))]
+    filled, _ = fill(rows)
+    assert np.mean((filled[:, -1] - means)[gaps] ** 2) ** 0.5 < 0.1
+
+
+def test_matching_neighbours_are_a_fair_sample_in_any_order_and_unit(fill, rng):
+    months, gaps = rng.integers(12, size=3000), rng.random(3000) < 0.1
+    means = np.cos(months * np.pi / 6)
+    rows = np.c_[months, np.where(gaps, np.nan, rng.normal(means, 0.5))]
+    order = np.argsort(rows[:, 1])
+    filled, _ = fill(rows[order] * [0.7, 1])
+    assert_allclose(filled[:, 1], fill(rows)[0][order, 1], atol=1e-3)
+    assert abs(np.mean((filled[:, 1] - means[order])[gaps[order]])) < 0.08
+    assert np.std((filled[:, 1] - means[order])[gaps[order]]) < 0.2

@@ -198,6 +198,9 @@ cdef class FillKernel(Conditioner):
         cdef double[MAX_NEIGHBORS + 1] distances
         cdef double total = 0
         measure_distances(vectors, self.model.n_factors, z, mask, distances)
+        # Rows that match the query tie however many they are, and the pool's order, which is
+        # random, picks among them. So they keep a margin even if a match was left out.
+        distances[k] = max(distances[k], self.rounding * self.rounding)
         self.to_margins(distances, weights)
         weights[k] = 0
         for i in range(k):
