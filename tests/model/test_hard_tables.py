@@ -232,3 +232,10 @@ def test_matching_neighbours_are_a_fair_sample_in_any_order_and_unit(fill, rng):
     assert_allclose(filled[:, 1], fill(rows)[0][order, 1], atol=1e-3)
     assert abs(np.mean((filled[:, 1] - means[order])[gaps[order]])) < 0.08
     assert np.std((filled[:, 1] - means[order])[gaps[order]]) < 0.2
+
+
+def test_a_constant_column_matches_no_neighbours(fill, rng):
+    x = rng.normal(size=2000)
+    rows = np.c_[np.ones(2000), x, x**2]
+    rows[0, 1:] = np.nan
+    assert_allclose(fill(rows)[0][0], np.nanmean(rows, axis=0), atol=0.01)

@@ -150,7 +150,8 @@ cdef class FillKernel(Conditioner):
 
     cdef double share_known(self, Py_ssize_t row, const Mask *mask) noexcept nogil:
         """Of the query's gaps, in that row of the pool. So no row is its own neighbour. Nor is one
-        that has none of the query's observed entries, whose nearness is only that of its fills."""
+        that has none of the query's observed entries, whose nearness is only that of its fills.
+        A constant column makes no row near."""
         cdef Py_ssize_t n_known = mask.n_missing, gap, j
         if not 0 <= row < self.pool_gaps.shape[0]:
             return row >= 0
@@ -159,6 +160,8 @@ cdef class FillKernel(Conditioner):
             n_known -= self.pool_gaps[row, j >> 3] >> (j & 7) & 1
         for gap in range(mask.n_observed):
             j = mask.observed[gap]
+            if self.columns[j].low == self.columns[j].high:
+                continue
             if not self.pool_gaps[row, j >> 3] >> (j & 7) & 1:
                 return <double>n_known / max(1, mask.n_missing)
         return 0
